@@ -1,0 +1,59 @@
+"""Statistical learning for tables.
+
+The names in `__all__` are the public interface. Every other module is private and may change.
+Names load on first use, so `import tenfold` does not import NumPy, pandas or Numba.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from tenfold.errors import InputError, ModelFileError, TenfoldError, TenfoldWarning
+
+if TYPE_CHECKING:
+    from tenfold import plots
+    from tenfold.api import Study, fit, load, save
+    from tenfold.data.read import read_table
+    from tenfold.models.linear.logistic_ridge import LogisticRidge
+    from tenfold.models.linear.ridge import Ridge
+    from tenfold.models.trees.forest import RandomForestClassifier, RandomForestRegressor
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "InputError",
+    "LogisticRidge",
+    "ModelFileError",
+    "RandomForestClassifier",
+    "RandomForestRegressor",
+    "Ridge",
+    "Study",
+    "TenfoldError",
+    "TenfoldWarning",
+    "fit",
+    "load",
+    "plots",
+    "read_table",
+    "save",
+]
+
+_MODULES = ("plots",)
+_HOMES = {
+    "api": ("Study", "fit", "load", "save"),
+    "data.read": ("read_table",),
+    "models.linear.logistic_ridge": ("LogisticRidge",),
+    "models.linear.ridge": ("Ridge",),
+    "models.trees.forest": ("RandomForestClassifier", "RandomForestRegressor"),
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _MODULES:
+        return import_module(f"tenfold.{name}")
+    for home, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"tenfold.{home}"), name)
+    raise AttributeError(f"module 'tenfold' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

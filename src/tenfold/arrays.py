@@ -1,0 +1,31 @@
+"""Names for the arrays that pass between layers. The model file checks fields against them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The dtype and number of dimensions that an array in a record must have."""
+
+    dtype: str
+    ndim: int
+
+
+Array = NDArray[Any]
+Vector = Annotated[NDArray[np.float64], Layout("float64", 1)]
+Matrix = Annotated[NDArray[np.float64], Layout("float64", 2)]
+Indices = Annotated[NDArray[np.int64], Layout("int64", 1)]
+Mask = Annotated[NDArray[np.bool_], Layout("bool", 1)]
+
+EPSILON = float(np.finfo(np.float64).eps)
+
+
+def row_blocks(n_rows: int, width: int, cells: int = 1 << 17) -> Iterator[slice]:
+    """Slices of rows holding about `cells` numbers each: by default 1 MB, which stays in cache."""
+    step = max(16, cells // max(width, 1))
+    return (slice(start, min(start + step, n_rows)) for start in range(0, n_rows, step))

@@ -1,0 +1,185 @@
+"""What training rows teach about turning a table into a numeric design."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from tenfold.arrays import Array, Indices, Mask, Matrix, Vector
+from tenfold.data.scaling import mean_of
+from tenfold.data.table import Table
+from tenfold.errors import quote, quote_all
+from tenfold.findings import notify
+from tenfold.store.records import record, require
+
+MAX_LEVELS = 100
+GAP_LEVEL, POOLED_LEVEL = "(missing)", "(other)"
+
+# Slots that are not positions among a category's indicators.
+_REFERENCE, _AVERAGE = -1, -2
+
+
+@record("category_coding")
+class CategoryCoding:
+    """A category as indicators, one for each of `labels`.
+
+    `slots` gives the indicator of each level, then of a gap, then of an unseen level. Whatever the
+    training rows did not have gets `shares`, the indicators' training means.
+    """
+
+    column: int
+    labels: tuple[str, ...]
+    slots: Indices
+    shares: Vector
+    reference: str | None
+
+    def check(self) -> None:
+        require(len(self.labels) == len(self.shares), "a share for each level")
+        require(((self.slots >= _AVERAGE) & (self.slots < len(self.labels))).all(), "levels in range")
+
+    def write(self, table: Table, out: Matrix) -> None:
+        """Set the indicators in `out`, which starts as zeros."""
+        slots = self.slots[table.codes(self.column)]
+        rows = np.flatnonzero(slots >= 0)
+        out[rows, slots[rows]] = 1
+        out[slots == _AVERAGE] = self.shares
+
+
+@record("blueprint")
+class Blueprint:
+    """The design of a table. Fitting and predicting both go through `apply`.
+
+    The design's columns are `terms`, in the order of the table's columns; `sources` gives each
+    one's table column, and `indicator` marks those that hold only 0 and 1. A gap in a numeric column
+    is filled with the training mean, and marked by a further indicator if the column is `gapped`.
+    """
+
+    terms: tuple[str, ...]
+    sources: Indices
+    indicator: Mask
+    fills: Vector
+    gapped: Mask
+    categories: tuple[CategoryCoding, ...]
+
+    def __len__(self) -> int:
+        return len(self.terms)
+
+    def check(self) -> None:
+        require(self.fills.shape == self.gapped.shape, "a fill for each column")
+        require(all(0 <= coding.column < len(self.fills) for coding in self.categories), "columns in range")
+        sources = np.repeat(np.arange(len(self.fills)), self._widths)
+        require(np.array_equal(sources, self.sources), "terms in column order")
+        require(len(self.terms) == len(self.indicator) == len(sources), "a name for each term")
+
+    @cached_property
+    def _widths(self) -> Indices:
+        widths = 1 + self.gapped.astype(np.int64)
+        for coding in self.categories:
+            widths[coding.column] = len(coding.labels)
+        return widths
+
+    def apply(self, table: Table) -> Any:
+        """The design, in the data's own units. Complete numbers pass through: never write to the result."""
+        if not self.categories and not self.gapped.any() and not table.has_gaps.any():
+            return table.values
+        values = table.values.toarray() if table.is_sparse else table.values
+        design = np.zeros((len(table), len(self)), order="F")
+        starts = np.cumsum(self._widths) - self._widths
+        codings = {coding.column: coding for coding in self.categories}
+        for column, start in enumerate(starts):
+            if column in codings:
+                codings[column].write(table, design[:, start : start + self._widths[column]])
+                continue
+            design[:, start] = values[:, column]
+            if table.has_gaps[column]:
+                gaps = np.isnan(values[:, column])
+                design[gaps, start] = self.fills[column]
+                if self.gapped[column]:
+                    design[:, start + 1] = gaps
+        return design
+
+
+def learn_blueprint(
+    table: Table, weights: Vector, *, reference: bool = False, max_levels: int | None = MAX_LEVELS
+) -> Blueprint:
+    """Learn levels and fills. With `reference`, one level of each category is left out."""
+    schema = table.schema
+    codings = {
+        column: learn_coding(table, column, weights, reference=reference, max_levels=max_levels)
+        for column in schema.categories
+    }
+    gapped = table.has_gaps.copy()
+    gapped[list(codings)] = False
+    fills: Array = weights @ table.values / weights.sum()
+    for column in np.flatnonzero(table.has_gaps):
+        seen = ~np.isnan(table.values[:, column])
+        fills[column] = mean_of(table.values[seen, column], weights[seen]) if seen.any() else 0.0
+    if names := schema.names_of(gapped):
+        message = f"Gaps in {quote_all(names)} are filled with the training mean, and marked by an indicator."
+        notify("gaps_filled", message, names, quiet=True)
+
+    terms, sources, indicator = [], [], []
+    for column, (name, kind, gap) in enumerate(zip(schema.names, schema.kinds, gapped.tolist(), strict=True)):
+        if kind != "category":
+            terms.append(name)
+            sources.append(column)
+            indicator.append(kind == "boolean")
+        for label in codings[column].labels if kind == "category" else (GAP_LEVEL,) * gap:
+            terms.append(f"{name}[{label}]")
+            sources.append(column)
+            indicator.append(True)
+    return Blueprint(
+        tuple(terms),
+        np.array(sources, dtype=np.int64),
+        np.array(indicator, dtype=bool),
+        fills,
+        gapped,
+        tuple(codings.values()),
+    )
+
+
+def learn_coding(
+    table: Table, column: int, weights: Vector, *, reference: bool | str, max_levels: int | None
+) -> CategoryCoding:
+    """Indicators for one category. `reference` is a level to leave out, or whether to choose one."""
+    name, labels = table.schema.names[column], [*table.schema.levels[column], GAP_LEVEL, POOLED_LEVEL]
+    totals = np.bincount(table.codes(column), weights, minlength=len(labels)).astype(np.float64)
+    pooled = _rare_levels(totals[:-2], max_levels, least=min(1.0, weights.min()))
+    if len(pooled):
+        n_levels = np.count_nonzero(totals[:-2])
+        message = (
+            f"Column {quote(name)} has {n_levels:,} levels, so the {len(pooled):,} rarest are pooled as "
+            f"{quote(POOLED_LEVEL)}."
+        )
+        notify("levels_pooled", message, [name])
+        totals[-1], totals[pooled] = totals[pooled].sum(), 0
+
+    kept, slots = np.flatnonzero(totals), np.full(len(labels), _AVERAGE, dtype=np.int64)
+    left_out = None
+    if reference is not False:
+        real = kept[kept < len(labels) - 2]
+        choices = real if len(real) else kept
+        if isinstance(reference, str):
+            left_out = labels.index(reference)
+        else:
+            left_out = choices[0 if name in table.schema.declared else np.argmax(totals[choices])]
+        kept, slots[left_out] = kept[kept != left_out], _REFERENCE
+    slots[kept] = np.arange(len(kept))
+    # The last slot has served the pool; from here on it is the slot of an unseen level.
+    slots[pooled], slots[-1] = slots[-1], _AVERAGE
+    return CategoryCoding(
+        column,
+        tuple(labels[level] for level in kept),
+        slots,
+        totals[kept] / totals.sum(),
+        None if left_out is None else labels[left_out],
+    )
+
+
+def _rare_levels(totals: Vector, max_levels: int | None, least: float) -> Indices:
+    """The levels to pool: none up to `max_levels`, else all but the most frequent that recur."""
+    seen = np.flatnonzero(totals)
+    if max_levels is None or len(seen) <= max_levels:
+        return seen[:0]
+    by_frequency = seen[np.argsort(-totals[seen], kind="stable")]
+    return by_frequency[min(max_levels - 1, int(np.count_nonzero(totals > least))) :]

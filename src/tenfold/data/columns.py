@@ -1,0 +1,128 @@
+"""One column of a frame as numbers."""
+
+import datetime
+from decimal import Decimal
+from numbers import Real
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from pandas.api import types
+
+from tenfold.arrays import Vector
+from tenfold.data.table import Kind
+from tenfold.errors import InputError, InputTypeError, quote
+from tenfold.findings import notify
+
+_NUMERIC_OBJECTS = ("floating", "integer", "mixed-integer-float", "decimal", "empty")
+_SCALARS = (str, bytes, Real, Decimal, np.bool_, datetime.date, datetime.time, pd.Interval, pd.Period)
+
+
+class Column(NamedTuple):
+    values: Vector
+    kind: Kind
+    levels: tuple[str, ...] = ()
+    declared: bool = False
+
+
+def level_name(value: object) -> str:
+    """The text of a level. 3, 3.0 and "3" are one level, since a gap turns integers into floats."""
+    if isinstance(value, float | np.floating) and float(value).is_integer() and abs(value) < 2**53:
+        return str(int(value))
+    return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
+
+
+def convert_column(series: pd.Series, name: str, kind: Kind | None = None) -> Column:
+    """A column as the kind that its type implies or, at prediction, as the kind that it had in training."""
+    found = _kind_of(series, name)
+    if (kind or found) == "category":
+        return _category(series, name)
+    if kind is None or kind == found or {kind, found} == {"number", "boolean"}:
+        return Column(_days(series) if found == "date" else _numbers(series), kind or found)
+    return Column(_parse(series, name, kind, found), kind)
+
+
+def _kind_of(series: pd.Series, name: str) -> Kind:
+    dtype = series.dtype
+    if isinstance(dtype, pd.CategoricalDtype):
+        return "category"
+    if types.is_complex_dtype(dtype):
+        raise InputError(f"Complex data not supported: column {quote(name)} holds complex numbers.")
+    if types.is_bool_dtype(dtype):
+        return "boolean"
+    if types.is_numeric_dtype(dtype) or dtype.kind == "m":
+        return "number"
+    if dtype.kind == "M" or isinstance(dtype, pd.PeriodDtype):
+        return "date"
+    inferred = types.infer_dtype(series.dropna()) if types.is_object_dtype(dtype) else "string"
+    if inferred in ("date", "datetime", "datetime64"):
+        return "date"
+    if inferred in _NUMERIC_OBJECTS:
+        return "number"
+    return "boolean" if inferred == "boolean" else "category"
+
+
+def _numbers(series: pd.Series) -> Vector:
+    if series.dtype.kind == "m":
+        series = series.dt.total_seconds() / 86400
+    elif types.is_object_dtype(series.dtype):
+        series = series.where(series.notna(), np.nan)
+    return np.asarray(series.to_numpy(dtype=np.float64, na_value=np.nan))
+
+
+def _days(series: pd.Series) -> Vector:
+    if isinstance(series.dtype, pd.PeriodDtype):
+        series = series.dt.to_timestamp()
+    moments = pd.to_datetime(series, utc=True).dt.tz_localize(None).to_numpy(dtype="datetime64[us]")
+    return np.asarray((moments - np.datetime64(0, "us")) / np.timedelta64(1, "D"))
+
+
+def _category(series: pd.Series, name: str) -> Column:
+    declared = isinstance(series.dtype, pd.CategoricalDtype)
+    if declared:
+        codes, distinct = series.cat.codes.to_numpy(), series.cat.categories.tolist()
+    else:
+        if types.is_object_dtype(series.dtype):
+            _check_cells(series.dropna(), name)
+        codes, uniques = pd.factorize(series)
+        distinct = uniques.tolist()
+    names = [level_name(value) for value in distinct]
+    levels = tuple(dict.fromkeys(names) if declared else sorted(set(names)))
+    position = {level: code for code, level in enumerate(levels)}
+    lookup = np.array([*(position[level] for level in names), np.nan])  # pandas codes a gap as -1
+    return Column(lookup[codes], "category", levels, declared)
+
+
+def _check_cells(cells: pd.Series, name: str) -> None:
+    if types.infer_dtype(cells) == "string":
+        return
+    held = set(map(type, cells))
+    for cell_type in held:
+        if not issubclass(cell_type, _SCALARS):
+            raise InputTypeError(
+                f"Column {quote(name)} holds a {cell_type.__name__}, but each cell of the argument must be "
+                "a string, a number, a boolean or a date."
+            )
+    if str in held and any(issubclass(cell_type, Real) for cell_type in held):
+        message = f"Column {quote(name)} mixes numbers and text, so each distinct value is taken as a level."
+        notify("mixed_types", message, [name])
+
+
+def _parse(series: pd.Series, name: str, kind: Kind, found: Kind) -> Vector:
+    """A column that arrives as another kind than it had in training: text is parsed, the rest refused."""
+    cells = series.astype(object)
+    parsed: Any = pd.Series(np.nan, index=series.index)
+    if found == "category" and kind == "date":
+        parsed = _days(pd.to_datetime(cells, format="ISO8601", errors="coerce", utc=True))
+    elif found == "category":
+        if kind == "boolean":
+            cells = cells.map(lambda cell: {"true": 1, "false": 0}.get(str(cell).lower(), cell))
+        parsed = pd.to_numeric(cells, errors="coerce")
+    values = np.asarray(parsed, dtype=np.float64)
+    failed = np.flatnonzero(np.isnan(values) & series.notna().to_numpy())
+    if len(failed):
+        raise InputError(
+            f"Column {quote(name)} held {kind}s in training, but row {failed[0] + 1} has "
+            f"{quote(series.iloc[failed[0]])}. Correct the cell, or leave it empty."
+        )
+    return values

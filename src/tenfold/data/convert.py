@@ -1,0 +1,173 @@
+"""Arrays and frames of any library as a `Table`."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import narwhals.stable.v1 as nw
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from tenfold.data.columns import convert_column
+from tenfold.data.table import Kind, Schema, Table
+from tenfold.errors import InputError, InputTypeError, quote, quote_all, suggestion
+from tenfold.findings import notify
+
+
+def to_table(X: Any, *, allow_sparse: bool = False) -> Table:
+    """X as a table, with the kinds that its types imply. A float64 array is not copied."""
+    if isinstance(X, Table):
+        return X
+    frame = as_frame(X)
+    if frame is not None:
+        return _checked(_from_frame(frame, column_names(frame), None))
+    array = _as_array(X, allow_sparse)
+    return _checked(_from_array(array, [f"x{column}" for column in range(array.shape[1])], None))
+
+
+def match_table(X: Any, schema: Schema, owner: str, *, allow_sparse: bool = False) -> Table:
+    """X with the columns and kinds of `schema`, and still with its own levels.
+
+    A frame is matched by name, and an array by position. `owner` names the model in messages.
+    """
+    if isinstance(X, Table):
+        return X if X.schema.names == schema.names else X.select(_positions(X.schema.names, schema.names))
+    frame = as_frame(X, schema.names if schema.named else None)
+    if frame is not None and schema.named:
+        found = _positions([str(name) for name in frame.columns], schema.names)
+        return _checked(_from_frame(frame.iloc[:, found], schema.names, schema.kinds))
+    cells = _as_array(X, allow_sparse) if frame is None else frame
+    if cells.shape[1] != len(schema):
+        raise InputError(
+            f"X has {cells.shape[1]} features, but {owner} is expecting {len(schema)} features as input."
+        )
+    if schema.named and schema.names != tuple(map(str, range(len(schema)))):
+        message = (
+            f"X has no column names, so its columns are taken to be {quote_all(schema.names)}, in order."
+        )
+        notify("unnamed_columns", message)
+    convert = _from_array if frame is None else _from_frame
+    return _checked(convert(cells, schema.names, schema.kinds))
+
+
+def as_frame(X: Any, wanted: Sequence[str] | None = None) -> pd.DataFrame | None:
+    """X as a pandas frame, or None if it is no kind of frame. Columns not `wanted` may be left out."""
+    if isinstance(X, pd.DataFrame):
+        return X
+    other = nw.from_native(X, eager_only=True, pass_through=True)
+    if not isinstance(other, nw.DataFrame):
+        if hasattr(X, "collect") or hasattr(X, "compute"):
+            raise InputTypeError("X is a lazy frame. Collect or compute it first.")
+        return None
+    if wanted is not None and set(wanted) <= set(other.columns):
+        other = other[list(wanted)]
+    frame = other.to_pandas()
+    for name, dtype in frame.dtypes.items():
+        # Only an ordered dictionary or an enum declares an order; the others list levels as first seen.
+        if isinstance(dtype, pd.CategoricalDtype) and not dtype.ordered:
+            frame[name] = frame[name].astype(object)
+    return frame
+
+
+def column_names(frame: pd.DataFrame) -> list[str]:
+    """A frame's column names as text. They must be distinct."""
+    names = [str(name) for name in frame.columns]
+    _refuse_repeats(names, names)
+    return names
+
+
+def _refuse_repeats(names: Sequence[str], used: Sequence[str]) -> None:
+    counts = Counter(names)
+    if repeated := [name for name in dict.fromkeys(used) if counts[name] > 1]:
+        raise InputError(f"More than one column is named {quote_all(repeated)}. Give each its own name.")
+
+
+def _positions(present: Sequence[str], wanted: Sequence[str]) -> list[int]:
+    position = {name: index for index, name in enumerate(present)}
+    if absent := [name for name in wanted if name not in position]:
+        spare = sorted(set(present) - set(wanted))
+        hint = suggestion(absent[0], spare) if spare else ""
+        raise InputError(
+            f"The model needs the column{'s' * (len(absent) > 1)} {quote_all(absent)}, which the table lacks."
+            + (f" {hint}" if hint.startswith("Did") else "")
+        )
+    _refuse_repeats(present, wanted)
+    return [position[name] for name in wanted]
+
+
+def _as_array(X: Any, allow_sparse: bool) -> Any:
+    if sparse.issparse(X):
+        if not allow_sparse:
+            raise InputTypeError("This estimator does not take sparse input. Pass X.toarray().")
+        array = X
+    else:
+        try:
+            array = np.asarray(X)
+        except ValueError:
+            raise InputError("The rows of X have different lengths.") from None
+        if isinstance(X, np.ma.MaskedArray):
+            array = np.where(np.ma.getmaskarray(X), np.nan, array)
+        elif array.dtype.kind in "US" and not isinstance(X, np.ndarray):
+            array = np.asarray(X, dtype=object)  # keep the numbers in rows that also hold text
+    if array.ndim != 2:
+        raise InputError(
+            f"X must be a table of rows and columns, but has {array.ndim} dimension(s). Reshape your data "
+            "with X.reshape(-1, 1) if it is one column, or X.reshape(1, -1) if it is one row."
+        )
+    return array
+
+
+def _from_array(array: Any, names: Sequence[str], kinds: Sequence[Kind] | None) -> Table:
+    if sparse.issparse(array):
+        if array.dtype.kind not in "fiub" or not _all_numbers(kinds):
+            raise InputError("Sparse input must hold real numbers, for a model of numeric columns only.")
+        values = sparse.csr_array(array, dtype=np.float64)
+        if not values.has_canonical_format:
+            values = values.copy()
+            values.sum_duplicates()
+        table = _numeric(values, names)
+    elif array.dtype.kind in "fiu" and _all_numbers(kinds):
+        table = _numeric(np.asarray(array, dtype=np.float64), names)
+    else:
+        table = _from_frame(pd.DataFrame(array), names, kinds)
+    return Table(table.values, replace(table.schema, named=False))
+
+
+def _from_frame(frame: pd.DataFrame, names: Sequence[str], kinds: Sequence[Kind] | None) -> Table:
+    plain = all(isinstance(dtype, np.dtype) and dtype.kind in "fiu" for dtype in frame.dtypes)
+    if plain and _all_numbers(kinds):
+        return _numeric(frame.to_numpy(dtype=np.float64), names)
+    values = np.empty(frame.shape, order="F")
+    found, levels, declared = [], [], []
+    for index, (name, (_, series)) in enumerate(zip(names, frame.items(), strict=True)):
+        column = convert_column(series, name, None if kinds is None else kinds[index])
+        values[:, index] = column.values
+        found.append(column.kind)
+        levels.append(column.levels)
+        declared += [name] * column.declared
+    return Table(values, Schema(tuple(names), tuple(found), tuple(levels), tuple(declared)))
+
+
+def _all_numbers(kinds: Sequence[Kind] | None) -> bool:
+    return kinds is None or set(kinds) <= {"number"}
+
+
+def _numeric(values: Any, names: Sequence[str]) -> Table:
+    kind: Kind = "number"
+    return Table(values, Schema(tuple(names), (kind,) * len(names), ((),) * len(names)))
+
+
+def _checked(table: Table) -> Table:
+    for column in table.suspect:
+        name = quote(table.schema.names[column])
+        if table.is_sparse:
+            raise InputError(f"Sparse column {name} holds NaN or infinity. Fill it, or pass a dense table.")
+        rows = np.flatnonzero(np.isinf(table.values[:, column]))
+        if len(rows):
+            raise InputError(
+                f"Column {name} has an infinite value in row {rows[0] + 1}. "
+                "Replace infinity with a number, or leave the cell empty."
+            )
+    return table

@@ -1,0 +1,167 @@
+"""Training rows: a table with its target, its weights, and the way that its rows depend on each other."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.utils.validation import column_or_1d
+
+from tenfold.arrays import Array, Indices, Vector
+from tenfold.data.convert import to_table
+from tenfold.data.table import Table
+from tenfold.errors import InputError, InputTypeError, plural, quote
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """What a family learns from.
+
+    `y` holds numbers or, if there are `classes`, int64 positions in them. `rows` are positions among
+    the `n_given` rows that the caller passed. `groups` (codes) or `times` decide the kind of folds,
+    and `metric` names the score that tuning should use in place of the default.
+    """
+
+    table: Table
+    y: Array
+    weights: Vector
+    rows: Indices
+    n_given: int
+    classes: Array | None = None
+    groups: Indices | None = None
+    times: Vector | None = None
+    metric: str | None = None
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    @property
+    def n_classes(self) -> int:
+        """0 for regression."""
+        return 0 if self.classes is None else len(self.classes)
+
+    @cached_property
+    def weighted(self) -> bool:
+        return bool((self.weights != 1).any())
+
+    @cached_property
+    def class_weights(self) -> Vector:
+        """The total weight of each class."""
+        return np.bincount(self.y, self.weights, minlength=self.n_classes).astype(np.float64)
+
+    def take(self, rows: Array) -> "Sample":
+        return replace(
+            self,
+            table=self.table.take(rows),
+            y=self.y[rows],
+            weights=self.weights[rows],
+            rows=self.rows[rows],
+            groups=None if self.groups is None else self.groups[rows],
+            times=None if self.times is None else self.times[rows],
+        )
+
+    def renumbered(self) -> "Sample":
+        """These rows, as if they were all that the caller had passed."""
+        return replace(self, rows=np.arange(len(self)), n_given=len(self))
+
+    def compact(self) -> "Sample":
+        """The same rows, knowing only the levels and classes that occur in them."""
+        sample = replace(self, table=self.table.compact())
+        if self.classes is None or self.class_weights.all():
+            return sample
+        present, y = np.unique(self.y, return_inverse=True)
+        return replace(sample, y=y, classes=self.classes[present])
+
+    def spread(self, values: Array) -> Array:
+        """Values for these rows, at their places among the rows given. Dropped rows get NaN."""
+        if len(self) == self.n_given:
+            return values
+        full = np.full((self.n_given, *values.shape[1:]), np.nan)
+        full[self.rows] = values
+        return full
+
+
+def to_sample(
+    X: Any,
+    y: Any,
+    sample_weight: Any = None,
+    groups: Any = None,
+    *,
+    classify: bool,
+    allow_sparse: bool = False,
+) -> Sample:
+    """Check and convert the arguments of `fit`."""
+    table = to_table(X, allow_sparse=allow_sparse)
+    n_rows = len(table)
+    for size, what in zip(table.values.shape, ("sample", "feature"), strict=True):
+        if size == 0:
+            raise InputError(
+                f"X has 0 {what}(s) (shape={table.values.shape}) while a minimum of 1 is required."
+            )
+    classes, target = to_classes(y, n_rows) if classify else (None, to_numbers(y, "y", n_rows))
+    codes = None if groups is None else pd.factorize(_column(groups, "groups", n_rows), sort=True)[0]
+    return Sample(table, target, to_weights(sample_weight, n_rows), np.arange(n_rows), n_rows, classes, codes)
+
+
+def to_numbers(values: Any, name: str, n_rows: int | None = None) -> Vector:
+    """One finite number for each row."""
+    column = _column(values, name, n_rows)
+    try:
+        if column.dtype.kind in "mM":
+            raise TypeError("it holds dates or durations")
+        numbers = np.ascontiguousarray(column, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputTypeError(f"{name} must hold numbers ({error}).") from None
+    if not np.isfinite(numbers).all():
+        raise InputError(f"{name} has an infinite value in row {np.argmin(np.isfinite(numbers)) + 1}.")
+    return numbers
+
+
+def to_classes(y: Any, n_rows: int | None = None) -> tuple[Array, Indices]:
+    """The sorted classes, and each row's position in them."""
+    column = _column(y, "y", n_rows)
+    if column.dtype == object and pd.api.types.infer_dtype(column) != "string":
+        column = pd.Series(column).infer_objects().to_numpy()
+        if column.dtype == object:
+            raise InputTypeError("Unknown label type: the classes in y must be all text or all numbers.")
+    if column.dtype.kind == "f" and (fractional := np.modf(to_numbers(column, "y"))[0] != 0).any():
+        raise InputError(
+            f"Unknown label type: y is continuous (it has {quote(column[fractional][0])}), but a classifier "
+            "needs classes. Use a regressor, or pass the classes as text."
+        )
+    codes, classes = pd.factorize(column, sort=True)
+    return np.asarray(classes, dtype=column.dtype), codes.astype(np.int64, copy=False)
+
+
+def to_weights(sample_weight: Any, n_rows: int) -> Vector:
+    if sample_weight is None:
+        return np.ones(n_rows)
+    if np.isscalar(sample_weight):
+        sample_weight = np.full(n_rows, sample_weight)
+    weights = to_numbers(sample_weight, "sample_weight", n_rows)
+    if (weights < 0).any():
+        raise InputError(f"Weights cannot be negative, but row {np.argmax(weights < 0) + 1} has one that is.")
+    if not weights.any():
+        raise InputError("Every weight is zero. At least one row needs a positive weight.")
+    return weights
+
+
+def _column(values: Any, name: str, n_rows: int | None) -> Array:
+    if values is None:
+        raise InputError(f"This estimator requires {name} to be passed, but the target {name} is None.")
+    column = np.asarray(values)
+    if column.dtype.kind == "c":
+        raise InputError(f"Complex data not supported: {name} holds complex numbers.")
+    if column.ndim == 2 and column.shape[1] == 1:
+        column = column_or_1d(column, warn=True)
+    if column.ndim != 1:
+        raise InputError(f"{name} should be a 1d array, one value for each row; its shape is {column.shape}.")
+    if n_rows is not None and len(column) != n_rows:
+        raise InputError(f"X has {plural(n_rows, 'row')}, but {name} has {len(column):,}.")
+    if (gaps := pd.isna(column)).any():
+        raise InputError(
+            f"{name} has {plural(int(gaps.sum()), 'gap')} (NaN), the first in row {np.argmax(gaps) + 1}. "
+            "Leave those rows out."
+        )
+    return column

@@ -1,0 +1,135 @@
+"""A table as numbers: one float matrix, and a schema that says what its columns mean."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+from scipy import sparse
+
+from tenfold.arrays import Array, Indices, Mask
+from tenfold.store.records import record, require
+
+Kind = Literal["number", "boolean", "date", "category"]
+
+# The code of a level that the schema does not have.
+UNSEEN = -1
+
+
+@record("schema")
+class Schema:
+    """Each column's name, kind and, for a category, levels.
+
+    `declared` names the categories whose order of levels the user gave; the others' are sorted.
+    An array has no names (`named` is false), so its columns are matched by position.
+    """
+
+    names: tuple[str, ...]
+    kinds: tuple[Kind, ...]
+    levels: tuple[tuple[str, ...], ...]
+    declared: tuple[str, ...] = ()
+    named: bool = True
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def check(self) -> None:
+        require(len(self.names) == len(self.kinds) == len(self.levels), "a kind and levels for each column")
+        require(len(set(self.names)) == len(self.names), "distinct column names")
+        require(all(len(set(levels)) == len(levels) for levels in self.levels), "distinct levels")
+
+    @cached_property
+    def categories(self) -> tuple[int, ...]:
+        """The positions of the category columns."""
+        return tuple(column for column, kind in enumerate(self.kinds) if kind == "category")
+
+    def names_of(self, columns: Array) -> list[str]:
+        """The names at some positions, or where a mask is true."""
+        return [self.names[column] for column in np.arange(len(self))[columns]]
+
+    def select(self, columns: Sequence[int]) -> "Schema":
+        names = tuple(self.names[column] for column in columns)
+        kinds = tuple(self.kinds[column] for column in columns)
+        levels = tuple(self.levels[column] for column in columns)
+        return Schema(
+            names, kinds, levels, tuple(name for name in self.declared if name in names), self.named
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Rows as float64: NaN for a gap, 0 or 1 for a boolean, days since 1970 for a date, and for a
+    category the position of its level, or `UNSEEN`.
+
+    A table has learnt nothing from its rows, so it can be sliced into folds. `values` may be the
+    caller's own array, in either memory order, and must never be written to. It is a CSR array
+    only for estimators that accept sparse input; such a table has numbers only, and no gaps.
+    """
+
+    values: Any
+    schema: Schema
+
+    def __len__(self) -> int:
+        return int(self.values.shape[0])
+
+    @property
+    def is_sparse(self) -> bool:
+        return bool(sparse.issparse(self.values))
+
+    @cached_property
+    def suspect(self) -> Indices:
+        """The columns that may hold a gap or an infinity, found in one fast pass."""
+        if self.is_sparse:
+            return np.unique(self.values.indices[~np.isfinite(self.values.data)]).astype(np.int64)
+        with np.errstate(invalid="ignore", over="ignore"):
+            return np.flatnonzero(~np.isfinite(np.ones(len(self)) @ self.values))
+
+    @cached_property
+    def has_gaps(self) -> Mask:
+        """For each column, whether any row has a gap."""
+        gaps = np.zeros(len(self.schema), dtype=bool)
+        for column in self.suspect:
+            gaps[column] = np.isnan(self.values[:, column]).any()
+        return gaps
+
+    def complete_rows(self) -> Mask:
+        complete = np.ones(len(self), dtype=bool)
+        for column in np.flatnonzero(self.has_gaps):
+            complete &= ~np.isnan(self.values[:, column])
+        return complete
+
+    def take(self, rows: Array | slice) -> "Table":
+        return Table(self.values[rows], self.schema)
+
+    def select(self, columns: Sequence[int]) -> "Table":
+        return Table(self.values[:, list(columns)], self.schema.select(columns))
+
+    def codes(self, column: int) -> Indices:
+        """A category's codes, with a gap as one past the last level."""
+        values = self.values[:, column]
+        return np.where(np.isnan(values), len(self.schema.levels[column]), values).astype(np.int64)
+
+    def compact(self) -> "Table":
+        """The same rows, under a schema that has only the levels that occur in them."""
+        levels = list(self.schema.levels)
+        for column in self.schema.categories:
+            used = np.unique(self.codes(column))
+            levels[column] = tuple(levels[column][code] for code in used if 0 <= code < len(levels[column]))
+        if tuple(levels) == self.schema.levels:
+            return self
+        return self.recode(replace(self.schema, levels=tuple(levels)))
+
+    def recode(self, schema: Schema) -> "Table":
+        """The same rows under a schema with the same columns and other levels."""
+        if schema is self.schema:
+            return self
+        changed = [
+            column for column in schema.categories if schema.levels[column] != self.schema.levels[column]
+        ]
+        values = self.values.copy(order="K") if changed else self.values
+        for column in changed:
+            position = {level: code for code, level in enumerate(schema.levels[column])}
+            lookup = [position.get(level, UNSEEN) for level in self.schema.levels[column]]
+            values[:, column] = np.array([*lookup, np.nan, UNSEEN])[self.codes(column)]
+        return Table(values, schema)

@@ -1,0 +1,1 @@
+"""The one base class and the one tuning routine. Private."""

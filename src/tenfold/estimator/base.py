@@ -1,0 +1,237 @@
+"""The base of every estimator: input, rows to use, fitted state and findings.
+
+A family implements `_learn`, which turns a clean `Sample` into one record with a `predict(table)`
+method. Its public fitted attributes are properties that read that record. The record may also have a
+field `tuning`, and a method `check_schema(schema)` that a loaded model must pass before it predicts.
+"""
+
+from collections.abc import Iterable
+from typing import Any, ClassVar, Generic, Self, TypeVar, cast
+
+import numpy as np
+import pandas as pd
+from sklearn import exceptions
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+
+from tenfold.arrays import Array, Mask, Matrix, Vector
+from tenfold.data.convert import match_table
+from tenfold.data.sample import Sample, to_sample
+from tenfold.data.table import UNSEEN, Schema, Table
+from tenfold.errors import InputError, TenfoldError, plural, quote, quote_all
+from tenfold.estimator.settings import check_choice
+from tenfold.estimator.summary import Part, Summary
+from tenfold.estimator.tuning import RULES, Tuning
+from tenfold.findings import Finding, collecting, notify, relay
+from tenfold.parallel import blas_threads
+from tenfold.store.records import record, require
+
+Model = TypeVar("Model")
+
+
+class NotFittedError(TenfoldError, exceptions.NotFittedError):
+    """The estimator was used before `fit`."""
+
+
+@record("fitted")
+class Fitted:
+    """All that fitting leaves on an estimator. `model` is the family's own record."""
+
+    schema: Schema
+    had_gaps: Mask
+    classes: Array | None
+    n_rows: int
+    findings: tuple[Finding, ...]
+    model: Any
+
+    def check(self) -> None:
+        require(len(self.had_gaps) == len(self.schema), "a mark of gaps for each column")
+        require(self.classes is None or self.classes.ndim == 1, "a list of classes")
+
+
+class Estimator(BaseEstimator, Generic[Model]):
+    """A scikit-learn estimator that takes tables as they are."""
+
+    _fitted: Fitted
+    _classifies: ClassVar[bool] = False
+    _accepts_sparse: ClassVar[bool] = False
+    # What prediction does with a level or a gap that training did not have, for the warning.
+    _fallback: ClassVar[str] = "get the training average"
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Fit the model, and tune whatever is set to "auto" or to a list.
+
+        Parameters
+        ----------
+        X : array, or a pandas, polars or Arrow frame
+            Numbers, booleans, text, categories, dates and gaps.
+        y : array
+            The target.
+        sample_weight : array, optional
+            A row of weight 0 is left out.
+        groups : array, optional
+            Rows that share a group stay in the same fold during tuning.
+        """
+        with collecting() as findings:
+            sample = to_sample(
+                X, y, sample_weight, groups, classify=self._classifies, allow_sparse=self._accepts_sparse
+            )
+        return self._fit_sample(sample, findings)
+
+    def _fit_sample(self, sample: Sample, earlier: Iterable[Finding] = ()) -> Self:
+        """`fit`, for rows that are already converted."""
+        if hasattr(self, "rule"):
+            check_choice("rule", self.rule, RULES)
+        with collecting() as findings, blas_threads(getattr(self, "n_jobs", -1)):
+            relay(earlier)
+            sample = self._usable_rows(sample).compact()
+            if sample.classes is not None and sample.n_classes < 2:
+                raise InputError(
+                    f"y has only one class, {quote(sample.classes[0])}. A classifier needs two or more."
+                )
+            model = self._learn(sample)
+        table = sample.table
+        self._fitted = Fitted(
+            table.schema, table.has_gaps, sample.classes, len(sample), tuple(findings), model
+        )
+        relay(findings)
+        return self
+
+    def _learn(self, sample: Sample) -> Model:
+        """The family's fit. Every weight is positive, and every level and class occurs."""
+        raise NotImplementedError
+
+    def _usable_rows(self, sample: Sample) -> Sample:
+        keep = sample.weights > 0
+        if check_choice("missing", getattr(self, "missing", "fill"), ("fill", "drop")) == "drop":
+            incomplete = keep & ~sample.table.complete_rows()
+            keep &= ~incomplete
+            names = sample.table.schema.names_of(sample.table.has_gaps)
+            if not keep.any():
+                raise InputError(f'Every row has a gap (in {quote_all(names)}). Use missing="fill".')
+            if incomplete.any():
+                count = plural(int(incomplete.sum()), "row")
+                notify("rows_dropped", f"Left out {count} with gaps in {quote_all(names)}.", names)
+        return sample if keep.all() else sample.take(np.flatnonzero(keep))
+
+    def _restore(self, fitted: Fitted) -> None:
+        """Take on state from a model file, and prove by one prediction that its parts fit together."""
+        require(
+            isinstance(fitted, Fitted) and (fitted.classes is not None) == self._classifies, "fitted state"
+        )
+        self._fitted = fitted
+        if hasattr(fitted.model, "check_schema"):
+            fitted.model.check_schema(fitted.schema)
+        gaps = Table(np.full((1, len(fitted.schema)), np.nan), fitted.schema)
+        with collecting(), np.errstate(all="ignore"):
+            shape = self._predict_table(gaps).shape
+        require(shape == ((1,) if fitted.classes is None else (1, len(fitted.classes))), "one output a class")
+
+    @property
+    def _state(self) -> Fitted:
+        if not self.__sklearn_is_fitted__():
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+        return self._fitted
+
+    @property
+    def _model(self) -> Model:
+        return cast(Model, self._state.model)
+
+    def _table(self, X: Any) -> Table:
+        """New rows under the training schema, with a warning for what training never saw."""
+        schema = self._state.schema
+        matched = match_table(X, schema, type(self).__name__, allow_sparse=self._accepts_sparse)
+        table = matched.recode(schema)
+        unseen = {}
+        for column in schema.categories:
+            codes = np.unique(matched.values[table.values[:, column] == UNSEEN, column]).astype(int)
+            if len(codes):
+                unseen[schema.names[column]] = [matched.schema.levels[column][code] for code in codes]
+        if unseen:
+            where = [f"{quote_all(levels, most=3)} in {quote(name)}" for name, levels in unseen.items()]
+            listed = "; ".join(where[:8]) + (f"; and {len(where) - 8} more columns" if where[8:] else "")
+            notify("unseen_levels", f"Levels unseen in training {self._fallback}: {listed}.", unseen)
+        if names := schema.names_of(table.has_gaps & ~self._state.had_gaps):
+            notify(
+                "new_gaps",
+                f"Training had no gaps in {quote_all(names)}, so gaps there {self._fallback}.",
+                names,
+            )
+        return table
+
+    def _predict_table(self, table: Table) -> Array:
+        """Numbers or, for a classifier, probabilities."""
+        predictions: Array = self._state.model.predict(table)
+        return predictions
+
+    @property
+    def n_features_in_(self) -> int:
+        """The number of columns in training."""
+        return len(self._state.schema)
+
+    @property
+    def feature_names_in_(self) -> Array:
+        """The names of the columns in training, if they had names."""
+        if not self._state.schema.named:
+            raise AttributeError("feature_names_in_ exists only after fitting on a frame.")
+        return np.array(self._state.schema.names, dtype=object)
+
+    @property
+    def tuning_(self) -> pd.DataFrame:
+        """A row for each setting tried, simplest first: `error`, `std_error`, and whether it is `chosen`."""
+        tuning: Tuning | None = getattr(self._model, "tuning", None)
+        if tuning is None:
+            raise AttributeError(f"This {type(self).__name__} tuned nothing, so it has no tuning_.")
+        return tuning.frame()
+
+    @property
+    def findings_(self) -> pd.DataFrame:
+        """What fitting dropped, filled or pooled, or failed to reach: `kind`, `columns`, `message`."""
+        return findings_frame(self._state.findings)
+
+    def summary(self) -> Summary:
+        """The fitted model in words and tables, for a terminal or a notebook."""
+        state = self._state
+        title = f"{type(self).__name__}: {plural(state.n_rows, 'row')}, {plural(len(state.schema), 'column')}"
+        return Summary.of(title, *self._describe(), *(f"Note: {each.message}" for each in state.findings))
+
+    def _describe(self) -> list[Part]:
+        """The family's part of the summary."""
+        return []
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_fitted" in vars(self)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        tags.input_tags.sparse = self._accepts_sparse
+        return tags
+
+
+class Regressor(RegressorMixin, Estimator[Model]):
+    def predict(self, X: Any) -> Vector:
+        """The predicted target of each row."""
+        return self._predict_table(self._table(X))
+
+
+class Classifier(ClassifierMixin, Estimator[Model]):
+    _classifies = True
+
+    @property
+    def classes_(self) -> Array:
+        """The classes, sorted."""
+        return cast(Array, self._state.classes)
+
+    def predict_proba(self, X: Any) -> Matrix:
+        """Each row's probability of each class, in the order of `classes_`."""
+        return self._predict_table(self._table(X))
+
+    def predict(self, X: Any) -> Array:
+        """The most probable class of each row."""
+        predictions: Array = self.classes_[self._predict_table(self._table(X)).argmax(axis=1)]
+        return predictions
+
+
+def findings_frame(findings: Iterable[Finding]) -> pd.DataFrame:
+    rows = [(finding.kind, list(finding.columns), finding.message) for finding in findings]
+    return pd.DataFrame(rows, columns=["kind", "columns", "message"])

@@ -1,0 +1,203 @@
+"""The one tuning routine.
+
+A family supplies a grid, ordered from the simplest model to the most flexible, and either a path of
+fits along it (`cross_validate_path`) or a shortcut that gives the same `Curve`. This module owns the
+folds, the scores, the rules and the extension of a grid.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from tenfold.arrays import Array, Matrix, Vector
+from tenfold.data.sample import Sample
+from tenfold.data.table import Table
+from tenfold.estimator.settings import check_choice
+from tenfold.findings import collecting, relay
+from tenfold.parallel import run_tasks
+from tenfold.resampling.folds import Split
+from tenfold.resampling.losses import ROW_LOSSES, concordance, over_all_classes
+from tenfold.store.records import record, require
+
+RULES = ("min", "1se")
+
+# Fits the training rows at every setting, and predicts the held-out table with each. The result
+# has the shape (settings, rows) or, for a classifier's probabilities, (settings, rows, classes).
+Path = Callable[[Sample, Table], Array]
+
+
+@dataclass(frozen=True)
+class Curve:
+    """The estimated error at each setting of a grid. `extras` become further columns of `tuning_`."""
+
+    error: Vector
+    std_error: Vector
+    method: str
+    extras: dict[str, Array] = field(default_factory=dict)
+
+
+@record("tuning")
+class Tuning:
+    """A finished search. `best`, `one_se` and `chosen` are positions in its grid."""
+
+    settings: dict[str, Array]
+    error: Vector
+    std_error: Vector
+    extras: dict[str, Array]
+    method: str
+    metric: str
+    best: int
+    one_se: int
+    chosen: int
+
+    def check(self) -> None:
+        columns = [*self.settings.values(), self.std_error, *self.extras.values()]
+        require(all(column.shape == self.error.shape for column in columns), "tuning columns of one length")
+        positions = (self.best, self.one_se, self.chosen)
+        require(all(0 <= position < len(self.error) for position in positions), "a choice within the grid")
+
+    def value(self, name: str) -> float:
+        """The chosen value of a setting."""
+        return float(self.settings[name][self.chosen])
+
+    def frame(self) -> pd.DataFrame:
+        chosen = np.arange(len(self.error)) == self.chosen
+        columns = {**self.settings, "error": self.error, "std_error": self.std_error, **self.extras}
+        frame = pd.DataFrame({**columns, "chosen": chosen})
+        frame.attrs = {"method": self.method, "metric": self.metric, "settings": list(self.settings)}
+        return frame
+
+
+def tuning_metric(sample: Sample) -> str:
+    """The loss to tune by: a key of `ROW_LOSSES`, or "auc", whose loss is 1 − AUC."""
+    return sample.metric or ("mse" if sample.classes is None else "log_loss")
+
+
+def can_leave_rows_out(cv: object, sample: Sample) -> bool:
+    """Whether `cv` may mean leave-one-out or out-of-bag.
+
+    Those scores flatter a model when rows share groups or follow in time, and have no folds in
+    which to count the AUC's pairs.
+    """
+    independent = sample.groups is None and sample.times is None
+    return isinstance(cv, str) and cv == "auto" and independent and sample.metric != "auc"
+
+
+def cross_validate_path(
+    path: Path, size: int, sample: Sample, folds: Sequence[Split], n_jobs: int | None
+) -> Curve:
+    """The curve of a path of `size` settings, fitted afresh on each fold's training rows."""
+    errors, weights = zip(*run_tasks(partial(_score_fold, path, size, sample), folds, n_jobs), strict=True)
+    return curve_from_folds(np.array(errors), np.array(weights))
+
+
+def _score_fold(path: Path, size: int, sample: Sample, split: Split) -> tuple[Vector, float]:
+    train, test = sample.take(split[0]), sample.take(split[1])
+    compact = train.compact()
+    with collecting() as findings:
+        if compact.n_classes == 1:
+            predictions = np.ones((size, len(test), 1))
+        else:
+            predictions = path(compact, test.table.recode(compact.table.schema))
+    # The final fit says what it fills and pools; only a failure in a fold would otherwise go unheard.
+    relay(finding for finding in findings if finding.kind == "convergence")
+    if sample.classes is not None:
+        predictions = over_all_classes(predictions, train.class_weights, len(train))
+    return fold_errors(test, predictions)
+
+
+def fold_errors(test: Sample, predictions: Array) -> tuple[Vector, float]:
+    """One fold's mean loss at each setting, and the weight that the fold has in the curve."""
+    metric = tuning_metric(test)
+    if metric != "auc":
+        total = float(test.weights.sum())
+        return ROW_LOSSES[metric](test.y, predictions) @ test.weights / total, total
+    counts = np.array([concordance(test.y == 1, each[:, 1], test.weights) for each in predictions])
+    pairs = float(counts[0, 1])
+    return 1 - counts[:, 0] / (pairs or 1), pairs
+
+
+def curve_from_folds(errors: Matrix, weights: Vector) -> Curve:
+    """The weighted mean of the folds' errors (folds × settings), and its standard error, as in glmnet."""
+    shares = weights / weights.sum() if weights.any() else np.full(len(weights), 1 / len(weights))
+    mean = shares @ errors
+    variance = shares @ np.square(errors - mean) / max(len(errors) - 1, 1)
+    return Curve(mean, np.sqrt(variance), f"{len(errors)}-fold cross-validation")
+
+
+def curve_from_rows(blocks: Iterable[tuple[Matrix, Vector]], method: str) -> Curve:
+    """The same from single rows, given in blocks of (losses as settings × rows, the rows' weights)."""
+    sums = [(losses @ w, np.square(losses) @ w, w.sum(), len(w)) for losses, w in blocks]
+    first, second, total, count = (np.sum(part, axis=0) for part in zip(*sums, strict=True))
+    mean = first / total
+    return Curve(mean, np.sqrt(np.maximum(second / total - mean**2, 0) / max(count - 1, 1)), method)
+
+
+def join_curves(curves: Sequence[Curve]) -> Curve:
+    """The curve of several grids, end to end."""
+    return Curve(
+        np.concatenate([curve.error for curve in curves]),
+        np.concatenate([curve.std_error for curve in curves]),
+        curves[0].method,
+        {name: np.concatenate([curve.extras[name] for curve in curves]) for name in curves[0].extras},
+    )
+
+
+def choose(settings: dict[str, Array], curve: Curve, rule: str, sample: Sample) -> Tuning:
+    """Apply a rule to a curve. `settings` has one column for each setting, and the path's comes last.
+
+    "min" takes the least error, and the simplest model among ties. "1se" takes the simplest model on
+    the best one's path whose error is within one standard error of it.
+    """
+    best = _least(curve.error)
+    close = curve.error <= curve.error[best] + np.nan_to_num(curve.std_error[best])
+    for values in list(settings.values())[:-1]:
+        close &= values == values[best]
+    close[best] = True
+    one_se = int(np.argmax(close))
+    chosen = best if check_choice("rule", rule, RULES) == "min" else one_se
+    metric = tuning_metric(sample)
+    return Tuning(
+        settings, curve.error, curve.std_error, curve.extras, curve.method, metric, best, one_se, chosen
+    )
+
+
+def _least(error: Vector) -> int:
+    """The first position of the least error. Differences of rounding must not decide it."""
+    error = np.where(np.isnan(error), np.inf, error)
+    return int(np.argmax(error <= error.min() + 1e-12 * abs(error.min())))
+
+
+def extend_search(
+    evaluate: Callable[[Vector], Curve], grid: Vector, *, decades: float = 2.0, rounds: int = 3
+) -> tuple[Vector, Curve]:
+    """Evaluate a geometric grid, and continue it by `decades` while its best point is at an edge.
+
+    It stops after `rounds`, or when the curve has flattened there: the edge then stands for the
+    limit, such as no penalty or no features. An extension's values keep the grid's order.
+    """
+    curve = evaluate(grid)
+    ratio = grid[1] / grid[0]
+    steps = np.arange(1, 1 + max(1, round(decades / abs(np.log10(ratio)))))
+    for _ in range(rounds):
+        best = _least(curve.error)
+        if 0 < best < len(grid) - 1:
+            break
+        neighbour = 1 if best == 0 else best - 1
+        if curve.error[neighbour] - curve.error[best] <= 1e-7 * abs(curve.error[best]):
+            break
+        more = grid[0] / ratio ** steps[::-1] if best == 0 else grid[-1] * ratio**steps
+        parts = [(grid, curve), (more, evaluate(more))][:: -1 if best == 0 else 1]
+        grid, curve = np.concatenate([part[0] for part in parts]), join_curves([part[1] for part in parts])
+    return grid, curve
+
+
+def tune(
+    name: str, grid: Vector, evaluate: Callable[[Vector], Curve], rule: str, sample: Sample, *, extend: bool
+) -> Tuning:
+    """Search one setting. An automatic grid is searched with `extend`."""
+    grid, curve = extend_search(evaluate, grid) if extend else (grid, evaluate(grid))
+    return choose({name: grid}, curve, rule, sample)

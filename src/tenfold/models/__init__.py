@@ -1,0 +1,1 @@
+"""The estimators. Import them from `tenfold`: this layout is private."""

@@ -1,0 +1,129 @@
+"""Independent tasks on threads.
+
+Tasks return their results, and take their seeds from their index, so the outcome does not depend on
+the number of threads. Only the outermost call is parallel, and BLAS is held to one thread under it.
+"""
+
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cache
+from numbers import Integral
+from typing import Any, TypeVar
+
+import joblib
+import numpy as np
+import scipy.linalg  # noqa: F401  (SciPy's own BLAS must be loaded before the controller looks for it)
+from threadpoolctl import ThreadpoolController
+
+from tenfold.errors import InputError
+from tenfold.findings import Finding, collecting, relay
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+# Set inside a task: the flag that tells it to stop.
+_stop: ContextVar[threading.Event | None] = ContextVar("stop", default=None)
+_cores = cache(joblib.cpu_count)
+
+
+def thread_count(n_jobs: int | None) -> int:
+    """The threads that `n_jobs` stands for: -1 is every core, -2 all but one. Inside a task, 1."""
+    if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
+        raise InputError(f"n_jobs must be a number of threads, or -1 for every core; got {n_jobs!r}.")
+    if n_jobs is None or _stop.get() is not None:
+        return 1
+    return int(n_jobs if n_jobs > 0 else max(1, _cores() + 1 + n_jobs))
+
+
+def run_tasks(
+    function: Callable[[Item], Result],
+    items: Iterable[Item],
+    n_jobs: int | None,
+    on_result: Callable[[Result], None] | None = None,
+) -> list[Result]:
+    """`function(item)` for each item, in order. Findings reach the caller in the same order."""
+    results = []
+    for result in stream_tasks(function, items, n_jobs):
+        results.append(result)
+        if on_result is not None:
+            on_result(result)
+    return results
+
+
+def stream_tasks(
+    function: Callable[[Item], Result], items: Iterable[Item], n_jobs: int | None
+) -> Iterator[Result]:
+    """`run_tasks`, yielding each result in turn so that the caller need not hold them all."""
+    items = list(items)
+    threads = min(thread_count(n_jobs), len(items))
+    if threads <= 1:
+        for item in items:
+            checkpoint()
+            yield function(item)
+        return
+    stop = threading.Event()
+    pool = ThreadPoolExecutor(threads, thread_name_prefix="tenfold")
+    try:
+        with blas_threads(1):
+            pending = deque(pool.submit(_run_task, function, item, stop) for item in items)
+            while pending:
+                result, findings = pending.popleft().result()
+                relay(findings)
+                yield result
+    finally:
+        stop.set()
+        pool.shutdown(wait=False, cancel_futures=True)
+
+
+def _run_task(
+    function: Callable[[Item], Result], item: Item, stop: threading.Event
+) -> tuple[Result, list[Finding]]:
+    token = _stop.set(stop)
+    try:
+        with collecting() as findings:
+            return function(item), findings
+    finally:
+        _stop.reset(token)
+
+
+def checkpoint() -> None:
+    """End this task if its caller has given up, as after Ctrl-C. Long loops call it once a step."""
+    stop = _stop.get()
+    if stop is not None and stop.is_set():
+        raise CancelledError
+
+
+@cache
+def _blas() -> Any:
+    return ThreadpoolController().select(user_api="blas")
+
+
+@contextmanager
+def blas_threads(n_jobs: int | None) -> Iterator[None]:
+    """Hold BLAS to at most `n_jobs` threads. The limit is process-wide, so tasks leave it alone."""
+    threads = thread_count(n_jobs)
+    if _stop.get() is not None or all(pool.num_threads <= threads for pool in _blas().lib_controllers):
+        yield
+        return
+    with _blas().limit(limits=threads):
+        yield
+
+
+def root_seed(random_state: object) -> int:
+    """One integer from any `random_state` that scikit-learn accepts. None draws a fresh one."""
+    if isinstance(random_state, Integral) and int(random_state) >= 0:
+        return int(random_state)
+    if isinstance(random_state, np.random.RandomState):
+        return int(random_state.randint(2**31))
+    if random_state is None or isinstance(random_state, np.random.Generator):
+        return int(np.random.default_rng(random_state).integers(2**31))
+    raise InputError(f"The seed (random_state) must be a whole number, 0 or more; got {random_state!r}.")
+
+
+def task_rng(seed: int, *index: int) -> np.random.Generator:
+    """The random stream of the task at `index`: independent of every other task's and seed's."""
+    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=index))

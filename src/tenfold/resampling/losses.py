@@ -1,0 +1,76 @@
+"""Each held-out row's loss under a metric. Predictions are numbers, or one probability for each class."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from tenfold.arrays import Array, Matrix, Vector
+
+# A probability of exactly 0 would make the log loss infinite.
+SMALLEST_PROBABILITY = 1e-15
+
+
+def squared_error(y: Array, predicted: Array) -> Array:
+    losses: Array = np.square(y - predicted)
+    return losses
+
+
+def absolute_error(y: Array, predicted: Array) -> Array:
+    losses: Array = np.abs(y - predicted)
+    return losses
+
+
+def log_loss(y: Array, probabilities: Array) -> Array:
+    losses: Array = -np.log(np.maximum(probabilities[..., np.arange(len(y)), y], SMALLEST_PROBABILITY))
+    return losses
+
+
+def brier(y: Array, probabilities: Array) -> Array:
+    """(p − y)² for two classes; for more, the sum of that over the classes."""
+    n_classes = probabilities.shape[-1]
+    total: Array = np.square(probabilities - (y[:, None] == np.arange(n_classes))).sum(axis=-1)
+    return total / 2 if n_classes == 2 else total
+
+
+def misclassified(y: Array, probabilities: Array) -> Array:
+    losses: Array = (probabilities.argmax(axis=-1) != y).astype(np.float64)
+    return losses
+
+
+# Each accepts leading axes on the predictions, such as one for the settings of a path.
+ROW_LOSSES: dict[str, Callable[[Array, Array], Array]] = {
+    "mse": squared_error,
+    "mae": absolute_error,
+    "log_loss": log_loss,
+    "brier": brier,
+    "error": misclassified,
+}
+
+
+def concordance(positive: Array, scores: Vector, weights: Array) -> tuple[Array, Array]:
+    """The weight of (positive, negative) pairs that the scores put in order, and of all such pairs.
+
+    Their ratio is the AUC; a tie counts one half. `weights` may have a leading axis of resamples.
+    """
+    order = np.argsort(scores, kind="stable")
+    starts = np.flatnonzero(np.diff(scores[order], prepend=-np.inf) > 0)
+    weights, positive = weights[..., order], positive[order]
+    positives = np.add.reduceat(weights * positive, starts, axis=-1)
+    negatives = np.add.reduceat(weights * ~positive, starts, axis=-1)
+    below = np.cumsum(negatives, axis=-1) - negatives / 2
+    return (positives * below).sum(axis=-1), positives.sum(axis=-1) * negatives.sum(axis=-1)
+
+
+def over_all_classes(probabilities: Array, class_weights: Vector, n_rows: int) -> Matrix:
+    """Probabilities of the classes that training rows had, as probabilities of every class.
+
+    A class that none of the `n_rows` had gets the chance of half a row, so that its log loss is
+    finite and the same for every model.
+    """
+    present = class_weights > 0
+    if present.all():
+        return probabilities
+    chance = 0.5 / (n_rows + len(present) / 2)
+    full = np.full((*probabilities.shape[:-1], len(present)), chance)
+    full[..., present] = probabilities * (1 - chance * np.count_nonzero(~present))
+    return full

@@ -1,0 +1,1 @@
+"""Arrays in; a solution and its evidence of convergence out. Private."""

@@ -1,0 +1,1 @@
+"""Records and the model file. Private."""

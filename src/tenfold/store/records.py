@@ -1,0 +1,108 @@
+"""Records: frozen dataclasses of scalars, arrays and other records, under tags that never change.
+
+A tag and its field names are part of the model file's format. A new field needs a default, so
+that older files still open.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from functools import cache
+from types import NoneType, UnionType
+from typing import (
+    Annotated,
+    Any,
+    Literal,
+    TypeVar,
+    Union,
+    dataclass_transform,
+    get_args,
+    get_origin,
+    get_type_hints,
+)
+
+import numpy as np
+
+from tenfold.arrays import Layout
+from tenfold.errors import ModelFileError
+from tenfold.findings import Finding
+
+Class = TypeVar("Class", bound=type)
+
+CLASSES: dict[str, type] = {}
+TAGS: dict[type, str] = {}
+
+
+def saveable(tag: str) -> Callable[[Class], Class]:
+    """Let the model file hold a dataclass, or a class with scikit-learn's parameter protocol."""
+
+    def register(cls: Class) -> Class:
+        if tag in CLASSES and CLASSES[tag].__qualname__ != cls.__qualname__:
+            raise TypeError(f"The tag {tag!r} belongs to {CLASSES[tag].__qualname__}.")
+        CLASSES[tag], TAGS[cls] = cls, tag
+        return cls
+
+    return register
+
+
+@dataclass_transform(frozen_default=True, eq_default=False)
+def record(tag: str) -> Callable[[Class], Class]:
+    """Make a class a saveable frozen dataclass.
+
+    On saving and loading, each field is checked against its annotation. Then the method `check`,
+    if there is one, uses `require` on all that prediction relies on: matching shapes, and
+    indices in range.
+    """
+    return lambda cls: saveable(tag)(dataclass(frozen=True, eq=False)(cls))
+
+
+def require(condition: object, what: str) -> None:
+    """Refuse a record in which `what` does not hold."""
+    if not condition:
+        raise ModelFileError(f"expected {what}")
+
+
+def validate(instance: Any) -> None:
+    """Check a record's fields against their annotations, and then against each other."""
+    for name, hint in _hints(type(instance)).items():
+        require(_matches(getattr(instance, name), hint), f"another type or shape of {name}")
+    if hasattr(instance, "check"):
+        instance.check()
+
+
+@cache
+def _hints(cls: type) -> dict[str, Any]:
+    hints = get_type_hints(cls, include_extras=True)
+    return {field.name: hints[field.name] for field in fields(cls)}
+
+
+_SCALARS: dict[Any, tuple[type, ...]] = {
+    float: (float, int, np.floating, np.integer),
+    int: (int, np.integer),
+    bool: (bool, np.bool_),
+    None: (NoneType,),
+}
+
+
+def _matches(value: Any, hint: Any) -> bool:
+    hint = getattr(hint, "__value__", hint)  # newer NumPy defines NDArray with a type statement
+    origin, arguments = get_origin(hint), get_args(hint)
+    if hint is Any:
+        return True
+    if origin is Annotated:
+        layout: Layout = arguments[1]
+        return isinstance(value, np.ndarray) and value.dtype == layout.dtype and value.ndim == layout.ndim
+    if origin in (Union, UnionType):
+        return any(_matches(value, option) for option in arguments)
+    if origin is Literal:
+        return isinstance(value, str) and value in arguments
+    if origin is tuple:
+        if not isinstance(value, tuple):
+            return False
+        hints = arguments[:1] * len(value) if arguments[-1] is ... else arguments
+        return len(value) == len(hints) and all(map(_matches, value, hints))
+    if origin is dict:
+        return isinstance(value, dict) and all(_matches(item, arguments[1]) for item in value.values())
+    return isinstance(value, _SCALARS.get(hint, origin or hint))
+
+
+saveable("finding")(Finding)

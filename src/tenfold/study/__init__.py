@@ -1,0 +1,1 @@
+"""The main job: screen the table, compare candidates, assess the winner. Private."""
