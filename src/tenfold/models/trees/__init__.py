@@ -1,0 +1,1 @@
+"""Trees: columns are coded once, one grower grows every tree, and one ensemble predicts. Private."""

@@ -1,0 +1,159 @@
+"""Trees that predict by their mean, in the layout of `nodes`. A single tree is an ensemble of one."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Annotated, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tenfold.arrays import Array, Indices, Layout, Matrix, Vector
+from tenfold.data.table import UNSEEN, Schema, Table
+from tenfold.models.trees.nodes import CHILD, COLUMN, MASK_BITS, SIDES
+from tenfold.models.trees.traversal import ROWS_IN_STEP, Block, add_leaves
+from tenfold.parallel import run_tasks, thread_count
+from tenfold.store.records import record, require
+
+Links = Annotated[NDArray[np.uint32], Layout("uint32", 2)]
+
+# A block should stay in cache while every tree visits it, and yet repay fetching each tree.
+CELLS_PER_BLOCK = 1 << 19
+MOST_ROWS_PER_BLOCK = 1 << 14
+
+
+class Tree(NamedTuple):
+    links: Links
+    values: Vector
+    lists: Vector
+
+
+@record("trees.ensemble")
+class Ensemble:
+    """Trees end to end. Positions within a tree count from its own starts. `n_classes` may be 0."""
+
+    links: Links
+    values: Vector
+    lists: Vector
+    node_starts: Indices
+    list_starts: Indices
+    n_classes: int
+
+    @classmethod
+    def of(cls, trees: Sequence[Tree], n_classes: int) -> "Ensemble":
+        links, values, lists = zip(*trees, strict=True)
+        node_starts, list_starts = (np.cumsum([0, *map(len, parts)]) for parts in (values, lists))
+        return cls(
+            np.concatenate(links),
+            np.concatenate(values),
+            np.concatenate(lists),
+            node_starts,
+            list_starts,
+            n_classes,
+        )
+
+    def __len__(self) -> int:
+        return len(self.node_starts) - 1
+
+    def tree(self, index: int) -> Tree:
+        nodes, lists = (slice(*starts[index : index + 2]) for starts in (self.node_starts, self.list_starts))
+        return Tree(self.links[nodes], self.values[nodes], self.lists[lists])
+
+    def predict(self, table: Table, n_jobs: int | None, chosen: Array | None = None) -> Array:
+        """The mean of the trees' numbers or probabilities.
+
+        `chosen` has, for each tree, a packed bit for every row that it should predict. A row that no tree
+        predicts gets NaN. Each row adds its trees in order, so blocks and threads change nothing.
+        """
+        size = min(max(CELLS_PER_BLOCK // (len(table.schema) + 1), 16), MOST_ROWS_PER_BLOCK)
+        size = min(size, max(-(-len(table) // thread_count(n_jobs)), ROWS_IN_STEP))
+        blocks = [slice(start, start + size) for start in range(0, max(len(table), 1), size)]
+        marked = bool(table.schema.categories or table.has_gaps.any())
+        means = np.concatenate(run_tasks(partial(self._block_means, table, marked, chosen), blocks, n_jobs))
+        if self.n_classes == 2:
+            second = np.clip(means, 0, 1)
+            return np.hstack([1 - second, second])
+        return means if self.n_classes else means[:, 0]
+
+    def _block_means(self, table: Table, marked: bool, chosen: Array | None, rows: slice) -> Matrix:
+        part = table.take(rows)
+        totals = np.zeros((len(part), self.n_classes if self.n_classes > 2 else 1))
+        counts = np.full(len(part), float(len(self)) if chosen is None else 0.0)
+        add_leaves(
+            self.links.reshape(-1),
+            self.values,
+            self.lists,
+            self.node_starts,
+            self.list_starts,
+            _block(part, marked, rows.start),
+            np.empty((0, 0), dtype=np.uint8) if chosen is None else chosen,
+            np.empty((2, 2 * ROWS_IN_STEP + 2), dtype=np.uint32),
+            totals,
+            counts,
+        )
+        return totals / np.where(counts > 0, counts, np.nan)[:, None]
+
+    def check(self) -> None:
+        require(self.links.shape == (len(self.values), 3), "three links and a value for each node")
+        require(len(self.node_starts) == len(self.list_starts) > 1, "at least one tree")
+        require(self.n_classes == 0 or self.n_classes >= 2, "no classes, or at least two")
+        for starts, total in ((self.node_starts, len(self.values)), (self.list_starts, len(self.lists))):
+            ascending = (starts[1:] > starts[:-1]).all()
+            require(starts[0] == 0 and starts[-1] == total and ascending, "trees that lie end to end")
+        for index in range(len(self)):
+            _check_tree(self.tree(index), self.n_classes)
+
+    def check_schema(self, schema: Schema) -> None:
+        require(self.links[:, COLUMN].max() <= len(schema), "splits on columns that exist")
+        listed = np.append(False, _lists_levels(schema))
+        if listed.any():
+            for tree in map(self.tree, range(len(self))):
+                _list_lengths(tree.lists, tree.links[listed[tree.links[:, COLUMN]], SIDES])
+
+
+def _lists_levels(schema: Schema) -> Array:
+    """For each column, whether it has too many marks for a mask."""
+    return np.array([len(levels) + 2 > MASK_BITS for levels in schema.levels], dtype=bool)
+
+
+def _block(table: Table, marked: bool, start: int) -> Block:
+    schema = table.schema
+    numbers = np.empty((len(table), len(schema) + 1))
+    numbers[:, 0], numbers[:, 1:] = np.nan, table.values
+    if not marked:
+        return Block(numbers.reshape(-1), np.empty(0, dtype=np.uint32), len(schema) + 1, start)
+    marks = np.isnan(numbers).astype(np.uint32)
+    marks[:, 0] = MASK_BITS - 1  # a bit that no leaf has set
+    categories = np.array(schema.categories, dtype=np.int64)
+    gap = np.array([len(schema.levels[column]) for column in categories])
+    codes = table.values[:, categories]
+    codes = np.where(np.isnan(codes), gap, np.where(codes == UNSEEN, gap + 1, codes))
+    marks[:, categories + 1] = codes + MASK_BITS * _lists_levels(schema)[categories]
+    return Block(numbers.reshape(-1), marks.reshape(-1), len(schema) + 1, start)
+
+
+def _check_tree(tree: Tree, n_classes: int) -> None:
+    """Every split leads onward within the tree, so every row comes to a leaf and stays there."""
+    child, own = tree.links[:, CHILD], np.arange(len(tree.links))
+    is_leaf = tree.links[:, COLUMN] == 0
+    onward = (child > own) & (child < len(own) - 1)
+    require(np.where(is_leaf, child == own, onward).all(), "tree indices that lead onward to a leaf")
+    values, positions = tree.values[is_leaf], tree.links[is_leaf, SIDES]
+    require(np.isfinite(values).all(), "a finite value in each leaf")
+    require((positions < 1 << (MASK_BITS - 1)).all(), "leaves that send no row onward")
+    if n_classes > 2:
+        positions = positions[positions > 0].astype(np.int64)
+        lengths = _list_lengths(tree.lists, positions)
+        require((lengths % 2 == 0).all() and lengths.sum() < len(tree.lists), "pairs of a class and a share")
+        pairs = lengths // 2
+        firsts = np.repeat(positions + 1 - 2 * (np.cumsum(pairs) - pairs), pairs) + 2 * np.arange(pairs.sum())
+        classes, shares = np.append(values, tree.lists[firsts]), tree.lists[firsts + 1]
+        require(((classes >= 0) & (classes < n_classes)).all(), "leaves of classes that exist")
+        require((np.isfinite(shares) & (shares >= 0)).all(), "shares of classes in each leaf")
+
+
+def _list_lengths(lists: Vector, positions: Array) -> Indices:
+    """The lengths of the lists at some positions, which must lie within the tree's own."""
+    require((positions < len(lists)).all(), "lists that start within their tree")
+    lengths = lists[positions]
+    require(((lengths >= 0) & (positions + lengths < len(lists))).all(), "lists that end within their tree")
+    return lengths.astype(np.int64)

@@ -1,0 +1,478 @@
+"""The compiled loops that grow a tree. They call each other, and so share a file.
+
+A split minimises the weighted sum of squares of the target or of the class indicators, which is the
+Gini impurity. Parting weight W into L and R lowers it by W·d²/(L·R), where d is the left side's sum
+of deviations from the node's mean. "Gain" here is d²/(L·R).
+
+A node tallies each candidate column by code, lists the codes that are present, and scans the cuts
+of that list in one or more orders. Indices are unsigned where it counts, which spares Numba's test
+for negative ones.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba import types
+from numba.extending import intrinsic
+
+from tenfold.arrays import Array, Indices, Matrix, Vector
+from tenfold.jit import kernel_with
+from tenfold.models.trees.coding import Coded
+from tenfold.models.trees.nodes import CHILD, COLUMN, MASK_BITS, SIDES
+
+# Nothing here allocates, and counting references to arrays would cost more than a small node's search.
+entry = kernel_with(_nrt=False)
+step = kernel_with(_nrt=False, forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True)
+
+# Columns of `Work.cases` and of `Work.statistics`.
+TARGET, WEIGHT, SIZE, IMPURITY = 0, 1, 2, 3
+# A later split must win by this share of the node's impurity, so that rounding decides no tie.
+TIE = 1e-11
+# A threshold is this far past the midpoint, so that rounding does not route a value that lies on it.
+PAST_MIDPOINT = 1 + 2.0**-33
+# With many classes, a category's levels are ordered by the share of each of at most this many.
+MOST_ORDERS = 8
+
+Unsigned: Any = np.uint64
+Signed: Any = np.int64
+
+
+class Limits(NamedTuple):
+    """How a tree grows. `n_classes` is 0 if the target is a number, or the indicator of one of two."""
+
+    n_classes: int
+    max_features: int
+    max_depth: int
+    min_split: float
+    min_leaf: float
+
+
+class Work(NamedTuple):
+    """A grower's memory. `tally`, `size_tally`, `touched` and `goes_right` are all zero between uses."""
+
+    random: Array  # the generator's state
+    cases: Matrix  # by row: target, weight and size
+    rows: Array  # the rows in the bag; each node has a stretch, in ascending order
+    spare: Array
+    pending: Array  # nodes yet to grow: number, start, end and depth
+    columns: Indices
+    constant: Array  # by column: a stretch of `rows` in which it is known not to vary
+    terms: Matrix  # by row of the node: weight, and weighted deviation
+    labels: Array  # by row of the node: its class, numbered among the node's own from 1
+    label_of: Array
+    class_of: Array
+    class_totals: Vector
+    class_left: Vector
+    tally: Vector  # by code: the weight, then the sum of deviations or the weight of each class
+    size_tally: Vector
+    touched: Array
+    order: Array
+    keys: Indices
+    best_order: Array
+    goes_right: Array
+    links: Array
+    values: Vector
+    statistics: Matrix  # by node: mean target, weight, size and impurity
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _trailing_zeros(_context: Any, _word: Any) -> Any:
+    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        return builder.cttz(arguments[0], context.get_constant(types.boolean, False))
+
+    return types.uint64(types.uint64), generate
+
+
+@step
+def _random_below(state: Array, bound: int) -> int:
+    """A draw from the SplitMix64 generator (Steele, Lea and Flood 2014)."""
+    state[0] += Unsigned(0x9E3779B97F4A7C15)
+    bits = state[0]
+    bits = (bits ^ (bits >> Unsigned(30))) * Unsigned(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> Unsigned(27))) * Unsigned(0x94D049BB133111EB)
+    return int(Signed(((bits >> Unsigned(32)) * Unsigned(bound)) >> Unsigned(32)))
+
+
+@entry
+def draw_bootstrap(state: Array, draws: Array) -> None:
+    """Count how often each of n rows comes up in n draws."""
+    for row in range(len(draws)):
+        draws[row] = 0
+    for _ in range(len(draws)):
+        draws[Unsigned(_random_below(state, len(draws)))] += 1
+
+
+@entry
+def fill_bag(cases: Matrix, draws: Array, bagged: Matrix, rows: Array) -> int:
+    """List the rows that were drawn, with their weights and sizes multiplied, and count them."""
+    count = 0
+    for row in range(len(draws)):
+        bagged[row, TARGET] = cases[row, TARGET]
+        bagged[row, WEIGHT] = cases[row, WEIGHT] * draws[row]
+        bagged[row, SIZE] = cases[row, SIZE] * draws[row]
+        rows[Unsigned(count)] = row
+        count += draws[row] > 0
+    return count
+
+
+@step
+def _gather_numbers(work: Work, rows: Array) -> tuple[float, float, float, float, float]:
+    """The node's weight, size, impurity, mean deviation and largest deviation.
+
+    Deviations are from the first row's target, so an offset in the target costs no digits.
+    """
+    origin = work.cases[rows[0], TARGET]
+    weight = size = total = squares = reach = 0.0
+    for i in range(len(rows)):
+        w, deviation = work.cases[rows[i], WEIGHT], work.cases[rows[i], TARGET] - origin
+        work.terms[i, 0], work.terms[i, 1] = w, w * deviation
+        weight += w
+        size += work.cases[rows[i], SIZE]
+        total += w * deviation
+        squares += w * deviation * deviation
+        reach = max(reach, abs(deviation))
+    return weight, size, max(squares - total * total / weight, 0.0), total / weight, reach
+
+
+@step
+def _gather_classes(work: Work, rows: Array) -> tuple[float, float, float, int]:
+    """The node's weight, size, impurity and number of classes. Deep nodes have few, and scan only those."""
+    weight = size = squares = 0.0
+    count = 0
+    for i in range(len(rows)):
+        w, target = work.cases[rows[i], WEIGHT], Unsigned(Signed(work.cases[rows[i], TARGET]))
+        if work.label_of[target] == 0:
+            count += 1
+            work.label_of[target], work.class_of[count], work.class_totals[count] = count, target, 0.0
+        work.terms[i, 0], work.labels[i] = w, work.label_of[target]
+        work.class_totals[work.labels[i]] += w
+        weight += w
+        size += work.cases[rows[i], SIZE]
+    for label in range(1, count + 1):
+        work.label_of[work.class_of[label]] = 0
+        squares += work.class_totals[label] * work.class_totals[label]
+    return weight, size, max(weight - squares / weight, 0.0), count
+
+
+@entry
+def _sort_keys(keys: Indices, count: int, order: Array) -> None:
+    """Sort distinct keys, and put their low 32 bits in `order`: by rank if few, else by Shell's method."""
+    if count <= 32:
+        for i in range(count):
+            rank = 0
+            for j in range(count):
+                rank += keys[j] < keys[i]
+            order[Unsigned(rank)] = keys[i] & 0xFFFFFFFF
+        return
+    gap = count
+    while gap > 1:
+        gap = max(gap * 5 // 11, 1)
+        for i in range(gap, count):
+            key, j = keys[i], i
+            while j >= gap and keys[j - gap] > key:
+                keys[j] = keys[j - gap]
+                j -= gap
+            keys[j] = key
+    for i in range(count):
+        order[i] = keys[i] & 0xFFFFFFFF
+
+
+@step
+def _add_row(tally: Vector, terms: Matrix, labels: Array, i: int, code: Any, classes: int) -> None:
+    w = terms[i, 0]
+    if classes == 0:
+        deviation = terms[i, 1]
+        at = Unsigned(2) * code
+        tally[at], tally[at + Unsigned(1)] = tally[at] + w, tally[at + Unsigned(1)] + deviation
+    else:
+        at = Unsigned(classes + 1) * code
+        tally[at] += w
+        tally[at + labels[i]] += w
+
+
+@step
+def _tally(work: Work, codes: Array, n_codes: int, rows: Array, classes: int, stride: int) -> int:
+    """Sum the node's rows by code, list the codes present in `order`, ascending, and count them."""
+    tally, order, touched = work.tally, work.order, work.touched
+    count = 0
+    if len(rows) >= n_codes:
+        for i in range(len(rows)):
+            _add_row(tally, work.terms, work.labels, i, Unsigned(codes[rows[i]]), classes)
+        for each in range(n_codes):
+            order[Unsigned(count)] = each
+            count += tally[Unsigned(each * stride)] > 0
+        return count
+    for i in range(len(rows)):
+        code = Unsigned(codes[rows[i]])
+        _add_row(tally, work.terms, work.labels, i, code, classes)
+        touched[code >> Unsigned(6)] |= Unsigned(1) << (code & Unsigned(63))
+    # Walking the bitmap of a column with very many codes would cost more than sorting a few rows.
+    few = len(rows) * 1024 < n_codes
+    for i in range(len(rows) if few else (n_codes + 63) >> 6):
+        at = Unsigned(codes[rows[i]]) >> Unsigned(6) if few else Unsigned(i)
+        word, touched[at] = touched[at], 0
+        while word:
+            order[Unsigned(count)] = (at << Unsigned(6)) + _trailing_zeros(word)
+            word &= word - Unsigned(1)
+            count += 1
+    if few:
+        for i in range(count):
+            work.keys[i] = order[i]
+        _sort_keys(work.keys, count, order)
+    return count
+
+
+@step
+def _order_levels(work: Work, count: int, stride: int, term: int, reach: float) -> None:
+    """Order levels by their mean of one term. Means are rounded, so that equal ones stay equal."""
+    for i in range(count):
+        at = Unsigned(work.order[i] * stride)
+        mean = work.tally[at + Unsigned(term)] / (work.tally[at] * reach)
+        work.keys[i] = (Signed((mean + 1) * 1e9 + 0.318) << 32) | work.order[i]
+    _sort_keys(work.keys, count, work.order)
+
+
+@step
+def _sizeable_cuts(work: Work, count: int, min_leaf: float) -> tuple[int, int]:
+    """The range of cuts that leave `min_leaf` on each side. Cut i falls after `order[i]`."""
+    first, last = 0, count - 1
+    size = work.size_tally[work.order[first]]
+    while size < min_leaf and first < last:
+        first += 1
+        size += work.size_tally[work.order[first]]
+    size = work.size_tally[work.order[last]]
+    while size < min_leaf and first < last:
+        last -= 1
+        size += work.size_tally[work.order[last]]
+    return first, last
+
+
+@step
+def _scan_numbers(
+    work: Work, first: int, last: int, weight: float, mean: float, bar: float, tie: float
+) -> tuple[int, float, float]:
+    """The best cut whose gain is above `bar`, or -1; the weight on its left; and the new bar."""
+    cut, cut_left, left, total = -1, 0.0, 0.0, 0.0
+    for i in range(last):
+        at = Unsigned(2) * work.order[i]
+        left += work.tally[at]
+        total += work.tally[at + Unsigned(1)]
+        deviation = total - left * mean
+        squares, product = deviation * deviation, left * (weight - left)
+        if squares > bar * product and i >= first and product > 0:
+            cut, cut_left, bar = i, left, squares / product + tie
+    return cut, cut_left, bar
+
+
+@step
+def _scan_classes(
+    work: Work, first: int, last: int, weight: float, classes: int, bar: float, tie: float
+) -> tuple[int, float, float]:
+    """`_scan_numbers`, summed over the indicators of the classes."""
+    cut, cut_left, left = -1, 0.0, 0.0
+    for k in range(classes):
+        work.class_left[k] = 0.0
+    for i in range(last):
+        at = Unsigned(classes + 1) * work.order[i]
+        left += work.tally[at]
+        share, squares, product = left / weight, 0.0, left * (weight - left)
+        for k in range(classes):
+            work.class_left[k] += work.tally[at + Unsigned(k + 1)]
+            deviation = work.class_left[k] - share * work.class_totals[Unsigned(k + 1)]
+            squares += deviation * deviation
+        if squares > bar * product and i >= first and product > 0:
+            cut, cut_left, bar = i, left, squares / product + tie
+    return cut, cut_left, bar
+
+
+@step
+def _search(
+    coded: Coded, limits: Limits, work: Work, start: int, end: int, node: int, classes: int, mean: float,
+    reach: float,
+) -> tuple[int, int, int, bool]:  # fmt: skip
+    """The best split's column (or -1), cut, number of codes in `best_order`, and if its right is larger.
+
+    If none of `max_features` random columns can split the node, more are drawn until one can.
+    """
+    rows, order, columns = work.rows[start:end], work.order, work.columns
+    weight = work.statistics[node, WEIGHT]
+    tie = TIE * work.statistics[node, IMPURITY] / weight
+    stride, sized = max(classes, 1) + 1, limits.min_leaf > 1
+    best_column, best_cut, best_count, best_left, bar = -1, 0, 0, 0.0, -1.0
+    for drawn in range(len(columns)):
+        if drawn >= limits.max_features and best_column >= 0:
+            break
+        pick = Unsigned(drawn + _random_below(work.random, len(columns) - drawn))
+        column = Unsigned(columns[pick])
+        columns[pick], columns[drawn] = columns[drawn], column
+        if work.constant[column, 0] <= start and end <= work.constant[column, 1]:
+            continue
+        codes, gap, is_category = coded.codes[column], coded.n_codes[column] - 1, coded.is_category[column]
+        count = _tally(work, codes, gap + 1, rows, classes, stride)
+        if sized:
+            for i in range(len(rows)):
+                work.size_tally[codes[rows[i]]] += work.cases[rows[i], SIZE]
+        term = 1
+        if count == 1:
+            work.constant[column, 0], work.constant[column, 1] = start, end
+            n_orders = 0
+        elif count == 2:
+            n_orders = 1
+        elif is_category:  # one order holds the best split for a number or two classes (Fisher 1958)
+            n_orders = min(classes, MOST_ORDERS) if classes > 2 else 1
+            if classes > MOST_ORDERS:
+                term += _random_below(work.random, classes - MOST_ORDERS + 1)
+        else:
+            n_orders = 2 if order[Unsigned(count - 1)] == gap else 1
+        for attempt in range(n_orders):
+            gap_first = attempt == 1 and not is_category
+            if gap_first:
+                for i in range(count - 1, 0, -1):
+                    order[i] = order[i - 1]
+                order[0] = gap
+            elif is_category and count > 2:
+                _order_levels(work, count, stride, term + attempt, reach)
+            first, last = _sizeable_cuts(work, count, limits.min_leaf) if sized else (0, count - 1)
+            first = max(first, int(gap_first))  # the first order has tried gaps against the rest
+            if classes == 0:
+                cut, left, bar = _scan_numbers(work, first, last, weight, mean, bar, tie)
+            else:
+                cut, left, bar = _scan_classes(work, first, last, weight, classes, bar, tie)
+            if cut >= 0:
+                best_column, best_cut, best_count, best_left = Signed(column), cut, count, left
+                for i in range(count):
+                    work.best_order[i] = order[i]
+        _clear(work, count, stride, sized)
+    return best_column, best_cut, best_count, 2 * best_left < weight * (1 - TIE)
+
+
+@step
+def _clear(work: Work, count: int, stride: int, sized: bool) -> None:
+    if stride == 2:
+        for i in range(count):
+            at = Unsigned(2) * work.order[i]
+            work.tally[at] = work.tally[at + Unsigned(1)] = 0.0
+    else:
+        for i in range(count):
+            for k in range(stride):
+                work.tally[Unsigned(work.order[i] * stride + k)] = 0.0
+    if sized:
+        for i in range(count):
+            work.size_tally[work.order[i]] = 0.0
+
+
+@step
+def _write_threshold(coded: Coded, work: Work, node: int, column: int, cut: int, gap_right: bool) -> None:
+    below, above = work.best_order[cut], work.best_order[cut + 1]
+    work.links[node, SIDES] = 2 * gap_right
+    if above == coded.n_codes[column] - 1:
+        work.values[node] = np.inf
+        return
+    low, high = coded.highest[coded.first[column] + below], coded.lowest[coded.first[column] + above]
+    middle = low + (high / 2 - low / 2) * PAST_MIDPOINT
+    work.values[node] = middle if middle < high else low
+
+
+@step
+def _write_levels(work: Work, node: int, levels: Array, listed: bool, lists: Vector, used: int) -> int:
+    """Record the levels that go right, and return the new length of `lists`."""
+    work.values[node] = np.inf
+    if not listed:
+        mask = 0
+        for i in range(len(levels)):
+            mask |= 1 << levels[i]
+        work.links[node, SIDES] = mask
+        return used
+    for i in range(len(levels)):
+        work.keys[i] = levels[i]
+    _sort_keys(work.keys, len(levels), work.order)
+    work.links[node, SIDES], lists[used] = used, len(levels)
+    for i in range(len(levels)):
+        lists[used + 1 + i] = work.order[i]
+    return used + 1 + len(levels)
+
+
+@step
+def _write_leaf(work: Work, node: int, classes: int, lists: Vector, used: int) -> int:
+    work.links[node, CHILD], work.links[node, COLUMN], work.links[node, SIDES] = node, 0, 0
+    work.values[node] = work.class_of[1] if classes else work.statistics[node, TARGET]
+    if classes < 2:
+        return used
+    work.links[node, SIDES], lists[used] = used, 2 * classes
+    for label in range(1, classes + 1):
+        lists[used + 2 * label - 1] = work.class_of[label]
+        lists[used + 2 * label] = work.class_totals[label] / work.statistics[node, WEIGHT]
+    return used + 1 + 2 * classes
+
+
+@step
+def _partition(work: Work, codes: Array, rows: Array, right_codes: Array) -> int:
+    """Move the rows with `right_codes` to the end, in order and without branches; count the others."""
+    for i in range(len(right_codes)):
+        work.goes_right[right_codes[i]] = 1
+    n_right = Unsigned(0)
+    for i in range(len(rows)):
+        row = rows[i]
+        rows[Unsigned(i) - n_right] = work.spare[n_right] = row
+        n_right += work.goes_right[codes[row]]
+    n_left = len(rows) - Signed(n_right)
+    for i in range(Signed(n_right)):
+        rows[Unsigned(n_left + i)] = work.spare[i]
+    for i in range(len(right_codes)):
+        work.goes_right[right_codes[i]] = 0
+    return int(n_left)
+
+
+@step
+def _push(pending: Array, top: int, node: int, start: int, end: int, depth: int) -> None:
+    pending[top, 0], pending[top, 1], pending[top, 2], pending[top, 3] = node, start, end, depth
+
+
+@entry
+def grow(coded: Coded, limits: Limits, work: Work, n_rows: int, lists: Vector) -> tuple[int, int]:
+    """Grow a tree on the first `n_rows` of `work.rows`, depth first.
+
+    Returns the number of nodes and the length of `lists` used, or no nodes if `lists` is too short.
+    """
+    pending, statistics = work.pending, work.statistics
+    for i in range(len(work.columns)):
+        work.columns[i], work.constant[i, 1] = coded.by_name[i], 0
+    pending[0, 0], pending[0, 1], pending[0, 2], pending[0, 3] = 0, 0, n_rows, 0
+    lists[0] = 0
+    n_pending = n_nodes = used = len(lists[:1])  # 1, but not a constant that Numba would compile for
+    while n_pending:
+        top = n_pending = n_pending - 1
+        node, start, end, depth = pending[top, 0], pending[top, 1], pending[top, 2], pending[top, 3]
+        rows = work.rows[start:end]
+        if used + 2 * len(rows) + 1 > len(lists):
+            return 0, 0
+        if limits.n_classes:
+            weight, size, impurity, classes = _gather_classes(work, rows)
+            mean, reach, varies = 0.0, 1.0, classes > 1
+        else:
+            weight, size, impurity, mean, reach = _gather_numbers(work, rows)
+            classes, varies = 0, reach > 0
+        statistics[node, TARGET], statistics[node, WEIGHT] = work.cases[rows[0], TARGET] + mean, weight
+        statistics[node, SIZE], statistics[node, IMPURITY] = size, impurity
+        column = -1
+        if varies and depth < limits.max_depth and size >= max(limits.min_split, 2 * limits.min_leaf):
+            column, cut, count, right_larger = _search(
+                coded, limits, work, start, end, node, classes, mean, reach
+            )
+        if column < 0:
+            used = _write_leaf(work, node, classes, lists, used)
+            continue
+        right, gap = work.best_order[cut + 1 : count], coded.n_codes[column] - 1
+        if coded.is_category[column]:
+            if right_larger:
+                right = work.best_order[: cut + 1]
+            used = _write_levels(work, node, right, gap + 2 > MASK_BITS, lists, used)
+        else:
+            gap_right = right[-1] == gap or (right_larger and work.best_order[0] != gap)
+            _write_threshold(coded, work, node, column, cut, gap_right)
+        middle = start + _partition(work, coded.codes[column], rows, right)
+        work.links[node, CHILD], work.links[node, COLUMN] = n_nodes, column + 1
+        _push(pending, top, n_nodes + 1, middle, end, depth + 1)
+        _push(pending, top + 1, n_nodes, start, middle, depth + 1)
+        n_pending, n_nodes = top + 2, n_nodes + 2
+    return n_nodes, used

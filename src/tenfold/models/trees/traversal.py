@@ -1,0 +1,138 @@
+"""The compiled loops that send rows down trees. They trust the trees: see `Ensemble.check`.
+
+All the rows of a block advance one level at a time. No step waits for another or branches on the
+data, so the processor overlaps many of them. Indices are unsigned where it counts, which spares
+Numba's test for negative ones.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tenfold.arrays import Array, Indices, Matrix, Vector
+from tenfold.jit import kernel_with
+from tenfold.models.trees.nodes import CHILD, COLUMN, MASK_BITS, SIDES
+
+entry = kernel_with(_nrt=False)
+step = kernel_with(_nrt=False, forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True)
+
+# Rows that go down a tree together: few enough that their cells stay in the nearest caches.
+ROWS_IN_STEP = 256
+# Levels between the sweeps that set aside the rows that have reached a leaf.
+LEVELS_PER_SWEEP = 3
+
+Unsigned: Any = np.uint64
+Signed: Any = np.int64
+
+
+class Block(NamedTuple):
+    """Rows as flat cells, `width` to a row, of which the first is the blank that leaves read.
+
+    `marks` is empty if there is no gap or category. The marks of a column whose splits list their
+    levels are raised by `MASK_BITS`. `start` is the first row's position in its table.
+    """
+
+    numbers: Vector
+    marks: Array
+    width: int
+    start: int
+
+
+@step
+def _is_listed(lists: Vector, position: int, mark: int) -> bool:
+    found, width = position + 1, int(lists[position])
+    if width == 0:
+        return False
+    while width > 1:
+        half = width >> 1
+        found += half * (lists[Unsigned(found + half)] <= mark)
+        width -= half
+    return bool(lists[found] == mark)
+
+
+@step
+def _advance(links: Array, values: Vector, lists: Vector, block: Block, walkers: Array, count: int) -> None:
+    """Move each walker, a pair of a row's first cell and its node, down one level."""
+    if len(block.marks) == 0:
+        for i in range(count):
+            node = Unsigned(walkers[2 * i + 1])
+            link = Unsigned(3) * node
+            cell = Unsigned(walkers[2 * i]) + links[link + Unsigned(COLUMN)]
+            walkers[2 * i + 1] = links[link + Unsigned(CHILD)] + (block.numbers[cell] > values[node])
+        return
+    for i in range(count):
+        node = Unsigned(walkers[2 * i + 1])
+        link = Unsigned(3) * node
+        cell = Unsigned(walkers[2 * i]) + links[link + Unsigned(COLUMN)]
+        mark, sides = block.marks[cell], links[link + Unsigned(SIDES)]
+        if mark < MASK_BITS:
+            right = Unsigned(block.numbers[cell] > values[node]) | ((sides >> mark) & Unsigned(1))
+        else:
+            right = Unsigned(_is_listed(lists, Signed(sides), mark - MASK_BITS))
+        walkers[2 * i + 1] = links[link + Unsigned(CHILD)] + right
+
+
+@step
+def _descend(
+    links: Array, values: Vector, lists: Vector, block: Block, walkers: Array, count: int, arrived: Array
+) -> None:
+    """Take the walkers to their leaves, and list them in `arrived`, in any order."""
+    n_arrived, levels = Unsigned(0), 3 * LEVELS_PER_SWEEP
+    while count:
+        for _ in range(levels):
+            _advance(links, values, lists, block, walkers, count)
+        kept, levels = Unsigned(0), LEVELS_PER_SWEEP
+        for i in range(count):
+            cell, node = walkers[2 * i], walkers[2 * i + 1]
+            walkers[kept] = arrived[n_arrived] = cell
+            walkers[kept + Unsigned(1)] = arrived[n_arrived + Unsigned(1)] = node
+            at_leaf = Unsigned(2) * Unsigned(links[Unsigned(3) * node + Unsigned(COLUMN)] == 0)
+            n_arrived += at_leaf
+            kept += Unsigned(2) - at_leaf
+        count = int(Signed(kept)) >> 1
+
+
+@entry
+def add_leaves(
+    links: Array,
+    values: Vector,
+    lists: Vector,
+    node_starts: Indices,
+    list_starts: Indices,
+    block: Block,
+    chosen: Array,
+    scratch: Array,
+    totals: Matrix,
+    counts: Vector,
+) -> None:
+    """Add each row's leaf in each tree to `totals`. `links` is flat.
+
+    Unless `chosen` is empty, a tree takes only the rows whose bit it has set there, and `counts` them.
+    """
+    walkers, arrived = scratch[0], scratch[1]
+    per_cell = 1 / block.width
+    for tree in range(len(node_starts) - 1):
+        own_links, own_values = links[3 * node_starts[tree] :], values[node_starts[tree] :]
+        own_lists = lists[list_starts[tree] :]
+        row = 0
+        while row < len(totals):
+            count = 0
+            while row < len(totals) and count < ROWS_IN_STEP:
+                walkers[Unsigned(2 * count)], walkers[Unsigned(2 * count + 1)] = row * block.width, 0
+                taken, bit = 1, block.start + row
+                if len(chosen):
+                    taken = (chosen[tree, Unsigned(bit >> 3)] >> (bit & 7)) & 1
+                    counts[Unsigned(row)] += taken
+                count += taken
+                row += 1
+            _descend(own_links, own_values, own_lists, block, walkers, count, arrived)
+            for i in range(count):
+                at, leaf = Unsigned(int(arrived[2 * i] * per_cell + 0.5)), arrived[2 * i + 1]
+                position = Signed(own_links[3 * leaf + SIDES])
+                if totals.shape[1] == 1:
+                    totals[at, 0] += own_values[leaf]
+                elif position == 0:
+                    totals[at, int(own_values[leaf])] += 1
+                else:
+                    for pair in range(position + 1, position + 1 + int(own_lists[position]), 2):
+                        totals[at, int(own_lists[pair])] += own_lists[pair + 1]
