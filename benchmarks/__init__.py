@@ -1,0 +1,1 @@
+"""tenfold against its peers: `python -m benchmarks [ROW ...]`, or `make bench`."""
