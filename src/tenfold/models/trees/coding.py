@@ -10,17 +10,20 @@ from tenfold.data.sample import Sample
 from tenfold.jit import kernel
 from tenfold.parallel import run_tasks
 
+USUAL_SHARE = 0.65
+
 
 class Coded(NamedTuple):
     """A table's codes, as columns × rows: a number's bin, or a category's level.
 
     The last of a column's `n_codes` is its gap. Bin b of column j holds the values from
-    `lowest[first[j] + b]` to `highest[first[j] + b]`. `by_name` lists the columns in an order that does
-    not depend on their places in a frame.
+    `lowest[first[j] + b]` to `highest[first[j] + b]`. `usual` is the code that most of a column's rows
+    have, or -1. `by_name` lists the columns in an order that does not depend on their places in a frame.
     """
 
     codes: Array
     n_codes: Indices
+    usual: Indices
     is_category: Mask
     first: Indices
     lowest: Vector
@@ -32,11 +35,12 @@ def code_table(sample: Sample, max_bins: int | None, n_jobs: int | None) -> Code
     """Code numbers by at most `max_bins` quantile bins or, with None, by their distinct values."""
     schema = sample.table.schema
     columns = run_tasks(partial(_code_column, sample, max_bins), range(len(schema)), n_jobs)
-    codes, lowest, highest = zip(*columns, strict=True)
+    codes, usual, lowest, highest = zip(*columns, strict=True)
     bins = np.array([len(each) for each in lowest], dtype=np.int64)
     return Coded(
         codes=np.stack(codes),
         n_codes=bins + np.array([len(levels) + 1 for levels in schema.levels]),
+        usual=np.array(usual, dtype=np.int64),
         is_category=np.array([kind == "category" for kind in schema.kinds]),
         first=np.cumsum(bins) - bins,
         lowest=np.concatenate(lowest),
@@ -45,10 +49,21 @@ def code_table(sample: Sample, max_bins: int | None, n_jobs: int | None) -> Code
     )
 
 
-def _code_column(sample: Sample, max_bins: int | None, column: int) -> tuple[Array, Vector, Vector]:
+def _code_column(sample: Sample, max_bins: int | None, column: int) -> tuple[Array, int, Vector, Vector]:
     table = sample.table
     if table.schema.kinds[column] == "category":
-        return _narrow(table.codes(column), len(table.schema.levels[column])), np.empty(0), np.empty(0)
+        codes, lowest, highest = table.codes(column), np.empty(0), np.empty(0)
+    else:
+        codes, lowest, highest = _bin_column(sample, max_bins, column)
+    counts = np.bincount(codes[:: 1 + len(codes) // 4096])
+    usual = int(counts.argmax()) if counts.max() > USUAL_SHARE * counts.sum() else -1
+    # Only two widths are used, because the grower compiles once for each.
+    width = np.uint8 if len(lowest) + len(table.schema.levels[column]) < 256 else np.uint32
+    return codes.astype(width), usual, lowest, highest
+
+
+def _bin_column(sample: Sample, max_bins: int | None, column: int) -> tuple[Indices, Vector, Vector]:
+    table = sample.table
     values = np.array(table.values[:, column])
     known = ~np.isnan(values) if table.has_gaps[column] else slice(None)
     if sample.weighted:
@@ -60,14 +75,9 @@ def _code_column(sample: Sample, max_bins: int | None, column: int) -> tuple[Arr
     if max_bins is not None and len(distinct) > max_bins:
         starts = _bin_starts(mass, max_bins)
         lowest, highest = distinct[starts], distinct[np.append(starts[1:], len(distinct)) - 1]
-    codes = np.empty(len(values), dtype=np.uint32)
+    codes = np.zeros(len(values), dtype=np.int64)
     _find_bins(values, lowest, codes)
-    return _narrow(codes, len(lowest)), lowest, highest
-
-
-def _narrow(codes: Array, largest: int) -> Array:
-    """Only two widths are used, because the grower compiles once for each."""
-    return codes.astype(np.uint8 if largest < 256 else np.uint32, copy=False)
+    return codes, lowest, highest
 
 
 def _bin_starts(mass: Array, max_bins: int) -> Indices:
@@ -87,12 +97,15 @@ def _bin_starts(mass: Array, max_bins: int) -> Indices:
 
 
 @kernel
-def _find_bins(values: Vector, lowest: Vector, codes: Array) -> None:
-    """A binary search without branches, which is several times faster than `np.searchsorted`."""
-    for row in range(len(values)):
-        found, width = np.uint64(0), np.uint64(len(lowest))
+def _find_bins(values: Vector, lowest: Vector, codes: Indices) -> None:
+    """Binary searches that advance together and without branches, unlike those of `np.searchsorted`."""
+    for start in range(0, len(values), 512):
+        part, found, width = values[start : start + 512], codes[start : start + 512], len(lowest)
         while width > 1:
-            half = width >> np.uint64(1)
-            found += half * np.uint64(lowest[found + half] <= values[row])
+            half = width >> 1
+            for i in range(len(part)):
+                found[i] += half * (lowest[np.uint64(found[i] + half)] <= part[i])
             width -= half
-        codes[row] = len(lowest) if np.isnan(values[row]) else np.int64(found)
+        for i in range(len(part)):
+            if np.isnan(part[i]):
+                found[i] = len(lowest)

@@ -12,10 +12,11 @@ for negative ones.
 from typing import Any, NamedTuple
 
 import numpy as np
+from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from tenfold.arrays import Array, Indices, Matrix, Vector
+from tenfold.arrays import EPSILON, Array, Indices, Matrix, Vector
 from tenfold.jit import kernel_with
 from tenfold.models.trees.coding import Coded
 from tenfold.models.trees.nodes import CHILD, COLUMN, MASK_BITS, SIDES
@@ -57,11 +58,11 @@ class Work(NamedTuple):
     pending: Array  # nodes yet to grow: number, start, end and depth
     columns: Indices
     constant: Array  # by column: a stretch of `rows` in which it is known not to vary
-    terms: Matrix  # by row of the node: weight, and weighted deviation
+    terms: Vector  # two for each row of the node: weight, and weighted deviation
+    totals: Vector  # the node's sums, laid out as those of a code in `tally`
     labels: Array  # by row of the node: its class, numbered among the node's own from 1
     label_of: Array
     class_of: Array
-    class_totals: Vector
     class_left: Vector
     tally: Vector  # by code: the weight, then the sum of deviations or the weight of each class
     size_tally: Vector
@@ -81,6 +82,26 @@ def _trailing_zeros(_context: Any, _word: Any) -> Any:
         return builder.cttz(arguments[0], context.get_constant(types.boolean, False))
 
     return types.uint64(types.uint64), generate
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _count_ones(_context: Any, _word: Any) -> Any:
+    return types.int64(types.uint64), lambda _context, builder, _signature, words: builder.ctpop(words[0])
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _add_pair(_context: Any, target: Any, at: Any, source: Any, start: Any) -> Any:
+    """target[at : at + 2] += source[start : start + 2], as one instruction on contiguous floats."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        pair = ir.VectorType(ir.DoubleType(), 2)
+        places = []
+        for k in (0, 2):
+            data = context.make_array(signature.args[k])(context, builder, arguments[k]).data
+            places.append(builder.bitcast(builder.gep(data, [arguments[k + 1]]), pair.as_pointer()))
+        builder.store(builder.fadd(*(builder.load(place, align=8) for place in places)), places[0], align=8)
+
+    return types.void(target, types.uint64, source, types.int64), generate
 
 
 @step
@@ -125,12 +146,13 @@ def _gather_numbers(work: Work, rows: Array) -> tuple[float, float, float, float
     weight = size = total = squares = reach = 0.0
     for i in range(len(rows)):
         w, deviation = work.cases[rows[i], WEIGHT], work.cases[rows[i], TARGET] - origin
-        work.terms[i, 0], work.terms[i, 1] = w, w * deviation
+        work.terms[2 * i], work.terms[2 * i + 1] = w, w * deviation
         weight += w
         size += work.cases[rows[i], SIZE]
         total += w * deviation
         squares += w * deviation * deviation
         reach = max(reach, abs(deviation))
+    work.totals[0], work.totals[1] = weight, total
     return weight, size, max(squares - total * total / weight, 0.0), total / weight, reach
 
 
@@ -143,14 +165,15 @@ def _gather_classes(work: Work, rows: Array) -> tuple[float, float, float, int]:
         w, target = work.cases[rows[i], WEIGHT], Unsigned(Signed(work.cases[rows[i], TARGET]))
         if work.label_of[target] == 0:
             count += 1
-            work.label_of[target], work.class_of[count], work.class_totals[count] = count, target, 0.0
-        work.terms[i, 0], work.labels[i] = w, work.label_of[target]
-        work.class_totals[work.labels[i]] += w
+            work.label_of[target], work.class_of[count], work.totals[count] = count, target, 0.0
+        work.terms[2 * i], work.labels[i] = w, work.label_of[target]
+        work.totals[work.labels[i]] += w
         weight += w
         size += work.cases[rows[i], SIZE]
     for label in range(1, count + 1):
         work.label_of[work.class_of[label]] = 0
-        squares += work.class_totals[label] * work.class_totals[label]
+        squares += work.totals[label] * work.totals[label]
+    work.totals[0] = weight
     return weight, size, max(weight - squares / weight, 0.0), count
 
 
@@ -178,43 +201,98 @@ def _sort_keys(keys: Indices, count: int, order: Array) -> None:
 
 
 @step
-def _add_row(tally: Vector, terms: Matrix, labels: Array, i: int, code: Any, classes: int) -> None:
-    w = terms[i, 0]
+def _add_row(work: Work, i: int, code: Any, classes: int) -> None:
     if classes == 0:
-        deviation = terms[i, 1]
-        at = Unsigned(2) * code
-        tally[at], tally[at + Unsigned(1)] = tally[at] + w, tally[at + Unsigned(1)] + deviation
+        _add_pair(work.tally, Unsigned(2) * code, work.terms, 2 * i)
     else:
-        at = Unsigned(classes + 1) * code
-        tally[at] += w
-        tally[at + labels[i]] += w
+        w, at = work.terms[Unsigned(2 * i)], Unsigned(classes + 1) * code
+        work.tally[at] += w
+        work.tally[at + work.labels[Unsigned(i)]] += w
 
 
 @step
-def _tally(work: Work, codes: Array, n_codes: int, rows: Array, classes: int, stride: int) -> int:
+def _touch(touched: Array, code: Any) -> None:
+    touched[code >> Unsigned(6)] |= Unsigned(1) << (code & Unsigned(63))
+
+
+@step
+def _tally_many(work: Work, codes: Array, n_codes: int, rows: Array, classes: int) -> int:
     """Sum the node's rows by code, list the codes present in `order`, ascending, and count them."""
-    tally, order, touched = work.tally, work.order, work.touched
-    count = 0
-    if len(rows) >= n_codes:
-        for i in range(len(rows)):
-            _add_row(tally, work.terms, work.labels, i, Unsigned(codes[rows[i]]), classes)
-        for each in range(n_codes):
-            order[Unsigned(count)] = each
-            count += tally[Unsigned(each * stride)] > 0
-        return count
+    for four in range(len(rows) >> 2):  # fetching four codes before adding any hides the wait for them
+        i = 4 * four
+        a, b, c, d = codes[rows[i]], codes[rows[i + 1]], codes[rows[i + 2]], codes[rows[i + 3]]
+        _add_row(work, i, Unsigned(a), classes)
+        _add_row(work, i + 1, Unsigned(b), classes)
+        _add_row(work, i + 2, Unsigned(c), classes)
+        _add_row(work, i + 3, Unsigned(d), classes)
+    for i in range(len(rows) & ~3, len(rows)):
+        _add_row(work, i, Unsigned(codes[rows[Unsigned(i)]]), classes)
+    count, stride = 0, max(classes, 1) + 1
+    for code in range(n_codes):
+        work.order[Unsigned(count)] = code
+        count += work.tally[Unsigned(code * stride)] > 0
+    return count
+
+
+@step
+def _tally_few(work: Work, codes: Array, rows: Array, classes: int) -> None:
+    """Sum the node's rows by code, and mark the codes present in `touched`."""
     for i in range(len(rows)):
         code = Unsigned(codes[rows[i]])
-        _add_row(tally, work.terms, work.labels, i, code, classes)
-        touched[code >> Unsigned(6)] |= Unsigned(1) << (code & Unsigned(63))
+        _add_row(work, i, code, classes)
+        _touch(work.touched, code)
+
+
+@step
+def _tally_unusual(work: Work, codes: Array, usual: int, rows: Array, classes: int) -> None:
+    """`_tally_few` for a column that is mostly one code, whose sums are what the others leave over.
+
+    Adding to the same sum row after row would make each addition wait for the last.
+    """
+    count = Unsigned(0)
+    for i in range(len(rows)):
+        work.spare[count] = i
+        count += Unsigned(codes[rows[i]] != usual)
+    weight, rest = work.totals[0], work.totals[1]
+    at = Unsigned(usual * (max(classes, 1) + 1))
+    if 0 < Signed(count) < len(rows):
+        for k in range(classes):
+            work.tally[at + Unsigned(k + 1)] = work.totals[k + 1]
+    for j in range(Signed(count)):
+        i = Signed(work.spare[j])
+        code = Unsigned(codes[rows[i]])
+        _add_row(work, i, code, classes)
+        _touch(work.touched, code)
+        weight -= work.terms[2 * i]
+        if classes == 0:
+            rest -= work.terms[2 * i + 1]
+        elif Signed(count) < len(rows):
+            work.tally[at + work.labels[i]] -= work.terms[2 * i]
+    if Signed(count) < len(rows):
+        _touch(work.touched, Unsigned(usual))
+        work.tally[at] = max(weight, EPSILON * work.totals[0])
+        if classes == 0:
+            work.tally[at + Unsigned(1)] = rest
+
+
+@step
+def _list_touched(work: Work, codes: Array, n_codes: int, rows: Array) -> int:
+    """List the marked codes in `order`, ascending, unmark them, and count them."""
+    order, touched, count = work.order, work.touched, 0
     # Walking the bitmap of a column with very many codes would cost more than sorting a few rows.
     few = len(rows) * 1024 < n_codes
     for i in range(len(rows) if few else (n_codes + 63) >> 6):
         at = Unsigned(codes[rows[i]]) >> Unsigned(6) if few else Unsigned(i)
         word, touched[at] = touched[at], 0
-        while word:
-            order[Unsigned(count)] = (at << Unsigned(6)) + _trailing_zeros(word)
-            word &= word - Unsigned(1)
-            count += 1
+        place = count
+        count += _count_ones(word)
+        while True:  # four at a time, needed or not, so that small nodes do not mispredict the loop's end
+            for k in range(4):
+                order[Unsigned(place + k)] = (at << Unsigned(6)) + _trailing_zeros(word)
+                word &= word - Unsigned(1)
+            place += 4
+            if word == 0:
+                break
     if few:
         for i in range(count):
             work.keys[i] = order[i]
@@ -223,12 +301,24 @@ def _tally(work: Work, codes: Array, n_codes: int, rows: Array, classes: int, st
 
 
 @step
+def _tally(coded: Coded, work: Work, column: int, rows: Array, classes: int) -> int:
+    codes, n_codes, usual = coded.codes[column], coded.n_codes[column], coded.usual[column]
+    if usual >= 0:
+        _tally_unusual(work, codes, usual, rows, classes)
+    elif len(rows) >= max(n_codes, 24):
+        return _tally_many(work, codes, n_codes, rows, classes)
+    else:
+        _tally_few(work, codes, rows, classes)
+    return _list_touched(work, codes, n_codes, rows)
+
+
+@step
 def _order_levels(work: Work, count: int, stride: int, term: int, reach: float) -> None:
     """Order levels by their mean of one term. Means are rounded, so that equal ones stay equal."""
     for i in range(count):
         at = Unsigned(work.order[i] * stride)
         mean = work.tally[at + Unsigned(term)] / (work.tally[at] * reach)
-        work.keys[i] = (Signed((mean + 1) * 1e9 + 0.318) << 32) | work.order[i]
+        work.keys[i] = (Signed(min(max(mean + 1, 0.0), 2.0) * 1e9 + 0.318) << 32) | work.order[i]
     _sort_keys(work.keys, count, work.order)
 
 
@@ -278,7 +368,7 @@ def _scan_classes(
         share, squares, product = left / weight, 0.0, left * (weight - left)
         for k in range(classes):
             work.class_left[k] += work.tally[at + Unsigned(k + 1)]
-            deviation = work.class_left[k] - share * work.class_totals[Unsigned(k + 1)]
+            deviation = work.class_left[k] - share * work.totals[Unsigned(k + 1)]
             squares += deviation * deviation
         if squares > bar * product and i >= first and product > 0:
             cut, cut_left, bar = i, left, squares / product + tie
@@ -308,7 +398,12 @@ def _search(
         if work.constant[column, 0] <= start and end <= work.constant[column, 1]:
             continue
         codes, gap, is_category = coded.codes[column], coded.n_codes[column] - 1, coded.is_category[column]
-        count = _tally(work, codes, gap + 1, rows, classes, stride)
+        # With the 0 spelled out, the compiler makes a copy of the loops that never asks about classes.
+        count = (
+            _tally(coded, work, column, rows, classes)
+            if classes
+            else _tally(coded, work, column, rows, Signed(0))
+        )
         if sized:
             for i in range(len(rows)):
                 work.size_tally[codes[rows[i]]] += work.cases[rows[i], SIZE]
@@ -401,7 +496,7 @@ def _write_leaf(work: Work, node: int, classes: int, lists: Vector, used: int) -
     work.links[node, SIDES], lists[used] = used, 2 * classes
     for label in range(1, classes + 1):
         lists[used + 2 * label - 1] = work.class_of[label]
-        lists[used + 2 * label] = work.class_totals[label] / work.statistics[node, WEIGHT]
+        lists[used + 2 * label] = work.totals[label] / work.statistics[node, WEIGHT]
     return used + 1 + 2 * classes
 
 
