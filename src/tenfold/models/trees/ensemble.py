@@ -133,6 +133,7 @@ def _block(table: Table, marked: bool, start: int) -> Block:
 
 def _check_tree(tree: Tree, n_classes: int) -> None:
     """Every split leads onward within the tree, so every row comes to a leaf and stays there."""
+    require(tree.lists[0] == 0, "an empty list at the start of each tree")
     child, own = tree.links[:, CHILD], np.arange(len(tree.links))
     is_leaf = tree.links[:, COLUMN] == 0
     onward = (child > own) & (child < len(own) - 1)

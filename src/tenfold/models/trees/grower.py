@@ -38,7 +38,7 @@ Unsigned: Any = np.uint64
 Signed: Any = np.int64
 
 
-class Limits(NamedTuple):
+class Rules(NamedTuple):
     """How a tree grows. `n_classes` is 0 if the target is a number, or the indicator of one of two."""
 
     n_classes: int
@@ -46,6 +46,7 @@ class Limits(NamedTuple):
     max_depth: int
     min_split: float
     min_leaf: float
+    target_unit: float  # what a leaf's mean is multiplied by
 
 
 class Work(NamedTuple):
@@ -305,7 +306,7 @@ def _tally(coded: Coded, work: Work, column: int, rows: Array, classes: int) -> 
     codes, n_codes, usual = coded.codes[column], coded.n_codes[column], coded.usual[column]
     if usual >= 0:
         _tally_unusual(work, codes, usual, rows, classes)
-    elif len(rows) >= max(n_codes, 24):
+    elif len(rows) >= max(n_codes * 3 // 4, 16):
         return _tally_many(work, codes, n_codes, rows, classes)
     else:
         _tally_few(work, codes, rows, classes)
@@ -377,7 +378,7 @@ def _scan_classes(
 
 @step
 def _search(
-    coded: Coded, limits: Limits, work: Work, start: int, end: int, node: int, classes: int, mean: float,
+    coded: Coded, rules: Rules, work: Work, start: int, end: int, node: int, classes: int, mean: float,
     reach: float,
 ) -> tuple[int, int, int, bool]:  # fmt: skip
     """The best split's column (or -1), cut, number of codes in `best_order`, and if its right is larger.
@@ -387,10 +388,10 @@ def _search(
     rows, order, columns = work.rows[start:end], work.order, work.columns
     weight = work.statistics[node, WEIGHT]
     tie = TIE * work.statistics[node, IMPURITY] / weight
-    stride, sized = max(classes, 1) + 1, limits.min_leaf > 1
+    stride, sized = max(classes, 1) + 1, rules.min_leaf > 1
     best_column, best_cut, best_count, best_left, bar = -1, 0, 0, 0.0, -1.0
     for drawn in range(len(columns)):
-        if drawn >= limits.max_features and best_column >= 0:
+        if drawn >= rules.max_features and best_column >= 0:
             break
         pick = Unsigned(drawn + _random_below(work.random, len(columns) - drawn))
         column = Unsigned(columns[pick])
@@ -427,7 +428,7 @@ def _search(
                 order[0] = gap
             elif is_category and count > 2:
                 _order_levels(work, count, stride, term + attempt, reach)
-            first, last = _sizeable_cuts(work, count, limits.min_leaf) if sized else (0, count - 1)
+            first, last = _sizeable_cuts(work, count, rules.min_leaf) if sized else (0, count - 1)
             first = max(first, int(gap_first))  # the first order has tried gaps against the rest
             if classes == 0:
                 cut, left, bar = _scan_numbers(work, first, last, weight, mean, bar, tie)
@@ -488,9 +489,9 @@ def _write_levels(work: Work, node: int, levels: Array, listed: bool, lists: Vec
 
 
 @step
-def _write_leaf(work: Work, node: int, classes: int, lists: Vector, used: int) -> int:
+def _write_leaf(work: Work, node: int, classes: int, unit: float, lists: Vector, used: int) -> int:
     work.links[node, CHILD], work.links[node, COLUMN], work.links[node, SIDES] = node, 0, 0
-    work.values[node] = work.class_of[1] if classes else work.statistics[node, TARGET]
+    work.values[node] = work.class_of[1] if classes else unit * work.statistics[node, TARGET]
     if classes < 2:
         return used
     work.links[node, SIDES], lists[used] = used, 2 * classes
@@ -524,7 +525,7 @@ def _push(pending: Array, top: int, node: int, start: int, end: int, depth: int)
 
 
 @entry
-def grow(coded: Coded, limits: Limits, work: Work, n_rows: int, lists: Vector) -> tuple[int, int]:
+def grow(coded: Coded, rules: Rules, work: Work, n_rows: int, lists: Vector) -> tuple[int, int]:
     """Grow a tree on the first `n_rows` of `work.rows`, depth first.
 
     Returns the number of nodes and the length of `lists` used, or no nodes if `lists` is too short.
@@ -541,7 +542,7 @@ def grow(coded: Coded, limits: Limits, work: Work, n_rows: int, lists: Vector) -
         rows = work.rows[start:end]
         if used + 2 * len(rows) + 1 > len(lists):
             return 0, 0
-        if limits.n_classes:
+        if rules.n_classes:
             weight, size, impurity, classes = _gather_classes(work, rows)
             mean, reach, varies = 0.0, 1.0, classes > 1
         else:
@@ -550,12 +551,12 @@ def grow(coded: Coded, limits: Limits, work: Work, n_rows: int, lists: Vector) -
         statistics[node, TARGET], statistics[node, WEIGHT] = work.cases[rows[0], TARGET] + mean, weight
         statistics[node, SIZE], statistics[node, IMPURITY] = size, impurity
         column = -1
-        if varies and depth < limits.max_depth and size >= max(limits.min_split, 2 * limits.min_leaf):
+        if varies and depth < rules.max_depth and size >= max(rules.min_split, 2 * rules.min_leaf):
             column, cut, count, right_larger = _search(
-                coded, limits, work, start, end, node, classes, mean, reach
+                coded, rules, work, start, end, node, classes, mean, reach
             )
         if column < 0:
-            used = _write_leaf(work, node, classes, lists, used)
+            used = _write_leaf(work, node, classes, rules.target_unit, lists, used)
             continue
         right, gap = work.best_order[cut + 1 : count], coded.n_codes[column] - 1
         if coded.is_category[column]:

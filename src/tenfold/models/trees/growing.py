@@ -11,8 +11,7 @@ from tenfold.data.sample import Sample
 from tenfold.models.trees import grower
 from tenfold.models.trees.coding import Coded, code_table
 from tenfold.models.trees.ensemble import Ensemble, Tree
-from tenfold.models.trees.grower import IMPURITY, TARGET, WEIGHT, Limits, Work
-from tenfold.models.trees.nodes import COLUMN
+from tenfold.models.trees.grower import IMPURITY, TARGET, WEIGHT, Rules, Work
 from tenfold.parallel import checkpoint, run_tasks, task_rng
 
 # A task grows trees until it has covered about this many cells, so that small trees share its set-up.
@@ -44,9 +43,8 @@ class Problem:
 
     coded: Coded
     cases: Matrix
-    target_unit: float
     weight_unit: float
-    limits: Limits
+    rules: Rules
 
     @classmethod
     def of(cls, sample: Sample, plan: Plan, n_jobs: int | None) -> "Problem":
@@ -55,14 +53,15 @@ class Problem:
         weights = np.maximum(sample.weights / weight_unit, 1e-100)  # the grower takes 0 for "no rows"
         # A row counts as at least one towards a node's size, so weights that sum to 1 still grow a tree.
         cases = np.column_stack([sample.y / target_unit, weights, np.maximum(sample.weights, 1)])
-        limits = Limits(
+        rules = Rules(
             sample.n_classes if sample.n_classes > 2 else 0,
             plan.max_features,
             min(plan.max_depth or len(sample), len(sample)),
             float(plan.min_split),
             float(plan.min_leaf),
+            target_unit,
         )
-        return cls(code_table(sample, plan.max_bins, n_jobs), cases, target_unit, weight_unit, limits)
+        return cls(code_table(sample, plan.max_bins, n_jobs), cases, weight_unit, rules)
 
 
 def _unit(values: Vector) -> float:
@@ -88,27 +87,25 @@ class Grower:
         else:
             self.draws.fill(1)
         n_rows = grower.fill_bag(problem.cases, self.draws, work.cases, work.rows)
-        self._n_nodes, used = grower.grow(problem.coded, problem.limits, work, n_rows, self._lists)
+        self._n_nodes, used = grower.grow(problem.coded, problem.rules, work, n_rows, self._lists)
         if self._n_nodes == 0:
             self._lists = np.empty(4 * len(self._lists))
             return self.grow(seed, bootstrap)
         links, values = work.links[: self._n_nodes].copy(), work.values[: self._n_nodes].copy()
-        if problem.target_unit != 1:
-            values *= np.array([problem.target_unit, 1.0]).take(links[:, COLUMN], mode="clip")
         return Tree(links, values, self._lists[:used].copy())
 
     def statistics(self) -> Matrix:
         """For each node of the last tree: its mean (unless of many classes), weight, size and impurity."""
         problem, statistics = self._problem, self._work.statistics[: self._n_nodes].copy()
-        statistics[:, TARGET] *= problem.target_unit
+        statistics[:, TARGET] *= problem.rules.target_unit
         statistics[:, WEIGHT] *= problem.weight_unit
-        statistics[:, IMPURITY] *= problem.weight_unit * problem.target_unit**2
+        statistics[:, IMPURITY] *= problem.weight_unit * problem.rules.target_unit**2
         return statistics
 
 
 def _allocate(problem: Problem) -> Work:
     n_columns, n_rows = problem.coded.codes.shape
-    n_codes, terms = int(problem.coded.n_codes.max()), max(problem.limits.n_classes, 1) + 1
+    n_codes, terms = int(problem.coded.n_codes.max()), max(problem.rules.n_classes, 1) + 1
     return Work(
         random=np.empty(1, dtype=np.uint64),
         cases=np.empty((n_rows, 3)),

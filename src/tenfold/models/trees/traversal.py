@@ -19,7 +19,7 @@ step = kernel_with(_nrt=False, forceinline=True, no_cpython_wrapper=True, no_cfu
 # Rows that go down a tree together: few enough that their cells stay in the nearest caches.
 ROWS_IN_STEP = 256
 # Levels between the sweeps that set aside the rows that have reached a leaf.
-LEVELS_PER_SWEEP = 3
+LEVELS_PER_SWEEP = 4
 
 Unsigned: Any = np.uint64
 Signed: Any = np.int64
@@ -77,7 +77,7 @@ def _descend(
     links: Array, values: Vector, lists: Vector, block: Block, walkers: Array, count: int, arrived: Array
 ) -> None:
     """Take the walkers to their leaves, and list them in `arrived`, in any order."""
-    n_arrived, levels = Unsigned(0), 3 * LEVELS_PER_SWEEP
+    n_arrived, levels = Unsigned(0), 2 * LEVELS_PER_SWEEP
     while count:
         for _ in range(levels):
             _advance(links, values, lists, block, walkers, count)
@@ -112,8 +112,14 @@ def add_leaves(
     walkers, arrived = scratch[0], scratch[1]
     per_cell = 1 / block.width
     for tree in range(len(node_starts) - 1):
-        own_links, own_values = links[3 * node_starts[tree] :], values[node_starts[tree] :]
+        first, last = node_starts[tree], node_starts[tree + 1]
+        own_links, own_values = links[3 * first : 3 * last], values[first:last]
         own_lists = lists[list_starts[tree] :]
+        # Reading a tree from end to end fetches it far faster than the rows would, a node at a time.
+        # The sum is never used; storing it stops the compiler from dropping the reads.
+        if 8 * len(totals) > len(own_values):
+            for node in range(0, len(own_values), 5):
+                walkers[0] = walkers[0] + own_links[3 * node] + (own_values[node] > 0)
         row = 0
         while row < len(totals):
             count = 0

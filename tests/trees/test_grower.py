@@ -1,0 +1,188 @@
+"""Every node of a tree against a search of all splits, and the inputs on which trees tend to go wrong."""
+
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.tree import DecisionTreeRegressor
+
+import tenfold
+from tenfold import RandomForestClassifier, RandomForestRegressor
+from tenfold.data.sample import to_sample
+from tenfold.models.trees.coding import code_table
+from tenfold.models.trees.grower import IMPURITY, SIZE, TARGET, WEIGHT
+from tenfold.models.trees.growing import Grower, Plan, Problem
+from tenfold.models.trees.nodes import CHILD, COLUMN, SIDES
+
+ONE_TREE = {"n_estimators": 1, "bootstrap": False, "max_features": None, "max_bins": None}
+
+
+def tree(kind=RandomForestRegressor, **settings):
+    return kind(**{**ONE_TREE, "min_samples_split": 2, **settings})
+
+
+def column(*values):
+    return np.array(values, dtype=float)[:, None]
+
+
+def impurity(targets, weights):
+    return weights @ np.square(targets - weights @ targets / weights.sum()).sum(axis=1)
+
+
+def every_split(values, is_category):
+    """Masks of the rows that go left."""
+    gap, distinct = np.isnan(values), np.unique(values[~np.isnan(values)])
+    if is_category:
+        sets = (each for size in range(len(distinct)) for each in combinations(distinct, size + 1))
+        return [np.isin(values, each) for each in sets]
+    return [(values <= cut) | (gap & side) for cut in distinct for side in (False, True)]
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize(
+    ("classes", "min_leaf", "categories"),
+    [(0, 1, True), (2, 1, True), (0, 4, False), (4, 1, False), (3, 4, False)],
+)
+def test_every_split_is_the_best_of_all_splits(seed, classes, min_leaf, categories):
+    rng = np.random.default_rng(seed)
+    n = 70
+    X = pd.DataFrame(
+        {
+            "fine": rng.normal(size=n),
+            "coarse": rng.integers(0, 4, n),
+            "mostly_zero": rng.normal(size=n) * (rng.random(n) < 0.25),
+            "gappy": np.where(rng.random(n) < 0.3, np.nan, rng.integers(0, 9, n)),
+        }
+    )
+    if categories:
+        X["level"] = rng.choice(np.array([*"abcde", None]), n)
+        X["mostly_a"] = rng.choice(list("abcd"), n, p=[0.76, 0.08, 0.08, 0.08])
+    y = rng.integers(0, classes, n) if classes else 100 * rng.normal(size=n)
+    sample = to_sample(X, y, rng.uniform(0.2, 3, n), classify=classes > 0)
+    grower = Grower(Problem.of(sample, Plan(1, X.shape[1], None, 2, min_leaf, True, None, 0), 1))
+    grown, statistics = grower.grow(seed, bootstrap=True), grower.statistics()
+    targets = np.eye(classes)[y] if classes > 2 else y[:, None]
+    weights, sizes = sample.weights * grower.draws, np.maximum(sample.weights, 1) * grower.draws
+    table, schema = sample.table, sample.table.schema
+
+    def cost(rows):
+        return impurity(targets[rows], weights[rows])
+
+    pending = [(0, np.flatnonzero(grower.draws))]
+    while pending:
+        node, rows = pending.pop()
+        expected = [weights[rows].sum(), sizes[rows].sum(), cost(rows)]
+        assert_allclose(statistics[node, [WEIGHT, SIZE, IMPURITY]], expected, atol=1e-9)
+        if classes < 3:
+            assert statistics[node, TARGET] == pytest.approx(np.average(y[rows], weights=weights[rows]))
+        costs = [
+            cost(rows[left]) + cost(rows[~left])
+            for j in range(len(schema))
+            for left in every_split(table.values[rows, j], j in schema.categories)
+            if min(sizes[rows[left]].sum(), sizes[rows[~left]].sum()) >= min_leaf
+        ]
+        child, j, sides = grown.links[node, [CHILD, COLUMN, SIDES]].astype(int) - [0, 1, 0]
+        if j < 0:
+            assert not costs or len(set(y[rows])) == 1
+            continue
+        marks = table.codes(j)[rows] if j in schema.categories else np.isnan(table.values[rows, j])
+        right = (table.values[rows, j] > grown.values[node]) | ((sides >> marks) & 1 == 1)
+        assert cost(rows[right]) + cost(rows[~right]) == pytest.approx(min(costs), abs=1e-9)
+        pending += [(child, rows[~right]), (child + 1, rows[right])]
+
+
+def test_a_column_of_many_distinct_values_gives_scikit_learns_tree():
+    rng = np.random.default_rng(0)
+    X, y = column(*rng.permutation(20_000)), rng.normal(size=20_000)
+    expected = DecisionTreeRegressor(min_samples_leaf=3).fit(X, y).predict(X + 0.25)
+    assert_allclose(tree(min_samples_leaf=3).fit(X, y).predict(X + 0.25), expected, atol=1e-12)
+
+
+@pytest.mark.parametrize("n_levels", [6, 30, 31, 300, 3000])
+@pytest.mark.parametrize("classes", [2, 12])
+def test_a_full_tree_learns_each_levels_class(n_levels, classes):
+    rng = np.random.default_rng(0)
+    codes = np.tile(np.arange(n_levels + 1), 2)
+    X = pd.DataFrame({"level": np.array([*(f"l{code}" for code in range(n_levels)), None])[codes]})
+    y = (rng.permutation(n_levels + 1) % classes)[codes]
+    model = tree(RandomForestClassifier).fit(X, y)
+    assert_array_equal(model.predict(X), y)
+    assert len(model._model.trees.lists) < 5 * n_levels
+
+
+def test_a_tree_whose_lists_outgrow_their_first_room_is_whole():
+    X = pd.DataFrame({"level": [f"l{code}" for code in range(2000)]})
+    y = np.random.default_rng(0).random(2000)
+    model = tree().fit(X, y)
+    assert len(model._model.trees.lists) > 4 * len(y)
+    assert_array_equal(model.predict(X), y)
+
+
+@pytest.mark.parametrize("n_levels", [4, 100])
+@pytest.mark.parametrize("sign", [1, -1])
+def test_unseen_levels_and_new_gaps_take_the_larger_branch(n_levels, sign):
+    codes = np.arange(n_levels)
+    y = sign * (codes % 4 > 0)
+    model = tree().fit(pd.DataFrame({"level": [f"l{code}" for code in codes]}), y)
+    with pytest.warns(tenfold.TenfoldWarning, match="take the larger branch"):
+        assert_array_equal(model.predict(pd.DataFrame({"level": ["new", None, "l0"]})), [sign, sign, 0])
+
+
+@pytest.mark.parametrize("y", [[0, 5, 5, 5], [5, 5, 5, 0]])
+def test_a_gap_in_a_number_that_had_none_takes_the_larger_branch(y):
+    model = tree().fit(column(1, 2, 3, 4), y)
+    with pytest.warns(tenfold.TenfoldWarning, match="take the larger branch"):
+        assert model.predict(column(np.nan)) == 5
+
+
+@pytest.mark.parametrize("max_bins", [None, 255])
+@pytest.mark.parametrize(
+    ("x", "y"),
+    [
+        (1.7e9 + np.array([0, 10, 20, 30]), [0, 1, 2, 3]),
+        ([20240103, 20240104], [0, 1]),
+        (1 + np.finfo(float).eps * np.arange(4), [0, 1, 2, 3]),
+        ([-1.7e308, 1.7e308], [0, 1]),
+        (1e-20 * np.arange(3), [0, 1e-200, 2e-200]),
+        ([1, 2, 3, 4, np.nan, np.nan], [0, 0, 10, 10, 0, 0]),
+        ([1, 1, np.nan], [0, 0, 1e200]),
+    ],
+)
+def test_close_values_extreme_values_and_meaningful_gaps_are_fitted_exactly(x, y, max_bins):
+    assert_array_equal(tree(max_bins=max_bins).fit(column(*x), y).predict(column(*x)), y)
+
+
+def test_an_offset_in_y_does_not_move_the_split():
+    model = tree(max_depth=1).fit(column(*range(6)), 1e9 + np.array([0, 0, 0, 1, 1, 1]))
+    assert_array_equal(model.predict(column(2, 2.49, 2.51, 3)) - 1e9, [0, 0, 1, 1])
+
+
+def test_weights_count_towards_a_leafs_size():
+    X = column(0, 1, 2, 3)
+    model = tree(min_samples_leaf=2).fit(X, [0, 10, 10, 10], [3, 1, 1, 1])
+    assert_array_equal(model.predict(X), [0, 10, 10, 10])
+
+
+def test_a_split_that_gains_nothing_is_made_for_the_sake_of_the_next():
+    X = np.array([[0, 0], [0, 1], [1, 0], [1, 1]])
+    assert_array_equal(tree().fit(X, [0, 1, 1, 0]).predict(X), [0, 1, 1, 0])
+
+
+def test_a_tree_thousands_of_levels_deep_fits_and_predicts():
+    X, y = column(*range(3000)), np.arange(3000) % 2
+    assert_array_equal(tree().fit(X, y).predict(X), y)
+
+
+def test_a_leaf_holds_the_weighted_shares_of_its_classes():
+    model = tree(RandomForestClassifier).fit(column(0, 0, 0, 1, 1, 2), list("acdbca"), [1, 2, 5, 1, 3, 1])
+    expected = [[1 / 8, 0, 2 / 8, 5 / 8], [0, 1 / 4, 3 / 4, 0], [1, 0, 0, 0]]
+    assert_allclose(model.predict_proba(column(0, 1, 2)), expected)
+
+
+def test_a_column_of_mostly_zeros_still_gets_its_bins():
+    x = np.append(np.zeros(9000), np.random.default_rng(0).normal(size=1000))
+    coded = code_table(to_sample(x[:, None], x, classify=False), 255, 1)
+    assert 250 <= len(coded.lowest) <= 255
+    assert ((coded.lowest[coded.codes[0]] <= x) & (x <= coded.highest[coded.codes[0]])).all()
