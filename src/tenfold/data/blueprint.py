@@ -7,7 +7,7 @@ import numpy as np
 
 from tenfold.arrays import Array, Indices, Mask, Matrix, Vector
 from tenfold.data.scaling import mean_of
-from tenfold.data.table import Table
+from tenfold.data.table import Schema, Table
 from tenfold.errors import quote, quote_all
 from tenfold.findings import notify
 from tenfold.store.records import record, require
@@ -70,6 +70,11 @@ class Blueprint:
         sources = np.repeat(np.arange(len(self.fills)), self._widths)
         require(np.array_equal(sources, self.sources), "terms in column order")
         require(len(self.terms) == len(self.indicator) == len(sources), "a name for each term")
+
+    def check_schema(self, schema: Schema) -> None:
+        slots = {coding.column: len(coding.slots) - 2 for coding in self.categories}
+        levels = {column: len(schema.levels[column]) for column in schema.categories}
+        require(len(self.fills) == len(schema) and slots == levels, "a coding for each column and level")
 
     @cached_property
     def _widths(self) -> Indices:

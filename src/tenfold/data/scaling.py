@@ -22,10 +22,15 @@ class Scaling:
         require(self.center.shape == self.scale.shape == self.constant.shape, "a scale for each centre")
         require(np.isfinite(self.center).all() and (self.scale > 0).all(), "finite centres, positive scales")
 
+    @property
+    def factor(self) -> Vector:
+        """1 / scale, and 0 for a centred constant column, whose differences are only rounding."""
+        return np.where(self.constant & (self.center != 0), 0.0, 1 / self.scale)
+
     def apply(self, design: Matrix, out: Matrix | None = None) -> Matrix:
         """The scaled copy of a dense design, in row order."""
         scaled = np.empty(design.shape) if out is None else out
-        factor = np.where(self.constant & (self.center != 0), 0.0, 1 / self.scale)
+        factor = self.factor
         for rows in row_blocks(*design.shape):
             np.subtract(design[rows], self.center, out=scaled[rows])
             scaled[rows] *= factor

@@ -198,6 +198,10 @@ class Estimator(BaseEstimator, Generic[Model]):
         """The family's part of the summary."""
         return []
 
+    def _describe_tuning(self) -> list[Part]:
+        tuning: Tuning | None = getattr(self._model, "tuning", None)
+        return [] if tuning is None else [tuning.describe()]
+
     def __sklearn_is_fitted__(self) -> bool:
         return "_fitted" in vars(self)
 

@@ -63,6 +63,15 @@ class Tuning:
         """The chosen value of a setting."""
         return float(self.settings[name][self.chosen])
 
+    def describe(self) -> str:
+        choice = ", ".join(f"{name} = {self.value(name):.4g}" for name in self.settings)
+        rule = "" if self.chosen == self.best else " and the one-standard-error rule"
+        loss = "1 - auc" if self.metric == "auc" else self.metric
+        return (
+            f"Chose {choice} from {len(self.error)} settings by {self.method}{rule} "
+            f"({loss} {self.error[self.chosen]:.4g}, standard error {self.std_error[self.chosen]:.2g})."
+        )
+
     def frame(self) -> pd.DataFrame:
         chosen = np.arange(len(self.error)) == self.chosen
         columns = {**self.settings, "error": self.error, "std_error": self.std_error, **self.extras}

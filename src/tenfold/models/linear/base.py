@@ -1,0 +1,120 @@
+"""What linear models share: the design, and the ways to read coefficients."""
+
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from tenfold.arrays import Array, Matrix, Vector
+from tenfold.data.blueprint import Blueprint, learn_blueprint
+from tenfold.data.sample import Sample
+from tenfold.data.scaling import Scaling, learn_scaling
+from tenfold.data.table import Schema, Table
+from tenfold.errors import quote
+from tenfold.estimator.base import Classifier, Estimator, Regressor
+from tenfold.estimator.settings import check_count, check_flag, check_level
+from tenfold.estimator.summary import Part
+from tenfold.models.linear.predictor import LinearPredictor
+
+INTERCEPT = "(intercept)"
+_MOST_TERMS_SHOWN = 40
+
+
+@dataclass(frozen=True, eq=False)
+class LinearFit:
+    """The start of every linear model's record."""
+
+    predictor: LinearPredictor
+
+    def predict(self, table: Table) -> Array:
+        return self.predictor.predict(table)
+
+    def check_schema(self, schema: Schema) -> None:
+        self.predictor.blueprint.check_schema(schema)
+
+
+Fit = TypeVar("Fit", bound=LinearFit)
+
+
+class LinearModel(Estimator[Fit]):
+    """An estimator whose record is a `LinearFit`."""
+
+    fit_intercept: bool
+    max_levels: int | None
+
+    def _blueprint(self, sample: Sample, *, reference: bool = False) -> Blueprint:
+        most = None if self.max_levels is None else check_count("max_levels", self.max_levels, 2)
+        return learn_blueprint(sample.table, sample.weights, reference=reference, max_levels=most)
+
+    def _penalised_design(self, sample: Sample, standardize: bool) -> tuple[Blueprint, Any, Scaling]:
+        """The blueprint with every level kept, the unscaled design, and the scaling that the penalty acts in."""
+        blueprint = self._blueprint(sample)
+        design = blueprint.apply(sample.table)
+        scaled = ~blueprint.indicator & check_flag("standardize", standardize)
+        center = check_flag("fit_intercept", self.fit_intercept)
+        return blueprint, design, learn_scaling(design, sample.weights, scaled, center=center)
+
+    def _terms(self) -> list[str]:
+        return [INTERCEPT] * bool(self.fit_intercept) + list(self._model.predictor.blueprint.terms)
+
+    def _term_index(self, classes: Array | None = None) -> pd.Index:
+        """The terms or, for a model with several scores, each class's terms in turn."""
+        if classes is None:
+            return pd.Index(self._terms(), name="term")
+        return pd.MultiIndex.from_product([classes, self._terms()], names=["class", "term"])
+
+    def _stacked(self, coefficients: Array, intercept: Array) -> Array:
+        """Values in the order of `_terms`, along the first axis."""
+        return np.concatenate([intercept[None], coefficients]) if self.fit_intercept else coefficients
+
+    def _path_frame(self, alphas: Vector, path: Matrix) -> pd.DataFrame:
+        """A row for each alpha, from a path of (intercept and terms) × alphas."""
+        values = self._stacked(path[1:], path[0]).T
+        return pd.DataFrame(values, index=pd.Index(alphas, name="alpha"), columns=self._term_index())
+
+    def coefficients(self, level: float = 0.95) -> pd.DataFrame:
+        """Each term's `estimate`, in the data's own units. With three or more classes, for each class."""
+        check_level(level)
+        predictor = self._model.predictor
+        classes = self._state.classes if len(predictor.intercept) > 1 else None
+        estimates = self._stacked(predictor.coefficients, predictor.intercept).T.ravel()
+        return pd.DataFrame({"estimate": estimates}, index=self._term_index(classes))
+
+    def _describe_coefficients(self) -> list[Part]:
+        table = self.coefficients()
+        if len(table) <= _MOST_TERMS_SHOWN:
+            return [table]
+        return [table[:_MOST_TERMS_SHOWN], f"coefficients() lists all {len(table):,} terms."]
+
+
+class LinearRegressor(LinearModel[Fit], Regressor[Fit]):
+    @property
+    def coef_(self) -> Vector:
+        """Each term's coefficient, in the data's own units."""
+        return self._model.predictor.coefficients[:, 0]
+
+    @property
+    def intercept_(self) -> float:
+        return float(self._model.predictor.intercept[0])
+
+
+class LinearClassifier(LinearModel[Fit], Classifier[Fit]):
+    @property
+    def coef_(self) -> Matrix:
+        """Coefficients in the data's own units: one row for two classes, else one for each class."""
+        return self._model.predictor.coefficients.T
+
+    @property
+    def intercept_(self) -> Vector:
+        return self._model.predictor.intercept
+
+    def decision_function(self, X: Any) -> Array:
+        """The log odds of the last class or, with three or more classes, each class's score."""
+        scores = self._model.predictor.scores(self._table(X))
+        return scores[:, 0] if scores.shape[1] == 1 else scores
+
+    def _describe_classes(self) -> list[Part]:
+        if len(self.classes_) > 2:
+            return []
+        return [f"Coefficients are log odds of {quote(self.classes_[1])} against {quote(self.classes_[0])}."]

@@ -1,0 +1,160 @@
+"""Losses of raw scores (rows × outputs): value, gradient and curvature. A loss never sees the design."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Protocol
+
+import numpy as np
+from scipy import linalg, special
+
+from tenfold.arrays import Array, Indices, Matrix, Vector
+
+
+class Curvature(Protocol):
+    """The second derivatives of each row's loss in its scores: one small matrix for each row."""
+
+    def entry(self, first: int, second: int) -> Vector:
+        """That entry of every row's matrix."""
+
+    def times(self, directions: Matrix) -> Matrix:
+        """Each row's matrix times that row of `directions`."""
+
+
+class Loss(Protocol):
+    """A convex sum over rows."""
+
+    @property
+    def n_outputs(self) -> int: ...
+
+    def value(self, scores: Matrix) -> float: ...
+
+    def derivatives(self, scores: Matrix) -> tuple[Matrix, Curvature]: ...
+
+
+@dataclass(frozen=True)
+class ScalarCurvature:
+    """The curvature of a loss with one output."""
+
+    values: Vector
+
+    def entry(self, first: int, second: int) -> Vector:
+        return self.values
+
+    def times(self, directions: Matrix) -> Matrix:
+        return self.values[:, None] * directions
+
+
+@dataclass(frozen=True)
+class Logistic:
+    """Σ w log(1 + exp(∓s)), where s is the log odds of class 1."""
+
+    y: Indices
+    weights: Vector
+    n_outputs: int = 1
+
+    @cached_property
+    def _against(self) -> Vector:
+        return np.where(self.y == 1, -1.0, 1.0)
+
+    def value(self, scores: Matrix) -> float:
+        return float(self.weights @ softplus(self._against * scores[:, 0]))
+
+    def derivatives(self, scores: Matrix) -> tuple[Matrix, Curvature]:
+        # In terms of exp(−|s|), neither p nor 1 − p is formed by subtraction.
+        against = self._against * scores[:, 0]
+        odds = np.exp(-np.abs(against))
+        larger = 1 / (1 + odds)
+        wrong = np.where(against > 0, larger, odds * larger)
+        return (self.weights * self._against * wrong)[:, None], ScalarCurvature(
+            self.weights * odds * larger**2
+        )
+
+
+@dataclass(frozen=True)
+class Softmax:
+    """Σ w (log Σₖ exp(tₖ) − t_y), where the classes' scores t are the outputs times `contrasts`ᵀ.
+
+    Adding a constant to every class's score changes nothing, so K classes have K − 1 outputs.
+    """
+
+    y: Indices
+    weights: Vector
+    contrasts: Matrix
+
+    @property
+    def n_outputs(self) -> int:
+        return int(self.contrasts.shape[1])
+
+    def value(self, scores: Matrix) -> float:
+        full, rows = scores @ self.contrasts.T, np.arange(len(scores))
+        top = full.argmax(axis=1)
+        full -= full[rows, top][:, None]
+        others = np.exp(full)
+        others[rows, top] = 0  # log1p keeps the digits of a loss near 0
+        return float(self.weights @ (np.log1p(others.sum(axis=1)) - full[rows, self.y]))
+
+    def derivatives(self, scores: Matrix) -> tuple[Matrix, Curvature]:
+        chances = probabilities(scores @ self.contrasts.T)
+        errors, rows = chances.copy(), np.arange(len(scores))
+        errors[rows, self.y] = 0
+        errors[rows, self.y] = -errors.sum(axis=1)
+        gradient = self.weights[:, None] * (errors @ self.contrasts)
+        return gradient, _SoftmaxCurvature(chances, chances @ self.contrasts, self.weights, self.contrasts)
+
+
+@dataclass(frozen=True)
+class _SoftmaxCurvature:
+    """w Cᵀ(diag(p) − ppᵀ)C: the covariance, under p, of the rows of the contrasts C. `means` is pᵀC."""
+
+    chances: Matrix
+    means: Matrix
+    weights: Vector
+    contrasts: Matrix
+
+    def entry(self, first: int, second: int) -> Vector:
+        one, other = (self.contrasts[:, index] - self.means[:, index, None] for index in (first, second))
+        return np.asarray(self.weights * np.einsum("ik,ik,ik->i", self.chances, one, other))
+
+    def times(self, directions: Matrix) -> Matrix:
+        change = directions @ self.contrasts.T
+        change -= np.einsum("ij,ij->i", directions, self.means)[:, None]
+        change *= self.chances
+        return self.weights[:, None] * (change @ self.contrasts)
+
+
+def class_contrasts(n_classes: int, *, reference: int | None = None) -> Matrix:
+    """The map from outputs to the scores that a model reports (scores × outputs).
+
+    Two classes have one score. More have one each: 0 for a `reference` class or else, by orthonormal
+    contrasts, summing to 0, so that a ridge penalty on the outputs is the same penalty on all classes.
+    """
+    if n_classes == 2:
+        return np.ones((1, 1))
+    if reference is None:
+        return np.ascontiguousarray(linalg.helmert(n_classes).T)
+    return np.delete(np.eye(n_classes), reference, axis=1)
+
+
+def class_loss(y: Indices, weights: Vector, contrasts: Matrix) -> Loss:
+    """The log loss whose outputs `class_contrasts` describes."""
+    return Logistic(y, weights) if len(contrasts) == 1 else Softmax(y, weights, contrasts)
+
+
+def prior_outputs(class_weights: Vector, contrasts: Matrix) -> Vector:
+    """The outputs that predict the classes' shares: the best fit with no columns."""
+    logs = np.log(class_weights)
+    if len(contrasts) == 1:
+        return np.diff(logs)
+    return np.asarray(np.linalg.solve(np.column_stack([contrasts, np.ones(len(logs))]), logs)[:-1])
+
+
+def probabilities(scores: Array) -> Array:
+    """Class probabilities from scores on the last axis: one log odds, or one score for each class."""
+    if scores.shape[-1] == 1:
+        return np.asarray(special.expit(np.concatenate([-scores, scores], axis=-1)))
+    return np.asarray(special.softmax(scores, axis=-1))
+
+
+def softplus(values: Array) -> Array:
+    """log(1 + exp(x)) without overflow."""
+    return np.asarray(np.maximum(values, 0) + np.log1p(np.exp(-np.abs(values))))

@@ -1,0 +1,115 @@
+"""Ridge regression at every penalty from one decomposition, Z = U diag(√λ) Vᵀ.
+
+With weights w, Z is the scaled design with each row multiplied by √w, and likewise y.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import linalg
+
+from tenfold.arrays import EPSILON, Matrix, Vector, row_blocks
+
+# A Gram matrix squares the condition number: below this share of the largest eigenvalue, an
+# eigenvalue has fewer than ten correct digits.
+_TRUSTED = 1e-6
+
+
+@dataclass(frozen=True)
+class Spectrum:
+    """The non-zero eigenvalues λ of ZZᵀ, and their orthonormal eigenvectors U (rows × rank).
+
+    `rounding` bounds the error of a leverage computed from U. V is `axes` if it came for free.
+    For a wide design it would cost more than all the rest, so it is implied by `design`.
+    """
+
+    values: Vector
+    vectors: Matrix
+    rounding: float
+    axes: Matrix | None = None
+    design: Matrix | None = None
+
+    def rotate(self, coordinates: Matrix) -> Matrix:
+        """V @ coordinates: from principal axes to the design's columns."""
+        if self.axes is not None:
+            return self.axes @ coordinates
+        assert self.design is not None
+        return self.design.T @ (self.vectors @ (coordinates / np.sqrt(self.values)[:, None]))
+
+    def coefficients(self, y: Vector, alphas: Vector) -> Matrix:
+        """β(α) = V diag(√λ / (λ + α)) Uᵀy, as columns × alphas. At α = 0 it is the minimum-norm fit."""
+        moments = np.sqrt(self.values) * (y @ self.vectors)
+        return self.rotate(moments[:, None] / (self.values[:, None] + alphas))
+
+    def degrees_of_freedom(self, alphas: Vector) -> Vector:
+        """The trace of the hat matrix, Σ λ / (λ + α), without the intercept."""
+        return np.asarray((self.values[:, None] / (self.values[:, None] + alphas)).sum(axis=0))
+
+    def residual_sums(self, y: Vector, alphas: Vector) -> Vector:
+        """RSS at each alpha: what lies outside U's span, and the share α / (λ + α) of the rest."""
+        projection = y @ self.vectors
+        outside = y - self.vectors @ projection
+        left = projection[:, None] * alphas / (self.values[:, None] + alphas)
+        return np.asarray(outside @ outside + np.square(left).sum(axis=0))
+
+
+def decompose(design: Matrix) -> Spectrum:
+    """The spectrum of a design, which may be overwritten.
+
+    The smaller Gram matrix is several times faster than the SVD. It serves whenever its small
+    eigenvalues belong to exact dependencies, as among a full set of indicators.
+    """
+    wide = design.shape[1] >= design.shape[0]
+    tall = design.T if wide else design
+    values, vectors = linalg.eigh(tall.T @ tall, overwrite_a=True, check_finite=False, driver="evd")
+    largest = values.max(initial=0.0)
+    kept = values > _TRUSTED * largest
+    if np.square(tall @ vectors[:, ~kept]).sum(axis=0).max(initial=0.0) > 1e-23 * largest:
+        return _by_svd(design)
+    values, vectors = values[kept], np.ascontiguousarray(vectors[:, kept])
+    rounding = 100 * EPSILON * (largest / values.min() if len(values) else 1)
+    if wide:
+        return Spectrum(values, vectors, rounding, design=design)
+    rank, to_unit = len(values), vectors / np.sqrt(values)
+    for rows in row_blocks(*design.shape, cells=1 << 19):
+        design[rows, :rank] = design[rows] @ to_unit
+    return Spectrum(values, design[:, :rank], rounding, axes=vectors)
+
+
+def _by_svd(design: Matrix) -> Spectrum:
+    try:
+        left, singular, right = linalg.svd(design, full_matrices=False, check_finite=False)
+    except linalg.LinAlgError:  # divide and conquer fails to converge on a few matrices
+        left, singular, right = linalg.svd(design, full_matrices=False, lapack_driver="gesvd")
+    rank = np.count_nonzero(singular > 10 * EPSILON * np.sqrt(max(design.shape)) * singular[0])
+    return Spectrum(singular[:rank] ** 2, left[:, :rank], 1000 * EPSILON, axes=right[:rank].T)
+
+
+def leave_one_out(
+    spectrum: Spectrum, y: Vector, alphas: Vector, intercept_leverage: Vector
+) -> Iterator[tuple[slice, Matrix, Matrix]]:
+    """For blocks of rows, the leave-one-out residuals and the values of 1 − h, each as alphas × rows.
+
+    Leaving out row i divides its residual by 1 − hᵢᵢ, so no refit is needed. Both are written as a
+    part outside U's span plus α times a part inside, which avoids subtracting near-equal numbers.
+    For a row with nothing outside, α cancels, and the ratio stays exact down to α = 0.
+    """
+    projection = y @ spectrum.vectors
+    inverse = 1 / (alphas[:, None] + spectrum.values)
+    weighted_projection = inverse * projection
+    for rows in row_blocks(len(y), len(projection) + len(alphas)):
+        vectors = spectrum.vectors[rows]
+        squares = np.square(vectors)
+        outside = 1 - intercept_leverage[rows] - squares.sum(axis=1)
+        spanned = outside <= spectrum.rounding
+        residuals, slack = weighted_projection @ vectors.T, inverse @ squares.T
+        with np.errstate(invalid="ignore", divide="ignore"):  # a lone row cannot be left out
+            exact = residuals[:, spanned] / slack[:, spanned]
+            residuals *= alphas[:, None]
+            residuals += y[rows] - vectors @ projection
+            slack *= alphas[:, None]
+            slack += np.where(spanned, 0, outside)
+            residuals /= slack
+        residuals[:, spanned] = exact
+        yield rows, residuals, slack
