@@ -11,7 +11,8 @@ from tenfold.errors import InputError, ModelFileError, TenfoldError, TenfoldWarn
 
 if TYPE_CHECKING:
     from tenfold import plots
-    from tenfold.api import Study, fit, load, save
+    from tenfold.api.files import load, save
+    from tenfold.api.study import Study, fit
     from tenfold.data.read import read_table
     from tenfold.models.linear.logistic_ridge import LogisticRidge
     from tenfold.models.linear.ridge import Ridge
@@ -38,7 +39,8 @@ __all__ = [
 
 _MODULES = ("plots",)
 _HOMES = {
-    "api": ("Study", "fit", "load", "save"),
+    "api.files": ("load", "save"),
+    "api.study": ("Study", "fit"),
     "data.read": ("read_table",),
     "models.linear.logistic_ridge": ("LogisticRidge",),
     "models.linear.ridge": ("Ridge",),

@@ -1,5 +1,1 @@
-"""The library's entry points."""
-
-from tenfold.api.files import load, save
-
-__all__ = ["load", "save"]
+"""The library's entry points. Import them from `tenfold`: this layout is private."""

@@ -9,21 +9,38 @@ from typing import Any
 from tenfold import __version__, models
 from tenfold.errors import ModelFileError, printable
 from tenfold.estimator.base import Estimator
+from tenfold.findings import notify
+from tenfold.models.foreign import Foreign
 from tenfold.store.archive import read_archive, write_archive
+from tenfold.study.model import StudyModel
 
 
 def save(model: Any, path: str | os.PathLike[str]) -> None:
     """Write a study's model, or any fitted tenfold estimator, to a file that holds only data."""
-    if isinstance(model, Estimator) and not model.__sklearn_is_fitted__():
+    estimator = model.estimator if isinstance(model, StudyModel) else model
+    if isinstance(estimator, Foreign) or not isinstance(estimator, Estimator):
+        what = type(estimator.estimator if isinstance(estimator, Foreign) else estimator).__name__
+        raise ModelFileError(
+            f"{what} is not a tenfold estimator or a study's model, so it cannot be saved: a model file holds "
+            "only data, so that opening one never runs code. Save study.model, or use pickle for a foreign estimator."
+        )
+    if not estimator.__sklearn_is_fitted__():
         raise ModelFileError(f"This {type(model).__name__} is not fitted yet. Call fit before saving it.")
     write_archive(model, path, f"tenfold {__version__}")
+    if getattr(estimator, "_holds_rows", False):
+        notify(
+            "holds_rows",
+            f"{printable(path)} contains training rows, as a kernel model must. Share it as you would the table.",
+        )
 
 
 def load(path: str | os.PathLike[str]) -> Any:
     """Open a model file. No code in it is ever run, so a file from a stranger is safe to open."""
     _register_records()
     model = read_archive(path)
-    if not (isinstance(model, Estimator) and model.__sklearn_is_fitted__()):
+    if not (
+        isinstance(model, StudyModel) or (isinstance(model, Estimator) and model.__sklearn_is_fitted__())
+    ):
         raise ModelFileError(f"{printable(path)} holds no fitted model.")
     return model
 

@@ -116,7 +116,7 @@ def learn_blueprint(
     gapped = table.has_gaps.copy()
     gapped[list(codings)] = False
     fills: Array = weights @ table.values / weights.sum()
-    for column in np.flatnonzero(table.has_gaps):
+    for column in np.flatnonzero(table.has_gaps).tolist():
         seen = ~np.isnan(table.values[:, column])
         fills[column] = mean_of(table.values[seen, column], weights[seen]) if seen.any() else 0.0
     if names := schema.names_of(gapped):

@@ -27,7 +27,7 @@ class Column(NamedTuple):
 
 def level_name(value: object) -> str:
     """The text of a level. 3, 3.0 and "3" are one level, since a gap turns integers into floats."""
-    if isinstance(value, float | np.floating) and float(value).is_integer() and abs(value) < 2**53:
+    if isinstance(value, float | np.floating) and float(value).is_integer() and abs(float(value)) < 2**53:
         return str(int(value))
     return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
 

@@ -23,6 +23,7 @@ from tenfold.estimator.summary import Part, Summary
 from tenfold.estimator.tuning import RULES, Tuning
 from tenfold.findings import Finding, collecting, notify, relay
 from tenfold.parallel import blas_threads
+from tenfold.resampling.losses import over_all_classes
 from tenfold.store.records import record, require
 
 Model = TypeVar("Model")
@@ -53,6 +54,7 @@ class Estimator(BaseEstimator, Generic[Model]):
 
     _fitted: Fitted
     _classifies: ClassVar[bool] = False
+    _least_classes: ClassVar[int] = 2
     _accepts_sparse: ClassVar[bool] = False
     # What prediction does with a level or a gap that training did not have, for the warning.
     _fallback: ClassVar[str] = "get the training average"
@@ -84,7 +86,7 @@ class Estimator(BaseEstimator, Generic[Model]):
         with collecting() as findings, blas_threads(getattr(self, "n_jobs", -1)):
             relay(earlier)
             sample = self._usable_rows(sample).compact()
-            if sample.classes is not None and sample.n_classes < 2:
+            if sample.classes is not None and sample.n_classes < self._least_classes:
                 raise InputError(
                     f"y has only one class, {quote(sample.classes[0])}. A classifier needs two or more."
                 )
@@ -162,6 +164,13 @@ class Estimator(BaseEstimator, Generic[Model]):
         """Numbers or, for a classifier, probabilities."""
         predictions: Array = self._state.model.predict(table)
         return predictions
+
+    def _predict_classes(self, table: Table, classes: Array | None) -> Array:
+        """The same, with a probability for each of `classes`, even those that training lacked."""
+        predictions, state = self._predict_table(table), self._state
+        if classes is None or state.classes is None:
+            return predictions
+        return over_all_classes(predictions, np.isin(classes, state.classes), state.n_rows)
 
     @property
     def n_features_in_(self) -> int:

@@ -1,12 +1,13 @@
 """Text that prints well in a terminal and in a notebook."""
 
 from html import escape
+from typing import TypeAlias
 
 import pandas as pd
 
 from tenfold.errors import printable
 
-Part = str | pd.DataFrame | pd.Series
+Part: TypeAlias = str | pd.DataFrame | pd.Series
 
 
 def format_number(value: object) -> str:

@@ -114,7 +114,7 @@ def _score_fold(path: Path, size: int, sample: Sample, split: Split) -> tuple[Ve
     # The final fit says what it fills and pools; only a failure in a fold would otherwise go unheard.
     relay(finding for finding in findings if finding.kind == "convergence")
     if sample.classes is not None:
-        predictions = over_all_classes(predictions, train.class_weights, len(train))
+        predictions = over_all_classes(predictions, train.class_weights > 0, len(train))
     return fold_errors(test, predictions)
 
 

@@ -101,7 +101,7 @@ def _assign(sample: Sample, count: int, rng: np.random.Generator) -> Indices:
     # Largest first, each group joins the fold that has the fewest rows of its classes, then of all.
     groups = np.unique(sample.groups, return_inverse=True)[1]
     sizes = np.zeros((groups.max() + 1, max(sample.n_classes, 1)))
-    np.add.at(sizes, (groups, 0 if sample.classes is None else sample.y), 1)
+    np.add.at(sizes.ravel(), groups * sizes.shape[1] + (0 if sample.classes is None else sample.y), 1)
     order = rng.permutation(len(sizes))
     loads, fold = np.zeros((count, sizes.shape[1])), np.empty(len(sizes), dtype=np.int64)
     for group in order[np.argsort(-sizes[order].sum(axis=1), kind="stable")]:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from tenfold.arrays import Array, Matrix, Vector
+from tenfold.arrays import Array, Mask, Matrix, Vector
 
 # A probability of exactly 0 would make the log loss infinite.
 SMALLEST_PROBABILITY = 1e-15
@@ -61,13 +61,12 @@ def concordance(positive: Array, scores: Vector, weights: Array) -> tuple[Array,
     return (positives * below).sum(axis=-1), positives.sum(axis=-1) * negatives.sum(axis=-1)
 
 
-def over_all_classes(probabilities: Array, class_weights: Vector, n_rows: int) -> Matrix:
-    """Probabilities of the classes that training rows had, as probabilities of every class.
+def over_all_classes(probabilities: Array, present: Mask, n_rows: int) -> Matrix:
+    """Probabilities of the classes `present` in training, as probabilities of every class.
 
     A class that none of the `n_rows` had gets the chance of half a row, so that its log loss is
     finite and the same for every model.
     """
-    present = class_weights > 0
     if present.all():
         return probabilities
     chance = 0.5 / (n_rows + len(present) / 2)

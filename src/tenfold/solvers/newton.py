@@ -59,6 +59,7 @@ def minimize(
         row_gradient, curvature = loss.derivatives(scores)
         gradient = design.T @ row_gradient + _penalise(penalty, theta)
         scale = objective or 1.0
+        step: Matrix | None
         if iterative:
             step = _conjugate_step(design, curvature, penalty, gradient, min(0.2, max(gap**0.25, 1e-4)))
         else:
@@ -101,7 +102,7 @@ def weighted_gram(design: Matrix, weights: Array) -> Matrix:
     width = design.shape[1]
     roots = np.sqrt(weights) if weights.min() >= 0 else None
     gram = np.zeros((width, width))
-    for rows in row_blocks(*design.shape, cells=max(1 << 16, 512 * width)):
+    for rows in row_blocks(len(design), width, cells=max(1 << 16, 512 * width)):
         block = design[rows] * (weights if roots is None else roots)[rows, None]
         gram += block.T @ (design[rows] if roots is None else block)
     return gram

@@ -72,7 +72,7 @@ def decompose(design: Matrix) -> Spectrum:
     if wide:
         return Spectrum(values, vectors, rounding, design=design)
     rank, to_unit = len(values), vectors / np.sqrt(values)
-    for rows in row_blocks(*design.shape, cells=1 << 19):
+    for rows in row_blocks(len(design), design.shape[1], cells=1 << 19):
         design[rows, :rank] = design[rows] @ to_unit
     return Spectrum(values, design[:, :rank], rounding, axes=vectors)
 

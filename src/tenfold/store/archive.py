@@ -105,3 +105,14 @@ def _read_array(archive: zipfile.ZipFile, position: int) -> Array:
         stream.seek(0)
         array: Array = np.lib.format.read_array(stream, allow_pickle=False)
     return array.astype(dtype.newbyteorder("="), copy=False)
+
+
+def looks_like_model(path: str) -> bool:
+    """Whether a file is meant as a model, by its name or its first entry, even if it is damaged."""
+    if path.lower().endswith(".tenfold"):
+        return True
+    if not os.path.isfile(path) or not os.access(path, os.R_OK):
+        return False
+    with open(path, "rb") as stream:
+        head = stream.read(30 + len(MANIFEST))  # a zip entry's name starts at byte 30
+    return head.startswith(b"PK") and head.endswith(MANIFEST.encode())

@@ -52,7 +52,12 @@ def record(tag: str) -> Callable[[Class], Class]:
     if there is one, uses `require` on all that prediction relies on: matching shapes, and
     indices in range.
     """
-    return lambda cls: saveable(tag)(dataclass(frozen=True, eq=False)(cls))
+    
+    def define(cls: Class) -> Class:
+        dataclass(frozen=True, eq=False)(cls)
+        return saveable(tag)(cls)
+
+    return define
 
 
 def require(condition: object, what: str) -> None:
@@ -63,14 +68,14 @@ def require(condition: object, what: str) -> None:
 
 def validate(instance: Any) -> None:
     """Check a record's fields against their annotations, and then against each other."""
-    for name, hint in _hints(type(instance)).items():
+    for name, hint in _hints(instance.__class__).items():
         require(_matches(getattr(instance, name), hint), f"another type or shape of {name}")
     if hasattr(instance, "check"):
         instance.check()
 
 
 @cache
-def _hints(cls: type) -> dict[str, Any]:
+def _hints(cls: Any) -> dict[str, Any]:
     hints = get_type_hints(cls, include_extras=True)
     return {field.name: hints[field.name] for field in fields(cls)}
 

@@ -1,0 +1,159 @@
+"""The files that the main job and `predict` write."""
+
+import json
+import math
+import os
+import re
+import tempfile
+from contextlib import ExitStack
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+import pandas as pd
+
+from tenfold.api.files import save
+from tenfold.arrays import Array
+from tenfold.errors import InputError, ModelFileError, printable
+from tenfold.estimator.base import findings_frame
+from tenfold.findings import notify
+from tenfold.report import words
+from tenfold.report.page import render
+from tenfold.resampling.scores import decide
+from tenfold.store.atomic import replacing
+from tenfold.study.model import assessment_frame
+from tenfold.study.results import Evidence, Results
+
+FILES = ("report.html", "model.tenfold", "results.json", "held_out.csv")
+
+# What a spreadsheet would evaluate: text that starts like a formula, and is not just a number.
+_FORMULA = re.compile(r"(?![+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?\Z)(\s*[=+@-]|[\t\r])")
+
+
+def check_writable(folder: str | os.PathLike[str]) -> None:
+    """Fail now, and not after the work, if the outputs could not be written. Nothing is left behind."""
+    path = Path(folder).absolute()
+    try:
+        with tempfile.TemporaryDirectory(
+            dir=next(each for each in (path, *path.parents) if os.path.lexists(each))
+        ) as trial:
+            Path(trial, path.name or "out").mkdir()
+        for name in FILES:
+            if (path / name).is_dir():
+                raise IsADirectoryError(0, f"{name} there is a folder")
+    except OSError as error:
+        raise InputError(
+            f"Cannot write to the output folder {printable(folder)}: {error.strerror}. Choose another --out."
+        ) from None
+
+
+def write_outputs(results: Results, folder: str | os.PathLike[str]) -> None:
+    """Write all four files under temporary names, and only then rename them."""
+    path = Path(folder)
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"Cannot create the output folder {printable(folder)}: {error.strerror}.") from None
+    with ExitStack() as stack:
+        report, summary, held_out = (
+            stack.enter_context(replacing(path / name)) for name in FILES if name != FILES[1]
+        )
+        report.write_text(render(results), encoding="utf-8", errors="backslashreplace")
+        summary.write_text(json.dumps(_plain(results_record(results)), indent=2, allow_nan=False) + "\n")
+        with held_out.open("w", encoding="utf-8", newline="") as stream:
+            write_csv(held_out_frame(results), stream)
+        try:
+            save(results.model, path / FILES[1])
+        except ModelFileError as error:
+            notify(
+                "not_saved",
+                f"{FILES[1]} was not written, so any file of that name is from an earlier run. {error}",
+            )
+
+
+def results_record(results: Results) -> dict[str, Any]:
+    return {
+        "task": results.target.task,
+        "target": results.target.name,
+        "rows": len(results.sample),
+        "test_rows": 0 if results.tested is None else len(results.tested.rows),
+        "features": list(results.sample.table.schema.names),
+        "metric": results.metric,
+        "winner": results.winner,
+        "leaderboard": results.leaderboard.reset_index().to_dict("records"),
+        "assessment": assessment_frame(results.assessment).to_dict("index"),
+        "findings": findings_frame(results.findings).to_dict("records"),
+        "versions": words.versions(),
+        "seed": results.options.seed,
+    }
+
+
+def _plain(value: Any) -> Any:
+    """JSON has no NaN or infinity: an undefined number is null."""
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_plain(item) for item in value]
+    value = value.item() if isinstance(value, np.generic) else value
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def held_out_frame(results: Results) -> pd.DataFrame:
+    """A line for each row used, in the table's order, then those of a test file. Rows count from 1.
+
+    `fold` is a number, "validation" or "test", or "train" for a row that was never held out.
+    """
+    compared, tested, sample = results.compared, results.tested, results.sample
+    parts = [
+        _predicted(
+            results, compared, compared.held_out.folds + 1 if results.route == "folds" else "validation"
+        )
+    ]
+    if tested is not None and results.test_source is None:
+        parts.append(_predicted(results, tested, "test"))
+    never = ~np.isin(sample.rows + 1, np.concatenate([part["row"] for part in parts]))
+    if never.any():
+        parts.append(
+            pd.DataFrame(
+                {"row": sample.rows[never] + 1, "fold": "train", "actual": _actual(results, sample.y[never])}
+            )
+        )
+    frame = pd.concat(parts).sort_values("row")
+    if tested is not None and results.test_source is not None:
+        frame = pd.concat([frame, _predicted(results, tested, "test")])
+    return frame.reset_index(drop=True)
+
+
+def _predicted(results: Results, evidence: Evidence, fold: Any) -> pd.DataFrame:
+    target = results.target
+    columns = {"row": evidence.rows.rows + 1, "fold": fold, "actual": _actual(results, evidence.rows.y)}
+    if target.classes is None:
+        logs = {"log_prediction": evidence.predictions} if target.log else {}
+        return pd.DataFrame({**columns, "prediction": evidence.in_units, **logs})
+    chances = {f"p_{label}": evidence.predictions[:, index] for index, label in enumerate(target.labels)}
+    return pd.DataFrame(
+        {**columns, "prediction": _actual(results, decide(evidence.predictions, target.costs)), **chances}
+    )
+
+
+def _actual(results: Results, y: Array) -> Array:
+    target = results.target
+    if target.classes is not None:
+        return target.classes.astype(object)[y]
+    # exp(log(x)) is off in its last digits; 13 digits restore the number that was written.
+    return np.array([float(f"{value:.13g}") for value in np.exp(y)]) if target.log else y
+
+
+def write_csv(frame: pd.DataFrame, stream: IO[str], *, header: bool = True) -> None:
+    """Write CSV in which no cell is a formula: such text gets the apostrophe that marks plain text."""
+
+    def plain(cell: object) -> object:
+        return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
+
+    safe = frame.copy(deep=False)
+    for position, dtype in enumerate(frame.dtypes):
+        if dtype.kind not in "biufM":
+            safe.isetitem(
+                position, pd.Series([plain(cell) for cell in frame.iloc[:, position]], frame.index, object)
+            )
+    safe.rename(columns=plain).to_csv(stream, index=False, header=header, lineterminator="\n")

@@ -1,0 +1,191 @@
+"""The main job, as a function."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import pandas as pd
+
+from tenfold.api.outputs import check_writable, held_out_frame, write_outputs
+from tenfold.api.tables import open_table
+from tenfold.errors import InputError
+from tenfold.estimator.base import Estimator, findings_frame
+from tenfold.estimator.summary import Summary
+from tenfold.findings import collecting, relay
+from tenfold.parallel import blas_threads
+from tenfold.report import words
+from tenfold.report.page import render
+from tenfold.store.atomic import replacing
+from tenfold.study.candidates import check_models
+from tenfold.study.model import ClassificationModel, RegressionModel, assessment_frame
+from tenfold.study.options import Options, as_costs, as_names
+from tenfold.study.prepare import prepare, prepare_new
+from tenfold.study.results import Results
+from tenfold.study.run import Progress, run_study
+
+Names = str | Sequence[str] | None
+
+
+class Study:
+    """What `tenfold.fit` found."""
+
+    def __init__(self, results: Results) -> None:
+        self._results = results
+
+    @property
+    def leaderboard(self) -> pd.DataFrame:
+        """Each model's `score` with `lower` and `upper`, best first; its paired `difference` from the
+        winner with `difference_lower` and `difference_upper`; and whether that is a `tie`."""
+        return self._results.leaderboard.copy()
+
+    @property
+    def assessment(self) -> pd.DataFrame:
+        """What to expect of the winner on new rows: `estimate`, `lower` and `upper`, by metric."""
+        return assessment_frame(self._results.assessment)
+
+    @property
+    def findings(self) -> pd.DataFrame:
+        """What was left out, guessed or suspected: `kind`, `columns` and `message`."""
+        return findings_frame(self._results.findings)
+
+    @property
+    def held_out(self) -> pd.DataFrame:
+        """Each row's fold and the winner's held-out prediction, as in held_out.csv."""
+        return held_out_frame(self._results)
+
+    @property
+    def winner(self) -> str:
+        """The name of the model with the best score."""
+        return self._results.winner
+
+    @property
+    def model(self) -> RegressionModel | ClassificationModel:
+        """The winner, ready to predict in the target's own units and to be saved."""
+        return self._results.model
+
+    @property
+    def models(self) -> dict[str, Estimator[Any]]:
+        """Every model's fitted estimator, by name. With `log_target`, they predict the logarithm."""
+        return dict(self._results.models)
+
+    def report(self, path: str | os.PathLike[str]) -> None:
+        """Write the report, as one HTML file that works offline."""
+        with replacing(path) as temporary:
+            temporary.write_text(render(self._results), encoding="utf-8", errors="backslashreplace")
+
+    def summary(self) -> Summary:
+        """The findings, the leaderboard and the headline."""
+        results = self._results
+        return Summary.of(
+            words.rows_used(results),
+            words.split(results),
+            *(f"{finding.kind}: {finding.message}" for finding in results.findings),
+            words.leaderboard_table(results),
+            words.headline(results),
+            self.assessment,
+        )
+
+    def __repr__(self) -> str:
+        return str(self.summary())
+
+    def _repr_html_(self) -> str:
+        return self.summary()._repr_html_()
+
+
+def fit(
+    table: Any,
+    target: str,
+    *,
+    out: str | os.PathLike[str] | None = None,
+    models: Names | Mapping[str, Any] = None,
+    drop: Names = None,
+    keep: Names = None,
+    categorical: Names = None,
+    task: str | None = None,
+    metric: str | None = None,
+    folds: int = 10,
+    test: Any = None,
+    test_size: float | None = None,
+    group: str | None = None,
+    time: str | None = None,
+    weights: str | None = None,
+    positive: Any = None,
+    cost: str | tuple[float, float] | None = None,
+    log_target: bool = False,
+    seed: int = 0,
+    jobs: int = -1,
+    progress: Progress | None = None,
+) -> Study:
+    """Tune and compare models on a table, and say how well the winner will predict.
+
+    Parameters
+    ----------
+    table : path, or a pandas, polars or Arrow frame
+    target : str
+        The column to predict.
+    out : path, optional
+        A folder for report.html, model.tenfold, results.json and held_out.csv.
+    models : names, or a dict of name to any scikit-learn estimator
+        The candidates. The baseline is always one.
+    drop, keep, categorical : names
+        Columns to leave out; to use even if they look like identifiers; to take as categories.
+    task : "regression" or "classification"
+        By default, text and up to ten distinct whole numbers are classes.
+    metric : str
+        What to rank and tune by: "rmse", "mae" or "r2"; "log_loss", "brier", "error", "auc" or "cost".
+    folds : int
+        The number of outer folds.
+    test, test_size : path or frame; share
+        Rows that the winner meets only once, for the headline.
+    group, time, weights : str
+        A column whose rows stay together; one that orders the rows in time; one of weights.
+    positive, cost : class; "FN:FP" or a pair
+        For two classes: the class to detect, and the costs of a miss and of a false alarm.
+    log_target : bool
+        Model the target's logarithm, and predict its mean in the original units.
+    seed, jobs : int
+        The result depends on the seed, and not on the number of threads.
+    progress : function, optional
+        Called with the number of steps done and the number in all.
+    """
+    if test is not None and test_size is not None:
+        raise InputError("Give either --test or --test-size, not both.")
+    options = Options(
+        str(target),
+        check_models(models),
+        as_names(drop),
+        as_names(keep),
+        as_names(categorical),
+        task,
+        metric,
+        folds,
+        test_size,
+        group,
+        time,
+        weights,
+        positive,
+        as_costs(cost),
+        log_target,
+        seed,
+        jobs,
+    )
+    if out is not None:
+        check_writable(out)
+    # One BLAS thread throughout: our tasks use the cores, and rounding then never depends on `jobs`.
+    with collecting() as findings, blas_threads(1):
+        frame, source = open_table(table, "the table")
+        prepared, test_rows, test_source = prepare(frame, source, options), None, None
+        if test is not None:
+            schema = prepared.sample.table.schema
+            frame, test_source = open_table(test, "the test table", schema, prepared.target)
+            test_rows = prepare_new(frame, test_source, schema, prepared.target, prepared.roles)
+        del frame
+        results = run_study(
+            prepared, test_rows, options, (source, test_source), progress or (lambda done, total: None)
+        )
+    results = replace(results, findings=tuple(sorted(findings, key=lambda finding: finding.kind != "leak")))
+    if out is not None:
+        write_outputs(results, out)
+    relay(findings)
+    return Study(results)

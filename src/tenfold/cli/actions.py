@@ -1,0 +1,92 @@
+"""What each command does: call the library, and print."""
+
+import os
+import sys
+from typing import Any
+
+import pandas as pd
+
+from tenfold.api import apply, study
+from tenfold.api.files import load
+from tenfold.api.outputs import FILES, write_csv
+from tenfold.api.tables import open_table
+from tenfold.cli.terminal import announce_compiling, progress_bar, say, show
+from tenfold.data.describe import describe_columns
+from tenfold.errors import InputError, plural, printable
+from tenfold.estimator.summary import format_number
+from tenfold.findings import collecting, relay
+from tenfold.report import words
+from tenfold.resampling.scores import LARGER_IS_BETTER
+from tenfold.store.archive import looks_like_model
+from tenfold.store.atomic import replacing
+
+
+def fit(**settings: Any) -> None:
+    announce_compiling()
+    with collecting() as findings, progress_bar() as progress:
+        done = study.fit(**settings, progress=progress)
+    results = done._results
+    relay(finding for finding in findings if finding not in results.findings)
+    say(words.rows_used(results), "bold")
+    say(words.split(results))
+    say()
+    for finding in results.findings:
+        say(finding.message, label=finding.kind, label_style="yellow" if finding.quiet else "bold red")
+    if results.findings:
+        say()
+    show(words.leaderboard_table(results))
+    say()
+    say(words.headline(results), "bold")
+    say()
+    show(done.assessment)
+    say()
+    say(f"Wrote {', '.join(FILES)} in {settings['out']}")
+
+
+def predict(model: str, table: str, out: str | None, level: float, carry: list[str]) -> None:
+    announce_compiling()
+    if out is None or out == "-":
+        frame = apply.predict_table(load(model), table, level, carry)
+        if sys.stdout.isatty():
+            frame = frame.map(lambda cell: printable(cell) if isinstance(cell, str) else cell).rename(columns=printable)
+        elif hasattr(sys.stdout, "reconfigure"):
+            sys.stdout.reconfigure(encoding="utf-8", newline="")
+        write_csv(frame, sys.stdout)
+        return
+    if os.path.isfile(out) and any(os.path.isfile(each) and os.path.samefile(each, out) for each in (model, table)):
+        raise InputError(f"--out would overwrite the input {printable(out)}. Choose another file.")
+    with replacing(out) as temporary, temporary.open("w", encoding="utf-8", newline="") as stream:
+        write_csv(apply.predict_table(load(model), table, level, carry), stream)
+
+
+def evaluate(model: str, table: str) -> None:
+    announce_compiling()
+    loaded = load(model)
+    scores, n_rows, coverage = apply.evaluate_table(loaded, table)
+    text = scores.map(format_number)
+    above, below = scores["lower"] > scores["promised_upper"], scores["upper"] < scores["promised_lower"]
+    better = above.where(scores.index.isin(LARGER_IS_BETTER), below)
+    verdict = pd.Series("as promised", scores.index).mask(above | below, "worse").mask(better, "better")
+    say(f"{loaded.name} on {plural(n_rows, 'new row')}, with 95% intervals", "bold")
+    say()
+    columns = {
+        "new rows": text["estimate"],
+        "interval": text["lower"] + " to " + text["upper"],
+        "promised": text["promised_estimate"],
+        "promised interval": text["promised_lower"] + " to " + text["promised_upper"],
+        "verdict": verdict.mask(scores["lower"].isna(), "too few rows"),
+    }
+    show(pd.DataFrame(columns))
+    if coverage is not None:
+        say()
+        say(f"The 90% prediction intervals hold {coverage:.1%} of these rows.")
+
+
+def inspect(path: str) -> None:
+    if looks_like_model(path):
+        print(load(path).summary())
+        return
+    frame, source = open_table(path, "the table")
+    say(f"{source}: {plural(len(frame), 'row')}, {plural(frame.shape[1], 'column')}", "bold")
+    say()
+    show(describe_columns(frame))

@@ -1,0 +1,94 @@
+"""The commands and their flags. Each imports what it needs when it runs, so that --help is quick."""
+
+from typing import Annotated
+
+import typer
+
+from tenfold import __version__
+from tenfold.cli.guard import guarded
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+
+TablePath = Annotated[str, typer.Argument(metavar="TABLE", help="The table's file.")]
+ModelPath = Annotated[str, typer.Argument(metavar="MODEL", help="A model file, such as model.tenfold.")]
+
+
+def _option(metavar: str, text: str) -> object:
+    return typer.Option(metavar=metavar, help=text)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"tenfold {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def tenfold(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Show the version.")] = False,
+) -> None:
+    """Statistical learning for tables: tuned models, honest error estimates, safe model files."""
+
+
+@app.command()
+@guarded
+def fit(
+    table: TablePath,
+    target: Annotated[str, _option("COLUMN", "The column to predict.")],
+    out: Annotated[str, _option("DIR", "The folder for the report, the model and the results.")] = "tenfold-out",
+    models: Annotated[str | None, _option("A,B", "The models to compare, such as ridge,forest.")] = None,
+    drop: Annotated[list[str] | None, _option("A,B", "Columns to leave out.")] = None,
+    keep: Annotated[list[str] | None, _option("A,B", "Columns to use even if they look like identifiers.")] = None,
+    categorical: Annotated[list[str] | None, _option("A,B", "Columns whose numbers are categories.")] = None,
+    task: Annotated[str | None, _option("KIND", "regression or classification.")] = None,
+    metric: Annotated[str | None, _option("NAME", "rmse, mae, r2; log_loss, brier, error, auc, cost.")] = None,
+    folds: Annotated[int, _option("N", "The number of outer folds.")] = 10,
+    test: Annotated[str | None, _option("FILE", "Labelled rows to test the winner on.")] = None,
+    test_size: Annotated[float | None, _option("SHARE", "The share of rows to set aside as a test.")] = None,
+    group: Annotated[str | None, _option("COLUMN", "Keep rows with the same value in one fold.")] = None,
+    time: Annotated[str | None, _option("COLUMN", "Predict later rows from earlier ones.")] = None,
+    weights: Annotated[str | None, _option("COLUMN", "The weight of each row.")] = None,
+    positive: Annotated[str | None, _option("LEVEL", "Of two classes, the one to detect.")] = None,
+    cost: Annotated[str | None, _option("FN:FP", "The costs of a miss and of a false alarm.")] = None,
+    log_target: Annotated[bool, typer.Option("--log-target", help="Model the target's logarithm.")] = False,
+    seed: Annotated[int, _option("N", "The seed of everything random.")] = 0,
+    jobs: Annotated[int, _option("N", "The number of threads; -1 is every core.")] = -1,
+) -> None:
+    """Tune and compare models, assess the winner, and write a report and a model file."""
+    settings = dict(locals())
+    from tenfold.cli import actions
+
+    actions.fit(**settings)
+
+
+@app.command()
+@guarded
+def predict(
+    model: ModelPath,
+    table: TablePath,
+    out: Annotated[str | None, _option("FILE", "Write here, and not to standard output.")] = None,
+    level: Annotated[float, _option("SHARE", "The coverage of the prediction intervals.")] = 0.9,
+    carry: Annotated[list[str] | None, _option("A,B", "Columns to copy to the output.")] = None,
+) -> None:
+    """Write CSV with a prediction for each row, and its interval or its probabilities."""
+    from tenfold.cli import actions
+
+    actions.predict(model, table, out, level, carry or [])
+
+
+@app.command()
+@guarded
+def evaluate(model: ModelPath, table: TablePath) -> None:
+    """Score a saved model on new labelled rows, beside the scores that it promised."""
+    from tenfold.cli import actions
+
+    actions.evaluate(model, table)
+
+
+@app.command()
+@guarded
+def inspect(path: Annotated[str, typer.Argument(metavar="TABLE|MODEL", help="A table or a model file.")]) -> None:
+    """Describe a table's columns, or what a model file holds."""
+    from tenfold.cli import actions
+
+    actions.inspect(path)

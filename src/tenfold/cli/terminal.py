@@ -1,0 +1,73 @@
+"""Terminal output. Users' text is never read as markup, and its control characters are spelled out."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import pandas as pd
+from rich import box
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+from rich.table import Table
+from rich.text import Text
+
+from tenfold import jit
+from tenfold.errors import printable
+from tenfold.estimator.summary import format_number
+
+
+def _console(*, stderr: bool = False) -> Console:
+    console = Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+    if not console.is_terminal:  # a file or a pipe has no width to wrap at
+        console.width = 10_000
+    return console
+
+
+def say(text: str = "", style: str = "", *, label: str = "", label_style: str = "bold") -> None:
+    lead = [(f"{label}: ", label_style)] if label else []
+    _console().print(Text.assemble(*lead, (printable(text), style)))
+
+
+def show(frame: pd.DataFrame) -> None:
+    """A frame as a table, with its index as the first column."""
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
+    table.add_column(Text(printable(frame.index.name or "")), overflow="fold")
+    for name, dtype in frame.dtypes.items():
+        table.add_column(Text(printable(name)), justify="right" if dtype.kind in "if" else "left", overflow="fold")
+    for row in frame.itertuples(name=None):
+        table.add_row(*(Text(format_number(cell)) for cell in row))
+    _console().print(table)
+
+
+def announce_compiling() -> None:
+    """Say so, once, if loops have to be compiled."""
+    pending = ["Compiling loops for this machine. This happens once, and takes up to half a minute."]
+
+    def announce() -> None:
+        while pending:
+            print(pending.pop(), file=sys.stderr, flush=True)
+
+    jit.on_compile(announce)
+
+
+@contextmanager
+def progress_bar() -> Iterator[Callable[[int, int], None]]:
+    """A bar on standard error or, if that is not a terminal, a line at each fifth of the work."""
+    console = _console(stderr=True)
+    columns = (TextColumn("Fitting"), BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
+    bar = Progress(*columns, console=console, transient=True, redirect_stdout=False)
+    task, reached = bar.add_task("fit", total=None), set()
+
+    def update(done: int, total: int) -> None:
+        if console.is_terminal:
+            bar.start()
+            bar.update(task, completed=done, total=total)
+        elif (fifth := 5 * done // total) not in reached:
+            reached.add(fifth)
+            console.print(f"Fitting: {done} of {total} steps")
+
+    try:
+        yield update
+    finally:
+        if console.is_terminal:
+            bar.stop()

@@ -1,0 +1,38 @@
+"""A frame's columns as tenfold sees them."""
+
+import numpy as np
+import pandas as pd
+
+from tenfold.data.columns import Column, convert_column
+from tenfold.errors import plural, quote_all
+
+
+def describe_columns(frame: pd.DataFrame) -> pd.DataFrame:
+    """Each column's `type`, number of `gaps`, and `range`: its ends, or its commonest levels."""
+    rows = []
+    for name, series in frame.items():
+        column = convert_column(series, str(name))
+        rows.append(
+            (
+                "text" if column.kind == "category" else column.kind,
+                int(np.isnan(column.values).sum()),
+                _range(column),
+            )
+        )
+    return pd.DataFrame(rows, index=pd.Index(frame.columns, name="column"), columns=["type", "gaps", "range"])
+
+
+def _range(column: Column) -> str:
+    seen = column.values[~np.isnan(column.values)]
+    if len(seen) == 0:
+        return "empty"
+    if column.kind == "category":
+        counts = np.bincount(seen.astype(np.int64))
+        commonest = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
+        return f"{plural(len(commonest), 'level')}: {quote_all((column.levels[code] for code in commonest), most=3)}"
+    if column.kind == "boolean":
+        return f"{int(seen.sum()):,} true, {int(len(seen) - seen.sum()):,} false"
+    ends = np.array([seen.min(), seen.max()])
+    if column.kind == "date":
+        return " to ".join(np.datetime_as_string(np.round(ends * 86400).astype("datetime64[s]"), unit="auto"))
+    return f"{ends[0]:.10g} to {ends[1]:.10g}"

@@ -1,0 +1,5 @@
+"""Figures. Each function draws on the matplotlib axes `ax`, or on new ones, and returns them."""
+
+from tenfold.plots._comparison import leaderboard
+
+__all__ = ["leaderboard"]

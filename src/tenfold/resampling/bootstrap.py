@@ -1,0 +1,124 @@
+"""Intervals for held-out scores, from a bootstrap of the predictions. No model is fitted again."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from tenfold.arrays import Array, Indices, Matrix, Vector, row_blocks
+from tenfold.data.sample import Sample
+from tenfold.parallel import checkpoint, task_rng
+from tenfold.resampling.scores import HeldOut, Scorer, as_score
+
+RESAMPLES = 1000
+# Many rows are resampled as this many random bundles, whose sums vary just as the rows' would.
+_MOST_UNITS = 5000
+
+
+class Estimate(NamedTuple):
+    estimate: float
+    lower: float
+    upper: float
+
+
+class Resampled(NamedTuple):
+    """Losses (scorers × resamples) on the rows drawn and on those left out, and on all rows (scorers)."""
+
+    drawn: Matrix
+    left_out: Matrix
+    full: Vector
+
+
+def resampling_units(sample: Sample) -> Indices:
+    """What can be taken as independent: groups, stretches of time, or else rows."""
+    if sample.groups is not None:
+        return np.unique(sample.groups, return_inverse=True)[1]
+    if sample.times is not None:
+        earlier = np.searchsorted(np.sort(sample.times), sample.times)
+        return np.unique(earlier // round(np.sqrt(len(sample))), return_inverse=True)[1]
+    return np.arange(len(sample))
+
+
+def resample_counts(units: Indices, resamples: int, seed: int) -> Iterator[Matrix]:
+    """How often each row is drawn, for blocks of resamples. The same seed gives the same draws."""
+    rng, n_units = task_rng(seed, 2), int(units.max()) + 1
+    if n_units > _MOST_UNITS:
+        units, n_units = (rng.permutation(n_units) % _MOST_UNITS)[units], _MOST_UNITS
+    for block in row_blocks(resamples, len(units), cells=1 << 20):
+        checkpoint()
+        draws = rng.integers(n_units, size=(block.stop - block.start, n_units))
+        yield np.array([np.bincount(each, minlength=n_units) for each in draws], dtype=np.float64)[:, units]
+
+
+def resample(held_out: HeldOut, scorers: Sequence[Scorer], seed: int) -> Resampled:
+    drawn, left_out = [], []
+    for counts in resample_counts(held_out.units, RESAMPLES, seed):
+        inside, outside = counts * held_out.weights, (counts == 0) * held_out.weights
+        drawn.append([scorer(inside) for scorer in scorers])
+        left_out.append([scorer(outside) for scorer in scorers])
+    full = np.array([scorer(held_out.weights) for scorer in scorers])
+    return Resampled(np.concatenate(drawn, axis=1), np.concatenate(left_out, axis=1), full)
+
+
+def score_with_interval(
+    held_out: HeldOut, metric: str, predictions: Array, seed: int, level: float = 0.95
+) -> Estimate:
+    """One model's score on rows that played no part in choosing it."""
+    losses = resample(held_out, [held_out.scorer(metric, predictions)], seed)
+    return interval(held_out, metric, losses.full[0], loss_draws(held_out, losses)[0], level)
+
+
+def loss_draws(held_out: HeldOut, losses: Resampled) -> Matrix:
+    """The resampled losses whose spread an interval should have.
+
+    Cross-validation's errors are correlated, because folds share training rows, and the plain
+    bootstrap is too narrow for them (Bates, Hastie and Tibshirani 2024). The rows left out of each
+    resample vary about 1.3 times as much.
+    """
+    return losses.left_out if len(np.unique(held_out.folds)) > 1 else losses.drawn
+
+
+def interval(held_out: HeldOut, metric: str, loss: float, draws: Vector, level: float = 0.95) -> Estimate:
+    """A score and its interval, from its loss and bootstrap draws of that loss."""
+    draws, n_units = draws[np.isfinite(draws)], int(held_out.units.max()) + 1
+    if not np.isfinite(loss) or len(draws) < 2 or n_units < 2:
+        return Estimate(float(as_score(metric, loss)), np.nan, np.nan)
+    reach = float(special.stdtrit(n_units - 1, (1 + level) / 2))
+    if metric in ("error", "auc", "brier", "cost"):
+        costs = held_out.costs
+        most = (
+            max(costs.miss, costs.false_alarm)
+            if metric == "cost" and costs
+            else 2.0
+            if metric == "brier"
+            else 1.0
+        )
+        rarer = np.bincount(held_out.y)[np.unique(held_out.y)].min()
+        trials = min(n_units, int(rarer)) if metric == "auc" else n_units
+        ends = most * _share_interval(loss / most, float(draws.std()) / most, trials, reach)
+    else:
+        # A sample of unbounded losses usually lacks the rare large ones, so the upper arm is longer.
+        positive = draws[draws > 0]
+        spread = float(np.log(positive).std()) if len(positive) else 0.0
+        ends = loss * np.exp(np.minimum(reach * spread * np.array([-1, 1.5]), 50))
+    lower, upper = np.sort(as_score(metric, ends))
+    return Estimate(float(as_score(metric, loss)), float(lower), float(upper))
+
+
+def _share_interval(share: float, deviation: float, trials: int, reach: float) -> Vector:
+    """Wilson's interval, at the number of trials that gives the bootstrap's variance.
+
+    At a share of 0 or 1 the bootstrap sees no variance, and the plain number of trials stands in.
+    """
+    if not 0 < share < 1:
+        return wilson(min(max(share, 0), 1), trials, reach)
+    return wilson(share, share * (1 - share) / deviation**2, reach) if deviation > 0 else np.full(2, share)
+
+
+def wilson(share: float, trials: float, reach: float) -> Vector:
+    """Wilson's score interval for a proportion. `reach` is the normal or t quantile."""
+    pull = reach**2 / trials
+    half = np.sqrt(pull * share * (1 - share) + pull**2 / 4)
+    ends = (share + pull / 2 + np.array([-half, half])) / (1 + pull)
+    return np.asarray(np.clip(ends, [0, share], [share, 1]))

@@ -1,0 +1,105 @@
+"""Metrics of held-out predictions, pooled over folds, under any number of reweightings at once."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from tenfold.arrays import Array, Indices, Vector
+from tenfold.resampling.losses import ROW_LOSSES, concordance
+
+REGRESSION_METRICS = ("rmse", "mae", "r2")
+CLASSIFICATION_METRICS = ("log_loss", "brier", "error", "auc")
+LARGER_IS_BETTER = ("r2", "auc")
+
+# Maps weights (..., rows) to the metric's loss (...): see `as_score`.
+Scorer = Callable[[Array], Array]
+
+
+@dataclass(frozen=True)
+class Costs:
+    """The costs of a miss and of a false alarm, for the class at position `positive` of two."""
+
+    miss: float
+    false_alarm: float
+    positive: int
+
+    @property
+    def threshold(self) -> float:
+        """The probability above which calling a row positive has the lower expected cost."""
+        return self.false_alarm / (self.miss + self.false_alarm)
+
+
+def decide(probabilities: Array, costs: Costs | None) -> Indices:
+    """The position of the class to predict: the most probable or, with costs, the cheapest."""
+    if costs is None:
+        return np.asarray(probabilities.argmax(axis=1))
+    return np.where(probabilities[:, costs.positive] >= costs.threshold, costs.positive, 1 - costs.positive)
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """The truth about rows that models did not see. Rows of one `unit` are resampled together."""
+
+    y: Array
+    weights: Vector
+    folds: Indices
+    units: Indices
+    costs: Costs | None = None
+
+    def scorer(self, metric: str, predictions: Array) -> Scorer:
+        if metric == "auc":
+            return lambda weights: 1 - self._auc(predictions, weights)
+        losses = self.row_losses(metric, predictions)
+        if metric != "r2":
+            return lambda weights: _ratio(weights @ losses, weights.sum(axis=-1))
+        y = self.y - np.average(self.y, weights=self.weights)
+        return lambda weights: _ratio(
+            weights @ losses, weights @ np.square(y) - _ratio(np.square(weights @ y), weights.sum(axis=-1))
+        )
+
+    def score(self, metric: str, predictions: Array) -> float:
+        return float(as_score(metric, self.scorer(metric, predictions)(self.weights)))
+
+    def row_losses(self, metric: str, predictions: Array) -> Vector:
+        if metric not in ("error", "cost"):
+            return ROW_LOSSES[row_loss_name(metric)](self.y, predictions)
+        wrong: Vector = (decide(predictions, self.costs) != self.y).astype(np.float64)
+        if metric == "error" or self.costs is None:
+            return wrong
+        return wrong * np.where(self.y == self.costs.positive, self.costs.miss, self.costs.false_alarm)
+
+    def _auc(self, probabilities: Array, weights: Array) -> Array:
+        """Pairs count only within a fold, since each fold's model has its own offset.
+
+        With three or more classes it is the mean over classes of each against the rest.
+        """
+        n_classes = probabilities.shape[1]
+        folds = [np.flatnonzero(self.folds == fold) for fold in np.unique(self.folds)]
+        areas = []
+        for label in range(n_classes == 2, n_classes):
+            counts = [
+                concordance(self.y[rows] == label, probabilities[rows, label], weights[..., rows])
+                for rows in folds
+            ]
+            areas.append(_ratio(*np.sum(counts, axis=0)))
+        return _ratio(np.nansum(areas, axis=0), np.isfinite(areas).sum(axis=0))
+
+
+def row_loss_name(metric: str) -> str:
+    """The loss that a metric averages over rows."""
+    return "mse" if metric in ("rmse", "r2") else metric
+
+
+def as_score(metric: str, loss: Array | float) -> Array:
+    """A metric from its loss, which is never negative and is better when smaller.
+
+    The losses are the mean squared error for "rmse", 1 − R² and 1 − AUC, and otherwise the metric itself.
+    """
+    loss = np.asarray(loss)
+    return np.sqrt(loss) if metric == "rmse" else 1 - loss if metric in LARGER_IS_BETTER else loss
+
+
+def _ratio(top: Array, bottom: Array) -> Array:
+    """NaN where there is nothing to average over."""
+    return np.asarray(np.divide(top, bottom, out=np.full(np.shape(top), np.nan), where=bottom > 0))

@@ -1,0 +1,182 @@
+"""A study's winner as a predictor: in the target's own units, with its intervals and its threshold."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from tenfold.arrays import Array, Indices, Matrix, Vector
+from tenfold.data.table import Schema, Table
+from tenfold.errors import plural, quote, quote_all
+from tenfold.estimator.base import Estimator
+from tenfold.estimator.settings import check_choice, check_level
+from tenfold.estimator.summary import Part, Summary
+from tenfold.findings import notify
+from tenfold.resampling.scores import decide
+from tenfold.store.records import record, require
+from tenfold.study.prepare import Roles
+from tenfold.study.spread import ResidualSpread
+from tenfold.study.target import Target
+
+
+class StudyModel:
+    """What both kinds of winner share. `estimator` is the fitted estimator, on the log scale if the study was."""
+
+    _winner: "Winner"
+
+    @property
+    def name(self) -> str:
+        """The winner's name on the leaderboard."""
+        return self._winner.name
+
+    @property
+    def estimator(self) -> Estimator[Any]:
+        estimator: Estimator[Any] = self._winner.estimator
+        return estimator
+
+    @property
+    def assessment(self) -> pd.DataFrame:
+        """The scores that the study promised: `estimate`, `lower` and `upper`, by metric."""
+        return assessment_frame(self._winner.assessment)
+
+    @property
+    def feature_names_in_(self) -> Array:
+        return self.estimator.feature_names_in_
+
+    def summary(self) -> Summary:
+        """The target, the promised scores, and the columns that the model needs."""
+        winner, target = self._winner, self._winner.target
+        parts: list[Part] = [
+            f"{type(self.estimator).__name__}, fitted on {plural(self.estimator._state.n_rows, 'row')}."
+        ]
+        if target.log:
+            parts.append("It models the logarithm, and predicts the mean in the original units.")
+        if target.classes is not None:
+            parts.append(f"Classes: {quote_all(target.labels, most=20)}.")
+        if target.costs is not None:
+            positive = quote(target.labels[target.positive])
+            parts.append(f"It predicts {positive} from a probability of {target.costs.threshold:.3g}.")
+        columns = pd.Series(winner.schema.kinds, index=winner.schema.names)
+        parts += ["Expected scores on new rows, with 95% intervals:", self.assessment, "Columns:", columns]
+        return Summary.of(f"{winner.name}: {target.task} of {quote(target.name)}", *parts)
+
+    def __repr__(self) -> str:
+        return f"<tenfold model: {self.name}, predicting {quote(self._winner.target.name)}>"
+
+    def _table(self, X: Any, positions: Indices | None = None) -> Table:
+        """New rows, with a warning for those outside what training saw. `positions` are theirs in a file."""
+        winner, table = self._winner, self.estimator._table(X)
+        outside = (table.values < winner.lowest) | (table.values > winner.highest)
+        outside[:, list(table.schema.categories)] = False
+        if names := table.schema.names_of(outside.any(axis=0)):
+            rows = (np.arange(len(table)) if positions is None else positions)[outside.any(axis=1)]
+            message = (
+                f"{plural(len(rows), 'row lies', 'rows lie')} outside the training range of {quote_all(names)}, "
+                f"the first being row {rows[0] + 1}. Trust those predictions less."
+            )
+            notify("outside_range", message, names)
+        return table
+
+
+@record("winner")
+class Winner:
+    """The chosen estimator, and what the study learnt about it. `lowest` and `highest` are the training range."""
+
+    name: str
+    estimator: Any
+    target: Target
+    roles: Roles
+    metric: str
+    assessment: dict[str, tuple[float, float, float]]
+    lowest: Vector
+    highest: Vector
+
+    @property
+    def schema(self) -> Schema:
+        schema: Schema = self.estimator._state.schema
+        return schema
+
+    def check(self) -> None:
+        require(
+            isinstance(self.estimator, Estimator) and self.estimator.__sklearn_is_fitted__(),
+            "a fitted estimator",
+        )
+        require(len(self.lowest) == len(self.highest) == len(self.schema), "a range for each column")
+        own, classes = self.estimator._state.classes, self.target.classes
+        require(
+            own is classes or (own is not None and classes is not None and np.isin(own, classes).all()),
+            "the target's classes",
+        )
+
+
+@record("regression_model")
+class RegressionModel(StudyModel):
+    """Predicts a number. For a log target, `_smearing` is the mean of exp(residual) (Duan 1983)."""
+
+    _winner: Winner
+    _smearing: float
+    _spread: ResidualSpread
+
+    __repr__ = StudyModel.__repr__
+
+    def check(self) -> None:
+        require(self._winner.target.classes is None, "a regression target")
+        self._spread.check_schema(self._winner.schema)
+
+    def predict(self, X: Any) -> Vector:
+        """The expected target of each row, in its original units."""
+        return self._in_units(self.estimator._predict_table(self._table(X)))
+
+    def predict_interval(self, X: Any, level: float = 0.95, kind: str = "prediction") -> Matrix:
+        """Lower and upper limits that hold a new row's target with probability `level`."""
+        check_choice("kind", kind, ("prediction",))
+        return self._predict_all(X, level)[1]
+
+    def _predict_all(self, X: Any, level: float) -> tuple[Vector, Matrix]:
+        level, table = check_level(level), self._table(X)
+        predictions = self.estimator._predict_table(table)
+        limits = self._spread.limits(table, predictions, level)
+        return self._in_units(predictions), _exp(limits) if self._winner.target.log else limits
+
+    def _in_units(self, predictions: Vector) -> Vector:
+        return _exp(predictions) * self._smearing if self._winner.target.log else predictions
+
+
+@record("classification_model")
+class ClassificationModel(StudyModel):
+    """Predicts a class: the most probable or, if the study had costs, the cheapest."""
+
+    _winner: Winner
+
+    __repr__ = StudyModel.__repr__
+
+    def check(self) -> None:
+        require(self._winner.target.classes is not None, "a target with classes")
+
+    @property
+    def classes_(self) -> Array:
+        return np.asarray(self._winner.target.classes)
+
+    def predict_proba(self, X: Any) -> Matrix:
+        """Each row's probability of each class, in the order of `classes_`."""
+        return self.estimator._predict_classes(self._table(X), self.classes_)
+
+    def predict(self, X: Any) -> Array:
+        """The class of each row."""
+        return self._classes_from(self.predict_proba(X))
+
+    def _classes_from(self, probabilities: Matrix) -> Array:
+        return self.classes_[decide(probabilities, self._winner.target.costs)]
+
+
+def assessment_frame(assessment: dict[str, Any]) -> pd.DataFrame:
+    rows = {metric: tuple(values) for metric, values in assessment.items()}
+    return pd.DataFrame.from_dict(rows, orient="index", columns=["estimate", "lower", "upper"]).rename_axis(
+        "metric"
+    )
+
+
+def _exp(values: Array) -> Array:
+    """A row far outside the training range may overflow, and has had its warning."""
+    with np.errstate(over="ignore"):
+        return np.asarray(np.exp(values))

@@ -1,0 +1,90 @@
+"""The settings of the main job, checked before any table is read."""
+
+import shlex
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, fields
+from typing import Any
+
+from tenfold.errors import InputError
+from tenfold.estimator.settings import check_choice, check_count, check_flag, check_number
+from tenfold.parallel import thread_count
+from tenfold.resampling.scores import CLASSIFICATION_METRICS, REGRESSION_METRICS
+
+
+@dataclass(frozen=True)
+class Options:
+    """Each field is a flag of `tenfold fit` and a keyword of `tenfold.fit`."""
+
+    target: str
+    models: tuple[str, ...] | Mapping[str, Any] | None = None
+    drop: tuple[str, ...] = ()
+    keep: tuple[str, ...] = ()
+    categorical: tuple[str, ...] = ()
+    task: str | None = None
+    metric: str | None = None
+    folds: int = 10
+    test_size: float | None = None
+    group: str | None = None
+    time: str | None = None
+    weights: str | None = None
+    positive: Any = None
+    cost: tuple[float, float] | None = None
+    log_target: bool = False
+    seed: int = 0
+    jobs: int = -1
+
+    def __post_init__(self) -> None:
+        check_count("--folds", self.folds, 2)
+        check_count("--seed", self.seed, 0)
+        check_flag("--log-target", self.log_target)
+        if self.jobs == 0:
+            raise InputError("--jobs must be a number of threads, or -1 for every core.")
+        thread_count(self.jobs)
+        if self.task is not None:
+            check_choice("--task", self.task, ("regression", "classification"))
+        if self.metric is not None:
+            check_choice("--metric", self.metric, (*REGRESSION_METRICS, *CLASSIFICATION_METRICS, "cost"))
+        if self.metric == "cost" and self.cost is None:
+            raise InputError("--metric cost needs the costs. Add --cost FN:FP, such as --cost 5:1.")
+        if self.test_size is not None:
+            check_number("--test-size", self.test_size, 0, 1, strict=True)
+        if self.group is not None and self.time is not None:
+            raise InputError(
+                "--group and --time ask for different folds. Use --group to predict for new groups, or "
+                "--time to predict later rows."
+            )
+
+    def flags(self) -> list[str]:
+        """The settings that differ from the defaults, as words of a command."""
+        words = []
+        for field in fields(self):
+            value, flag = getattr(self, field.name), "--" + field.name.replace("_", "-")
+            if value == field.default or field.name == "jobs":
+                continue
+            if field.name == "cost":
+                value = f"{value[0]:g}:{value[1]:g}"
+            elif isinstance(value, tuple | Mapping):
+                value = ",".join(value)
+            words += [flag] if field.name == "log_target" else [flag, shlex.quote(str(value))]
+        return words
+
+
+def as_names(value: Any) -> tuple[str, ...]:
+    """One name or several, as text."""
+    if value is None:
+        return ()
+    several = isinstance(value, Iterable) and not isinstance(value, str)
+    return tuple(str(name) for name in (value if several else [value]))
+
+
+def as_costs(value: Any) -> tuple[float, float] | None:
+    """The costs of a miss and of a false alarm, from "5:1" or (5, 1)."""
+    if value is None:
+        return None
+    try:
+        miss, false_alarm = (float(part) for part in (value.split(":") if isinstance(value, str) else value))
+    except (TypeError, ValueError):
+        raise InputError(
+            f"--cost takes the cost of a miss and that of a false alarm, such as 5:1; got {value!r}."
+        ) from None
+    return check_number("--cost", miss, strict=True), check_number("--cost", false_alarm, strict=True)

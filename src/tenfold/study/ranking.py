@@ -1,0 +1,88 @@
+"""The leaderboard, and a headline that allows for having chosen its winner."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from tenfold.arrays import Array, Vector
+from tenfold.resampling.bootstrap import Estimate, Resampled, interval, loss_draws, resample
+from tenfold.resampling.scores import LARGER_IS_BETTER, HeldOut, as_score
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """Every contender's losses under one metric, on all held-out rows and on resamples of them."""
+
+    held_out: HeldOut
+    metric: str
+    names: tuple[str, ...]
+    losses: Resampled
+    seed: int
+
+    @classmethod
+    def of(cls, held_out: HeldOut, metric: str, predictions: Mapping[str, Array], seed: int) -> "Ranking":
+        scorers = [held_out.scorer(metric, each) for each in predictions.values()]
+        return cls(held_out, metric, tuple(predictions), resample(held_out, scorers, seed), seed)
+
+    @property
+    def best(self) -> int:
+        return int(np.argmin(self.losses.full))
+
+    @property
+    def winner(self) -> str:
+        return self.names[self.best]
+
+    def leaderboard(self) -> pd.DataFrame:
+        """Best first. `difference` is how much worse a score is than the winner's, on the same rows."""
+        rows = {}
+        draws = loss_draws(self.held_out, self.losses)
+        for index in np.argsort(self.losses.full, kind="stable"):
+            score = interval(self.held_out, self.metric, self.losses.full[index], draws[index])
+            gap = self.shortfall(self.losses.full[[index, self.best]], draws[[index, self.best]])
+            rows[self.names[index]] = (*score, *gap, bool(index != self.best and not gap.lower > 0))
+        columns = ["score", "lower", "upper", "difference", "difference_lower", "difference_upper", "tie"]
+        board = pd.DataFrame.from_dict(rows, orient="index", columns=columns).rename_axis("model")
+        board.attrs["metric"] = self.metric
+        return board
+
+    def shortfall(self, full: Vector, draws: Array) -> Estimate:
+        """How much worse the first of two losses is than the second, in the metric's units."""
+        sign = -1 if self.metric in LARGER_IS_BETTER else 1
+        gap, gaps = (sign * np.subtract(*as_score(self.metric, pair)) for pair in (full, draws))
+        gaps = gaps[np.isfinite(gaps)]
+        half = special.stdtrit(max(self.held_out.units.max(), 1), 0.975) * gaps.std() if len(gaps) else np.nan
+        return Estimate(float(gap) + 0.0, float(gap - half) + 0.0, float(gap + half) + 0.0)
+
+    def corrected(
+        self, held_out: HeldOut, metric: str, predictions: Mapping[str, Array]
+    ) -> tuple[float, Vector]:
+        """The winner's loss under any metric, corrected for its having been chosen, and draws of that loss.
+
+        BBC-CV (Tsamardinos, Greasidou and Borboudakis 2018): each resample chooses a winner on the rows
+        that it drew, and scores it on the rows that it left out. The correction is the mean amount by
+        which those choices do worse than the overall winner, so a clear winner keeps its score.
+        """
+        losses = self.losses
+        if metric != self.metric or held_out is not self.held_out:
+            losses = resample(
+                held_out, [held_out.scorer(metric, predictions[name]) for name in self.names], self.seed
+            )
+        chosen = np.argmin(np.nan_to_num(self.losses.drawn, nan=np.inf), axis=0)
+        draws = losses.left_out[chosen, np.arange(len(chosen))]
+        excess = draws - losses.left_out[self.best]
+        excess = excess[np.isfinite(excess)]
+        return max(float(losses.full[self.best] + (excess.mean() if len(excess) else 0)), 0.0), draws
+
+    def headline(self, held_out: HeldOut, metric: str, predictions: Mapping[str, Array]) -> Estimate:
+        return interval(held_out, metric, *self.corrected(held_out, metric, predictions))
+
+    def skill(self) -> Estimate:
+        """How much better than the baseline the corrected headline is."""
+        loss, draws = self.corrected(self.held_out, self.metric, {})
+        baseline = self.names.index("baseline")
+        return self.shortfall(
+            np.array([self.losses.full[baseline], loss]), np.array([self.losses.left_out[baseline], draws])
+        )

@@ -1,0 +1,72 @@
+"""Everything that a study found, for the report and the output files to read."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import pandas as pd
+
+from tenfold.arrays import Array, Vector
+from tenfold.data.sample import Sample
+from tenfold.estimator.base import Estimator
+from tenfold.findings import Finding
+from tenfold.resampling.bootstrap import Estimate
+from tenfold.resampling.scores import HeldOut
+from tenfold.study.model import ClassificationModel, RegressionModel
+from tenfold.study.options import Options
+from tenfold.study.prepare import Roles
+from tenfold.study.target import Target
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """Rows that the winner did not see, with its predictions as it made them and in the target's units.
+
+    For regression, `ranks` place each residual within its prediction interval: the interval at level L
+    covers a row if its rank is within L/2 of one half.
+    """
+
+    rows: Sample
+    held_out: HeldOut
+    predictions: Array
+    in_units: Array
+    ranks: Vector | None = None
+
+
+@dataclass(frozen=True)
+class Results:
+    """`compared` chose the winner, by `route`. If there is a test part, `tested` gave the headline.
+
+    `references` are the scores of the baseline and the linear model on the headline's rows, and
+    `skill` is how much better than the baseline the headline is.
+    """
+
+    source: str
+    test_source: str | None
+    options: Options
+    target: Target
+    roles: Roles
+    metric: str
+    sample: Sample
+    route: Literal["folds", "validation"]
+    leaderboard: pd.DataFrame
+    assessment: dict[str, Estimate]
+    references: dict[str, Estimate]
+    skill: Estimate
+    compared: Evidence
+    tested: Evidence | None
+    models: dict[str, Estimator[Any]]
+    model: RegressionModel | ClassificationModel
+    findings: tuple[Finding, ...] = ()
+
+    @property
+    def winner(self) -> str:
+        return self.model.name
+
+    @property
+    def evidence(self) -> Evidence:
+        """The rows behind the headline."""
+        return self.tested or self.compared
+
+    @property
+    def n_folds(self) -> int:
+        return int(self.compared.held_out.folds.max()) + 1

@@ -1,0 +1,188 @@
+"""What can be seen in a table before any model is fitted. Each finding gives its remedy."""
+
+import re
+from collections.abc import Collection
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from tenfold.arrays import Indices, Vector
+from tenfold.data.sample import Sample
+from tenfold.data.table import Table
+from tenfold.errors import InputError, plural, quote, quote_all
+from tenfold.findings import notify
+from tenfold.parallel import task_rng
+from tenfold.study.target import Target
+
+_ID_WORDS = frozenset({"id", "idx", "index", "key", "row", "rowid", "rownames", "serial", "unnamed", "uuid"})
+_SUBJECT_WORDS = frozenset({"customer", "household", "participant", "patient", "person", "subject", "user"})
+_LEAK_ROWS = 5000
+_RARE_CLASS_ROWS = 10
+
+
+def usable_columns(table: Table, rows: Indices, keep: Collection[str]) -> list[int]:
+    """The columns to use as features: all but identifiers and constants, unless they are in `keep`."""
+    schema, usable, constant, identifiers = table.schema, [], [], {}
+    for column, name in enumerate(schema.names):
+        values = table.values[:, column]
+        used = values if len(rows) == len(values) else values[rows]
+        if name in keep:
+            usable.append(column)
+        elif (used == used[0]).all() or np.isnan(used).all():
+            constant.append(name)
+        elif reason := _identifier(values, name, schema.kinds[column]):
+            identifiers[column] = reason
+        else:
+            usable.append(column)
+    if not usable and len(identifiers) == 1 and schema.kinds[column := next(iter(identifiers))] == "number":
+        name = schema.names[column]
+        message = f"{quote(name)} looks like a row number, but is kept because it is the only feature."
+        notify("identifier", message, [name])
+        usable, identifiers = [column], {}
+    if constant:
+        message = (
+            f"Left out {plural(len(constant), 'column')} with one value throughout: {quote_all(constant)}."
+        )
+        notify("constant", f"{message} Check the export if they should vary.", constant, quiet=True)
+    if not usable:
+        left = [schema.names[column] for column in identifiers]
+        raise InputError(
+            "No column is left to predict from: each is constant or an identifier."
+            + (f" Add {quote_all(left)} to --keep if it is a real feature." if left else "")
+        )
+    for column, reason in identifiers.items():
+        name = schema.names[column]
+        notify(
+            "identifier",
+            f"Left out {quote(name)}: {reason}. Add it to --keep if it is a real feature.",
+            [name],
+            quiet=True,
+        )
+    return usable
+
+
+def _words(name: str) -> set[str]:
+    return {word.casefold() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)}
+
+
+def _identifier(values: Vector, name: str, kind: str) -> str | None:
+    """Why a column only names its rows, if it does."""
+    seen = values[~np.isnan(values)]
+    if kind == "category":
+        distinct = len(np.unique(seen))
+        return (
+            "nearly every row has its own text, like an identifier"
+            if distinct > max(0.9 * len(seen), 15)
+            else None
+        )
+    if kind != "number" or len(seen) < len(values) or (seen[:100] % 1).any() or (seen % 1).any():
+        return None
+    steps = np.diff(np.sort(seen))
+    if not steps.all():
+        return None
+    # Years also run in steps of one, so a column without a telling name must start where counting does.
+    if seen.min() in (0, 1) and np.mean(steps == 1) > 0.9 and np.mean(np.abs(np.diff(seen)) == 1) > 0.9:
+        return "it numbers the rows"
+    return (
+        "it has a different whole number in every row, like an identifier"
+        if _words(name) & _ID_WORDS
+        else None
+    )
+
+
+def screen(sample: Sample, target: Target, seed: int) -> None:
+    """Report what could make a score mislead. Nothing is changed."""
+    _leaks(sample, target, seed)
+    _duplicates(sample)
+    _many_gaps(sample.table)
+    if sample.groups is None and sample.times is None:
+        _repeated_identifiers(sample.table)
+    if sample.classes is not None:
+        _rare_classes(sample, target)
+
+
+def _leaks(sample: Sample, target: Target, seed: int) -> None:
+    """Sorted by a column that gives the target away, neighbouring rows have nearly the same target.
+
+    This sees any shape of relation, and categories. Rows are shuffled first, so that ties in the
+    column do not inherit the file's order, and a regression target is ranked, so that outliers do not count.
+    """
+    rows = task_rng(seed, 3).permutation(len(sample))[:_LEAK_ROWS]
+    y = sample.y[rows] if sample.classes is not None else stats.rankdata(sample.y[rows])
+    if sample.classes is None:
+        by_chance, unavoidable = 2 * y.var() * len(y), 0
+    else:
+        by_chance, unavoidable = (
+            len(y) * (1 - np.square(np.bincount(y) / len(y)).sum()),
+            len(np.unique(y)) - 1,
+        )
+    if by_chance < 8:
+        return
+    for column, name in enumerate(sample.table.schema.names):
+        steps = np.diff(y[np.argsort(sample.table.values[rows, column], kind="stable")])
+        change = np.square(steps).sum() if sample.classes is None else np.count_nonzero(steps)
+        if change - unavoidable <= 0.025 * by_chance:
+            message = (
+                f"{quote(name)} alone predicts {quote(target.name)} almost perfectly. It is kept, but if it "
+                "would not be known at the time of prediction, every score here is too good: add it to --drop."
+            )
+            notify("leak", message, [name])
+
+
+def _duplicates(sample: Sample) -> None:
+    hashes = pd.util.hash_pandas_object(pd.DataFrame(sample.table.values, copy=False), index=False)
+    repeats = int(pd.DataFrame({"features": hashes, "y": sample.y}).duplicated().sum())
+    if repeats:
+        message = (
+            f"{plural(repeats, 'row repeats', 'rows repeat')} an earlier row exactly "
+            f"({repeats / len(sample):.1%} of all). If they are copies, a model is tested on rows that it "
+            "has seen: remove them, or tie them together with --group."
+        )
+        notify("duplicates", message, quiet=True)
+
+
+def _many_gaps(table: Table) -> None:
+    gapped = np.flatnonzero(table.has_gaps)
+    names = [
+        table.schema.names[column] for column in gapped if np.isnan(table.values[:, column]).mean() > 0.4
+    ]
+    if names:
+        message = (
+            f"More than 40% of the cells are empty in {quote_all(names)}. The models learn from whether a cell "
+            "is empty; add such a column to --drop if new rows will be filled in differently."
+        )
+        notify("many_gaps", message, names, quiet=True)
+
+
+def _repeated_identifiers(table: Table) -> None:
+    for column, (name, kind) in enumerate(zip(table.schema.names, table.schema.kinds, strict=True)):
+        words = _words(name) - {"no", "number"}
+        telling = "id" in words or (
+            len(words) == 1 and words <= _SUBJECT_WORDS
+        )  # "patient", not "patient age"
+        if kind != "category" and not telling:
+            continue
+        values = table.values[:, column]
+        seen = values[~np.isnan(values)]
+        distinct = len(np.unique(seen))
+        if (10 if telling else max(30, len(seen) / 20)) <= distinct < len(seen) and not (seen % 1).any():
+            message = (
+                f"{quote(name)} looks like an identifier that repeats ({distinct:,} values in {len(seen):,} rows). "
+                "If predictions are for new ones, these scores are too good: name the column in --group."
+            )
+            notify("repeated_identifier", message, [name], quiet=True)
+
+
+def _rare_classes(sample: Sample, target: Target) -> None:
+    counts = np.bincount(sample.y, minlength=sample.n_classes)
+    rare = np.flatnonzero((counts < _RARE_CLASS_ROWS) | ((counts < 0.01 * counts.max()) & (counts < 100)))
+    if len(rare):
+        listed = ", ".join(
+            f"{quote(target.labels[label])} ({plural(int(counts[label]), 'row')})" for label in rare[:8]
+        )
+        message = (
+            f"{quote(target.name)} has {plural(len(rare), 'rare class', 'rare classes')}: {listed}. "
+            "The scores say little about so few rows: collect more, or merge classes."
+        )
+        notify("rare_class", message, [target.name], quiet=True)

@@ -1,0 +1,166 @@
+"""The target column: which task it sets, and its values as numbers or class positions."""
+
+import numpy as np
+import pandas as pd
+
+from tenfold.arrays import Array, Indices
+from tenfold.data.columns import convert_column, level_name
+from tenfold.data.sample import to_classes
+from tenfold.errors import InputError, plural, quote, quote_all, suggestion
+from tenfold.findings import notify
+from tenfold.resampling.scores import CLASSIFICATION_METRICS, REGRESSION_METRICS, Costs
+from tenfold.store.records import record, require
+from tenfold.study.options import Options
+
+MAX_CLASSES = 100
+_MOST_NUMBERED_CLASSES = 10
+
+
+@record("target")
+class Target:
+    """What a study predicts. `positive` is a position in `classes`, and `cost` is (miss, false alarm)."""
+
+    name: str
+    classes: Array | None = None
+    log: bool = False
+    positive: int = 1
+    cost: tuple[float, float] | None = None
+
+    def check(self) -> None:
+        require(self.positive in (0, 1) and (self.classes is None or self.classes.ndim == 1), "valid classes")
+        two = self.classes is not None and len(self.classes) == 2
+        require(self.cost is None or (two and min(self.cost) > 0), "positive costs, of two classes")
+
+    @property
+    def task(self) -> str:
+        return "regression" if self.classes is None else "classification"
+
+    @property
+    def costs(self) -> Costs | None:
+        return None if self.cost is None else Costs(*self.cost, self.positive)
+
+    @property
+    def labels(self) -> list[str]:
+        """The classes as text."""
+        return [] if self.classes is None else [level_name(label) for label in self.classes.tolist()]
+
+    @property
+    def metrics(self) -> tuple[str, ...]:
+        if self.classes is None:
+            return REGRESSION_METRICS
+        return CLASSIFICATION_METRICS + ("cost",) * (self.cost is not None)
+
+    def encode(self, column: pd.Series, rows: Indices) -> Array:
+        """A column without gaps, on the scale that models see. `rows` are its positions, for messages."""
+        if self.classes is not None:
+            found = convert_column(column, self.name, "category")
+            known = {label: position for position, label in enumerate(self.labels)}
+            used = found.values.astype(np.int64)
+            codes = np.array([known.get(level, -1) for level in found.levels], dtype=np.int64)[used]
+            if (codes < 0).any():
+                new = [found.levels[code] for code in np.unique(used[codes < 0])]
+                raise InputError(
+                    f"The target {quote(self.name)} has {quote_all(new)}, but the classes in training were "
+                    f"{quote_all(self.labels)}. Correct those rows or leave them out."
+                )
+            return codes
+        values = numbers_of(column, self.name, rows, "A regression target")
+        if self.log and (values <= 0).any():
+            first = np.argmax(values <= 0)
+            raise InputError(
+                f"--log-target needs a positive target, but {quote(self.name)} is zero or negative in "
+                f"{plural(int((values <= 0).sum()), 'row')}, the first being row {rows[first] + 1} "
+                f"({values[first]:g}). Leave out --log-target, or those rows."
+            )
+        return np.log(values) if self.log else values
+
+
+def numbers_of(column: pd.Series, name: str, rows: Indices, role: str) -> Array:
+    """A column that must hold finite numbers."""
+    found = convert_column(column, name)
+    if found.kind == "date":
+        raise InputError(f"{role} must hold numbers, but {quote(name)} holds dates.")
+    values = found.values
+    if found.kind == "category":
+        values = pd.to_numeric(column.astype(object), errors="coerce").to_numpy(dtype=np.float64)
+    if not np.isfinite(values).all():
+        first = np.argmin(np.isfinite(values))
+        cell = column.iloc[first]
+        what = "an infinite value" if np.isinf(values[first]) else "a gap" if pd.isna(cell) else quote(cell)
+        raise InputError(
+            f"{role} must hold finite numbers, but {quote(name)} has {what} in row {rows[first] + 1}. "
+            "Correct the cell, or leave the row out."
+        )
+    return values
+
+
+def learn_target(
+    column: pd.Series, name: str, rows: Indices, options: Options, *, categorical: bool
+) -> Target:
+    """Decide the task from a target column without gaps, and check the options that depend on it."""
+    numeric = convert_column(column, name).kind in ("number", "date")
+    values = numbers_of(column, name, rows, "The target") if numeric else None
+    if column.nunique() == 1:
+        what = "one value" if options.task == "regression" else "a single class"
+        raise InputError(
+            f"The target {quote(name)} has only {what}, {quote(level_name(column.iloc[0]))}, so there is "
+            "nothing to predict. Choose another target, or add rows with other values."
+        )
+    task = options.task or ("classification" if categorical else _infer_task(values, name, options))
+    target = Target(name, log=options.log_target)
+    if task == "classification":
+        target = _class_target(column, name, options)
+    elif options.positive is not None or options.cost is not None:
+        raise InputError(
+            f"--positive and --cost are for two classes, but {quote(name)} is a regression target."
+        )
+    if options.metric is not None and options.metric not in target.metrics:
+        raise InputError(
+            f"--metric {options.metric} does not suit {task}. Choose from {quote_all(target.metrics)}."
+        )
+    return target
+
+
+def _infer_task(values: Array | None, name: str, options: Options) -> str:
+    if values is None:
+        return "classification"
+    if options.log_target or options.metric in REGRESSION_METRICS:
+        return "regression"
+    distinct = np.unique(values)
+    few = len(distinct) <= min(_MOST_NUMBERED_CLASSES, len(values) / 5) and (distinct % 1 == 0).all()
+    if len(distinct) > 2 and not few:
+        return "regression"
+    message = (
+        f"The target {quote(name)} has only {len(distinct)} distinct numbers, so they are taken as classes. "
+        "Use --task regression if they are amounts."
+    )
+    notify("task", message, [name], quiet=True)
+    return "classification"
+
+
+def _class_target(column: pd.Series, name: str, options: Options) -> Target:
+    if options.log_target:
+        raise InputError(f"--log-target is for regression, but {quote(name)} holds classes.")
+    distinct = pd.Series(column.drop_duplicates().tolist())
+    if len(distinct) > min(MAX_CLASSES, len(column) / 2):
+        raise InputError(
+            f"The target {quote(name)} has {len(distinct):,} classes in {len(column):,} rows. The limit is "
+            f"{MAX_CLASSES}, and two rows a class on average. Merge classes, or choose another target."
+        )
+    whole = distinct.dtype.kind in "iuf" and (distinct % 1 == 0).all()
+    if whole or distinct.dtype.kind == "b":
+        classes = to_classes(distinct.astype(np.int64) if whole else distinct)[0]
+    else:
+        classes = to_classes(np.array([level_name(label) for label in distinct], dtype=object))[0]
+    if len(classes) > 2 and (options.positive is not None or options.cost is not None):
+        raise InputError(f"--positive and --cost are for two classes, but {quote(name)} has {len(classes)}.")
+    labels, positive = Target(name, classes).labels, 1
+    if options.positive is not None:
+        wanted = level_name(options.positive)
+        matches = [label for label in labels if label.casefold() == wanted.casefold()]
+        if wanted not in labels and len(matches) != 1:
+            raise InputError(
+                f"The target {quote(name)} has no class {quote(wanted)}. {suggestion(wanted, labels)}"
+            )
+        positive = labels.index(wanted if wanted in labels else matches[0])
+    return Target(name, classes, positive=positive, cost=options.cost)
