@@ -70,3 +70,25 @@ def mixed_table(seed=0, n=120, classes=0):
     if classes:
         y = np.array(list("pqrstuvw"))[pd.qcut(y, classes, labels=False)]
     return X, y
+
+
+def command(*words):
+    """Run the command in this process. The result has `exit_code`, `stdout` and `stderr`."""
+    from typer.testing import CliRunner
+
+    from tenfold.cli import app
+
+    return CliRunner().invoke(app, [str(word) for word in words], catch_exceptions=False)
+
+
+def mixed_frame(seed=0, n=120, classes=0):
+    """`mixed_table` as one frame, with its target in the column "y"."""
+    X, y = mixed_table(seed, n, classes)
+    return X.assign(y=y)
+
+
+def finding(study, kind):
+    """The one finding of a kind, as a row with `columns` and `message`."""
+    rows = study.findings[study.findings["kind"] == kind]
+    assert len(rows) == 1, study.findings["kind"].tolist()
+    return rows.iloc[0]

@@ -48,12 +48,16 @@ def predict(model: str, table: str, out: str | None, level: float, carry: list[s
     if out is None or out == "-":
         frame = apply.predict_table(load(model), table, level, carry)
         if sys.stdout.isatty():
-            frame = frame.map(lambda cell: printable(cell) if isinstance(cell, str) else cell).rename(columns=printable)
+            frame = frame.map(lambda cell: printable(cell) if isinstance(cell, str) else cell).rename(
+                columns=printable
+            )
         elif hasattr(sys.stdout, "reconfigure"):
             sys.stdout.reconfigure(encoding="utf-8", newline="")
         write_csv(frame, sys.stdout)
         return
-    if os.path.isfile(out) and any(os.path.isfile(each) and os.path.samefile(each, out) for each in (model, table)):
+    if os.path.isfile(out) and any(
+        os.path.isfile(each) and os.path.samefile(each, out) for each in (model, table)
+    ):
         raise InputError(f"--out would overwrite the input {printable(out)}. Choose another file.")
     with replacing(out) as temporary, temporary.open("w", encoding="utf-8", newline="") as stream:
         write_csv(apply.predict_table(load(model), table, level, carry), stream)

@@ -25,7 +25,9 @@ def _print_version(wanted: bool) -> None:
 
 @app.callback()
 def tenfold(
-    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Show the version.")] = False,
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Show the version.")
+    ] = False,
 ) -> None:
     """Statistical learning for tables: tuned models, honest error estimates, safe model files."""
 
@@ -35,13 +37,19 @@ def tenfold(
 def fit(
     table: TablePath,
     target: Annotated[str, _option("COLUMN", "The column to predict.")],
-    out: Annotated[str, _option("DIR", "The folder for the report, the model and the results.")] = "tenfold-out",
+    out: Annotated[
+        str, _option("DIR", "The folder for the report, the model and the results.")
+    ] = "tenfold-out",
     models: Annotated[str | None, _option("A,B", "The models to compare, such as ridge,forest.")] = None,
     drop: Annotated[list[str] | None, _option("A,B", "Columns to leave out.")] = None,
-    keep: Annotated[list[str] | None, _option("A,B", "Columns to use even if they look like identifiers.")] = None,
+    keep: Annotated[
+        list[str] | None, _option("A,B", "Columns to use even if they look like identifiers.")
+    ] = None,
     categorical: Annotated[list[str] | None, _option("A,B", "Columns whose numbers are categories.")] = None,
     task: Annotated[str | None, _option("KIND", "regression or classification.")] = None,
-    metric: Annotated[str | None, _option("NAME", "rmse, mae, r2; log_loss, brier, error, auc, cost.")] = None,
+    metric: Annotated[
+        str | None, _option("NAME", "rmse, mae, r2; log_loss, brier, error, auc, cost.")
+    ] = None,
     folds: Annotated[int, _option("N", "The number of outer folds.")] = 10,
     test: Annotated[str | None, _option("FILE", "Labelled rows to test the winner on.")] = None,
     test_size: Annotated[float | None, _option("SHARE", "The share of rows to set aside as a test.")] = None,
@@ -87,7 +95,9 @@ def evaluate(model: ModelPath, table: TablePath) -> None:
 
 @app.command()
 @guarded
-def inspect(path: Annotated[str, typer.Argument(metavar="TABLE|MODEL", help="A table or a model file.")]) -> None:
+def inspect(
+    path: Annotated[str, typer.Argument(metavar="TABLE|MODEL", help="A table or a model file.")],
+) -> None:
     """Describe a table's columns, or what a model file holds."""
     from tenfold.cli import actions
 

@@ -33,7 +33,9 @@ def show(frame: pd.DataFrame) -> None:
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
     table.add_column(Text(printable(frame.index.name or "")), overflow="fold")
     for name, dtype in frame.dtypes.items():
-        table.add_column(Text(printable(name)), justify="right" if dtype.kind in "if" else "left", overflow="fold")
+        table.add_column(
+            Text(printable(name)), justify="right" if dtype.kind in "if" else "left", overflow="fold"
+        )
     for row in frame.itertuples(name=None):
         table.add_row(*(Text(format_number(cell)) for cell in row))
     _console().print(table)

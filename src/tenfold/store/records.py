@@ -52,7 +52,7 @@ def record(tag: str) -> Callable[[Class], Class]:
     if there is one, uses `require` on all that prediction relies on: matching shapes, and
     indices in range.
     """
-    
+
     def define(cls: Class) -> Class:
         dataclass(frozen=True, eq=False)(cls)
         return saveable(tag)(cls)

@@ -56,33 +56,33 @@ class Ranking:
         half = special.stdtrit(max(self.held_out.units.max(), 1), 0.975) * gaps.std() if len(gaps) else np.nan
         return Estimate(float(gap) + 0.0, float(gap - half) + 0.0, float(gap + half) + 0.0)
 
-    def corrected(
-        self, held_out: HeldOut, metric: str, predictions: Mapping[str, Array]
-    ) -> tuple[float, Vector]:
-        """The winner's loss under any metric, corrected for its having been chosen, and draws of that loss.
-
-        BBC-CV (Tsamardinos, Greasidou and Borboudakis 2018): each resample chooses a winner on the rows
-        that it drew, and scores it on the rows that it left out. The correction is the mean amount by
-        which those choices do worse than the overall winner, so a clear winner keeps its score.
-        """
+    def headline(self, metric: str, predictions: Mapping[str, Array]) -> Estimate:
+        """The winner's score under any metric, corrected for its having been chosen under this one."""
         losses = self.losses
-        if metric != self.metric or held_out is not self.held_out:
-            losses = resample(
-                held_out, [held_out.scorer(metric, predictions[name]) for name in self.names], self.seed
-            )
-        chosen = np.argmin(np.nan_to_num(self.losses.drawn, nan=np.inf), axis=0)
-        draws = losses.left_out[chosen, np.arange(len(chosen))]
-        excess = draws - losses.left_out[self.best]
-        excess = excess[np.isfinite(excess)]
-        return max(float(losses.full[self.best] + (excess.mean() if len(excess) else 0)), 0.0), draws
-
-    def headline(self, held_out: HeldOut, metric: str, predictions: Mapping[str, Array]) -> Estimate:
-        return interval(held_out, metric, *self.corrected(held_out, metric, predictions))
+        if metric != self.metric:
+            scorers = [self.held_out.scorer(metric, predictions[name]) for name in self.names]
+            losses = resample(self.held_out, scorers, self.seed)
+        return interval(self.held_out, metric, *self._corrected(losses))
 
     def skill(self) -> Estimate:
         """How much better than the baseline the corrected headline is."""
-        loss, draws = self.corrected(self.held_out, self.metric, {})
+        loss, draws = self._corrected(self.losses)
         baseline = self.names.index("baseline")
         return self.shortfall(
             np.array([self.losses.full[baseline], loss]), np.array([self.losses.left_out[baseline], draws])
         )
+
+    def _corrected(self, losses: Resampled) -> tuple[float, Vector]:
+        """BBC-CV (Tsamardinos, Greasidou and Borboudakis 2018): the corrected loss, and draws of it.
+
+        Each resample chooses a winner on the rows that it drew, and scores it on the rows that it left
+        out. The correction is the mean amount by which those choices do worse than the overall winner,
+        so a clear winner keeps its score. It is never a gain. Nor can it pass the loss of the worst
+        model ever chosen, as it otherwise would when a few outliers decide every choice.
+        """
+        chosen = np.argmin(np.nan_to_num(self.losses.drawn, nan=np.inf), axis=0)
+        draws = losses.left_out[chosen, np.arange(len(chosen))]
+        excess = draws - losses.left_out[self.best]
+        excess, own = excess[np.isfinite(excess)], losses.full[self.best]
+        corrected = own + (excess.mean() if len(excess) else 0)
+        return float(max(own, min(corrected, losses.full[chosen].max()))), draws

@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from tenfold.errors import plural, printable, quote
+from tenfold.arrays import Array
+from tenfold.errors import printable, quote
 from tenfold.estimator.base import Estimator
 from tenfold.estimator.summary import format_number
 from tenfold.findings import Finding, notify, relay
 from tenfold.study.compare import Contender
-from tenfold.study.results import Results
+from tenfold.study.results import Evidence, Results
 
 _MOST_DOMINANT_ROWS = 5
 
@@ -36,40 +37,45 @@ def relay_model_findings(
     )
 
 
-def review(results: Results) -> None:
+def review(results: Results, predictions: Mapping[str, Array]) -> None:
+    """`predictions` are every contender's, of the rows on which they were compared."""
     if results.winner == "baseline" or not results.skill.lower > 0:
         message = (
-            f"No model is clearly better than the baseline, which uses no columns. Predicting "
+            "No model is clearly better than the baseline, which uses no columns. Predicting "
             f"{quote(results.target.name)} needs more rows or more telling columns."
         )
         notify("no_skill", message, [results.target.name], quiet=True)
-    _dominant_rows(results)
+    # Rows that sink a rival may be what decided the winner, so the rivals are looked at too.
+    ties = results.leaderboard.index[results.leaderboard["tie"]]
+    rivals = [(name, replace(results.compared, predictions=predictions[name])) for name in ties]
+    for name, evidence in [(results.winner, results.evidence), *rivals]:
+        if message := _dominant_rows(results, name, evidence):
+            notify("dominant_rows", message, quiet=True)
+            break
 
 
-def _dominant_rows(results: Results) -> None:
+def _dominant_rows(results: Results, name: str, evidence: Evidence) -> str | None:
     """Rows that each hold 4% of all the loss, and 20 times a row's fair share: 4.5σ for a normal error."""
-    evidence, metric = results.evidence, results.metric
+    held_out, metric = evidence.held_out, results.metric
     if metric not in ("rmse", "r2", "mae", "log_loss"):
-        return
-    held_out = evidence.held_out
+        return None
     losses = held_out.row_losses(metric, evidence.predictions) * held_out.weights
-    if not losses.any():
-        return
-    shares = losses / losses.sum()
+    shares = losses / (losses.sum() or 1)
     worst = np.argsort(-shares)[:_MOST_DOMINANT_ROWS]
     worst = worst[shares[worst] > max(0.04, 20 / len(shares))]
     if len(worst) == 0:
-        return
+        return None
     weights = held_out.weights.copy()
     weights[worst] = 0
     before, after = (
-        each.score(metric, evidence.predictions) for each in (held_out, replace(held_out, weights=weights))
+        format_number(each.score(metric, evidence.predictions))
+        for each in (held_out, replace(held_out, weights=weights))
     )
     numbers = ", ".join(str(row + 1) for row in np.sort(evidence.rows.rows[worst]))
-    where = "" if results.test_source is None else f" of {printable(results.test_source)}"
-    message = (
-        f"{plural(len(worst), 'row causes', 'rows cause')} {shares[worst].sum():.0%} of the error: "
-        f"row{'s' * (len(worst) > 1)} {numbers}{where}. Without them the winner's {metric} would be "
-        f"{format_number(after)}, not {format_number(before)}. They are kept; check them for mistakes."
+    if evidence is results.tested and results.test_source is not None:
+        numbers += f" of {printable(results.test_source)}"
+    subject, them = (f"Rows {numbers} cause", "them") if len(worst) > 1 else (f"Row {numbers} causes", "it")
+    return (
+        f"{subject} {shares[worst].sum():.0%} of the error of {printable(name)}, whose {metric} would be {after} "
+        f"without {them}, not {before}. Nothing was removed: check {them} for mistakes."
     )
-    notify("dominant_rows", message, quiet=True)

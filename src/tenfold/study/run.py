@@ -11,7 +11,7 @@ from tenfold.data.sample import Sample
 from tenfold.errors import InputError, TenfoldError, plural
 from tenfold.estimator.base import Estimator
 from tenfold.findings import collecting, notify, relay
-from tenfold.resampling.bootstrap import Estimate
+from tenfold.resampling.bootstrap import Estimate, score_with_interval
 from tenfold.resampling.folds import Split, hold_out, make_folds
 from tenfold.resampling.scores import HeldOut
 from tenfold.study.candidates import choose_candidates
@@ -169,7 +169,7 @@ def run_study(
         {name: models[name] for name in leaderboard.index},
         model,
     )
-    review(results)
+    review(results, predictions)
     progress(total, total)
     return results
 
@@ -224,11 +224,14 @@ def _rank_and_refit(
 def _corrected_assessment(
     ranking: Ranking, predictions: dict[str, Array], target: Target
 ) -> dict[str, Estimate]:
-    held_out = ranking.held_out
-    assessment = {metric: ranking.headline(held_out, metric, predictions) for metric in target.metrics}
+    assessment = {metric: ranking.headline(metric, predictions) for metric in target.metrics}
     if target.log:
-        original = {name: smeared(held_out, each) for name, each in predictions.items()}
-        assessment[ORIGINAL_SCALE] = ranking.headline(in_original_units(held_out), "rmse", original)
+        # One wild row of a runner-up, once exponentiated, would swamp a correction made in the original
+        # units. So the winner's own score takes the factor by which the log scale's was corrected.
+        held_out, own = ranking.held_out, predictions[ranking.winner]
+        score = score_with_interval(in_original_units(held_out), "rmse", smeared(held_out, own), ranking.seed)
+        factor = assessment["rmse"].estimate / (held_out.score("rmse", own) or 1.0)
+        assessment[ORIGINAL_SCALE] = Estimate(score.estimate * factor, score.lower, score.upper * factor)
     return assessment
 
 

@@ -130,6 +130,8 @@ def _infer_task(values: Array | None, name: str, options: Options) -> str:
     few = len(distinct) <= min(_MOST_NUMBERED_CLASSES, len(values) / 5) and (distinct % 1 == 0).all()
     if len(distinct) > 2 and not few:
         return "regression"
+    if distinct.tolist() == [0, 1]:
+        return "classification"
     message = (
         f"The target {quote(name)} has only {len(distinct)} distinct numbers, so they are taken as classes. "
         "Use --task regression if they are amounts."

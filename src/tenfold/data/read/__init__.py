@@ -32,4 +32,6 @@ def read_frame(source: Any, schema: Schema | None = None, text: tuple[str, ...] 
     except pd.errors.EmptyDataError:
         raise InputError(f"{printable(source)} is empty. It needs a header and rows.") from None
     except (OSError, ValueError) as error:
-        raise InputError(f"Cannot read {printable(source)}: {printable(getattr(error, 'strerror', error))}.") from None
+        raise InputError(
+            f"Cannot read {printable(source)}: {printable(getattr(error, 'strerror', error))}."
+        ) from None
