@@ -123,24 +123,20 @@ def learn_blueprint(
         message = f"Gaps in {quote_all(names)} are filled with the training mean, and marked by an indicator."
         notify("gaps_filled", message, names, quiet=True)
 
-    terms, sources, indicator = [], [], []
-    for column, (name, kind, gap) in enumerate(zip(schema.names, schema.kinds, gapped.tolist(), strict=True)):
-        if kind != "category":
-            terms.append(name)
-            sources.append(column)
-            indicator.append(kind == "boolean")
-        for label in codings[column].labels if kind == "category" else (GAP_LEVEL,) * gap:
-            terms.append(f"{name}[{label}]")
-            sources.append(column)
-            indicator.append(True)
-    return Blueprint(
-        tuple(terms),
-        np.array(sources, dtype=np.int64),
-        np.array(indicator, dtype=bool),
-        fills,
-        gapped,
-        tuple(codings.values()),
-    )
+    # Most columns are one term under their own name, and a table may have tens of thousands.
+    terms, widths = list(schema.names), np.ones(len(schema), dtype=np.int64)
+    for column in sorted([*codings, *np.flatnonzero(gapped).tolist()], reverse=True):
+        name, coding = schema.names[column], codings.get(column)
+        own = (
+            [name, f"{name}[{GAP_LEVEL}]"]
+            if coding is None
+            else [f"{name}[{label}]" for label in coding.labels]
+        )
+        terms[column : column + 1], widths[column] = own, len(own)
+    sources = np.repeat(np.arange(len(schema)), widths)
+    measured = np.array([kind in ("number", "date") for kind in schema.kinds])
+    indicator = ~measured[sources] | (np.diff(sources, prepend=-1) == 0)
+    return Blueprint(tuple(terms), sources, indicator, fills, gapped, tuple(codings.values()))
 
 
 def learn_coding(

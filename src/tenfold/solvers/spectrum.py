@@ -35,7 +35,7 @@ class Spectrum:
         if self.axes is not None:
             return self.axes @ coordinates
         assert self.design is not None
-        return self.design.T @ (self.vectors @ (coordinates / np.sqrt(self.values)[:, None]))
+        return ((coordinates.T / np.sqrt(self.values)) @ self.vectors.T @ self.design).T
 
     def coefficients(self, y: Vector, alphas: Vector) -> Matrix:
         """β(α) = V diag(√λ / (λ + α)) Uᵀy, as columns × alphas. At α = 0 it is the minimum-norm fit."""

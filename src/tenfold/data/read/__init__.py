@@ -26,7 +26,6 @@ def read_frame(source: Any, schema: Schema | None = None, text: tuple[str, ...] 
             keep_default_na=False,
             skipinitialspace=True,
             low_memory=False,
-            float_precision="round_trip",
             dtype=dict.fromkeys(as_text, object),
         )
     except pd.errors.EmptyDataError:

@@ -210,7 +210,7 @@ class Ridge(LinearRegressor[RidgeFit]):
         )
         alpha = float(alphas[chosen])
         statistics = problem.statistics(alpha)
-        path = np.vstack([intercepts, coefficients])
+        path = np.column_stack([intercepts, coefficients.T]).T  # the path is computed alpha by alpha
         return RidgeFit(
             predictor, alpha, tuning, alphas, path, statistics, problem.spread(alpha, statistics["sigma"])
         )
