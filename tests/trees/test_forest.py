@@ -75,6 +75,14 @@ def test_out_of_bag_predictions_are_the_mean_of_the_trees_that_did_not_draw_the_
     assert_allclose(model.predict_proba(X) if classes else model.predict(X), each.mean(axis=0), atol=1e-12)
 
 
+def test_a_large_batch_equals_its_rows_in_small_batches():
+    X, y = mixed_table(n=20_000)
+    model = RandomForestRegressor(20).fit(X[:500], y[:500])
+    parts = [model.predict(X[start : start + 2000]) for start in range(0, len(X), 2000)]
+    assert_array_equal(model.predict(X), np.concatenate(parts))
+    assert model.predict(X[:0]).shape == (0,)
+
+
 def test_rows_never_out_of_bag_are_nan_and_left_out_of_the_error():
     x = np.arange(20.0)
     model = RandomForestRegressor(3).fit(x[:, None], 100 + x)

@@ -19,6 +19,8 @@ Links = Annotated[NDArray[np.uint32], Layout("uint32", 2)]
 # A block should stay in cache while every tree visits it, and yet repay fetching each tree.
 CELLS_PER_BLOCK = 1 << 19
 MOST_ROWS_PER_BLOCK = 1 << 14
+ROWS_WORTH_SORTING = 4096
+TREES_WORTH_SORTING = 20
 
 
 class Tree(NamedTuple):
@@ -65,8 +67,8 @@ class Ensemble:
         predicts gets NaN. Each row adds its trees in order, so blocks and threads change nothing.
         """
         size = min(max(CELLS_PER_BLOCK // (len(table.schema) + 1), 16), MOST_ROWS_PER_BLOCK)
-        size = min(size, max(-(-len(table) // thread_count(n_jobs)), ROWS_IN_STEP))
-        blocks = [slice(start, start + size) for start in range(0, max(len(table), 1), size)]
+        count = max(1 + len(table) // size, min(thread_count(n_jobs), len(table) // ROWS_IN_STEP))
+        blocks = [slice(k * len(table) // count, (k + 1) * len(table) // count) for k in range(count)]
         marked = bool(table.schema.categories or table.has_gaps.any())
         means = np.concatenate(run_tasks(partial(self._block_means, table, marked, chosen), blocks, n_jobs))
         if self.n_classes == 2:
@@ -76,6 +78,17 @@ class Ensemble:
 
     def _block_means(self, table: Table, marked: bool, chosen: Array | None, rows: slice) -> Matrix:
         part = table.take(rows)
+        large = len(part) >= ROWS_WORTH_SORTING and len(self) >= TREES_WORTH_SORTING
+        if chosen is not None or self.n_classes or not large:
+            return self._means(part, marked, chosen, rows.start)
+        # Rows that the first tree finds alike tend to meet the same nodes, and so to find them in cache.
+        first = Ensemble.of([self.tree(0)], self.n_classes)._means(part, marked, None, 0)
+        order = np.argsort(first[:, 0])
+        means = np.empty_like(first)
+        means[order] = self._means(part.take(order), marked, None, 0)
+        return means
+
+    def _means(self, part: Table, marked: bool, chosen: Array | None, start: int) -> Matrix:
         totals = np.zeros((len(part), self.n_classes if self.n_classes > 2 else 1))
         counts = np.full(len(part), float(len(self)) if chosen is None else 0.0)
         add_leaves(
@@ -84,7 +97,7 @@ class Ensemble:
             self.lists,
             self.node_starts,
             self.list_starts,
-            _block(part, marked, rows.start),
+            _block(part, marked, start),
             np.empty((0, 0), dtype=np.uint8) if chosen is None else chosen,
             np.empty((2, 2 * ROWS_IN_STEP + 2), dtype=np.uint32),
             totals,
@@ -120,15 +133,16 @@ def _block(table: Table, marked: bool, start: int) -> Block:
     numbers = np.empty((len(table), len(schema) + 1))
     numbers[:, 0], numbers[:, 1:] = np.nan, table.values
     if not marked:
-        return Block(numbers.reshape(-1), np.empty(0, dtype=np.uint32), len(schema) + 1, start)
+        return Block(numbers.reshape(-1), np.empty(0, dtype=np.uint32), False, len(schema) + 1, start)
     marks = np.isnan(numbers).astype(np.uint32)
     marks[:, 0] = MASK_BITS - 1  # a bit that no leaf has set
     categories = np.array(schema.categories, dtype=np.int64)
     gap = np.array([len(schema.levels[column]) for column in categories])
     codes = table.values[:, categories]
     codes = np.where(np.isnan(codes), gap, np.where(codes == UNSEEN, gap + 1, codes))
-    marks[:, categories + 1] = codes + MASK_BITS * _lists_levels(schema)[categories]
-    return Block(numbers.reshape(-1), marks.reshape(-1), len(schema) + 1, start)
+    listed = _lists_levels(schema)[categories]
+    marks[:, categories + 1] = codes + MASK_BITS * listed
+    return Block(numbers.reshape(-1), marks.reshape(-1), bool(listed.any()), len(schema) + 1, start)
 
 
 def _check_tree(tree: Tree, n_classes: int) -> None:

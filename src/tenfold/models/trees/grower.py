@@ -236,8 +236,16 @@ def _tally_many(work: Work, codes: Array, n_codes: int, rows: Array, classes: in
 
 
 @step
-def _tally_few(work: Work, codes: Array, rows: Array, classes: int) -> None:
+def _tally_few(work: Work, codes: Array, n_codes: int, rows: Array, classes: int) -> None:
     """Sum the node's rows by code, and mark the codes present in `touched`."""
+    if n_codes <= 64:  # the whole bitmap can stay in a register
+        word = Unsigned(0)
+        for i in range(len(rows)):
+            code = Unsigned(codes[rows[i]])
+            _add_row(work, i, code, classes)
+            word |= Unsigned(1) << code
+        work.touched[0] = word
+        return
     for i in range(len(rows)):
         code = Unsigned(codes[rows[i]])
         _add_row(work, i, code, classes)
@@ -304,12 +312,12 @@ def _list_touched(work: Work, codes: Array, n_codes: int, rows: Array) -> int:
 @step
 def _tally(coded: Coded, work: Work, column: int, rows: Array, classes: int) -> int:
     codes, n_codes, usual = coded.codes[column], coded.n_codes[column], coded.usual[column]
-    if usual >= 0:
+    if usual >= 0 and len(rows) >= 12:
         _tally_unusual(work, codes, usual, rows, classes)
     elif len(rows) >= max(n_codes * 3 // 4, 16):
         return _tally_many(work, codes, n_codes, rows, classes)
     else:
-        _tally_few(work, codes, rows, classes)
+        _tally_few(work, codes, n_codes, rows, classes)
     return _list_touched(work, codes, n_codes, rows)
 
 

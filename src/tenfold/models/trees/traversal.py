@@ -34,6 +34,7 @@ class Block(NamedTuple):
 
     numbers: Vector
     marks: Array
+    has_lists: bool
     width: int
     start: int
 
@@ -51,25 +52,37 @@ def _is_listed(lists: Vector, position: int, mark: int) -> bool:
 
 
 @step
+def _read(links: Array, values: Vector, block: Block, walkers: Array, i: int) -> tuple[Any, Any, Any, Any]:
+    """A walker's cell, its node's sides and child, and whether the cell is above the node's value."""
+    node = Unsigned(walkers[2 * i + 1])
+    link = Unsigned(3) * node
+    cell = Unsigned(walkers[2 * i]) + links[link + Unsigned(COLUMN)]
+    above = Unsigned(block.numbers[cell] > values[node])
+    return cell, links[link + Unsigned(SIDES)], links[link + Unsigned(CHILD)], above
+
+
+@step
 def _advance(links: Array, values: Vector, lists: Vector, block: Block, walkers: Array, count: int) -> None:
-    """Move each walker, a pair of a row's first cell and its node, down one level."""
+    """Move each walker, a pair of a row's first cell and its node, down one level.
+
+    Each kind of block has its own loop, because one more test in a step is a large share of its cost.
+    """
     if len(block.marks) == 0:
         for i in range(count):
-            node = Unsigned(walkers[2 * i + 1])
-            link = Unsigned(3) * node
-            cell = Unsigned(walkers[2 * i]) + links[link + Unsigned(COLUMN)]
-            walkers[2 * i + 1] = links[link + Unsigned(CHILD)] + (block.numbers[cell] > values[node])
-        return
-    for i in range(count):
-        node = Unsigned(walkers[2 * i + 1])
-        link = Unsigned(3) * node
-        cell = Unsigned(walkers[2 * i]) + links[link + Unsigned(COLUMN)]
-        mark, sides = block.marks[cell], links[link + Unsigned(SIDES)]
-        if mark < MASK_BITS:
-            right = Unsigned(block.numbers[cell] > values[node]) | ((sides >> mark) & Unsigned(1))
-        else:
-            right = Unsigned(_is_listed(lists, Signed(sides), mark - MASK_BITS))
-        walkers[2 * i + 1] = links[link + Unsigned(CHILD)] + right
+            _, _, child, above = _read(links, values, block, walkers, i)
+            walkers[2 * i + 1] = child + above
+    elif not block.has_lists:
+        for i in range(count):
+            cell, sides, child, above = _read(links, values, block, walkers, i)
+            walkers[2 * i + 1] = child + (above | ((sides >> block.marks[cell]) & Unsigned(1)))
+    else:
+        for i in range(count):
+            cell, sides, child, above = _read(links, values, block, walkers, i)
+            if block.marks[cell] < MASK_BITS:
+                right = above | ((sides >> block.marks[cell]) & Unsigned(1))
+            else:
+                right = Unsigned(_is_listed(lists, Signed(sides), block.marks[cell] - MASK_BITS))
+            walkers[2 * i + 1] = child + right
 
 
 @step
