@@ -37,11 +37,25 @@ __all__ = [
     "save",
 ]
 
-_MODULES = ("plots",)
+_MODULES = ("assess", "kernels", "plots")
 _HOMES = {
     "api.files": ("load", "save"),
     "api.study": ("Study", "fit"),
     "data.read": ("read_table",),
+    "models.bayes.logistic": ("BayesianLogistic",),
+    "models.bayes.regression": ("BayesianRegression",),
+    "models.kernel.logistic": ("KernelLogistic",),
+    "models.kernel.ridge": ("KernelRidge",),
+    "models.linear.additive": ("AdditiveLogistic", "AdditiveRegression"),
+    "models.linear.lasso": ("Lasso",),
+    "models.linear.least_squares": ("LinearRegression",),
+    "models.linear.logistic": ("LogisticRegression",),
+    "models.linear.logistic_lasso": ("LogisticLasso",),
+    "models.linear.robust": ("RobustRegression",),
+    "models.linear.subset": ("SubsetRegression",),
+    "models.perceptron": ("Perceptron",),
+    "models.trees.bagging": ("BaggingClassifier", "BaggingRegressor"),
+    "models.trees.tree": ("DecisionTreeClassifier", "DecisionTreeRegressor"),
     "models.linear.logistic_ridge": ("LogisticRidge",),
     "models.linear.ridge": ("Ridge",),
     "models.trees.forest": ("RandomForestClassifier", "RandomForestRegressor"),

@@ -76,6 +76,15 @@ class Blueprint:
         levels = {column: len(schema.levels[column]) for column in schema.categories}
         require(len(self.fills) == len(schema) and slots == levels, "a coding for each column and level")
 
+    def source_names(self, schema: Schema) -> tuple[str, ...]:
+        """The names that `sources` index. Terms of one source are tested and selected together."""
+        return schema.names
+
+    def references(self, schema: Schema) -> dict[str, str]:
+        """The level that each category leaves out, by column name."""
+        codings = (coding for coding in self.categories if coding.reference is not None)
+        return {schema.names[coding.column]: str(coding.reference) for coding in codings}
+
     @cached_property
     def _widths(self) -> Indices:
         widths = 1 + self.gapped.astype(np.int64)

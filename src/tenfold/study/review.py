@@ -49,8 +49,8 @@ def review(results: Results, predictions: Mapping[str, Array]) -> None:
     ties = results.leaderboard.index[results.leaderboard["tie"]]
     rivals = [(name, replace(results.compared, predictions=predictions[name])) for name in ties]
     for name, evidence in [(results.winner, results.evidence), *rivals]:
-        if message := _dominant_rows(results, name, evidence):
-            notify("dominant_rows", message, quiet=True)
+        if dominant := _dominant_rows(results, name, evidence):
+            notify("dominant_rows", dominant, quiet=True)
             break
 
 

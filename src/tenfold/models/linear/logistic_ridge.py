@@ -132,7 +132,7 @@ class LogisticRidge(LinearClassifier[LogisticRidgeFit]):
         design, and extends it while the best point is at an edge.
     cv : "auto", count, splitter or list of splits
         "auto" is approximate leave-one-out for two classes and up to 1,000 terms, and else five folds.
-    rule, standardize, fit_intercept, missing, max_levels, random_state, n_jobs
+    rule, formula, standardize, fit_intercept, missing, max_levels, random_state, n_jobs
         As for `Ridge`.
     """
 
@@ -142,6 +142,7 @@ class LogisticRidge(LinearClassifier[LogisticRidgeFit]):
         *,
         cv: Any = "auto",
         rule: str = "min",
+        formula: str | None = None,
         standardize: bool = True,
         fit_intercept: bool = True,
         missing: str = "fill",
@@ -152,6 +153,7 @@ class LogisticRidge(LinearClassifier[LogisticRidgeFit]):
         self.alpha = alpha
         self.cv = cv
         self.rule = rule
+        self.formula = formula
         self.standardize = standardize
         self.fit_intercept = fit_intercept
         self.missing = missing

@@ -162,6 +162,8 @@ class Ridge(LinearRegressor[RidgeFit]):
         "auto" is exact leave-one-out, with the scaling held fixed; with `groups`, ten folds.
     rule : "min" or "1se"
         The least error, or the largest alpha within one standard error of it.
+    formula : str, optional
+        The terms to use, such as `"log(area) + region * age"`. By default, every column.
     standardize : bool
         Penalise numeric columns on the scale of unit variance. Indicators stay 0 or 1.
     fit_intercept : bool
@@ -180,6 +182,7 @@ class Ridge(LinearRegressor[RidgeFit]):
         *,
         cv: Any = "auto",
         rule: str = "min",
+        formula: str | None = None,
         standardize: bool = True,
         fit_intercept: bool = True,
         missing: str = "fill",
@@ -190,6 +193,7 @@ class Ridge(LinearRegressor[RidgeFit]):
         self.alpha = alpha
         self.cv = cv
         self.rule = rule
+        self.formula = formula
         self.standardize = standardize
         self.fit_intercept = fit_intercept
         self.missing = missing
