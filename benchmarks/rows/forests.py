@@ -156,13 +156,14 @@ def _ydf(task: Task, threads: int) -> Entry:
 
 def _ranger(task: Task, threads: int) -> Entry:
     n_trees = task.trees("ranger")
+    factors = "ignore" if isinstance(task.X, np.ndarray) else "order"  # "order" fails if there are none
     return r_entry(
         "ranger",
         {"X": task.X, "y": task.y},
         setup=f"train <- 1:{task.n_train}; x <- X[train, ]; y <- {'factor' * task.classify}(y[train])",
         # ranger splits a node that is larger than min.node.size.
         call=f"ranger(x = x, y = y, num.trees = {n_trees}, mtry = {task.max_features}, "
-        f'min.node.size = {task.min_split - 1}, respect.unordered.factors = "order", oob.error = FALSE, '
+        f'min.node.size = {task.min_split - 1}, respect.unordered.factors = "{factors}", oob.error = FALSE, '
         f"num.threads = {threads}, seed = 1000001, verbose = FALSE)",
         result=f"as.numeric(as.character(predict(fit, X[-train, ], num.threads = {threads})$predictions))",
         score=task.error if n_trees == task.n_trees else None,

@@ -67,7 +67,8 @@ class Ensemble:
         predicts gets NaN. Each row adds its trees in order, so blocks and threads change nothing.
         """
         size = min(max(CELLS_PER_BLOCK // (len(table.schema) + 1), 16), MOST_ROWS_PER_BLOCK)
-        count = max(1 + len(table) // size, min(thread_count(n_jobs), len(table) // ROWS_IN_STEP))
+        threads = min(thread_count(n_jobs), 1 + len(table) // ROWS_IN_STEP)
+        count = threads * (1 + len(table) // (size * threads))  # the same number for each thread
         blocks = [slice(k * len(table) // count, (k + 1) * len(table) // count) for k in range(count)]
         marked = bool(table.schema.categories or table.has_gaps.any())
         means = np.concatenate(run_tasks(partial(self._block_means, table, marked, chosen), blocks, n_jobs))
