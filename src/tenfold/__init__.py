@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from tenfold.errors import InputError, ModelFileError, TenfoldError, TenfoldWarning
 
 if TYPE_CHECKING:
-    from tenfold import plots
+    from tenfold import assess, plots
     from tenfold.api.files import load, save
     from tenfold.api.study import Study, fit
     from tenfold.data.read import read_table
@@ -30,6 +30,7 @@ __all__ = [
     "Study",
     "TenfoldError",
     "TenfoldWarning",
+    "assess",
     "fit",
     "load",
     "plots",

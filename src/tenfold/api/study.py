@@ -11,6 +11,7 @@ from tenfold.api.outputs import check_writable, held_out_frame, write_outputs
 from tenfold.api.tables import open_table
 from tenfold.errors import InputError
 from tenfold.estimator.base import Estimator, findings_frame
+from tenfold.estimator.settings import check_costs
 from tenfold.estimator.summary import Summary
 from tenfold.findings import collecting, relay
 from tenfold.parallel import blas_threads
@@ -19,7 +20,7 @@ from tenfold.report.page import render
 from tenfold.store.atomic import replacing
 from tenfold.study.candidates import check_models
 from tenfold.study.model import ClassificationModel, RegressionModel, assessment_frame
-from tenfold.study.options import Options, as_costs, as_names
+from tenfold.study.options import Options, as_names
 from tenfold.study.prepare import prepare, prepare_new
 from tenfold.study.results import Results
 from tenfold.study.run import Progress, run_study
@@ -165,7 +166,7 @@ def fit(
         time,
         weights,
         positive,
-        as_costs(cost),
+        None if cost is None else check_costs("--cost", cost),
         log_target,
         seed,
         jobs,

@@ -67,3 +67,15 @@ def check_grid(name: str, value: Any, high: float = math.inf, *, strict: bool = 
     if not values:
         raise InputError(f"{name} is an empty list. Give at least one value.")
     return np.unique(values)[::-1].copy()
+
+
+def check_costs(name: str, value: Any) -> tuple[float, float]:
+    """The costs of a miss and of a false alarm, from "5:1", (5, 1) or their ratio, 5."""
+    parts = value.split(":") if isinstance(value, str) else value if is_list(value) else (value, 1)
+    try:
+        miss, false_alarm = map(float, parts)
+    except (TypeError, ValueError):
+        raise InputError(
+            f"{name} takes the cost of a miss and that of a false alarm, such as 5:1; got {value!r}."
+        ) from None
+    return check_number(name, miss, strict=True), check_number(name, false_alarm, strict=True)

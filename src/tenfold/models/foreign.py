@@ -49,17 +49,12 @@ class Foreign(Estimator[ForeignFit]):
             if key.endswith("random_state") and value is None
         ]
         estimator.set_params(**dict.fromkeys(unseeded, self.random_state))
-        last, prefix = estimator, ""
-        if isinstance(estimator, Pipeline):
-            last, prefix = estimator[-1], f"{estimator.steps[-1][0]}__"
-        if sample.weighted and not has_fit_parameter(last, "sample_weight"):
-            raise InputError(f"{name} does not take weights.")
+        keyword = weight_keyword(estimator) if sample.weighted else None
         if self._classifies and not hasattr(estimator, "predict_proba"):
             notify("calibrated", f"{name} gives no probabilities, so its scores are calibrated.", quiet=True)
-            folds = make_folds(sample, 5, self.random_state)
-            estimator, prefix = CalibratedClassifierCV(estimator, cv=folds), ""
+            estimator = CalibratedClassifierCV(estimator, cv=make_folds(sample, 5, self.random_state))
         blueprint = learn_blueprint(sample.table, sample.weights)
-        weights = {f"{prefix}sample_weight": sample.weights} if sample.weighted else {}
+        weights = {} if keyword is None else {keyword: sample.weights}
         estimator.fit(np.array(blueprint.apply(sample.table)), sample.y.copy(), **weights)
         return ForeignFit(blueprint, estimator, self._classifies)
 
@@ -74,3 +69,12 @@ class ForeignRegressor(Foreign, Regressor[ForeignFit]):
 
 class ForeignClassifier(Foreign, Classifier[ForeignFit]):
     """A foreign classifier on raw tables."""
+
+
+def weight_keyword(estimator: Any) -> str:
+    """The argument of `fit` that takes weights. A pipeline passes them to its last step."""
+    if isinstance(estimator, Pipeline):
+        return f"{estimator.steps[-1][0]}__{weight_keyword(estimator[-1])}"
+    if not has_fit_parameter(estimator, "sample_weight") and not hasattr(estimator, "estimator"):
+        raise InputError(f"{type(estimator).__name__} does not take weights.")
+    return "sample_weight"

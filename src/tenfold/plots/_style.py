@@ -1,12 +1,14 @@
 """What every figure shares: colours, axes, and users' text as plain text."""
 
 from collections.abc import Callable
-from functools import cache, wraps
+from functools import cache, partial, wraps
 from typing import ParamSpec
 
 from matplotlib import font_manager
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.text import Text
+from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from tenfold.errors import printable
 
@@ -48,6 +50,18 @@ def label(text: object, most: int = 32) -> str:
     shown = printable(text)
     shown = shown if len(shown) <= most else f"{shown[: most - most // 3 - 1]}…{shown[-(most // 3) :]}"
     return ("\u200b" if shown.startswith("_") else "") + shown.replace("$", r"\$")
+
+
+def plain_ticks(*sides: Axis) -> None:
+    """Tick labels as whole values with thousands marks, and no offset to add in one's head."""
+    for side in sides:
+        side.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+        side.set_major_formatter(FuncFormatter(partial(_tick, side)))
+
+
+def _tick(side: Axis, value: float, _: int) -> str:
+    largest = max(map(abs, side.get_view_interval()))
+    return f"{0 if abs(value) < 1e-12 * largest else value:{',' * (largest >= 1e4)}.10g}".replace("-", "−")
 
 
 def plot(draw: Callable[Arguments, Axes]) -> Callable[Arguments, Axes]:

@@ -75,16 +75,3 @@ def as_names(value: Any) -> tuple[str, ...]:
         return ()
     several = isinstance(value, Iterable) and not isinstance(value, str)
     return tuple(str(name) for name in (value if several else [value]))
-
-
-def as_costs(value: Any) -> tuple[float, float] | None:
-    """The costs of a miss and of a false alarm, from "5:1" or (5, 1)."""
-    if value is None:
-        return None
-    try:
-        miss, false_alarm = (float(part) for part in (value.split(":") if isinstance(value, str) else value))
-    except (TypeError, ValueError):
-        raise InputError(
-            f"--cost takes the cost of a miss and that of a false alarm, such as 5:1; got {value!r}."
-        ) from None
-    return check_number("--cost", miss, strict=True), check_number("--cost", false_alarm, strict=True)

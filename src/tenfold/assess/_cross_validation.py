@@ -1,0 +1,154 @@
+"""Held-out predictions of any estimator, and their pooled scores."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from numbers import Integral
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from sklearn.base import is_classifier
+from sklearn.utils.multiclass import type_of_target
+
+from tenfold.arrays import Array, Indices
+from tenfold.assess._models import fit_and_predict, indexable, labels_of, metrics_of, rows_of
+from tenfold.data.columns import level_name
+from tenfold.data.sample import Sample
+from tenfold.errors import InputError, quote_all
+from tenfold.estimator.settings import check_count, check_level, check_number
+from tenfold.findings import notify
+from tenfold.parallel import root_seed, run_tasks
+from tenfold.resampling.bootstrap import resampling_units, score_with_interval
+from tenfold.resampling.folds import Split, hold_out, resolve_folds
+from tenfold.resampling.scores import HeldOut
+
+
+@dataclass(frozen=True, eq=False)
+class CrossValidation:
+    scores: pd.DataFrame
+    predictions: pd.DataFrame = field(repr=False)
+
+    def __repr__(self) -> str:
+        return repr(self.scores)
+
+
+class Parts(NamedTuple):
+    """The positions of each part's rows."""
+
+    train: Indices
+    validation: Indices
+    test: Indices
+
+
+def cross_validate(
+    estimator: Any,
+    X: Any,
+    y: Any,
+    *,
+    cv: Any = 10,
+    repeats: int = 1,
+    groups: Any = None,
+    time: Any = None,
+    sample_weight: Any = None,
+    level: float = 0.95,
+    random_state: Any = 0,
+    n_jobs: int | None = -1,
+) -> CrossValidation:
+    """Fit a copy of the estimator on each fold's training rows, and score all held-out predictions together.
+
+    Parameters
+    ----------
+    cv : count, "loo", splitter or list of splits
+        A count gives shuffled folds, stratified for a classifier. "loo" leaves out one row, or one group.
+    repeats : int
+        How many times a count of folds is drawn. It steadies the estimate, and barely narrows its interval.
+    groups, time : array, optional
+        Keep each group in one fold; or predict later rows from earlier ones.
+
+    Returns
+    -------
+    A record with `scores` (`estimate`, `lower` and `upper`, by metric) and `predictions` (`repeat`, `fold`,
+    `actual`, `prediction` and `p_<class>`, indexed by the row's position). The AUC counts pairs within a fold
+    only, so leave-one-out has none.
+    """
+    X, seed, classify = indexable(X), root_seed(random_state), is_classifier(estimator)
+    sample = rows_of(X.shape[0], y, classify, sample_weight, groups, time)
+    check_level(level)
+    if check_count("repeats", repeats) > 1 and (not isinstance(cv, Integral) or time is not None):
+        raise InputError("Only shuffled folds can be repeated: give cv as a count, and no time.")
+    rounds = [splits_of(cv, sample, seed + repeat) for repeat in range(repeats)]
+    splits = [each for splits in rounds for each in splits]
+    parts = run_tasks(lambda each: fit_and_predict(estimator, X, *map(sample.take, each))[0], splits, n_jobs)
+    held_out, rows = pool(sample, [test for _, test in splits])
+    predicted = np.concatenate(parts)
+    metrics = metrics_of(estimator, classify)
+    scores = [score_with_interval(held_out, metric, predicted, seed, level) for metric in metrics]
+    numbering = np.array(
+        [(repeat, fold) for repeat, splits in enumerate(rounds, 1) for fold in range(1, len(splits) + 1)]
+    )
+    frame = _prediction_frame(rows, numbering[held_out.folds], predicted, "log_loss" in metrics)
+    return CrossValidation(pd.DataFrame(scores, pd.Index(metrics, name="metric")), frame)
+
+
+def splits_of(cv: Any, sample: Sample, seed: int) -> list[Split]:
+    if isinstance(cv, str) and cv in ("loo", "leave-one-out"):
+        if sample.times is not None:
+            raise InputError("Leave-one-out would train on the future. With time, give cv as a count.")
+        cv = len(sample) if sample.groups is None else len(np.unique(sample.groups))
+    splits = resolve_folds(cv, sample, 10, seed)
+    if sample.classes is not None:
+        absent = np.any(
+            [np.bincount(sample.y[train], minlength=sample.n_classes) == 0 for train, _ in splits], axis=0
+        )
+        if absent.any():
+            rare = quote_all(sample.classes[absent])
+            notify(
+                "rare_class",
+                f"The rare class {rare} is absent from some training folds, which cannot predict it.",
+            )
+    return splits
+
+
+def pool(sample: Sample, held: Sequence[Indices]) -> tuple[HeldOut, Sample]:
+    """The folds' held-out rows, end to end. A row that is held out again is resampled with its other copies."""
+    positions = np.concatenate(held)
+    rows, folds = sample.take(positions), np.repeat(np.arange(len(held)), [len(each) for each in held])
+    units = np.unique(resampling_units(sample)[positions], return_inverse=True)[1]
+    return HeldOut(rows.y, rows.weights, folds, units), rows
+
+
+def _prediction_frame(rows: Sample, numbering: Array, predicted: Array, with_chances: bool) -> pd.DataFrame:
+    columns = {"repeat": numbering[:, 0], "fold": numbering[:, 1], "actual": labels_of(rows)}
+    columns["prediction"] = predicted if rows.classes is None else rows.classes[predicted.argmax(axis=1)]
+    if rows.classes is not None and with_chances:
+        columns |= {f"p_{level_name(label)}": predicted[:, code] for code, label in enumerate(rows.classes)}
+    return pd.DataFrame(columns, pd.Index(rows.rows, name="row")).sort_values(["repeat", "row"])
+
+
+def split(
+    X: Any,
+    y: Any = None,
+    *,
+    validation: float = 0.2,
+    test: float = 0.2,
+    groups: Any = None,
+    time: Any = None,
+    random_state: Any = 0,
+) -> Parts:
+    """The positions of `train`, `validation` and `test` rows, the last two being shares of all.
+
+    The parts are stratified if y holds classes. With `groups` they take whole groups, and with `time`
+    they follow one another.
+    """
+    n_rows, seed = indexable(X).shape[0], root_seed(random_state)
+    shares = (
+        check_number("validation", validation, 0, 1, strict=True),
+        check_number("test", test, 0, 1, strict=True),
+    )
+    if sum(shares) >= 1 or n_rows < 3:
+        raise InputError("validation and test leave no rows for training.")
+    classify = y is not None and type_of_target(np.asarray(y)) in ("binary", "multiclass")
+    sample = rows_of(n_rows, y if classify else np.zeros(n_rows), classify, None, groups, time)
+    rest, tested = hold_out(sample, test, seed)
+    train, validated = hold_out(sample.take(rest), validation / (1 - test), seed + 1)
+    return Parts(rest[train], rest[validated], tested)

@@ -1,0 +1,45 @@
+"""A regression model's held-out errors."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from tenfold.data.sample import to_numbers
+from tenfold.plots._style import BLUE, GREY, INK, axes, plain_ticks, plot
+
+
+@plot
+def prediction_errors(y: Any, predictions: Any, *, ax: Axes | None = None) -> Axes:
+    """Residuals against predictions, from any model's held-out predictions."""
+    actual = to_numbers(y, "y")
+    ax, predicted = axes(ax), to_numbers(predictions, "predictions", len(actual))
+    opacity = float(np.clip(15 / np.sqrt(len(actual)), 0.08, 0.8))
+    residuals = actual - predicted
+    ax.scatter(
+        predicted, residuals, s=10, color=BLUE, alpha=opacity, linewidths=0, rasterized=len(actual) > 500
+    )
+    worst = np.argsort(-np.abs(residuals))[:5]  # the rows that matter most must not be the faintest
+    ax.scatter(predicted[worst], residuals[worst], s=12, color=BLUE, linewidths=0)
+    ax.axhline(0, color=INK, linewidth=0.8)
+    ax.set(xlabel="prediction", ylabel="actual − predicted")
+    plain_ticks(ax.xaxis, ax.yaxis)
+    return ax
+
+
+@plot
+def coverage(bands: pd.DataFrame, level: float, *, ax: Axes | None = None) -> Axes:
+    """The share of rows inside their intervals, from a frame of `estimate`, `lower` and `upper` by band."""
+    ax, heights = axes(ax), np.arange(len(bands))
+    ax.axvline(100 * level, color=GREY, linestyle="--", linewidth=1)
+    ax.hlines(heights, 100 * bands["lower"], 100 * bands["upper"], color=BLUE, linewidth=2)
+    ax.plot(100 * bands["estimate"], heights, "o", color=BLUE)
+    ax.set_yticks(heights, list(bands.index), fontsize="small")
+    ax.set(
+        xlabel=f"% of rows inside their {level:.0%} interval",
+        ylabel="prediction",
+        ylim=(-0.6, len(bands) - 0.4),
+    )
+    ax.set_xlim(min(70, 100 * bands["lower"].min() - 2), 100.5)
+    return ax

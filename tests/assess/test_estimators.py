@@ -1,0 +1,179 @@
+"""Assessment of estimators: cross-validation, bias and variance, curves and inspection."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib.figure import Figure
+from numpy.testing import assert_allclose
+from sklearn import inspection, model_selection
+from sklearn.feature_selection import SelectKBest, f_regression
+from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.neighbors import KNeighborsRegressor
+from sklearn.pipeline import make_pipeline
+from sklearn.svm import LinearSVC
+
+import tenfold
+from support import mixed_table
+from tenfold import assess, plots
+
+
+@pytest.fixture
+def linear():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(60, 4))
+    return X, X @ [2, 1, 0, 0] + rng.normal(size=60)
+
+
+def test_sorted_rows_get_a_pooled_r2():
+    x = np.arange(20.0)
+    scores = assess.cross_validate(LinearRegression(), x[:, None], x + (-1) ** x).scores
+    assert 0.96 <= scores.loc["r2", "estimate"] <= 0.97
+
+
+def test_leave_one_out_predictions_equal_scikit_learns(linear):
+    expected = model_selection.cross_val_predict(
+        LinearRegression(), *linear, cv=model_selection.LeaveOneOut()
+    )
+    assert_allclose(
+        assess.cross_validate(LinearRegression(), *linear, cv="loo").predictions["prediction"], expected
+    )
+
+
+def test_repeats_do_not_pass_for_more_rows(linear):
+    once, often = (
+        assess.cross_validate(LinearRegression(), *linear, cv=5, repeats=repeats) for repeats in (1, 6)
+    )
+    assert len(often.predictions) == 360
+    widths = [each.scores.loc["rmse", "upper"] - each.scores.loc["rmse", "lower"] for each in (once, often)]
+    assert widths[1] > 0.8 * widths[0]
+
+
+def test_a_rare_class_gives_a_finite_log_loss_and_is_named():
+    X, y = np.arange(13.0)[:, None], ["a"] * 6 + ["b"] * 6 + ["c"]
+    with pytest.warns(tenfold.TenfoldWarning, match='rare class "c"'):
+        result = assess.cross_validate(LogisticRegression(), X, y, cv=3)
+    assert result.scores.loc["log_loss", "estimate"] < 1
+    assert_allclose(result.predictions[["p_a", "p_b", "p_c"]].sum(axis=1), 1)
+
+
+def test_repeated_subjects_show_skill_only_without_groups():
+    rng, subject = np.random.default_rng(0), np.arange(240) // 4
+    X, y = rng.normal(size=(60, 3))[subject], rng.normal(size=60)[subject]
+    plain, grouped = (
+        assess.cross_validate(KNeighborsRegressor(2), X, y, groups=groups).scores
+        for groups in (None, subject)
+    )
+    assert plain.loc["r2", "lower"] > 0.7
+    assert grouped.loc["r2", "estimate"] < 0
+
+
+def test_selection_inside_the_folds_finds_no_skill_in_noise():
+    rng = np.random.default_rng(0)
+    model = make_pipeline(SelectKBest(f_regression, k=5), LinearRegression())
+    assert (
+        assess.cross_validate(model, rng.normal(size=(50, 500)), rng.normal(size=50)).scores.loc[
+            "r2", "estimate"
+        ]
+        < 0
+    )
+
+
+def test_forward_folds_cannot_see_a_later_shift():
+    time = pd.date_range("2024-01-01", periods=100)
+    X = np.arange(100.0)[:, None]
+    result = assess.cross_validate(KNeighborsRegressor(2), X, X[:, 0], time=time, cv=5).predictions
+    assert result.index.min() == 50
+    assert (result["prediction"] < result["actual"]).all()
+
+
+def test_a_classifier_without_probabilities_gets_its_error_rate(linear):
+    assert assess.cross_validate(LinearSVC(), linear[0], linear[1] > 0).scores.index.tolist() == ["error"]
+
+
+def test_a_split_parts_all_rows_and_keeps_the_class_shares():
+    y = np.repeat(["a", "b"], [80, 20])
+    parts = assess.split(np.zeros((100, 1)), y)
+    assert sorted(np.concatenate(parts)) == list(range(100))
+    assert [(len(rows), np.sum(y[rows] == "b")) for rows in parts] == [(60, 12), (20, 4), (20, 4)]
+
+
+def test_least_squares_has_the_textbook_variance_and_optimism(linear):
+    X, n, d, sigma = linear[0], 60, 5, 2.0
+    result = assess.bias_variance(
+        LinearRegression(), X, truth=lambda X: X[:, 0], noise=sigma, repeats=1500, n_jobs=1
+    )
+    assert result.variance == pytest.approx(sigma**2 * d / n, rel=0.05)
+    assert result.training_error == pytest.approx(sigma**2 * (1 - d / n), rel=0.015)
+    assert result.error == pytest.approx(sigma**2 * (1 + d / n), rel=0.005)
+    assert result.squared_bias < 0.001
+
+
+def test_on_real_rows_bias_and_noise_stay_together(linear):
+    result = assess.bias_variance(LinearRegression(), *linear, repeats=60)
+    assert np.isnan([result.squared_bias, result.noise]).all()
+    assert "cannot be separated" in result.note
+    assert result.squared_bias_and_noise == pytest.approx(
+        assess.cross_validate(LinearRegression(), *linear).scores.loc["rmse", "estimate"] ** 2, rel=0.1
+    )
+
+
+def test_curves_show_overfitting_and_the_gain_from_rows(linear):
+    curve = assess.complexity_curve(KNeighborsRegressor(), *linear, "n_neighbors", [1, 5, 40])
+    assert curve["training"][1] == 0
+    assert curve["held_out"].idxmin() == 5
+    rows = assess.learning_curve(LinearRegression(), *linear, [0.15, 1])
+    assert rows.index.tolist() == [7, 48]
+    assert rows["held_out"].is_monotonic_decreasing
+    assert rows["training"].is_monotonic_increasing
+
+
+def test_importance_is_by_source_column_and_matches_theory():
+    X, y = mixed_table(n=3000)
+    model = tenfold.Ridge().fit(X[:1500], y[:1500])
+    result = assess.permutation_importance(model, X[1500:], y[1500:], metric="r2")
+    assert result.index[:3].tolist() == ["a", "b", "region"]
+    assert result.loc["a", "importance"] == pytest.approx(
+        2 * 1.5**2 / y.var(), abs=3 * result.loc["a", "std_error"]
+    )
+    assert abs(result.loc["day", "importance"]) < 0.002
+    together = assess.permutation_importance(
+        model, X[1500:], y[1500:], metric="r2", columns={"both": ["a", "b"]}
+    )
+    assert together.loc["both", "importance"] == pytest.approx(result["importance"][:2].sum(), rel=0.1)
+
+
+def test_partial_dependence_equals_scikit_learns_and_takes_levels(linear):
+    model = KNeighborsRegressor().fit(*linear)
+    X = linear[0].round()
+    assert_allclose(
+        assess.partial_dependence(model, X, 0)["prediction"],
+        inspection.partial_dependence(model, X, [0])["average"][0],
+    )
+    X, y = mixed_table(classes=2)
+    levels = assess.partial_dependence(tenfold.LogisticRidge().fit(X, y), X, "region")
+    assert levels["p_q"].idxmax() == "north"
+
+
+def test_every_result_can_be_drawn_on_given_axes(linear):
+    X, y = mixed_table(classes=2)
+    model = tenfold.LogisticRidge(1).fit(X, y)
+    chances = model.predict_proba(X)
+    drawings = [
+        (plots.roc, assess.roc(y, chances)),
+        (plots.decisions, assess.roc(y, chances)),
+        (plots.precision_recall, {"$a$": assess.precision_recall(y, chances)}),
+        (plots.calibration, assess.calibration(y, chances)),
+        (plots.confusion, assess.confusion(y, model.predict(X))),
+        (plots.importance, assess.permutation_importance(model, X, y, repeats=1)),
+        *(
+            (plots.partial_dependence, assess.partial_dependence(model, X, name, points=4))
+            for name in ("a", "region", "day")
+        ),
+        (plots.bias_variance, assess.bias_variance(LinearRegression(), *linear, repeats=10)),
+        (plots.learning_curve, assess.learning_curve(LinearRegression(), *linear, [0.5, 1])),
+    ]
+    for plot, result in drawings:
+        ax = Figure().add_subplot()
+        assert plot(result, ax=ax) is ax
+        assert ax.has_data()
+        assert ax.get_xlabel()
