@@ -1,5 +1,7 @@
 """What training rows teach about turning a table into a numeric design."""
 
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -45,24 +47,49 @@ class CategoryCoding:
         out[slots == _AVERAGE] = self.shares
 
 
-@record("blueprint")
-class Blueprint:
+@dataclass(frozen=True, eq=False)
+class Blueprint(ABC):
     """The design of a table. Fitting and predicting both go through `apply`.
 
-    The design's columns are `terms`, in the order of the table's columns; `sources` gives each
-    one's table column, and `indicator` marks those that hold only 0 and 1. A gap in a numeric column
-    is filled with the training mean, and marked by a further indicator if the column is `gapped`.
+    The design's columns are `terms`. `sources` gives each one's table column or formula term, and
+    `indicator` marks those that hold only 0 and 1.
     """
 
     terms: tuple[str, ...]
     sources: Indices
     indicator: Mask
-    fills: Vector
-    gapped: Mask
-    categories: tuple[CategoryCoding, ...]
 
     def __len__(self) -> int:
         return len(self.terms)
+
+    @abstractmethod
+    def apply(self, table: Table) -> Any:
+        """The design, in the data's own units. Complete numbers may pass through: never write to it."""
+
+    @abstractmethod
+    def source_names(self, schema: Schema) -> tuple[str, ...]:
+        """The names that `sources` index. Terms of one source are tested and selected together."""
+
+    @abstractmethod
+    def references(self, schema: Schema) -> dict[str, str]:
+        """The level that each category leaves out, by column name."""
+
+    @abstractmethod
+    def check_schema(self, schema: Schema) -> None:
+        """Refuse a schema that the blueprint was not learnt for."""
+
+
+@record("blueprint")
+class ColumnBlueprint(Blueprint):
+    """Every column of the table, in order.
+
+    A gap in a numeric column is filled with the training mean, and marked by a further indicator if
+    the column is `gapped`.
+    """
+
+    fills: Vector
+    gapped: Mask
+    categories: tuple[CategoryCoding, ...]
 
     def check(self) -> None:
         require(self.fills.shape == self.gapped.shape, "a fill for each column")
@@ -77,11 +104,9 @@ class Blueprint:
         require(len(self.fills) == len(schema) and slots == levels, "a coding for each column and level")
 
     def source_names(self, schema: Schema) -> tuple[str, ...]:
-        """The names that `sources` index. Terms of one source are tested and selected together."""
         return schema.names
 
     def references(self, schema: Schema) -> dict[str, str]:
-        """The level that each category leaves out, by column name."""
         codings = (coding for coding in self.categories if coding.reference is not None)
         return {schema.names[coding.column]: str(coding.reference) for coding in codings}
 
@@ -93,7 +118,6 @@ class Blueprint:
         return widths
 
     def apply(self, table: Table) -> Any:
-        """The design, in the data's own units. Complete numbers pass through: never write to the result."""
         if not self.categories and not self.gapped.any() and not table.has_gaps.any():
             return table.values
         values = table.values.toarray() if table.is_sparse else table.values
@@ -114,12 +138,23 @@ class Blueprint:
 
 
 def learn_blueprint(
-    table: Table, weights: Vector, *, reference: bool = False, max_levels: int | None = MAX_LEVELS
-) -> Blueprint:
-    """Learn levels and fills. With `reference`, one level of each category is left out."""
+    table: Table,
+    weights: Vector,
+    *,
+    reference: bool = False,
+    intercept: bool = True,
+    max_levels: int | None = MAX_LEVELS,
+) -> ColumnBlueprint:
+    """Learn levels and fills. With `reference`, one level of each category is left out.
+
+    Without an `intercept`, the first category stands in for it and keeps all its levels, as in R.
+    """
     schema = table.schema
+    whole = () if intercept else schema.categories[:1]
     codings = {
-        column: learn_coding(table, column, weights, reference=reference, max_levels=max_levels)
+        column: learn_coding(
+            table, column, weights, reference=reference and column not in whole, max_levels=max_levels
+        )
         for column in schema.categories
     }
     gapped = table.has_gaps.copy()
@@ -128,9 +163,7 @@ def learn_blueprint(
     for column in np.flatnonzero(table.has_gaps).tolist():
         seen = ~np.isnan(table.values[:, column])
         fills[column] = mean_of(table.values[seen, column], weights[seen]) if seen.any() else 0.0
-    if names := schema.names_of(gapped):
-        message = f"Gaps in {quote_all(names)} are filled with the training mean, and marked by an indicator."
-        notify("gaps_filled", message, names, quiet=True)
+    notify_filled(schema.names_of(gapped))
 
     # Most columns are one term under their own name, and a table may have tens of thousands.
     terms, widths = list(schema.names), np.ones(len(schema), dtype=np.int64)
@@ -143,9 +176,15 @@ def learn_blueprint(
         )
         terms[column : column + 1], widths[column] = own, len(own)
     sources = np.repeat(np.arange(len(schema)), widths)
-    measured = np.array([kind in ("number", "date") for kind in schema.kinds])
+    measured = np.array([kind in ("number", "date") for kind in schema.kinds], dtype=bool)
     indicator = ~measured[sources] | (np.diff(sources, prepend=-1) == 0)
-    return Blueprint(tuple(terms), sources, indicator, fills, gapped, tuple(codings.values()))
+    return ColumnBlueprint(tuple(terms), sources, indicator, fills, gapped, tuple(codings.values()))
+
+
+def notify_filled(names: list[str]) -> None:
+    if names:
+        message = f"Gaps in {quote_all(names)} are filled with the training mean, and marked by an indicator."
+        notify("gaps_filled", message, names, quiet=True)
 
 
 def learn_coding(
@@ -155,6 +194,8 @@ def learn_coding(
     name, labels = table.schema.names[column], [*table.schema.levels[column], GAP_LEVEL, POOLED_LEVEL]
     totals = np.bincount(table.codes(column), weights, minlength=len(labels)).astype(np.float64)
     pooled = _rare_levels(totals[:-2], max_levels, least=min(1.0, weights.min()))
+    if isinstance(reference, str):
+        pooled = pooled[pooled != labels.index(reference)]
     if len(pooled):
         n_levels = np.count_nonzero(totals[:-2])
         message = (

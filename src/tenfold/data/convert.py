@@ -1,7 +1,7 @@
 """Arrays and frames of any library as a `Table`."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -24,7 +24,39 @@ def to_table(X: Any, *, allow_sparse: bool = False) -> Table:
     if frame is not None:
         return _checked(_from_frame(frame, column_names(frame), None))
     array = _as_array(X, allow_sparse)
-    return _checked(_from_array(array, [f"x{column}" for column in range(array.shape[1])], None))
+    return _checked(_from_array(array, _array_names(array), None))
+
+
+def narrow_table(
+    X: Any, choose: Callable[[Sequence[str]], Sequence[str]], *, allow_sparse: bool = False
+) -> Table:
+    """`to_table`, for the columns that `choose` picks by name. The others are not even converted."""
+    frame = None if isinstance(X, Table) else as_frame(X)
+    if isinstance(X, Table):
+        given = X.schema.given or X.schema.names
+        used = tuple(choose(given))
+        table = X if used == X.schema.names else X.select(_positions(X.schema.names, used))
+    else:
+        cells = _as_array(X, allow_sparse) if frame is None else frame
+        given = tuple(_array_names(cells) if frame is None else map(str, frame.columns))
+        used = tuple(choose(given))
+        convert = _from_array if frame is None else _from_frame
+        table = _checked(convert(_pick(cells, given, used), used, None))
+    return table if used == given else Table(table.values, replace(table.schema, given=given))
+
+
+def _array_names(array: Any) -> list[str]:
+    return [f"x{column}" for column in range(array.shape[1])]
+
+
+def _pick(cells: Any, given: Sequence[str], used: Sequence[str]) -> Any:
+    """The `used` columns of an array or frame whose columns are `given`."""
+    positions = _positions(given, used)
+    if used == given:
+        return cells
+    if isinstance(cells, pd.DataFrame):
+        return cells.iloc[:, positions]
+    return (sparse.csr_array(cells) if sparse.issparse(cells) else cells)[:, positions]
 
 
 def match_table(X: Any, schema: Schema, owner: str, *, allow_sparse: bool = False) -> Table:
@@ -39,17 +71,18 @@ def match_table(X: Any, schema: Schema, owner: str, *, allow_sparse: bool = Fals
         found = _positions([str(name) for name in frame.columns], schema.names)
         return _checked(_from_frame(frame.iloc[:, found], schema.names, schema.kinds))
     cells = _as_array(X, allow_sparse) if frame is None else frame
-    if cells.shape[1] != len(schema):
+    given = schema.given or schema.names
+    if cells.shape[1] != len(given):
         raise InputError(
-            f"X has {cells.shape[1]} features, but {owner} is expecting {len(schema)} features as input."
+            f"X has {cells.shape[1]} features, but {owner} is expecting {len(given)} features as input."
         )
-    if schema.named and schema.names != tuple(map(str, range(len(schema)))):
-        message = (
-            f"X has no column names, so its columns are taken to be {quote_all(schema.names)}, in order."
-        )
+    if schema.named and given != tuple(map(str, range(len(given)))):
+        message = f"X has no column names, so its columns are taken to be {quote_all(given)}, in order."
         notify("unnamed_columns", message)
     convert = _from_array if frame is None else _from_frame
-    return _checked(convert(cells, schema.names, schema.kinds))
+    return _checked(
+        convert(_pick(cells, given, schema.names) if schema.given else cells, schema.names, schema.kinds)
+    )
 
 
 def as_frame(X: Any, wanted: Sequence[str] | None = None) -> pd.DataFrame | None:
@@ -61,7 +94,7 @@ def as_frame(X: Any, wanted: Sequence[str] | None = None) -> pd.DataFrame | None
         if hasattr(X, "collect") or hasattr(X, "compute"):
             raise InputTypeError("X is a lazy frame. Collect or compute it first.")
         return None
-    if wanted is not None and set(wanted) <= set(other.columns):
+    if wanted and set(wanted) <= set(other.columns):
         other = other[list(wanted)]
     frame = other.to_pandas()
     for name, dtype in frame.dtypes.items():

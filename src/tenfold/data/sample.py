@@ -94,7 +94,9 @@ def to_sample(
     """Check and convert the arguments of `fit`."""
     table = to_table(X, allow_sparse=allow_sparse)
     n_rows = len(table)
-    for size, what in zip(table.values.shape, ("sample", "feature"), strict=True):
+    for size, what in zip(
+        (n_rows, len(table.schema.given or table.schema)), ("sample", "feature"), strict=True
+    ):
         if size == 0:
             raise InputError(
                 f"X has 0 {what}(s) (shape={table.values.shape}) while a minimum of 1 is required."

@@ -22,7 +22,8 @@ class Schema:
     """Each column's name, kind and, for a category, levels.
 
     `declared` names the categories whose order of levels the user gave; the others' are sorted.
-    An array has no names (`named` is false), so its columns are matched by position.
+    An array has no names (`named` is false), so its columns are matched by position. If a model
+    uses only some of the columns that it was given, `given` names them all.
     """
 
     names: tuple[str, ...]
@@ -30,6 +31,7 @@ class Schema:
     levels: tuple[tuple[str, ...], ...]
     declared: tuple[str, ...] = ()
     named: bool = True
+    given: tuple[str, ...] = ()
 
     def __len__(self) -> int:
         return len(self.names)
@@ -38,6 +40,7 @@ class Schema:
         require(len(self.names) == len(self.kinds) == len(self.levels), "a kind and levels for each column")
         require(len(set(self.names)) == len(self.names), "distinct column names")
         require(all(len(set(levels)) == len(levels) for levels in self.levels), "distinct levels")
+        require(not self.given or set(self.names) <= set(self.given), "columns among those given")
 
     @cached_property
     def categories(self) -> tuple[int, ...]:

@@ -6,6 +6,7 @@ field `tuning`, and a method `check_schema(schema)` that a loaded model must pas
 """
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any, ClassVar, Generic, Self, TypeVar, cast
 
 import numpy as np
@@ -75,7 +76,12 @@ class Estimator(BaseEstimator, Generic[Model]):
         """
         with collecting() as findings:
             sample = to_sample(
-                X, y, sample_weight, groups, classify=self._classifies, allow_sparse=self._accepts_sparse
+                self._used_columns(X),
+                y,
+                sample_weight,
+                groups,
+                classify=self._classifies,
+                allow_sparse=self._accepts_sparse,
             )
         return self._fit_sample(sample, findings)
 
@@ -85,7 +91,7 @@ class Estimator(BaseEstimator, Generic[Model]):
             check_choice("rule", self.rule, RULES)
         with collecting() as findings, blas_threads(getattr(self, "n_jobs", -1)):
             relay(earlier)
-            sample = self._usable_rows(sample).compact()
+            sample = self._usable_rows(replace(sample, table=self._used_columns(sample.table))).compact()
             if sample.classes is not None and sample.n_classes < self._least_classes:
                 raise InputError(
                     f"y has only one class, {quote(sample.classes[0])}. A classifier needs two or more."
@@ -101,6 +107,10 @@ class Estimator(BaseEstimator, Generic[Model]):
     def _learn(self, sample: Sample) -> Model:
         """The family's fit. Every weight is positive, and every level and class occurs."""
         raise NotImplementedError
+
+    def _used_columns(self, X: Any) -> Any:
+        """X itself or, if the model uses only some of its columns, a table of those."""
+        return X
 
     def _usable_rows(self, sample: Sample) -> Sample:
         keep = sample.weights > 0
@@ -175,14 +185,14 @@ class Estimator(BaseEstimator, Generic[Model]):
     @property
     def n_features_in_(self) -> int:
         """The number of columns in training."""
-        return len(self._state.schema)
+        return len(self._state.schema.given or self._state.schema)
 
     @property
     def feature_names_in_(self) -> Array:
         """The names of the columns in training, if they had names."""
         if not self._state.schema.named:
             raise AttributeError("feature_names_in_ exists only after fitting on a frame.")
-        return np.array(self._state.schema.names, dtype=object)
+        return np.array(self._state.schema.given or self._state.schema.names, dtype=object)
 
     @property
     def tuning_(self) -> pd.DataFrame:

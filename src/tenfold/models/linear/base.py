@@ -1,5 +1,6 @@
 """What linear models share: the design, and the ways to read coefficients."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -8,6 +9,9 @@ import pandas as pd
 
 from tenfold.arrays import Array, Matrix, Vector
 from tenfold.data.blueprint import Blueprint, learn_blueprint
+from tenfold.data.convert import narrow_table
+from tenfold.data.formula.design import check_formula, learn_formula, read_formula
+from tenfold.data.formula.grammar import parse
 from tenfold.data.sample import Sample
 from tenfold.data.scaling import Scaling, learn_scaling
 from tenfold.data.table import Schema, Table
@@ -42,10 +46,31 @@ class LinearModel(Estimator[Fit]):
 
     fit_intercept: bool
     max_levels: int | None
+    formula: str | None = None
+
+    def _used_columns(self, X: Any) -> Any:
+        def choose(names: Sequence[str]) -> list[str]:
+            return parse(self.formula, names, intercept=bool(self.fit_intercept)).columns
+
+        return X if self.formula is None else narrow_table(X, choose, allow_sparse=self._accepts_sparse)
+
+    def _usable_rows(self, sample: Sample) -> Sample:
+        sample = super()._usable_rows(sample)
+        if self.formula is not None:
+            formula = read_formula(self.formula, sample.table.schema, intercept=bool(self.fit_intercept))
+            check_formula(formula, sample)
+        return sample
 
     def _blueprint(self, sample: Sample, *, reference: bool = False) -> Blueprint:
+        """The design of the formula, or else of every column. With `reference`, categories leave a level out."""
         most = None if self.max_levels is None else check_count("max_levels", self.max_levels, 2)
-        return learn_blueprint(sample.table, sample.weights, reference=reference, max_levels=most)
+        table, intercept = sample.table, bool(self.fit_intercept)
+        if self.formula is None:
+            return learn_blueprint(
+                table, sample.weights, reference=reference, intercept=intercept, max_levels=most
+            )
+        formula = read_formula(self.formula, table.schema, intercept=intercept)
+        return learn_formula(formula, sample, reference=reference, intercept=intercept, max_levels=most)
 
     def _penalised_design(self, sample: Sample, standardize: bool) -> tuple[Blueprint, Any, Scaling]:
         """The blueprint with every level kept, the unscaled design, and the scaling that the penalty acts in."""

@@ -225,7 +225,7 @@ class Ridge(LinearRegressor[RidgeFit]):
         mean = mean_of(sample.y, weights) if self.fit_intercept else 0.0
         scaled, y = scaling.apply(design), sample.y - mean
         leverage = weights / weights.sum() * self.fit_intercept
-        if np.abs(scaling.center * scaling.factor).max() > 100:
+        if np.abs(scaling.center * scaling.factor).max(initial=0) > 100:
             scaled -= leverage @ scaled  # a distant centre is rounded, which would pass for a direction
         y -= leverage @ y
         if sample.weighted:

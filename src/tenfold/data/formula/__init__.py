@@ -1,0 +1,1 @@
+"""Formulas: text to tokens, tokens to terms, terms to a blueprint. Nothing is ever evaluated as Python."""

@@ -1,0 +1,274 @@
+"""The blueprint of a formula: products of learnt factors."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import reduce
+
+import numpy as np
+
+from tenfold.arrays import Matrix, Vector
+from tenfold.data.blueprint import GAP_LEVEL, Blueprint, learn_blueprint, learn_coding, notify_filled
+from tenfold.data.columns import level_name
+from tenfold.data.formula import factors
+from tenfold.data.formula.factors import CategoryFactor, GapFactor, LearntFactor, NumericFactor
+from tenfold.data.formula.grammar import Factor, Formula, parse
+from tenfold.data.formula.tokens import Token
+from tenfold.data.sample import Sample
+from tenfold.data.table import Schema, Table
+from tenfold.errors import InputError, plural, quote, quote_all, suggestion
+from tenfold.findings import collecting, notify, relay
+from tenfold.store.records import record, require
+
+# Past either, a formula is far more likely a slip than a plan. The cells take 4 GB.
+_MOST_COLUMNS, _MOST_CELLS = 20_000, 500_000_000
+
+
+@record("formula_blueprint")
+class FormulaBlueprint(Blueprint):
+    """The design is one block for each of `products`, which lists positions in `factors`.
+
+    A block has every product of one column from each factor; as in R, the first varies fastest.
+    The sources are the formula's terms, and `names` spells them.
+    """
+
+    names: tuple[str, ...]
+    factors: tuple[LearntFactor, ...]
+    products: tuple[tuple[int, ...], ...]
+
+    def check(self) -> None:
+        used = {index for product in self.products for index in product}
+        require(all(self.products) and used == set(range(len(self.factors))), "products of the factors")
+        width = sum(math.prod(len(self.factors[index]) for index in product) for product in self.products)
+        require(width == len(self.terms) == len(self.sources) == len(self.indicator), "a name for each term")
+        require(((self.sources >= 0) & (self.sources < len(self.names))).all(), "sources in range")
+
+    def check_schema(self, schema: Schema) -> None:
+        for factor in self.factors:
+            require(0 <= factor.column < len(schema), "columns in range")
+            factor.check_schema(schema)
+
+    def source_names(self, schema: Schema) -> tuple[str, ...]:
+        return self.names
+
+    def references(self, schema: Schema) -> dict[str, str]:
+        coded = ((each.column, each.coding) for each in self.factors if isinstance(each, CategoryFactor))
+        return {schema.names[at]: coding.reference for at, coding in coded if coding.reference is not None}
+
+    def apply(self, table: Table) -> Matrix:
+        design, start = np.empty((len(table), len(self)), order="F"), 0
+        with collecting() as findings, np.errstate(over="ignore", invalid="ignore"):
+            values = [factor.apply(table) for factor in self.factors]
+            for product in self.products:
+                block = reduce(_cross, (values[index] for index in product))
+                design[:, start : start + block.shape[1]] = block
+                start += block.shape[1]
+        relay(findings)  # once, though a column may be coded in two ways
+        if not np.isfinite(design).all():
+            row, column = np.argwhere(~np.isfinite(design))[0]
+            raise InputError(f"The term {quote(self.terms[column])} overflows in row {row + 1}. Rescale it.")
+        return design
+
+
+def _cross(fast: Matrix, slow: Matrix) -> Matrix:
+    return (slow[:, :, None] * fast[:, None, :]).reshape(len(fast), slow.shape[1] * fast.shape[1])
+
+
+def read_formula(text: object, schema: Schema, *, intercept: bool) -> Formula:
+    categories = [schema.names[column] for column in schema.categories]
+    return parse(text, schema.given or schema.names, categories, intercept=intercept)
+
+
+def check_formula(formula: Formula, sample: Sample) -> None:
+    """Refuse a formula that the training rows cannot support.
+
+    Tuning folds are not held to this: one may lack the reference level, or a distinct value.
+    """
+    table, position = sample.table, _positions(sample.table.schema)
+    for factor in formula.factors:
+        column = position[factor.column]
+        if factor.function == "C" or not (factor.function or factor.steps):
+            continue
+        if table.schema.kinds[column] == "category":
+            message = f"{quote(factor.name)} needs numbers, but {quote(factor.column)} is a category."
+            raise formula.mistake(factor, message)
+        x, needed = (
+            factors.transformed(table, column, factor.steps, sample.rows),
+            factors.values_needed(factor),
+        )
+        if needed and (found := len(factors.distinct(x))) < needed:
+            raise formula.mistake(
+                factor,
+                f"{quote(factor.name)} needs {plural(needed, 'distinct value')}, but the training rows have "
+                f"{found:,}. Ask for a smaller basis, or use C().",
+            )
+    for name, token in formula.references.items():
+        if name in position:
+            levels = _category_of(table, position[name])[1].compact().schema.levels[0]
+            if _level(token, levels) is None:
+                message = f"{quote(name)} has no level {quote(token.text)} in the training rows."
+                raise formula.mistake(token, f"{message} {suggestion(token.text, levels) if levels else ''}")
+
+
+def learn_formula(
+    formula: Formula, sample: Sample, *, reference: bool, intercept: bool, max_levels: int | None
+) -> Blueprint:
+    """Learn a formula's levels, bases and fills. Without `reference`, every category keeps all its levels."""
+    table, schema = sample.table, sample.table.schema
+    if formula.references and not reference:
+        message = f"A penalised model keeps every level, so {quote_all(formula.references)} has no reference."
+        notify("reference_unused", message, formula.references, quiet=True)
+    if formula.terms == tuple((Factor(name),) for name in schema.names) and not formula.references:
+        # Plain columns keep the design that needs no copy, and that leaves a sparse table sparse.
+        return learn_blueprint(
+            table, sample.weights, reference=reference, intercept=intercept, max_levels=max_levels
+        )
+    learner = _Learner(formula, table, sample.weights, max_levels)
+    with np.errstate(over="ignore", invalid="ignore"):  # applying the blueprint names the term
+        for source, whole in enumerate(_whole_factors(formula, schema, intercept)):
+            learner.add_term(source, whole, reference)
+    return learner.blueprint()
+
+
+def _whole_factors(formula: Formula, schema: Schema, intercept: bool) -> Iterator[set[Factor]]:
+    """For each term, the categories that need all their levels, by the rule of marginality.
+
+    A category may leave out a level if the rest of its term is already in the model: as an earlier
+    term, or as an earlier term summed over some of its categories. The empty term is the intercept.
+    """
+    kinds = dict(zip(schema.names, schema.kinds, strict=True))
+    discrete = {
+        factor
+        for factor in formula.factors
+        if factor.function == "C" or (factor == Factor(factor.column) and kinds[factor.column] == "category")
+    }
+    flags = {Factor(name) for name, kind in kinds.items() if kind == "boolean"}
+    # By a term's numeric factors, the sets of categories that they have been crossed with.
+    earlier: dict[frozenset[Factor], list[set[Factor]]] = defaultdict(list)
+    if intercept:
+        earlier[frozenset()].append(set())
+    for term in formula.terms:
+        # A lone boolean is a 0/1 column, as without a formula, and cannot stand in for the intercept.
+        own = {factor for factor in term if factor in discrete or (factor in flags and len(term) > 1)}
+        crossed = earlier[frozenset(term) - own]
+        yield {factor for factor in own if not any(own - {factor} <= other for other in crossed)}
+        crossed.append(own)
+        if term[0] in flags and len(term) == 1 and earlier[frozenset()]:
+            earlier[frozenset()].append({term[0]})
+
+
+class _Learner:
+    """Gathers the blocks of a design, learning each factor once."""
+
+    def __init__(self, formula: Formula, table: Table, weights: Vector, max_levels: int | None) -> None:
+        self.formula, self.table, self.weights, self.max_levels = formula, table, weights, max_levels
+        self.position = _positions(table.schema)
+        self.known: dict[tuple[Factor, bool | None], int] = {}
+        self.factors: list[LearntFactor] = []
+        self.labels: list[list[str]] = []
+        self.products: list[tuple[int, ...]] = []
+        self.columns: list[tuple[str, int, bool]] = []  # name, source, and whether it is an indicator
+        self.marked: list[str] = []
+
+    def add_term(self, source: int, whole: set[Factor], reference: bool) -> None:
+        term = self.formula.terms[source]
+        product = tuple(self._factor(factor, factor in whole, reference) for factor in term)
+        width = len(self.columns) + math.prod(len(self.factors[index]) for index in product)
+        if width > _MOST_COLUMNS + 2 * len(self.position) or width * len(self.table) > _MOST_CELLS:
+            raise self.formula.mistake(
+                term[-1],
+                f"With {quote(_name(term))}, the design has {len(self.table):,} rows and {width:,} columns, "
+                "which is too large. Cross fewer factors, use smaller bases, or lower max_levels.",
+            )
+        self._add_block(source, product)
+        # A column's gaps are marked once, with the first term that fills them.
+        for factor, index in zip(term, product, strict=True):
+            learnt = self.factors[index]
+            filled = isinstance(learnt, NumericFactor) and self.table.has_gaps[learnt.column]
+            if filled and factor.column not in self.marked:
+                self.marked.append(factor.column)
+                self._add_block(
+                    source, (self._keep(GapFactor(learnt.column), [f"{factor.column}[{GAP_LEVEL}]"]),)
+                )
+
+    def _add_block(self, source: int, product: tuple[int, ...]) -> None:
+        names = self.labels[product[0]]
+        for index in product[1:]:
+            names = [f"{fast}:{slow}" for slow in self.labels[index] for fast in names]
+        indicator = all(self._is_indicator(self.factors[index]) for index in product)
+        self.products.append(product)
+        self.columns += [(name, source, indicator) for name in names]
+
+    def _is_indicator(self, factor: LearntFactor) -> bool:
+        if not isinstance(factor, NumericFactor):
+            return True
+        return (
+            self.table.schema.kinds[factor.column] == "boolean" and not factor.steps and factor.basis is None
+        )
+
+    def _keep(self, factor: LearntFactor, labels: list[str]) -> int:
+        self.factors.append(factor)
+        self.labels.append(labels)
+        return len(self.factors) - 1
+
+    def _factor(self, factor: Factor, whole: bool, reference: bool) -> int:
+        column = self.position[factor.column]
+        discrete = whole or factor.function == "C" or self.table.schema.kinds[column] == "category"
+        contrasted = (reference and not whole) if discrete else None
+        if (factor, contrasted) not in self.known:
+            learnt = (
+                factors.learn_numeric(factor, self.table, column, self.weights)
+                if contrasted is None
+                else self._category(column, contrasted)
+            )
+            self.known[factor, contrasted] = self._keep(learnt, factors.labels_of(factor, learnt))
+        return self.known[factor, contrasted]
+
+    def _category(self, column: int, contrasted: bool) -> CategoryFactor:
+        values, alone = _category_of(self.table, column)
+        token = self.formula.references.get(alone.schema.names[0])
+        named = _level(token, alone.compact().schema.levels[0]) if token and contrasted else None
+        reference = contrasted if named is None else named
+        coding = learn_coding(alone, 0, self.weights, reference=reference, max_levels=self.max_levels)
+        return CategoryFactor(column, values, coding)
+
+    def blueprint(self) -> FormulaBlueprint:
+        terms = tuple(name for name, _, _ in self.columns)
+        if repeated := [name for name, count in Counter(terms).items() if count > 1]:
+            raise InputError(
+                f"The formula gives two terms the name {quote(repeated[0])}. Use only one of them."
+            )
+        notify_filled(self.marked)
+        return FormulaBlueprint(
+            terms,
+            np.array([source for _, source, _ in self.columns], dtype=np.int64),
+            np.array([indicator for _, _, indicator in self.columns], dtype=bool),
+            tuple(map(_name, self.formula.terms)),
+            tuple(self.factors),
+            tuple(self.products),
+        )
+
+
+def _name(term: tuple[Factor, ...]) -> str:
+    return ":".join(factor.name for factor in term)
+
+
+def _positions(schema: Schema) -> dict[str, int]:
+    return {name: column for column, name in enumerate(schema.names)}
+
+
+def _category_of(table: Table, column: int) -> tuple[Vector | None, Table]:
+    natural = table.schema.kinds[column] == "category"
+    values = None if natural else factors.distinct(factors.column_of(table, column))
+    return values, factors.as_category(table, column, values)
+
+
+def _level(token: Token, levels: tuple[str, ...]) -> str | None:
+    """The level that a token names: 3.0 names "3", and TRUE names "True"."""
+    spellings = [token.text]
+    with suppress(ValueError):
+        spellings.append(level_name(float(token.text)))
+    if token.text.lower() in ("true", "false"):
+        spellings.append(token.text.capitalize())
+    return next((spelling for spelling in spellings if spelling in levels), None)

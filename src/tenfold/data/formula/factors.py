@@ -1,0 +1,183 @@
+"""One factor of a formula as columns of numbers: what is learnt for it, and how that is replayed."""
+
+from typing import TypeAlias
+
+import numpy as np
+
+from tenfold.arrays import Indices, Matrix, Vector
+from tenfold.data import bases
+from tenfold.data.blueprint import CategoryCoding
+from tenfold.data.columns import level_name
+from tenfold.data.formula.grammar import Factor, Step
+from tenfold.data.table import UNSEEN, Kind, Schema, Table
+from tenfold.errors import InputError, plural, quote, quote_all
+from tenfold.findings import notify
+from tenfold.store.records import record, require
+
+
+@record("numeric_factor")
+class NumericFactor:
+    """A column after its transforms, in its basis if it has one. A gap gets the training means, `fills`."""
+
+    column: int
+    steps: tuple[Step, ...]
+    basis: bases.Basis | None
+    fills: Vector
+
+    def __len__(self) -> int:
+        return len(self.fills)
+
+    def check(self) -> None:
+        require(len(self) == (1 if self.basis is None else len(self.basis)), "a fill for each basis column")
+
+    def check_schema(self, schema: Schema) -> None:
+        require(schema.kinds[self.column] != "category", "numbers under a numeric factor")
+
+    def apply(self, table: Table) -> Matrix:
+        x = transformed(table, self.column, self.steps)
+        seen = ~np.isnan(x)
+        values = x[seen, None] if self.basis is None else self.basis(x[seen])
+        if seen.all():
+            return values
+        filled = np.tile(self.fills, (len(x), 1))
+        filled[seen] = values
+        return filled
+
+
+@record("category_factor")
+class CategoryFactor:
+    """A column as indicators. If it is not a category by nature, its levels are the distinct `values`."""
+
+    column: int
+    values: Vector | None
+    coding: CategoryCoding
+
+    def __len__(self) -> int:
+        return len(self.coding.labels)
+
+    def check_schema(self, schema: Schema) -> None:
+        require((self.values is None) == (schema.kinds[self.column] == "category"), "a source of levels")
+        levels = schema.levels[self.column] if self.values is None else self.values
+        require(
+            self.coding.column == 0 and len(self.coding.slots) == len(levels) + 2, "a slot for each level"
+        )
+
+    def apply(self, table: Table) -> Matrix:
+        indicators = np.zeros((len(table), len(self)), order="F")
+        self.coding.write(as_category(table, self.column, self.values), indicators)
+        return indicators
+
+
+@record("gap_factor")
+class GapFactor:
+    """The indicator of a numeric column's gaps."""
+
+    column: int
+
+    def __len__(self) -> int:
+        return 1
+
+    def check_schema(self, schema: Schema) -> None:
+        require(schema.kinds[self.column] != "category", "numbers under an indicator of gaps")
+
+    def apply(self, table: Table) -> Matrix:
+        return np.isnan(column_of(table, self.column))[:, None].astype(np.float64)
+
+
+LearntFactor: TypeAlias = NumericFactor | CategoryFactor | GapFactor
+
+
+def column_of(table: Table, column: int) -> Vector:
+    return np.asarray(
+        table.values[:, [column]].toarray()[:, 0] if table.is_sparse else table.values[:, column]
+    )
+
+
+def transformed(table: Table, column: int, steps: tuple[Step, ...], rows: Indices | None = None) -> Vector:
+    """A column after each step in turn. `rows` are the table's places among those that the user gave."""
+    x = original = column_of(table, column)
+    for done, (transform, shift) in enumerate(steps, 1):
+        x = x + shift
+        if len(bad := np.flatnonzero(x <= 0 if transform == "log" else x < 0)):
+            name = table.schema.names[column]
+            need = "above 0" if transform == "log" else "of 0 or more"
+            raise InputError(
+                f"{quote(Factor(name, steps[:done]).name)} is undefined in {plural(len(bad), 'row')}: "
+                f"{transform}() needs values {need}, and in row {(bad if rows is None else rows[bad])[0] + 1} "
+                f"{quote(name)} is {original[bad[0]]:g}. Correct those rows, or add a constant, as in "
+                f"{transform}(x + 1), or use spline()."
+            )
+        x = np.log(x) if transform == "log" else np.sqrt(x)
+    return x
+
+
+def distinct(x: Vector) -> Vector:
+    return np.unique(x[~np.isnan(x)])
+
+
+def values_needed(factor: Factor) -> int:
+    """How many distinct values the training rows need for the whole basis."""
+    if factor.function in ("poly", "spline"):
+        return int(factor.arguments[0]) + 1
+    return factor.arguments[0] if factor.function == "rbf" and isinstance(factor.arguments[0], int) else 0
+
+
+def learn_numeric(factor: Factor, table: Table, column: int, weights: Vector) -> NumericFactor:
+    x = transformed(table, column, factor.steps)
+    seen = ~np.isnan(x)
+    if not seen.any():
+        return NumericFactor(column, factor.steps, None, np.zeros(1))
+    x, weights = x[seen], weights[seen]
+    basis = _learn_basis(factor, x, weights)
+    values = x[:, None] if basis is None else basis(x)
+    return NumericFactor(
+        column, factor.steps, basis, values[0] + weights @ (values - values[0]) / weights.sum()
+    )
+
+
+def _learn_basis(factor: Factor, x: Vector, weights: Vector) -> bases.Basis | None:
+    """A tuning fold may have too few distinct values for the whole basis, and then gets a smaller one."""
+    points = min(values_needed(factor), len(np.unique(x))) if values_needed(factor) else 0
+    match factor.function, factor.arguments:
+        case "poly", (degree, True):
+            return bases.Powers(degree)
+        case "poly", _ if points > 1:
+            return bases.learn_polynomials(x, weights, points - 1)
+        case "spline", _ if points > 1:
+            return bases.NaturalSpline(bases.spread_points(x, weights, points))
+        case "fourier", (order, period):
+            return bases.Fourier(order, period)
+        case "rbf", (centres,):
+            at = bases.spread_points(x, weights, points) if points else np.array(centres)
+            return bases.learn_radial(x, weights, at)
+    return None
+
+
+def labels_of(factor: Factor, learnt: NumericFactor | CategoryFactor) -> list[str]:
+    """The name of each of a factor's columns."""
+    if isinstance(learnt, CategoryFactor):
+        return [f"{factor.column}[{label}]" for label in learnt.coding.labels]
+    if isinstance(learnt.basis, bases.Fourier):
+        orders = range(1, learnt.basis.order + 1)
+        return [f"{factor.name}[{wave}{order}]" for order in orders for wave in ("sin", "cos")]
+    return [factor.name] if learnt.basis is None else [f"{factor.name}[{k + 1}]" for k in range(len(learnt))]
+
+
+def as_category(table: Table, column: int, values: Vector | None) -> Table:
+    """One column as a table of one category. With `values`, its numbers are taken as those levels."""
+    if values is None:
+        return table.select([column])
+    name, kind, x = table.schema.names[column], table.schema.kinds[column], column_of(table, column)
+    codes = np.where(np.isin(x, values), np.searchsorted(values, x), np.where(np.isnan(x), np.nan, UNSEEN))
+    if len(unseen := np.unique(x[codes == UNSEEN])):
+        listed = quote_all(_level_names(unseen, kind), most=3)
+        message = f"Levels unseen in training get the training average: {listed} in {quote(name)}."
+        notify("unseen_levels", message, [name])
+    return Table(codes[:, None], Schema((name,), ("category",), (_level_names(values, kind),)))
+
+
+def _level_names(values: Vector, kind: Kind) -> tuple[str, ...]:
+    if kind == "date":
+        moments = np.round(values * 86_400e3).astype("datetime64[ms]")
+        return tuple(np.datetime_as_string(moments, unit="auto").tolist())
+    return tuple(str(bool(value)) if kind == "boolean" else level_name(value) for value in values)
