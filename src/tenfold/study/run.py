@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from tenfold.arrays import Array
+from tenfold.data.convert import match_table
 from tenfold.data.sample import Sample
 from tenfold.errors import InputError, TenfoldError, plural
 from tenfold.estimator.base import Estimator
@@ -134,7 +135,13 @@ def run_study(
         skill = on_test.shortfall(on_test.losses.full[pair], on_test.losses.drawn[pair])
     references = {name: Estimate(*beside.loc[name].iloc[:3]) for name in REFERENCES if name in beside.index}
 
-    values = plan.sample.table.values
+    def used(part: Sample) -> Sample:
+        """A winner with a formula is given only the columns that the formula uses."""
+        return replace(
+            part, table=match_table(part.table, models[ranking.winner]._state.schema, ranking.winner)
+        )
+
+    values = used(plan.sample).table.values
     promised = {name: (each.estimate, each.lower, each.upper) for name, each in assessment.items()}
     winner = Winner(
         ranking.winner,
@@ -148,10 +155,10 @@ def run_study(
     )
     model: RegressionModel | ClassificationModel = ClassificationModel(winner)
     if target.classes is None:
-        spread, ranks = learn_spread(rows, own, seed, options.jobs)
+        spread, ranks = learn_spread(used(rows), own, seed, options.jobs)
         model, compared = RegressionModel(winner, factor, spread), replace(compared, ranks=ranks)
         if tested is not None:
-            tested = replace(tested, ranks=spread.ranks_of(tested.rows, tested.predictions))
+            tested = replace(tested, ranks=spread.ranks_of(used(tested.rows), tested.predictions))
     results = Results(
         *sources,
         options,
