@@ -9,7 +9,7 @@ it is still ill conditioned without its aliased columns, it is refined in extend
 import math
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 from scipy import linalg
@@ -52,6 +52,16 @@ class Basis:
         """The number of parameters, with the intercept."""
         return len(self.center) + self.intercept
 
+    @cached_property
+    def triangle(self) -> Matrix:
+        """R: its columns have the lengths and angles of [1, X − center]'s."""
+        return np.asarray(linalg.solve_triangular(self.root, np.eye(self.rank), trans="T").T)
+
+    @cached_property
+    def lengths(self) -> Vector:
+        """√Σ w (x − center)² for each column that is kept."""
+        return np.asarray(np.linalg.norm(self.triangle[:, int(self.intercept) :], axis=0))
+
     def centered(self, design: Matrix) -> Matrix:
         """[1, X − center]."""
         columns = np.empty((len(design), self.rank))
@@ -86,6 +96,11 @@ class Factor:
     triangle: Matrix
     recipes: Matrix
     condition: float
+
+    @property
+    def is_delicate(self) -> bool:
+        """Whether moments of these columns would lose digits that matter."""
+        return self.condition > _WELL_CONDITIONED
 
     @property
     def basis(self) -> Basis:
@@ -136,7 +151,7 @@ def least_squares(
 def solve(rows: Rows, *, intercept: bool = True) -> Solution:
     """`least_squares`, for rows that need not be in memory."""
     factor = factorize(rows, intercept=intercept)
-    delicate = factor.condition > _WELL_CONDITIONED
+    delicate = factor.is_delicate
     if delicate:
         factor = _reorthogonalised(factor, rows)
     inverse = _inverse(factor.triangle[:-1, :-1])
@@ -315,7 +330,8 @@ def _in_data_units(factor: Factor, theta: Extended, rss: float) -> Solution:
 
 
 def _inverse(upper: Matrix) -> Matrix:
-    return np.asarray(linalg.lapack.dtrtri(upper)[0]) if len(upper) else upper
+    """Solved column by column, so that R times it is close to I. LAPACK's own inverse promises only the reverse."""
+    return np.asarray(linalg.solve_triangular(upper, np.eye(len(upper)), check_finite=False))
 
 
 def _condition(upper: Matrix) -> float:

@@ -2,10 +2,14 @@
 
 An intercept is a column of ones in Z with no penalty. P is a matrix, or a vector for its diagonal.
 Small problems solve each step by Cholesky. Large ones use conjugate gradients, and never form the
-Hessian; they want a design whose columns are close to orthogonal.
+Hessian; they want a design whose columns are close to orthogonal. `minimize` takes a design
+in memory, and `descend` any `Point`, such as one whose terms are summed over blocks of rows.
 """
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Generic, Protocol, Self, TypeVar
 
 import numpy as np
 from scipy import linalg
@@ -32,6 +36,32 @@ class Solution:
     converged: bool
 
 
+class Point(Protocol):
+    """A value of θ in some problem, which may keep its rows anywhere."""
+
+    @property
+    def objective(self) -> float: ...
+
+    @property
+    def gradient(self) -> Matrix: ...
+
+    def line(self, step: Matrix) -> Callable[[float], Self]:
+        """The points θ − length × step, by length."""
+
+
+Place = TypeVar("Place", bound=Point)
+
+
+@dataclass(frozen=True)
+class Descent(Generic[Place]):
+    """Where the driver stopped, with the evidence of a `Solution`."""
+
+    point: Place
+    gap: float
+    iterations: int
+    converged: bool
+
+
 def is_large(n_columns: int, n_outputs: int) -> bool:
     """Whether conjugate gradients beat Cholesky. The Hessian's cost grows with the square of both sizes."""
     return n_columns * n_outputs > (1000 if n_outputs == 1 else 200)
@@ -50,37 +80,94 @@ def minimize(
     """Damped Newton steps from `start`, until the decrement is below `tolerance` times the objective."""
     if iterative is None:
         iterative = is_large(design.shape[1], loss.n_outputs)
-    theta, scores = start, design @ start
-    objective = _objective(loss, penalty, theta, scores)
-    factor, gap, iteration = None, np.inf, 0
-    while iteration < max_iter and gap > tolerance:
+    point = _ScoredPoint(design, loss, penalty, start, design @ start)
+    direction = _conjugate_step if iterative else cholesky_steps(_ScoredPoint.hessian)
+    end = descend(point, direction, tolerance=tolerance, max_iter=max_iter)
+    point = end.point
+    return Solution(point.theta, point.scores, point.objective, end.gap, end.iterations, end.converged)
+
+
+def descend(
+    point: Place,
+    direction: Callable[[Place, float], Matrix],
+    *,
+    tolerance: float = 1e-16,
+    max_iter: int = 100,
+    floor: float = -np.inf,
+    scale: float | None = None,
+) -> Descent[Place]:
+    """The driver itself. `direction` gives the step at a point, knowing the decrement of the one before.
+
+    It stops early once the objective is below `floor`. An objective that may pass through 0 needs a
+    `scale` to measure the gap by.
+    """
+    gap, decrement, iteration = np.inf, np.inf, 0
+    while iteration < max_iter and gap > tolerance and point.objective >= floor:
         checkpoint()
         iteration += 1
-        row_gradient, curvature = loss.derivatives(scores)
-        gradient = design.T @ row_gradient + _penalise(penalty, theta)
-        scale = objective or 1.0
-        step: Matrix | None
-        if iterative:
-            step = _conjugate_step(design, curvature, penalty, gradient, min(0.2, max(gap**0.25, 1e-4)))
-        else:
-            # An old Hessian is kept for as long as each step still gains a digit and a half.
-            step = None if factor is None else _solve(factor, gradient)
-            if step is None or np.vdot(gradient, step) / scale > 1e-3 * gap:
-                factor = cholesky(hessian(design, curvature, penalty, loss.n_outputs))
-                step = _solve(factor, gradient)
-        decrement = float(np.vdot(gradient, step))
-        gap = decrement / scale
-        change, length = design @ step, 1.0
+        unit = scale or point.objective or 1.0
+        step = direction(point, decrement)
+        decrement = float(np.vdot(point.gradient, step))
+        gap = decrement / unit
+        at, length = point.line(step), 1.0
         for _ in range(60):
-            trial, trial_scores = theta - length * step, scores - length * change
-            value = _objective(loss, penalty, trial, trial_scores)
-            if value <= objective - 1e-4 * length * decrement + 1e3 * EPSILON * scale:
+            trial = at(length)
+            if trial.objective <= point.objective - 1e-4 * length * decrement + 1e3 * EPSILON * unit:
                 break
             length /= 2
         else:
             break
-        theta, scores, objective = trial, trial_scores, value
-    return Solution(theta, scores, objective, gap, iteration, gap <= max(tolerance, 1e3 * EPSILON))
+        point = trial
+    return Descent(point, gap, iteration, gap <= max(tolerance, 1e3 * EPSILON))
+
+
+def cholesky_steps(hessian_at: Callable[[Place], Matrix]) -> Callable[[Place, float], Matrix]:
+    """Newton steps that keep an old Hessian for as long as each step still gains a digit and a half."""
+    factor = None
+
+    def direction(point: Place, last_decrement: float) -> Matrix:
+        nonlocal factor
+        step = None if factor is None else solve_factored(factor, point.gradient)
+        if step is None or np.vdot(point.gradient, step) > 1e-3 * last_decrement:
+            factor = cholesky(hessian_at(point))
+            step = solve_factored(factor, point.gradient)
+        return step
+
+    return direction
+
+
+@dataclass(frozen=True, eq=False)
+class _ScoredPoint:
+    """A point of a problem in memory. It keeps its scores, so a line search never touches the design."""
+
+    design: Matrix
+    loss: Loss
+    penalty: Array
+    theta: Matrix
+    scores: Matrix
+
+    @cached_property
+    def objective(self) -> float:
+        return (
+            self.loss.value(self.scores) + float(np.vdot(self.theta, _penalise(self.penalty, self.theta))) / 2
+        )
+
+    @cached_property
+    def derivatives(self) -> tuple[Matrix, Curvature]:
+        return self.loss.derivatives(self.scores)
+
+    @cached_property
+    def gradient(self) -> Matrix:
+        return self.design.T @ self.derivatives[0] + _penalise(self.penalty, self.theta)
+
+    def hessian(self) -> Matrix:
+        return hessian(self.design, self.derivatives[1], self.penalty, self.loss.n_outputs)
+
+    def line(self, step: Matrix) -> Callable[[float], Self]:
+        change = self.design @ step
+        return lambda length: replace(
+            self, theta=self.theta - length * step, scores=self.scores - length * change
+        )
 
 
 def hessian(design: Matrix, curvature: Curvature, penalty: Array, n_outputs: int) -> Matrix:
@@ -122,23 +209,20 @@ def cholesky(matrix: Matrix) -> Matrix:
     return np.diag(np.sqrt(diagonal))
 
 
-def _objective(loss: Loss, penalty: Array, theta: Matrix, scores: Matrix) -> float:
-    return loss.value(scores) + float(np.vdot(theta, _penalise(penalty, theta))) / 2
-
-
 def _penalise(penalty: Array, theta: Matrix) -> Matrix:
     return penalty[:, None] * theta if penalty.ndim == 1 else penalty @ theta
 
 
-def _solve(factor: Matrix, gradient: Matrix) -> Matrix:
+def solve_factored(factor: Matrix, gradient: Matrix) -> Matrix:
+    """H⁻¹g from H's lower factor, in the shape of θ."""
     flat: Array = linalg.cho_solve((factor, True), gradient.T.ravel(), check_finite=False)
     return flat.reshape(gradient.shape[::-1]).T
 
 
-def _conjugate_step(
-    design: Matrix, curvature: Curvature, penalty: Array, gradient: Matrix, accuracy: float
-) -> Matrix:
+def _conjugate_step(point: _ScoredPoint, last_decrement: float) -> Matrix:
     """An inexact Newton step, in coordinates scaled to give the Hessian a unit diagonal."""
+    design, curvature, penalty, gradient = point.design, point.derivatives[1], point.penalty, point.gradient
+    accuracy = min(0.2, max((last_decrement / (point.objective or 1.0)) ** 0.25, 1e-4))
     entries = np.column_stack([curvature.entry(output, output) for output in range(gradient.shape[1])])
     diagonal = sum(np.square(design[rows]).T @ entries[rows] for rows in row_blocks(*design.shape))
     diagonal = diagonal + (penalty if penalty.ndim == 1 else np.diag(penalty))[:, None]

@@ -1,0 +1,278 @@
+"""What least squares and logistic regression share: aliased terms, tables of tests, and nested models."""
+
+from dataclasses import dataclass
+from typing import Any, Self, TypeVar
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from tenfold.arrays import Array, Mask, Matrix, Vector
+from tenfold.data.blueprint import Blueprint
+from tenfold.data.sample import Sample, to_classes, to_numbers, to_weights
+from tenfold.data.table import Schema
+from tenfold.errors import InputError, plural, quote, quote_all
+from tenfold.estimator.settings import check_level
+from tenfold.estimator.summary import Part
+from tenfold.findings import collecting, notify
+from tenfold.models.linear.base import LinearFit, LinearModel
+from tenfold.models.linear.covariance import Covariance
+from tenfold.solvers.least_squares import Basis
+from tenfold.solvers.rows import Block
+from tenfold.store.records import require
+
+TEST_COLUMNS = ["test", "df", "statistic", "p_value"]
+Test = tuple[str, int, float, float]
+
+
+@dataclass(frozen=True, eq=False)
+class InferredFit(LinearFit):
+    """The start of both records. A fit with more terms than rows has no `covariance`."""
+
+    covariance: Covariance | None
+    statistics: dict[str, float]
+
+    def check(self) -> None:
+        if self.covariance is not None:
+            require(len(self.covariance.basis.kept) == len(self.predictor.blueprint), "a variance a term")
+            outputs = max(1, len(self.predictor.intercept) - 1)
+            require(
+                not self.covariance.basis.rank or self.covariance.n_outputs == outputs, "a variance a class"
+            )
+
+
+Fit = TypeVar("Fit", bound=InferredFit)
+
+
+class InferredModel(LinearModel[Fit]):
+    """A linear model with standard errors."""
+
+    def coefficients(self, level: float = 0.95) -> pd.DataFrame:
+        """Each term's `estimate`, `std_error`, `statistic` (t or z), `p_value`, `lower` and `upper`.
+
+        An aliased term's row is NaN. A fit with more terms than rows has only `estimate`.
+        """
+        level, predictor, covariance = check_level(level), self._model.predictor, self._model.covariance
+        estimates = self._stacked(predictor.coefficients, predictor.intercept)[:, self._outputs()].T.ravel()
+        if covariance is None:
+            return pd.DataFrame({"estimate": estimates}, index=self._coefficient_index())
+        estimates = np.where(np.resize(covariance.estimated, len(estimates)), estimates, np.nan)
+        errors = np.linalg.norm(covariance.of_coefficients(), axis=1)
+        with np.errstate(divide="ignore", invalid="ignore"):  # an exact fit
+            statistics = estimates / errors
+        half = covariance.critical_value(level) * errors
+        columns = {
+            "estimate": estimates,
+            "std_error": errors,
+            "statistic": statistics,
+            "p_value": covariance.p_values(statistics),
+            "lower": estimates - half,
+            "upper": estimates + half,
+        }
+        return pd.DataFrame(columns, index=self._coefficient_index())
+
+    @property
+    def covariance_(self) -> pd.DataFrame:
+        """The covariance matrix of the coefficients, of the kind that `covariance` names."""
+        if self._model.covariance is None:
+            raise AttributeError("This fit has too many terms for its rows, so it has no covariance_.")
+        root, index = self._model.covariance.of_coefficients(), self._coefficient_index()
+        return pd.DataFrame(root @ root.T, index=index, columns=index)
+
+    @property
+    def aliased_(self) -> list[str]:
+        """The terms that earlier ones reproduce. They are left out of the fit, and are 0 in `coef_`."""
+        covariance, terms = self._model.covariance, self._model.predictor.blueprint.terms
+        return [] if covariance is None else [terms[term] for term in np.flatnonzero(~covariance.basis.kept)]
+
+    def vif(self) -> pd.Series:
+        """Each term's variance inflation factor, 1 / (1 − R²) on the other terms. Infinite if it is aliased."""
+        basis = self._covariance("variance inflation factors").basis
+        factors = np.full(len(basis.kept), np.inf)
+        factors[basis.kept] = np.square(basis.root[int(basis.intercept) :] * basis.lengths[:, None]).sum(
+            axis=1
+        )
+        return pd.Series(factors, pd.Index(self._model.predictor.blueprint.terms, name="term"), name="vif")
+
+    def compare(self, other: Self) -> pd.Series:
+        """Test the smaller of two nested fits to the same rows against the larger, in either order.
+
+        It is an F test for least squares, and a likelihood-ratio test for logistic regression. If the
+        larger fit has an HC covariance, it is a Wald test with that covariance.
+
+        Returns
+        -------
+        Series
+            `test`, `df`, `statistic` and `p_value`.
+        """
+        if type(other) is not type(self):
+            raise InputError(
+                f"compare needs another fitted {type(self).__name__}; got {type(other).__name__}."
+            )
+        small, large = sorted((self, other), key=lambda model: model._covariance("tests").basis.rank)
+        if small._state.n_rows != large._state.n_rows or not small._has_target_of(large):
+            raise InputError(
+                "The two models were not fitted to the same rows, target and weights, so they cannot be "
+                'compared. With missing="drop", leave out the incomplete rows before fitting either.'
+            )
+        df = len(large._covariance("tests").root) - len(small._covariance("tests").root)
+        if not df:
+            raise InputError(
+                "The two models have equally many parameters, so neither is nested in the other."
+            )
+        own, terms = set(small._terms()), large._model.predictor.blueprint.terms
+        extra = sorted(own.difference(large._terms()))
+        if large._covariance("tests").kind == "classical":
+            test = large._test_against(small, df)
+            if extra:
+                message = (
+                    f"The larger model has no term named {quote_all(extra)}. The test holds only if its "
+                    "terms can reproduce the smaller model's."
+                )
+                notify("nesting_unchecked", message)
+        elif extra or small.fit_intercept != large.fit_intercept or not large._state.schema.named:
+            raise InputError(
+                "With an HC covariance, compare needs two fits to frames, with the same fit_intercept, of "
+                'which the larger has every term of the smaller by name. Or use covariance="classical".'
+            )
+        else:
+            test = large._wald_test(np.array([term not in own for term in terms]))
+        return pd.Series(test, TEST_COLUMNS)
+
+    def _has_target_of(self, other: Self) -> bool:
+        """Whether the statistics that depend on the target alone agree."""
+        raise NotImplementedError
+
+    def _test_against(self, smaller: Self, df: int) -> Test:
+        raise NotImplementedError
+
+    def _outputs(self) -> Array:
+        """The predictor's scores that were estimated."""
+        return np.zeros(1, dtype=np.int64)
+
+    def _coefficient_index(self) -> pd.Index:
+        outputs, classes = self._outputs(), self._state.classes
+        return self._term_index(None if classes is None or len(outputs) == 1 else classes[outputs])
+
+    def _covariance(self, wanted: str) -> Covariance:
+        if self._model.covariance is None:
+            raise InputError(
+                f"This fit has too many terms for its rows, so it has no {wanted}. Use fewer terms, or a "
+                "penalised model."
+            )
+        return self._model.covariance
+
+    def _sources(self) -> dict[str, Mask]:
+        """The terms of each column, or of each term of the formula."""
+        blueprint = self._model.predictor.blueprint
+        names = blueprint.source_names(self._state.schema)
+        return {name: blueprint.sources == source for source, name in enumerate(names)}
+
+    def _wald_test(self, dropped: Mask) -> Test:
+        covariance = self._covariance("tests")
+        df, chi2 = covariance.wald(dropped, self._model.predictor.coefficients[:, self._outputs()])
+        robust = "" if covariance.kind == "classical" else f" ({covariance.kind})"
+        if covariance.df == np.inf:
+            return f"Wald{robust}", df, chi2, float(special.chdtrc(df, chi2))
+        return f"F{robust}", df, *f_test(chi2, df, covariance.df)
+
+    def _training_rows(self, X: Any, y: Any, sample_weight: Any) -> tuple[Sample, Block]:
+        """The rows that `fit` kept, from the same arguments, and their design."""
+        with collecting():  # fitting has already said what it dropped
+            table, classes = self._table(X), self._state.classes
+            n_rows = len(table)
+            if classes is None:
+                target: Array = to_numbers(y, "y", n_rows)
+            else:
+                given, codes = to_classes(y, n_rows)
+                target = pd.Index(classes).get_indexer(given)[codes]
+            sample = Sample(
+                table, target, to_weights(sample_weight, n_rows), np.arange(n_rows), n_rows, classes
+            )
+            keep = sample.weights > 0
+            if getattr(self, "missing", None) == "drop":
+                keep &= table.complete_rows()
+            sample = sample if keep.all() else sample.take(np.flatnonzero(keep))
+            design = self._model.predictor.blueprint.apply(sample.table)
+        check_training_rows(len(sample) == self._state.n_rows and (classes is None or sample.y.min() >= 0))
+        return sample, Block(design, sample.y, sample.weights)
+
+    def _describe_design(self) -> list[Part]:
+        references = self._model.predictor.blueprint.references(self._state.schema)
+        levels = [f"{quote(level)} in {quote(name)}" for name, level in references.items()]
+        parts: list[Part] = [f"Reference levels: {', '.join(levels)}."] if levels else []
+        covariance = self._model.covariance
+        if covariance is not None and covariance.kind != "classical":
+            parts.append(f"Standard errors and tests use the {covariance.kind} sandwich covariance.")
+        return parts
+
+
+def f_test(chi2: float, df: int, df_residual: float) -> tuple[float, float]:
+    """F and its p-value."""
+    statistic = chi2 / df if df else np.nan
+    return statistic, float(special.fdtrc(df, df_residual, statistic))
+
+
+def tests_frame(tests: dict[str, Test]) -> pd.DataFrame:
+    return pd.DataFrame(list(tests.values()), pd.Index(list(tests), name="column"), TEST_COLUMNS)
+
+
+def rows_frame(X: Any, sample: Sample, columns: dict[str, Vector]) -> pd.DataFrame:
+    """A row for each row of X, under its index if it has one. Rows that were left out are NaN."""
+    index = X.index if isinstance(X, pd.DataFrame) else None
+    return pd.DataFrame({name: sample.spread(values) for name, values in columns.items()}, index, copy=False)
+
+
+def check_training_rows(same: object) -> None:
+    if not same:
+        raise InputError(
+            "These are not the rows that the model was fitted to. Pass the same X, y and sample_weight as to fit."
+        )
+
+
+def is_wide(design: Matrix, intercept: bool) -> bool:
+    """Whether there are more parameters than rows. Constant columns are aliased, and do not count."""
+    if design.shape[1] + intercept <= len(design):
+        return False
+    return bool(np.count_nonzero((design != design[0] * intercept).any(axis=0)) + intercept > len(design))
+
+
+def source_names(blueprint: Blueprint, schema: Schema, terms: Array) -> list[str]:
+    """The columns that some terms come from, in the terms' order."""
+    names = blueprint.source_names(schema)
+    return list(dict.fromkeys(names[source] for source in blueprint.sources[terms]))
+
+
+def notify_design(blueprint: Blueprint, schema: Schema, basis: Basis, condition: float) -> None:
+    """Name the aliased terms, and what the first few are made of."""
+    if condition > 1e6:
+        message = (
+            f"The terms are nearly collinear (condition number {condition:.2g}), so small changes to the data "
+            "can move the coefficients far. vif() shows which."
+        )
+        notify("ill_conditioned", message, quiet=True)
+    aliased, terms = np.flatnonzero(~basis.kept), np.array(blueprint.terms, dtype=object)
+    if not len(aliased):
+        return
+    reasons = []
+    for term, recipe in zip(terms[aliased[:8]], basis.recipes.T, strict=False):
+        makers = terms[basis.kept][recipe != 0]
+        reason = f"is determined by {quote_all(makers, most=3)}" if len(makers) else "is constant"
+        reasons.append(f"{quote(term)} {reason}")
+    more = f"; aliased_ lists the other {len(aliased) - 8:,}" if len(aliased) > 8 else ""
+    message = (
+        f"Left out {plural(len(aliased), 'aliased term')}, with no estimate: {'; '.join(reasons)}{more}."
+    )
+    notify("aliased", message, source_names(blueprint, schema, aliased))
+
+
+def notify_undefined_errors(blueprint: Blueprint, schema: Schema, covariance: Covariance) -> None:
+    if covariance.blind is None or not covariance.blind.size:
+        return
+    undefined = np.isnan(covariance.of_coefficients()[int(covariance.basis.intercept) :, 0])
+    terms = np.flatnonzero(undefined & covariance.basis.kept)
+    message = (
+        f"{covariance.kind} gives no standard error for {quote_all(blueprint.terms[term] for term in terms)}, "
+        "which a row of leverage 1 decides. Pool rare levels, or leave such rows out."
+    )
+    notify("leverage_one", message, source_names(blueprint, schema, terms))
