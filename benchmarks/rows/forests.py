@@ -178,11 +178,11 @@ def _within_points(points: float, ours: float, peers: dict[str, float]) -> tuple
     return ours <= peers[best] + points, f"error {ours:.2f}%, {best} {peers[best]:.2f}% (within {points})"
 
 
-def _near_ranger(ours: float, peers: dict[str, float]) -> tuple[bool | None, str]:
-    if "ranger" not in peers:
+def near(peer: str, ours: float, peers: dict[str, float]) -> tuple[bool | None, str]:
+    if peer not in peers:
         return None, f"RMSE {ours:.4g}"
-    ratio = ours / peers["ranger"]
-    return ratio <= 1.02, f"RMSE {ours:.4g}, {ratio:.3f}× ranger's (at most 1.02)"
+    ratio = ours / peers[peer]
+    return ratio <= 1.02, f"RMSE {ours:.4g}, {ratio:.3f}× {peer}'s (at most 1.02)"
 
 
 def _fit_contest(make: Callable[[], Task], names: list[str], judge: Any, threads: int) -> Contest:
@@ -214,7 +214,7 @@ ROWS = [
     Row(
         "F2",
         "forest, 100 trees; diamonds, price",
-        partial(_fit_contest, diamonds, ["ydf", "ranger"], _near_ranger),
+        partial(_fit_contest, diamonds, ["ydf", "ranger"], partial(near, "ranger")),
         {FASTEST: 2, "scikit-learn": 4},
     ),
     Row(
@@ -226,7 +226,7 @@ ROWS = [
     Row(
         "F4",
         "forest, 500 trees; Ames, log price",
-        partial(_fit_contest, ames, ["ranger"], _near_ranger),
+        partial(_fit_contest, ames, ["ranger"], partial(near, "ranger")),
         {FASTEST: 1.5, "scikit-learn": 4},
     ),
     Row(

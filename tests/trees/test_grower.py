@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.special import xlogy
 from sklearn.tree import DecisionTreeRegressor
 
 import tenfold
@@ -42,10 +43,15 @@ def every_split(values, is_category):
 
 @pytest.mark.parametrize("seed", range(4))
 @pytest.mark.parametrize(
-    ("classes", "min_leaf", "categories"),
-    [(0, 1, True), (2, 1, True), (0, 4, False), (4, 1, False), (3, 4, False)],
+    ("classes", "min_leaf", "categories", "entropy"),
+    [
+        *[(classes, 1, True, False) for classes in (0, 2, 4)],
+        *[(classes, 4, False, False) for classes in (0, 3)],
+        *[(classes, 1, True, True) for classes in (2, 3)],
+        (4, 3, False, True),
+    ],
 )
-def test_every_split_is_the_best_of_all_splits(seed, classes, min_leaf, categories):
+def test_every_split_is_the_best_of_all_splits(seed, classes, min_leaf, categories, entropy):
     rng = np.random.default_rng(seed)
     n = 70
     X = pd.DataFrame(
@@ -61,13 +67,19 @@ def test_every_split_is_the_best_of_all_splits(seed, classes, min_leaf, categori
         X["mostly_a"] = rng.choice(list("abcd"), n, p=[0.76, 0.08, 0.08, 0.08])
     y = rng.integers(0, classes, n) if classes else 100 * rng.normal(size=n)
     sample = to_sample(X, y, rng.uniform(0.2, 3, n), classify=classes > 0)
-    grower = Grower(Problem.of(sample, Plan(1, X.shape[1], None, 2, min_leaf, True, None, 0), 1))
-    grown, statistics = grower.grow(seed, bootstrap=True), grower.statistics()
-    targets = np.eye(classes)[y] if classes > 2 else y[:, None]
+    plan = Plan(1, X.shape[1], None, 2, min_leaf, True, None, 0, entropy=entropy, lone=categories)
+    problem = Problem.of(sample, plan, 1)
+    grower, unit = Grower(problem), problem.rules.target_unit
+    grown = grower.grow(seed, bootstrap=True)
+    statistics = grower.statistics()[:, :4] * [unit, problem.weight_unit, 1, problem.weight_unit * unit**2]
+    targets = np.eye(classes)[y] if classes > 2 or entropy else y[:, None]
     weights, sizes = sample.weights * grower.draws, np.maximum(sample.weights, 1) * grower.draws
     table, schema = sample.table, sample.table.schema
 
     def cost(rows):
+        if entropy:
+            totals = weights[rows] @ targets[rows]
+            return -xlogy(totals, totals / totals.sum()).sum() / np.log(2)
         return impurity(targets[rows], weights[rows])
 
     pending = [(0, np.flatnonzero(grower.draws))]
@@ -75,7 +87,7 @@ def test_every_split_is_the_best_of_all_splits(seed, classes, min_leaf, categori
         node, rows = pending.pop()
         expected = [weights[rows].sum(), sizes[rows].sum(), cost(rows)]
         assert_allclose(statistics[node, [WEIGHT, SIZE, IMPURITY]], expected, atol=1e-9)
-        if classes < 3:
+        if classes < 3 and not entropy:
             assert statistics[node, TARGET] == pytest.approx(np.average(y[rows], weights=weights[rows]))
         costs = [
             cost(rows[left]) + cost(rows[~left])
@@ -185,4 +197,4 @@ def test_a_column_of_mostly_zeros_still_gets_its_bins():
     x = np.append(np.zeros(9000), np.random.default_rng(0).normal(size=1000))
     coded = code_table(to_sample(x[:, None], x, classify=False), 255, 1)
     assert 250 <= len(coded.lowest) <= 255
-    assert ((coded.lowest[coded.codes[0]] <= x) & (x <= coded.highest[coded.codes[0]])).all()
+    assert ((coded.lowest[coded.codes[: len(x)]] <= x) & (x <= coded.highest[coded.codes[: len(x)]])).all()

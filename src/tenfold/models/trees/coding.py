@@ -14,14 +14,17 @@ USUAL_SHARE = 0.65
 
 
 class Coded(NamedTuple):
-    """A table's codes, as columns × rows: a number's bin, or a category's level.
+    """A table's codes, column after column: a number's bin, or a category's level.
 
+    `codes` holds bytes. Column j begins at `starts[j]`, and each of its codes takes 2 ** `shifts[j]`.
     The last of a column's `n_codes` is its gap. Bin b of column j holds the values from
     `lowest[first[j] + b]` to `highest[first[j] + b]`. `usual` is the code that most of a column's rows
     have, or -1. `by_name` lists the columns in an order that does not depend on their places in a frame.
     """
 
     codes: Array
+    starts: Indices
+    shifts: Indices
     n_codes: Indices
     usual: Indices
     is_category: Mask
@@ -37,8 +40,12 @@ def code_table(sample: Sample, max_bins: int | None, n_jobs: int | None) -> Code
     columns = run_tasks(partial(_code_column, sample, max_bins), range(len(schema)), n_jobs)
     codes, usual, lowest, highest = zip(*columns, strict=True)
     bins = np.array([len(each) for each in lowest], dtype=np.int64)
+    widths = np.array([each.itemsize for each in codes], dtype=np.int64)
+    spare = np.zeros(3, dtype=np.uint8)  # the grower reads four bytes for every code
     return Coded(
-        codes=np.stack(codes),
+        codes=np.concatenate([*(each.view(np.uint8) for each in codes), spare]),
+        starts=(np.cumsum(widths) - widths) * len(sample),
+        shifts=widths // 2,
         n_codes=bins + np.array([len(levels) + 1 for levels in schema.levels]),
         usual=np.array(usual, dtype=np.int64),
         is_category=np.array([kind == "category" for kind in schema.kinds]),
@@ -57,8 +64,7 @@ def _code_column(sample: Sample, max_bins: int | None, column: int) -> tuple[Arr
         codes, lowest, highest = _bin_column(sample, max_bins, column)
     counts = np.bincount(codes[:: 1 + len(codes) // 4096])
     usual = int(counts.argmax()) if counts.max() > USUAL_SHARE * counts.sum() else -1
-    # Only two widths are used, because the grower compiles once for each.
-    width = np.uint8 if len(lowest) + len(table.schema.levels[column]) < 256 else np.uint32
+    width = np.min_scalar_type(len(lowest) + len(table.schema.levels[column]))
     return codes.astype(width), usual, lowest, highest
 
 

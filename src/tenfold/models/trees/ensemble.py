@@ -118,13 +118,13 @@ class Ensemble:
 
     def check_schema(self, schema: Schema) -> None:
         require(self.links[:, COLUMN].max() <= len(schema), "splits on columns that exist")
-        listed = np.append(False, _lists_levels(schema))
+        listed = np.append(False, lists_levels(schema))
         if listed.any():
             for tree in map(self.tree, range(len(self))):
                 _list_lengths(tree.lists, tree.links[listed[tree.links[:, COLUMN]], SIDES])
 
 
-def _lists_levels(schema: Schema) -> Array:
+def lists_levels(schema: Schema) -> Array:
     """For each column, whether it has too many marks for a mask."""
     return np.array([len(levels) + 2 > MASK_BITS for levels in schema.levels], dtype=bool)
 
@@ -141,7 +141,7 @@ def _block(table: Table, marked: bool, start: int) -> Block:
     gap = np.array([len(schema.levels[column]) for column in categories])
     codes = table.values[:, categories]
     codes = np.where(np.isnan(codes), gap, np.where(codes == UNSEEN, gap + 1, codes))
-    listed = _lists_levels(schema)[categories]
+    listed = lists_levels(schema)[categories]
     marks[:, categories + 1] = codes + MASK_BITS * listed
     return Block(numbers.reshape(-1), marks.reshape(-1), bool(listed.any()), len(schema) + 1, start)
 

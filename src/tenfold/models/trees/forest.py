@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import replace
-from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -11,14 +10,14 @@ import pandas as pd
 from tenfold.arrays import Array, Matrix
 from tenfold.data.sample import Sample
 from tenfold.data.table import Schema, Table
-from tenfold.errors import InputError, plural
+from tenfold.errors import plural
 from tenfold.estimator.base import Classifier, Estimator, Fitted, Regressor
 from tenfold.estimator.settings import check_count, check_flag
 from tenfold.estimator.summary import Part
 from tenfold.findings import notify
 from tenfold.models.trees.calibration import Calibration, fit_calibration
 from tenfold.models.trees.ensemble import Ensemble
-from tenfold.models.trees.growing import Plan, grow_ensemble
+from tenfold.models.trees.growing import Plan, columns_to_try, grow_ensemble
 from tenfold.parallel import root_seed
 from tenfold.resampling.folds import make_folds
 from tenfold.resampling.losses import misclassified, squared_error
@@ -70,7 +69,7 @@ class _RandomForest(Estimator[Forest]):
     def _plan(self, sample: Sample) -> Plan:
         return Plan(
             n_trees=check_count("n_estimators", self.n_estimators),
-            max_features=_columns_to_try(self.max_features, len(sample.table.schema)),
+            max_features=columns_to_try(self.max_features, len(sample.table.schema)),
             max_depth=None if self.max_depth is None else check_count("max_depth", self.max_depth),
             min_split=check_count("min_samples_split", self.min_samples_split, 2),
             min_leaf=check_count("min_samples_leaf", self.min_samples_leaf),
@@ -81,7 +80,7 @@ class _RandomForest(Estimator[Forest]):
 
     def _learn(self, sample: Sample) -> Forest:
         plan, calibrate = self._plan(sample), check_flag("calibrate", getattr(self, "calibrate", False))
-        trees, out_of_bag = grow_ensemble(sample, plan, self.n_jobs)
+        trees, out_of_bag, _ = grow_ensemble(sample, plan, self.n_jobs)
         held_out = trees.predict(sample.table, self.n_jobs, out_of_bag) if plan.bootstrap else None
         calibration = _calibrate(sample, plan, held_out, self.n_jobs) if calibrate else None
         if held_out is None:
@@ -132,22 +131,6 @@ class _RandomForest(Estimator[Forest]):
         return [pd.Series(facts, dtype=object)]
 
 
-def _columns_to_try(setting: object, n_columns: int) -> int:
-    if setting is None:
-        return n_columns
-    if isinstance(setting, str) and setting in ("sqrt", "log2"):
-        return max(1, math.isqrt(n_columns) if setting == "sqrt" else int(math.log2(n_columns)))
-    if isinstance(setting, Integral):
-        if not isinstance(setting, bool) and 1 <= int(setting) <= n_columns:
-            return int(setting)
-    elif isinstance(setting, Real) and 0 < float(setting) <= 1:
-        return max(1, int(float(setting) * n_columns * (1 + 1e-12)))  # 0.29 × 100 is just under 29
-    raise InputError(
-        f"max_features must be a count from 1 to {n_columns} (the number of columns), a share above 0 and "
-        f'up to 1.0, "sqrt", "log2" or None; got {setting!r}.'
-    )
-
-
 def _out_of_bag_error(sample: Sample, held_out: Array) -> float:
     known = ~np.isnan(held_out.reshape(len(sample), -1)[:, 0])
     if not known.all():
@@ -168,7 +151,7 @@ def _calibrate(sample: Sample, plan: Plan, out_of_bag: Matrix | None, n_jobs: in
         votes = np.full((len(sample), sample.n_classes), np.nan)
         small = replace(plan, n_trees=min(plan.n_trees, CALIBRATION_TREES))
         for train, test in make_folds(sample, CALIBRATION_FOLDS, plan.seed):
-            trees, _ = grow_ensemble(sample.take(train), small, n_jobs)
+            trees, _, _ = grow_ensemble(sample.take(train), small, n_jobs)
             votes[test] = trees.predict(sample.table.take(test), n_jobs)
     return fit_calibration(votes, sample.y, sample.weights, sample.class_weights)
 

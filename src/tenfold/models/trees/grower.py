@@ -2,13 +2,15 @@
 
 A split minimises the weighted sum of squares of the target or of the class indicators, which is the
 Gini impurity. Parting weight W into L and R lowers it by W·d²/(L·R), where d is the left side's sum
-of deviations from the node's mean. "Gain" here is d²/(L·R).
+of deviations from the node's mean. "Gain" here is d²/(L·R): the fall in impurity for each unit of
+the node's weight. Under entropy it is the information gain, in bits.
 
 A node tallies each candidate column by code, lists the codes that are present, and scans the cuts
 of that list in one or more orders. Indices are unsigned where it counts, which spares Numba's test
 for negative ones.
 """
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,7 +28,7 @@ entry = kernel_with(_nrt=False)
 step = kernel_with(_nrt=False, forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True)
 
 # Columns of `Work.cases` and of `Work.statistics`.
-TARGET, WEIGHT, SIZE, IMPURITY = 0, 1, 2, 3
+TARGET, WEIGHT, SIZE, IMPURITY, MARGIN = 0, 1, 2, 3, 4
 # A later split must win by this share of the node's impurity, so that rounding decides no tie.
 TIE = 1e-11
 # A threshold is this far past the midpoint, so that rounding does not route a value that lies on it.
@@ -36,6 +38,8 @@ MOST_ORDERS = 8
 
 Unsigned: Any = np.uint64
 Signed: Any = np.int64
+# One column's codes: its bytes, log2 of the bytes in a code, and the mask of a code's bits.
+Codes = tuple[Array, Any, Any]
 
 
 class Rules(NamedTuple):
@@ -47,6 +51,11 @@ class Rules(NamedTuple):
     min_split: float
     min_leaf: float
     target_unit: float  # what a leaf's mean is multiplied by
+    entropy: bool
+    min_decrease: float  # of impurity, for each unit of the root's weight
+    max_leaves: int  # 0 for no limit
+    shuffles: bool  # if not, columns are tried in order, and the first wins a tie
+    most_enumerated: int  # with many classes, every split of a category with so few levels is tried
 
 
 class Work(NamedTuple):
@@ -74,7 +83,7 @@ class Work(NamedTuple):
     goes_right: Array
     links: Array
     values: Vector
-    statistics: Matrix  # by node: mean target, weight, size and impurity
+    statistics: Matrix  # by node: mean target, weight, size, impurity, and the room around its threshold
 
 
 @intrinsic  # type: ignore[untyped-decorator]
@@ -103,6 +112,26 @@ def _add_pair(_context: Any, target: Any, at: Any, source: Any, start: Any) -> A
         builder.store(builder.fadd(*(builder.load(place, align=8) for place in places)), places[0], align=8)
 
     return types.void(target, types.uint64, source, types.int64), generate
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _code(_context: Any, codes: Any, _row: Any) -> Any:
+    """A row's code: four bytes, masked to its width. So one compiled grower serves every width."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        array, shift, mask = (builder.extract_value(arguments[0], k) for k in range(3))
+        data = context.make_array(signature.args[0][0])(context, builder, array).data
+        place = builder.gep(data, [builder.shl(arguments[1], shift)])
+        word = builder.load(builder.bitcast(place, ir.IntType(32).as_pointer()), align=1)
+        return builder.and_(builder.zext(word, ir.IntType(64)), mask)
+
+    return types.uint64(codes, types.uint64), generate
+
+
+@step
+def _codes_of(coded: Coded, column: int) -> Codes:
+    shift = Unsigned(coded.shifts[column])
+    return coded.codes[coded.starts[column] :], shift, (Unsigned(1) << (Unsigned(8) << shift)) - Unsigned(1)
 
 
 @step
@@ -179,6 +208,12 @@ def _gather_classes(work: Work, rows: Array) -> tuple[float, float, float, int]:
 
 
 @entry
+def _bits(part: float, whole: float) -> float:
+    """One class's term of a node's weight times its entropy."""
+    return part * math.log2(whole / part) if 0 < part < whole else 0.0
+
+
+@entry
 def _sort_keys(keys: Indices, count: int, order: Array) -> None:
     """Sort distinct keys, and put their low 32 bits in `order`: by rank if few, else by Shell's method."""
     if count <= 32:
@@ -217,17 +252,18 @@ def _touch(touched: Array, code: Any) -> None:
 
 
 @step
-def _tally_many(work: Work, codes: Array, n_codes: int, rows: Array, classes: int) -> int:
+def _tally_many(work: Work, codes: Codes, n_codes: int, rows: Array, classes: int) -> int:
     """Sum the node's rows by code, list the codes present in `order`, ascending, and count them."""
     for four in range(len(rows) >> 2):  # fetching four codes before adding any hides the wait for them
         i = 4 * four
-        a, b, c, d = codes[rows[i]], codes[rows[i + 1]], codes[rows[i + 2]], codes[rows[i + 3]]
-        _add_row(work, i, Unsigned(a), classes)
-        _add_row(work, i + 1, Unsigned(b), classes)
-        _add_row(work, i + 2, Unsigned(c), classes)
-        _add_row(work, i + 3, Unsigned(d), classes)
+        a, b = _code(codes, rows[i]), _code(codes, rows[i + 1])
+        c, d = _code(codes, rows[i + 2]), _code(codes, rows[i + 3])
+        _add_row(work, i, a, classes)
+        _add_row(work, i + 1, b, classes)
+        _add_row(work, i + 2, c, classes)
+        _add_row(work, i + 3, d, classes)
     for i in range(len(rows) & ~3, len(rows)):
-        _add_row(work, i, Unsigned(codes[rows[Unsigned(i)]]), classes)
+        _add_row(work, i, _code(codes, rows[Unsigned(i)]), classes)
     count, stride = 0, max(classes, 1) + 1
     for code in range(n_codes):
         work.order[Unsigned(count)] = code
@@ -236,24 +272,24 @@ def _tally_many(work: Work, codes: Array, n_codes: int, rows: Array, classes: in
 
 
 @step
-def _tally_few(work: Work, codes: Array, n_codes: int, rows: Array, classes: int) -> None:
+def _tally_few(work: Work, codes: Codes, n_codes: int, rows: Array, classes: int) -> None:
     """Sum the node's rows by code, and mark the codes present in `touched`."""
     if n_codes <= 64:  # the whole bitmap can stay in a register
         word = Unsigned(0)
         for i in range(len(rows)):
-            code = Unsigned(codes[rows[i]])
+            code = _code(codes, rows[i])
             _add_row(work, i, code, classes)
             word |= Unsigned(1) << code
         work.touched[0] = word
         return
     for i in range(len(rows)):
-        code = Unsigned(codes[rows[i]])
+        code = _code(codes, rows[i])
         _add_row(work, i, code, classes)
         _touch(work.touched, code)
 
 
 @step
-def _tally_unusual(work: Work, codes: Array, usual: int, rows: Array, classes: int) -> None:
+def _tally_unusual(work: Work, codes: Codes, usual: int, rows: Array, classes: int) -> None:
     """`_tally_few` for a column that is mostly one code, whose sums are what the others leave over.
 
     Adding to the same sum row after row would make each addition wait for the last.
@@ -261,7 +297,7 @@ def _tally_unusual(work: Work, codes: Array, usual: int, rows: Array, classes: i
     count = Unsigned(0)
     for i in range(len(rows)):
         work.spare[count] = i
-        count += Unsigned(codes[rows[i]] != usual)
+        count += Unsigned(_code(codes, rows[i]) != Unsigned(usual))
     weight, rest = work.totals[0], work.totals[1]
     at = Unsigned(usual * (max(classes, 1) + 1))
     if 0 < Signed(count) < len(rows):
@@ -269,7 +305,7 @@ def _tally_unusual(work: Work, codes: Array, usual: int, rows: Array, classes: i
             work.tally[at + Unsigned(k + 1)] = work.totals[k + 1]
     for j in range(Signed(count)):
         i = Signed(work.spare[j])
-        code = Unsigned(codes[rows[i]])
+        code = _code(codes, rows[i])
         _add_row(work, i, code, classes)
         _touch(work.touched, code)
         weight -= work.terms[2 * i]
@@ -285,13 +321,13 @@ def _tally_unusual(work: Work, codes: Array, usual: int, rows: Array, classes: i
 
 
 @step
-def _list_touched(work: Work, codes: Array, n_codes: int, rows: Array) -> int:
+def _list_touched(work: Work, codes: Codes, n_codes: int, rows: Array) -> int:
     """List the marked codes in `order`, ascending, unmark them, and count them."""
     order, touched, count = work.order, work.touched, 0
     # Walking the bitmap of a column with very many codes would cost more than sorting a few rows.
     few = len(rows) * 1024 < n_codes
     for i in range(len(rows) if few else (n_codes + 63) >> 6):
-        at = Unsigned(codes[rows[i]]) >> Unsigned(6) if few else Unsigned(i)
+        at = _code(codes, rows[i]) >> Unsigned(6) if few else Unsigned(i)
         word, touched[at] = touched[at], 0
         place = count
         count += _count_ones(word)
@@ -311,7 +347,7 @@ def _list_touched(work: Work, codes: Array, n_codes: int, rows: Array) -> int:
 
 @step
 def _tally(coded: Coded, work: Work, column: int, rows: Array, classes: int) -> int:
-    codes, n_codes, usual = coded.codes[column], coded.n_codes[column], coded.usual[column]
+    codes, n_codes, usual = _codes_of(coded, column), coded.n_codes[column], coded.usual[column]
     if usual >= 0 and len(rows) >= 12:
         _tally_unusual(work, codes, usual, rows, classes)
     elif len(rows) >= max(n_codes * 3 // 4, 16):
@@ -329,6 +365,19 @@ def _order_levels(work: Work, count: int, stride: int, term: int, reach: float) 
         mean = work.tally[at + Unsigned(term)] / (work.tally[at] * reach)
         work.keys[i] = (Signed(min(max(mean + 1, 0.0), 2.0) * 1e9 + 0.318) << 32) | work.order[i]
     _sort_keys(work.keys, count, work.order)
+
+
+@entry
+def _order_subset(order: Array, levels: Indices, count: int, subset: int) -> None:
+    """Put first the levels whose bits are set in `subset`. Subset 1 comes first, and notes the `levels`."""
+    front, back = 0, count - 1
+    for i in range(count if subset == 1 else 0):
+        levels[i] = order[i]
+    for i in range(count):
+        if (subset >> i) & 1:
+            order[front], front = levels[i], front + 1
+        else:
+            order[back], back = levels[i], back - 1
 
 
 @step
@@ -384,12 +433,34 @@ def _scan_classes(
     return cut, cut_left, bar
 
 
+@entry
+def _scan_entropy(
+    tally: Vector, order: Array, totals: Vector, class_left: Vector, first: int, last: int, classes: int,
+    bar: float, tie: float,
+) -> tuple[int, float, float]:  # fmt: skip
+    """`_scan_classes` for the information gain."""
+    cut, cut_left, left, weight, before = -1, 0.0, 0.0, totals[0], 0.0
+    for k in range(classes):
+        class_left[k] = 0.0
+        before += _bits(totals[k + 1], weight)
+    for i in range(last):
+        at, after = (classes + 1) * order[i], 0.0
+        left += tally[at]
+        for k in range(classes):
+            class_left[k] += tally[at + k + 1]
+            after += _bits(class_left[k], left) + _bits(totals[k + 1] - class_left[k], weight - left)
+        gain = max(before - after, 0.0) / weight
+        if gain > bar and i >= first:
+            cut, cut_left, bar = i, left, gain + tie
+    return cut, cut_left, bar
+
+
 @step
 def _search(
     coded: Coded, rules: Rules, work: Work, start: int, end: int, node: int, classes: int, mean: float,
     reach: float,
-) -> tuple[int, int, int, bool]:  # fmt: skip
-    """The best split's column (or -1), cut, number of codes in `best_order`, and if its right is larger.
+) -> tuple[int, int, int, bool, float]:  # fmt: skip
+    """The best split's column (or -1), cut, codes in `best_order`, if its right is larger, and its gain.
 
     If none of `max_features` random columns can split the node, more are drawn until one can.
     """
@@ -401,12 +472,12 @@ def _search(
     for drawn in range(len(columns)):
         if drawn >= rules.max_features and best_column >= 0:
             break
-        pick = Unsigned(drawn + _random_below(work.random, len(columns) - drawn))
+        pick = Unsigned(drawn + rules.shuffles * _random_below(work.random, len(columns) - drawn))
         column = Unsigned(columns[pick])
         columns[pick], columns[drawn] = columns[drawn], column
         if work.constant[column, 0] <= start and end <= work.constant[column, 1]:
             continue
-        codes, gap, is_category = coded.codes[column], coded.n_codes[column] - 1, coded.is_category[column]
+        gap, is_category = coded.n_codes[column] - 1, coded.is_category[column]
         # With the 0 spelled out, the compiler makes a copy of the loops that never asks about classes.
         count = (
             _tally(coded, work, column, rows, classes)
@@ -414,14 +485,17 @@ def _search(
             else _tally(coded, work, column, rows, Signed(0))
         )
         if sized:
+            codes = _codes_of(coded, column)
             for i in range(len(rows)):
-                work.size_tally[codes[rows[i]]] += work.cases[rows[i], SIZE]
-        term = 1
+                work.size_tally[_code(codes, rows[i])] += work.cases[rows[i], SIZE]
+        term, enumerates = 1, False
         if count == 1:
             work.constant[column, 0], work.constant[column, 1] = start, end
             n_orders = 0
         elif count == 2:
             n_orders = 1
+        elif is_category and classes > 2 and count <= rules.most_enumerated:
+            n_orders, enumerates = (1 << (count - 1)) - 1, True
         elif is_category:  # one order holds the best split for a number or two classes (Fisher 1958)
             n_orders = min(classes, MOST_ORDERS) if classes > 2 else 1
             if classes > MOST_ORDERS:
@@ -434,12 +508,18 @@ def _search(
                 for i in range(count - 1, 0, -1):
                     order[i] = order[i - 1]
                 order[0] = gap
+            elif enumerates:
+                _order_subset(order, work.keys, count, attempt + 1)
             elif is_category and count > 2:
                 _order_levels(work, count, stride, term + attempt, reach)
             first, last = _sizeable_cuts(work, count, rules.min_leaf) if sized else (0, count - 1)
             first = max(first, int(gap_first))  # the first order has tried gaps against the rest
             if classes == 0:
                 cut, left, bar = _scan_numbers(work, first, last, weight, mean, bar, tie)
+            elif rules.entropy:
+                cut, left, bar = _scan_entropy(
+                    work.tally, order, work.totals, work.class_left, first, last, classes, bar, tie
+                )
             else:
                 cut, left, bar = _scan_classes(work, first, last, weight, classes, bar, tie)
             if cut >= 0:
@@ -447,7 +527,7 @@ def _search(
                 for i in range(count):
                     work.best_order[i] = order[i]
         _clear(work, count, stride, sized)
-    return best_column, best_cut, best_count, 2 * best_left < weight * (1 - TIE)
+    return best_column, best_cut, best_count, 2 * best_left < weight * (1 - TIE), max(bar - tie, 0.0)
 
 
 @step
@@ -473,7 +553,8 @@ def _write_threshold(coded: Coded, work: Work, node: int, column: int, cut: int,
         work.values[node] = np.inf
         return
     low, high = coded.highest[coded.first[column] + below], coded.lowest[coded.first[column] + above]
-    middle = low + (high / 2 - low / 2) * PAST_MIDPOINT
+    work.statistics[node, MARGIN] = margin = high / 2 - low / 2
+    middle = low + margin * PAST_MIDPOINT
     work.values[node] = middle if middle < high else low
 
 
@@ -497,20 +578,26 @@ def _write_levels(work: Work, node: int, levels: Array, listed: bool, lists: Vec
 
 
 @step
-def _write_leaf(work: Work, node: int, classes: int, unit: float, lists: Vector, used: int) -> int:
+def _write_leaf(work: Work, node: int, classes: int, rules: Rules, lists: Vector, used: int) -> int:
     work.links[node, CHILD], work.links[node, COLUMN], work.links[node, SIDES] = node, 0, 0
-    work.values[node] = work.class_of[1] if classes else unit * work.statistics[node, TARGET]
+    work.values[node] = work.class_of[1] if classes else rules.target_unit * work.statistics[node, TARGET]
     if classes < 2:
         return used
-    work.links[node, SIDES], lists[used] = used, 2 * classes
+    if rules.n_classes == 2:
+        work.values[node] = work.totals[2 - work.class_of[1]] / work.statistics[node, WEIGHT]
+        return used
+    work.links[node, SIDES], lists[used], most = used, 2 * classes, 0.0
     for label in range(1, classes + 1):
+        total = work.totals[label]
+        if total > most or (total == most and work.class_of[label] < work.values[node]):
+            work.values[node], most = work.class_of[label], total
         lists[used + 2 * label - 1] = work.class_of[label]
-        lists[used + 2 * label] = work.totals[label] / work.statistics[node, WEIGHT]
+        lists[used + 2 * label] = total / work.statistics[node, WEIGHT]
     return used + 1 + 2 * classes
 
 
 @step
-def _partition(work: Work, codes: Array, rows: Array, right_codes: Array) -> int:
+def _partition(work: Work, codes: Codes, rows: Array, right_codes: Array) -> int:
     """Move the rows with `right_codes` to the end, in order and without branches; count the others."""
     for i in range(len(right_codes)):
         work.goes_right[right_codes[i]] = 1
@@ -518,7 +605,7 @@ def _partition(work: Work, codes: Array, rows: Array, right_codes: Array) -> int
     for i in range(len(rows)):
         row = rows[i]
         rows[Unsigned(i) - n_right] = work.spare[n_right] = row
-        n_right += work.goes_right[codes[row]]
+        n_right += work.goes_right[_code(codes, row)]
     n_left = len(rows) - Signed(n_right)
     for i in range(Signed(n_right)):
         rows[Unsigned(n_left + i)] = work.spare[i]
@@ -533,18 +620,50 @@ def _push(pending: Array, top: int, node: int, start: int, end: int, depth: int)
 
 
 @entry
-def grow(coded: Coded, rules: Rules, work: Work, n_rows: int, lists: Vector) -> tuple[int, int]:
-    """Grow a tree on the first `n_rows` of `work.rows`, depth first.
+def _take_best(waiting: Array, falls: Vector, count: int) -> None:
+    """Move the waiting split that lowers the impurity most to the end of the list."""
+    best, last = 0, count - 1
+    for i in range(count):
+        if falls[i] > falls[best] * (1 + TIE):
+            best = i
+    falls[best], falls[last] = falls[last], falls[best]
+    for k in range(waiting.shape[1]):
+        waiting[best, k], waiting[last, k] = waiting[last, k], waiting[best, k]
 
+
+@entry
+def grow(
+    coded: Coded, rules: Rules, work: Work, n_rows: int, lists: Vector, waiting: Array, falls: Vector,
+    decreases: Vector,
+) -> tuple[int, int]:  # fmt: skip
+    """Grow a tree on the first `n_rows` of `work.rows`: depth first or, with `max_leaves`, best first.
+
+    A split is `waiting` (node, start, middle, end, depth), with its fall in impurity, until it gets its
+    children. `decreases` sums those falls by column.
     Returns the number of nodes and the length of `lists` used, or no nodes if `lists` is too short.
     """
     pending, statistics = work.pending, work.statistics
     for i in range(len(work.columns)):
-        work.columns[i], work.constant[i, 1] = coded.by_name[i], 0
+        work.columns[i], work.constant[i, 1], decreases[i] = coded.by_name[i], 0, 0.0
     pending[0, 0], pending[0, 1], pending[0, 2], pending[0, 3] = 0, 0, n_rows, 0
     lists[0] = 0
     n_pending = n_nodes = used = len(lists[:1])  # 1, but not a constant that Numba would compile for
-    while n_pending:
+    n_waiting = n_pending - 1
+    while n_pending or n_waiting:
+        if n_waiting and not (rules.max_leaves and n_pending):
+            if n_waiting > 1 and n_nodes < 2 * rules.max_leaves - 1:
+                _take_best(waiting, falls, n_waiting)
+            at = n_waiting = n_waiting - 1
+            node, start, middle, end = waiting[at, 0], waiting[at, 1], waiting[at, 2], waiting[at, 3]
+            if n_nodes == 2 * rules.max_leaves - 1:  # visit it again, as if too deep to split
+                _push(pending, n_pending, node, start, end, rules.max_depth)
+                n_pending += 1
+            else:
+                work.links[node, CHILD] = n_nodes
+                decreases[work.links[node, COLUMN] - 1] += falls[at]
+                _push(pending, n_pending, n_nodes + 1, middle, end, waiting[at, 4] + 1)
+                _push(pending, n_pending + 1, n_nodes, start, middle, waiting[at, 4] + 1)
+                n_pending, n_nodes = n_pending + 2, n_nodes + 2
         top = n_pending = n_pending - 1
         node, start, end, depth = pending[top, 0], pending[top, 1], pending[top, 2], pending[top, 3]
         rows = work.rows[start:end]
@@ -553,18 +672,24 @@ def grow(coded: Coded, rules: Rules, work: Work, n_rows: int, lists: Vector) -> 
         if rules.n_classes:
             weight, size, impurity, classes = _gather_classes(work, rows)
             mean, reach, varies = 0.0, 1.0, classes > 1
+            if rules.entropy:
+                impurity = 0.0
+                for label in range(1, classes + 1):
+                    impurity += _bits(work.totals[label], weight)
         else:
             weight, size, impurity, mean, reach = _gather_numbers(work, rows)
             classes, varies = 0, reach > 0
         statistics[node, TARGET], statistics[node, WEIGHT] = work.cases[rows[0], TARGET] + mean, weight
-        statistics[node, SIZE], statistics[node, IMPURITY] = size, impurity
+        statistics[node, SIZE], statistics[node, IMPURITY], statistics[node, MARGIN] = size, impurity, 0.0
         column = -1
         if varies and depth < rules.max_depth and size >= max(rules.min_split, 2 * rules.min_leaf):
-            column, cut, count, right_larger = _search(
+            column, cut, count, right_larger, gain = _search(
                 coded, rules, work, start, end, node, classes, mean, reach
             )
+            if gain * weight < rules.min_decrease * statistics[0, WEIGHT] * (1 - TIE):
+                column = -1
         if column < 0:
-            used = _write_leaf(work, node, classes, rules.target_unit, lists, used)
+            used = _write_leaf(work, node, classes, rules, lists, used)
             continue
         right, gap = work.best_order[cut + 1 : count], coded.n_codes[column] - 1
         if coded.is_category[column]:
@@ -574,9 +699,8 @@ def grow(coded: Coded, rules: Rules, work: Work, n_rows: int, lists: Vector) -> 
         else:
             gap_right = right[-1] == gap or (right_larger and work.best_order[0] != gap)
             _write_threshold(coded, work, node, column, cut, gap_right)
-        middle = start + _partition(work, coded.codes[column], rows, right)
-        work.links[node, CHILD], work.links[node, COLUMN] = n_nodes, column + 1
-        _push(pending, top, n_nodes + 1, middle, end, depth + 1)
-        _push(pending, top + 1, n_nodes, start, middle, depth + 1)
-        n_pending, n_nodes = top + 2, n_nodes + 2
+        middle = start + _partition(work, _codes_of(coded, column), rows, right)
+        work.links[node, COLUMN], falls[n_waiting], waiting[n_waiting, 4] = column + 1, gain * weight, depth
+        _push(waiting, n_waiting, node, start, middle, end)
+        n_waiting += 1
     return n_nodes, used

@@ -3,25 +3,29 @@
 import math
 from dataclasses import dataclass
 from functools import partial
+from numbers import Integral, Real
 
 import numpy as np
 
-from tenfold.arrays import Array, Matrix, Vector
+from tenfold.arrays import Array, Indices, Matrix, Vector
 from tenfold.data.sample import Sample
+from tenfold.errors import InputError
 from tenfold.models.trees import grower
 from tenfold.models.trees.coding import Coded, code_table
 from tenfold.models.trees.ensemble import Ensemble, Tree
-from tenfold.models.trees.grower import IMPURITY, TARGET, WEIGHT, Rules, Work
+from tenfold.models.trees.grower import Rules, Work
 from tenfold.parallel import checkpoint, run_tasks, task_rng
 
 # A task grows trees until it has covered about this many cells, so that small trees share its set-up.
 CELLS_PER_TASK = 1 << 20
 MOST_TREES_PER_TASK = 25
+# With many classes, a lone tree tries all 511 splits of a category with ten levels in the node.
+MOST_ENUMERATED = 10
 
 
 @dataclass(frozen=True)
 class Plan:
-    """Checked settings for a set of trees."""
+    """Checked settings for a set of trees. A `lone` tree searches harder, and breaks no tie at random."""
 
     n_trees: int
     max_features: int
@@ -31,6 +35,27 @@ class Plan:
     bootstrap: bool
     max_bins: int | None
     seed: int
+    entropy: bool = False
+    min_decrease: float = 0.0
+    max_leaves: int | None = None
+    lone: bool = False
+
+
+def columns_to_try(setting: object, n_columns: int) -> int:
+    """The count that a `max_features` stands for."""
+    if setting is None:
+        return n_columns
+    if isinstance(setting, str) and setting in ("sqrt", "log2"):
+        return max(1, math.isqrt(n_columns) if setting == "sqrt" else int(math.log2(n_columns)))
+    if isinstance(setting, Integral):
+        if not isinstance(setting, bool) and 1 <= int(setting) <= n_columns:
+            return int(setting)
+    elif isinstance(setting, Real) and 0 < float(setting) <= 1:
+        return max(1, int(float(setting) * n_columns * (1 + 1e-12)))  # 0.29 × 100 is just under 29
+    raise InputError(
+        f"max_features must be a count from 1 to {n_columns} (the number of columns), a share above 0 and "
+        f'up to 1.0, "sqrt", "log2" or None; got {setting!r}.'
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,46 +73,67 @@ class Problem:
 
     @classmethod
     def of(cls, sample: Sample, plan: Plan, n_jobs: int | None) -> "Problem":
-        target_unit = 1.0 if sample.n_classes else _unit(sample.y)
-        weight_unit = _unit(sample.weights)
+        target_unit = 1.0 if sample.n_classes else unit_of(sample.y)
+        weight_unit = unit_of(sample.weights)
         weights = np.maximum(sample.weights / weight_unit, 1e-100)  # the grower takes 0 for "no rows"
         # A row counts as at least one towards a node's size, so weights that sum to 1 still grow a tree.
         cases = np.column_stack([sample.y / target_unit, weights, np.maximum(sample.weights, 1)])
+        # The variance of one class's indicator is half of the Gini impurity of two classes.
+        by_indicator = sample.n_classes == 2 and not plan.entropy
         rules = Rules(
-            sample.n_classes if sample.n_classes > 2 else 0,
+            0 if by_indicator else sample.n_classes,
             plan.max_features,
             min(plan.max_depth or len(sample), len(sample)),
             float(plan.min_split),
             float(plan.min_leaf),
             target_unit,
+            plan.entropy,
+            plan.min_decrease / target_unit / target_unit / (2 if by_indicator else 1),
+            min(plan.max_leaves or 0, len(sample)),
+            not plan.lone or plan.max_features < len(sample.table.schema),
+            MOST_ENUMERATED if plan.lone else 0,
         )
         return cls(code_table(sample, plan.max_bins, n_jobs), cases, weight_unit, rules)
 
 
-def _unit(values: Vector) -> float:
+def unit_of(values: Vector) -> float:
+    """The power of two at or below the largest value."""
     return math.ldexp(1.0, math.frexp(np.abs(values).max())[1] - 1)
 
 
 class Grower:
-    """Grows one tree after another in the same memory. Each thread needs its own."""
+    """Grows one tree after another in the same memory. Each thread needs its own.
+
+    After each, `draws` says how often it drew each row, and `decreases` how much impurity each column removed.
+    """
 
     def __init__(self, problem: Problem) -> None:
         self._problem = problem
         self._work = _allocate(problem)
         self._lists = np.empty(4 * len(problem.cases) + 2)
+        self._waiting = np.empty((problem.rules.max_leaves + 1, 5), dtype=np.int64)
+        self._falls = np.empty(len(self._waiting))
         self._n_nodes = 0
         self.draws = np.ones(len(problem.cases), dtype=np.uint32)
+        self.decreases = np.empty(len(problem.coded.starts))
 
     def grow(self, seed: int, bootstrap: bool) -> Tree:
-        """The tree of a seed. `draws` then says how often it drew each row."""
+        """The tree of a seed, on a bootstrap sample or else on the rows in `draws`."""
         problem, work = self._problem, self._work
         work.random[0] = seed
         if bootstrap:
             grower.draw_bootstrap(work.random, self.draws)
-        else:
-            self.draws.fill(1)
         n_rows = grower.fill_bag(problem.cases, self.draws, work.cases, work.rows)
-        self._n_nodes, used = grower.grow(problem.coded, problem.rules, work, n_rows, self._lists)
+        self._n_nodes, used = grower.grow(
+            problem.coded,
+            problem.rules,
+            work,
+            n_rows,
+            self._lists,
+            self._waiting,
+            self._falls,
+            self.decreases,
+        )
         if self._n_nodes == 0:
             self._lists = np.empty(4 * len(self._lists))
             return self.grow(seed, bootstrap)
@@ -95,16 +141,12 @@ class Grower:
         return Tree(links, values, self._lists[:used].copy())
 
     def statistics(self) -> Matrix:
-        """For each node of the last tree: its mean (unless of many classes), weight, size and impurity."""
-        problem, statistics = self._problem, self._work.statistics[: self._n_nodes].copy()
-        statistics[:, TARGET] *= problem.rules.target_unit
-        statistics[:, WEIGHT] *= problem.weight_unit
-        statistics[:, IMPURITY] *= problem.weight_unit * problem.rules.target_unit**2
-        return statistics
+        """`Work.statistics` of the last tree, in the problem's units."""
+        return self._work.statistics[: self._n_nodes].copy()
 
 
 def _allocate(problem: Problem) -> Work:
-    n_columns, n_rows = problem.coded.codes.shape
+    n_columns, n_rows = len(problem.coded.starts), len(problem.cases)
     n_codes, terms = int(problem.coded.n_codes.max()), max(problem.rules.n_classes, 1) + 1
     return Work(
         random=np.empty(1, dtype=np.uint64),
@@ -129,25 +171,47 @@ def _allocate(problem: Problem) -> Work:
         goes_right=np.zeros(n_codes, dtype=np.uint8),
         links=np.empty((2 * n_rows, 3), dtype=np.uint32),
         values=np.empty(2 * n_rows),
-        statistics=np.empty((2 * n_rows, 4)),
+        statistics=np.empty((2 * n_rows, 5)),
     )
 
 
-def grow_ensemble(sample: Sample, plan: Plan, n_jobs: int | None) -> tuple[Ensemble, Array]:
-    """The trees, and for each a packed bit for every row that was out of its bag."""
-    problem = Problem.of(sample, plan, n_jobs)
-    seeds = task_rng(plan.seed).integers(2**63, size=plan.n_trees).tolist()
+def member_seeds(seed: int, count: int) -> Indices:
+    """A larger ensemble of the same seed begins with the members of a smaller one."""
+    return task_rng(seed).integers(2**63, size=count)
+
+
+def bootstrap_draws(seed: int, n_rows: int) -> Array:
+    """How often the member of a seed draws each row."""
+    draws = np.empty(n_rows, dtype=np.uint32)
+    grower.draw_bootstrap(np.array([seed], dtype=np.uint64), draws)
+    return draws
+
+
+def left_out(draws: Array) -> Array:
+    """A packed bit for every row that was not drawn."""
+    return np.packbits(draws == 0, bitorder="little")
+
+
+def grow_ensemble(sample: Sample, plan: Plan, n_jobs: int | None) -> tuple[Ensemble, Array, Vector]:
+    """The trees, the rows that each `left_out`, and each column's mean share of the fall in impurity."""
+    problem, seeds = Problem.of(sample, plan, n_jobs), member_seeds(plan.seed, plan.n_trees).tolist()
     size = min(1 + CELLS_PER_TASK // (len(sample) * plan.max_features), MOST_TREES_PER_TASK)
     batches = [seeds[start : start + size] for start in range(0, len(seeds), size)]
     grown = run_tasks(partial(_grow_batch, problem, plan.bootstrap), batches, n_jobs)
-    trees, out_of_bag = zip(*(each for batch in grown for each in batch), strict=True)
-    return Ensemble.of(trees, sample.n_classes), np.stack(out_of_bag)
+    trees, out_of_bag, shares = zip(*(each for batch in grown for each in batch), strict=True)
+    return Ensemble.of(trees, sample.n_classes), np.stack(out_of_bag), as_shares(np.sum(shares, axis=0))
 
 
-def _grow_batch(problem: Problem, bootstrap: bool, seeds: list[int]) -> list[tuple[Tree, Array]]:
+def _grow_batch(problem: Problem, bootstrap: bool, seeds: list[int]) -> list[tuple[Tree, Array, Vector]]:
     worker, grown = Grower(problem), []
     for seed in seeds:
         checkpoint()
         tree = worker.grow(seed, bootstrap)
-        grown.append((tree, np.packbits(worker.draws == 0, bitorder="little")))
+        grown.append((tree, left_out(worker.draws), as_shares(worker.decreases)))
     return grown
+
+
+def as_shares(values: Array) -> Vector:
+    """Values over their sum, or zeros."""
+    shares: Vector = values / (values.sum() or 1.0)
+    return shares

@@ -14,8 +14,8 @@ in the set SIDES:
   sorted list of marks.
 
 A leaf is its own CHILD and has COLUMN 0, which sends every row left, so rows can wait there for others.
-`values[k]` is its mean. With more than two classes it is the leaf's only class, unless SIDES is the
-position of a list of (class, share) pairs.
+`values[k]` is its mean. With more than two classes it is the leaf's heaviest class and, if there
+are others, SIDES is the position of a list of (class, share) pairs.
 
 Kernels compile these constants in. They are part of the model file's format, and so never change.
 """
