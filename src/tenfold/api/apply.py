@@ -1,35 +1,55 @@
 """A saved model applied to a table: its predictions, or its scores beside those that it promised."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from tenfold.api.tables import open_table
+from tenfold.api.batches import Tally
+from tenfold.api.tables import labelled_request, open_table
 from tenfold.data.columns import level_name
-from tenfold.data.convert import column_names
-from tenfold.data.names import find_columns
-from tenfold.data.table import Schema
+from tenfold.data.convert import match_table
+from tenfold.data.read.settings import Habits, Overrides, Request
+from tenfold.data.read.stages import read_batches
+from tenfold.data.table import Schema, Table
 from tenfold.errors import InputError, quote_all
 from tenfold.estimator.settings import check_level
-from tenfold.findings import notify
+from tenfold.findings import collecting, notify
 from tenfold.study.model import ClassificationModel, RegressionModel, StudyModel, assessment_frame
 from tenfold.study.prepare import prepare_new
 from tenfold.study.scoring import assess_once, held_out_of
 
 
-def predict_table(model: Any, table: Any, level: float, carry: Sequence[str] = ()) -> pd.DataFrame:
-    """The output of `tenfold predict`: the carried columns, then one prediction for each row."""
+def predict_batches(
+    model: Any, source: str, level: float, carry: Sequence[str], overrides: Overrides
+) -> Iterator[pd.DataFrame]:
+    """The output of `tenfold predict`, a batch at a time: the carried columns, then each row's prediction."""
     check_level(level)
     schema = schema_of(model)
-    text = tuple(part for name in carry for part in (name, *name.split(",")) if part not in schema.names)
-    frame, source = open_table(table, "the table", schema, text=text)
-    carried = frame[find_columns(carry, column_names(frame), source)]
-    predicted = prediction_frame(model, frame if schema.named else frame.drop(columns=carried.columns), level)
-    if clashes := [name for name in carried.columns if name in predicted.columns]:
-        raise InputError(f"--carry cannot take {quote_all(clashes)}: the output has a column of that name.")
-    return pd.concat([carried.reset_index(drop=True), predicted], axis=1)
+    request = Request(overrides, schema, carry=tuple(carry))
+    if isinstance(model, StudyModel):
+        request = replace(request, habits=model._winner.habits or Habits(), target=model._winner.target.name)
+    tally = Tally(model, schema)
+    for frame, carried in read_batches(source, request):
+        try:
+            with collecting() as findings:
+                table = match_table(frame, schema, "the model")
+                predicted = prediction_frame(model, table, level)
+        except InputError as error:
+            if tally.rows == 0:
+                raise
+            raise InputError(
+                f"{error} (Rows are counted here from row {tally.rows + 1:,} of the table.)"
+            ) from None
+        if clashes := [name for name in carried.columns if name in predicted.columns]:
+            raise InputError(
+                f"--carry cannot take {quote_all(clashes)}: the output has a column of that name."
+            )
+        tally.add(table, findings)
+        yield pd.concat([carried, predicted], axis=1)
+    tally.report()
 
 
 def schema_of(model: Any) -> Schema:
@@ -37,35 +57,35 @@ def schema_of(model: Any) -> Schema:
     return schema
 
 
-def prediction_frame(model: Any, frame: pd.DataFrame, level: float) -> pd.DataFrame:
+def prediction_frame(model: Any, table: Table, level: float) -> pd.DataFrame:
     if isinstance(model, RegressionModel):
-        predictions, limits = model._predict_all(frame, level)
+        predictions, limits = model._predict_all(table, level)
     elif hasattr(model, "predict_proba"):
-        chances = model.predict_proba(frame)
+        chances = model.predict_proba(table)
         predictions = (
-            model._classes_from(chances) if isinstance(model, ClassificationModel) else model.predict(frame)
+            model._classes_from(chances) if isinstance(model, ClassificationModel) else model.predict(table)
         )
         names = (f"p_{level_name(label)}" for label in model.classes_.tolist())
         return pd.DataFrame({"prediction": predictions, **dict(zip(names, chances.T, strict=True))})
     elif hasattr(model, "classes_"):
-        return pd.DataFrame({"prediction": model.predict(frame)})
+        return pd.DataFrame({"prediction": model.predict(table)})
     else:
-        predictions, limits = model.predict(frame), _own_limits(model, frame, level)
+        predictions, limits = model.predict(table), _own_limits(model, table, level)
     return pd.DataFrame({"prediction": predictions, "lower": limits[:, 0], "upper": limits[:, 1]})
 
 
-def _own_limits(estimator: Any, frame: pd.DataFrame, level: float) -> Any:
+def _own_limits(estimator: Any, table: Table, level: float) -> Any:
     reason = f"{type(estimator).__name__} has no prediction intervals."
     if hasattr(estimator, "predict_interval"):
         try:
-            return estimator.predict_interval(frame, level=level)
+            return estimator.predict_interval(table, level=level)
         except InputError as error:
             reason = str(error)
     notify("no_intervals", f"lower and upper are left empty. {reason}")
-    return np.full((len(frame), 2), np.nan)
+    return np.full((len(table), 2), np.nan)
 
 
-def evaluate_table(model: Any, table: Any) -> tuple[pd.DataFrame, int, float | None]:
+def evaluate_table(model: Any, table: Any, overrides: Overrides) -> tuple[pd.DataFrame, int, float | None]:
     """Scores on new labelled rows beside the promised ones, the number of rows, and the 90% intervals' coverage."""
     if not isinstance(model, RegressionModel | ClassificationModel):
         raise InputError(
@@ -73,7 +93,8 @@ def evaluate_table(model: Any, table: Any) -> tuple[pd.DataFrame, int, float | N
             "evaluate needs the model that `tenfold fit` saves."
         )
     winner = model._winner
-    frame, source = open_table(table, "the table", winner.schema, winner.target)
+    request = labelled_request(overrides, winner.schema, winner.habits, winner.target, winner.roles)
+    frame, source, _ = open_table(table, "the table", request)
     rows = prepare_new(frame, source, winner.schema, winner.target, winner.roles)
     predictions = model.estimator._predict_classes(model._table(rows.table, rows.rows), winner.target.classes)
     factor, coverage = 1.0, None

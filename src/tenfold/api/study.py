@@ -8,7 +8,9 @@ from typing import Any
 import pandas as pd
 
 from tenfold.api.outputs import check_writable, held_out_frame, write_outputs
-from tenfold.api.tables import open_table
+from tenfold.api.tables import is_path, labelled_request, open_table
+from tenfold.data.read.settings import Habits, Overrides, Request
+from tenfold.data.sample import Sample
 from tenfold.errors import InputError
 from tenfold.estimator.base import Estimator, findings_frame
 from tenfold.estimator.settings import check_costs
@@ -21,7 +23,7 @@ from tenfold.store.atomic import replacing
 from tenfold.study.candidates import check_models
 from tenfold.study.model import ClassificationModel, RegressionModel, assessment_frame
 from tenfold.study.options import Options, as_names
-from tenfold.study.prepare import prepare, prepare_new
+from tenfold.study.prepare import Prepared, prepare, prepare_new
 from tenfold.study.results import Results
 from tenfold.study.run import Progress, run_study
 
@@ -116,6 +118,14 @@ def fit(
     log_target: bool = False,
     seed: int = 0,
     jobs: int = -1,
+    sheet: str | int | None = None,
+    encoding: str | None = None,
+    separator: str | None = None,
+    decimal: str | None = None,
+    header: int | bool | str | None = None,
+    day_first: bool | None = None,
+    gaps: str | float | Sequence[str | float] | None = None,
+    text: Names = None,
     progress: Progress | None = None,
 ) -> Study:
     """Tune and compare models on a table, and say how well the winner will predict.
@@ -147,11 +157,29 @@ def fit(
         Model the target's logarithm, and predict its mean in the original units.
     seed, jobs : int
         The result depends on the seed, and not on the number of threads.
+    sheet, encoding, separator, decimal, header, day_first, gaps, text : optional
+        How to read the file, as in `read_table`. The model remembers what later files need of these.
     progress : function, optional
         Called with the number of steps done and the number in all.
     """
     if test is not None and test_size is not None:
         raise InputError("Give either --test or --test-size, not both.")
+    if is_path(table) and is_path(test) and table == test == "-":
+        raise InputError("Standard input can be the table or --test, not both. Give a file for one.")
+    reading = Overrides.of(
+        sheet=sheet,
+        encoding=encoding,
+        separator=separator,
+        decimal=decimal,
+        header=header,
+        day_first=day_first,
+        gaps=gaps,
+        text=text,
+    )
+    if not is_path(table) and reading.flags() and (reading.gaps or reading.text or not is_path(test)):
+        raise InputError(
+            f"{reading.flags()[0]} says how to read a file, but the table is a frame. Leave it out."
+        )
     options = Options(
         str(target),
         check_models(models),
@@ -170,23 +198,41 @@ def fit(
         log_target,
         seed,
         jobs,
+        reading=reading,
     )
     if out is not None:
         check_writable(out)
     # One BLAS thread throughout: our tasks use the cores, and rounding then never depends on `jobs`.
     with collecting() as findings, blas_threads(1):
-        frame, source = open_table(table, "the table")
+        # A stray cell is no error in a column that will not be used as numbers.
+        lenient = (*options.drop, *options.categorical, *([] if group is None else [str(group)]))
+        frame, source, habits = open_table(table, "the table", Request(reading, lenient=lenient))
         prepared, test_rows, test_source = prepare(frame, source, options), None, None
-        if test is not None:
-            schema = prepared.sample.table.schema
-            frame, test_source = open_table(test, "the test table", schema, prepared.target)
-            test_rows = prepare_new(frame, test_source, schema, prepared.target, prepared.roles)
         del frame
+        if test is not None:
+            test_rows, test_source = _test_rows(test, prepared, reading, habits)
         results = run_study(
             prepared, test_rows, options, (source, test_source), progress or (lambda done, total: None)
         )
-    results = replace(results, findings=tuple(sorted(findings, key=lambda finding: finding.kind != "leak")))
+    model = replace(results.model, _winner=replace(results.model._winner, habits=habits))
+    results = replace(
+        results, model=model, findings=tuple(sorted(findings, key=lambda finding: finding.kind != "leak"))
+    )
     if out is not None:
         write_outputs(results, out)
     relay(findings)
     return Study(results)
+
+
+def _test_rows(
+    test: Any, prepared: Prepared, reading: Overrides, habits: Habits | None
+) -> tuple[Sample, str]:
+    if habits is not None:  # where the table lies in its file is not a thing that the two must share
+        reading = replace(reading, sheet=None, header=None, text=())
+    schema, target, roles = prepared.sample.table.schema, prepared.target, prepared.roles
+    with collecting() as findings:
+        frame, source, _ = open_table(
+            test, "the test table", labelled_request(reading, schema, habits, target, roles)
+        )
+    relay(replace(each, message=f"In the test table: {each.message}") for each in findings)
+    return prepare_new(frame, source, schema, target, roles), source

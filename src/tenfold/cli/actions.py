@@ -2,7 +2,8 @@
 
 import os
 import sys
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import IO, Any
 
 import pandas as pd
 
@@ -12,28 +13,26 @@ from tenfold.api.outputs import FILES, write_csv
 from tenfold.api.tables import open_table
 from tenfold.cli.terminal import announce_compiling, progress_bar, say, show
 from tenfold.data.describe import describe_columns
+from tenfold.data.read.settings import Overrides, Request
 from tenfold.errors import InputError, plural, printable
 from tenfold.estimator.summary import format_number
-from tenfold.findings import collecting, relay
+from tenfold.findings import Finding, collecting, relay
 from tenfold.report import words
 from tenfold.resampling.scores import LARGER_IS_BETTER
 from tenfold.store.archive import looks_like_model
 from tenfold.store.atomic import replacing
 
 
-def fit(**settings: Any) -> None:
+def fit(reading: dict[str, Any], **settings: Any) -> None:
     announce_compiling()
     with collecting() as findings, progress_bar() as progress:
-        done = study.fit(**settings, progress=progress)
+        done = study.fit(**settings, **reading, progress=progress)
     results = done._results
     relay(finding for finding in findings if finding not in results.findings)
     say(words.rows_used(results), "bold")
     say(words.split(results))
     say()
-    for finding in results.findings:
-        say(finding.message, label=finding.kind, label_style="yellow" if finding.quiet else "bold red")
-    if results.findings:
-        say()
+    _list(results.findings)
     show(words.leaderboard_table(results))
     say()
     say(words.headline(results), "bold")
@@ -43,30 +42,48 @@ def fit(**settings: Any) -> None:
     say(f"Wrote {', '.join(FILES)} in {settings['out']}")
 
 
-def predict(model: str, table: str, out: str | None, level: float, carry: list[str]) -> None:
+def _list(findings: Sequence[Finding]) -> None:
+    for finding in findings:
+        say(finding.message, label=finding.kind, label_style="yellow" if finding.quiet else "bold red")
+    if findings:
+        say()
+
+
+def predict(
+    model: str, table: str, out: str | None, level: float, carry: list[str], reading: dict[str, Any]
+) -> None:
     announce_compiling()
+    batches = apply.predict_batches(load(model), table, level, carry, Overrides.of(**reading))
     if out is None or out == "-":
-        frame = apply.predict_table(load(model), table, level, carry)
         if sys.stdout.isatty():
-            frame = frame.map(lambda cell: printable(cell) if isinstance(cell, str) else cell).rename(
-                columns=printable
-            )
+            batches = map(_printable_frame, batches)
         elif hasattr(sys.stdout, "reconfigure"):
             sys.stdout.reconfigure(encoding="utf-8", newline="")
-        write_csv(frame, sys.stdout)
+        _write_batches(batches, sys.stdout)
         return
     if os.path.isfile(out) and any(
         os.path.isfile(each) and os.path.samefile(each, out) for each in (model, table)
     ):
         raise InputError(f"--out would overwrite the input {printable(out)}. Choose another file.")
     with replacing(out) as temporary, temporary.open("w", encoding="utf-8", newline="") as stream:
-        write_csv(apply.predict_table(load(model), table, level, carry), stream)
+        _write_batches(batches, stream)
 
 
-def evaluate(model: str, table: str) -> None:
+def _printable_frame(frame: pd.DataFrame) -> pd.DataFrame:
+    return frame.map(lambda cell: printable(cell) if isinstance(cell, str) else cell).rename(
+        columns=printable
+    )
+
+
+def _write_batches(batches: Iterable[pd.DataFrame], stream: IO[str]) -> None:
+    for number, batch in enumerate(batches):
+        write_csv(batch, stream, header=number == 0)
+
+
+def evaluate(model: str, table: str, reading: dict[str, Any]) -> None:
     announce_compiling()
     loaded = load(model)
-    scores, n_rows, coverage = apply.evaluate_table(loaded, table)
+    scores, n_rows, coverage = apply.evaluate_table(loaded, table, Overrides.of(**reading))
     text = scores.map(format_number)
     above, below = scores["lower"] > scores["promised_upper"], scores["upper"] < scores["promised_lower"]
     better = above.where(scores.index.isin(LARGER_IS_BETTER), below)
@@ -86,11 +103,14 @@ def evaluate(model: str, table: str) -> None:
         say(f"The 90% prediction intervals hold {coverage:.1%} of these rows.")
 
 
-def inspect(path: str) -> None:
+def inspect(path: str, reading: dict[str, Any]) -> None:
     if looks_like_model(path):
         print(load(path).summary())
         return
-    frame, source = open_table(path, "the table")
+    with collecting() as findings:
+        frame, source, _ = open_table(path, "the table", Request(Overrides.of(**reading)))
+        columns = describe_columns(frame)
     say(f"{source}: {plural(len(frame), 'row')}, {plural(frame.shape[1], 'column')}", "bold")
     say()
-    show(describe_columns(frame))
+    _list(findings)
+    show(columns)

@@ -1,15 +1,16 @@
 """The commands and their flags. Each imports what it needs when it runs, so that --help is quick."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from tenfold import __version__
 from tenfold.cli.guard import guarded
+from tenfold.cli.reading import with_reading_flags
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 
-TablePath = Annotated[str, typer.Argument(metavar="TABLE", help="The table's file.")]
+TablePath = Annotated[str, typer.Argument(metavar="TABLE", help="The table's file, or - for standard input.")]
 ModelPath = Annotated[str, typer.Argument(metavar="MODEL", help="A model file, such as model.tenfold.")]
 
 
@@ -33,6 +34,7 @@ def tenfold(
 
 
 @app.command()
+@with_reading_flags
 @guarded
 def fit(
     table: TablePath,
@@ -61,6 +63,8 @@ def fit(
     log_target: Annotated[bool, typer.Option("--log-target", help="Model the target's logarithm.")] = False,
     seed: Annotated[int, _option("N", "The seed of everything random.")] = 0,
     jobs: Annotated[int, _option("N", "The number of threads; -1 is every core.")] = -1,
+    *,
+    reading: dict[str, Any],
 ) -> None:
     """Tune and compare models, assess the winner, and write a report and a model file."""
     settings = dict(locals())
@@ -70,6 +74,7 @@ def fit(
 
 
 @app.command()
+@with_reading_flags
 @guarded
 def predict(
     model: ModelPath,
@@ -77,28 +82,34 @@ def predict(
     out: Annotated[str | None, _option("FILE", "Write here, and not to standard output.")] = None,
     level: Annotated[float, _option("SHARE", "The coverage of the prediction intervals.")] = 0.9,
     carry: Annotated[list[str] | None, _option("A,B", "Columns to copy to the output.")] = None,
+    *,
+    reading: dict[str, Any],
 ) -> None:
     """Write CSV with a prediction for each row, and its interval or its probabilities."""
     from tenfold.cli import actions
 
-    actions.predict(model, table, out, level, carry or [])
+    actions.predict(model, table, out, level, carry or [], reading)
 
 
 @app.command()
+@with_reading_flags
 @guarded
-def evaluate(model: ModelPath, table: TablePath) -> None:
+def evaluate(model: ModelPath, table: TablePath, *, reading: dict[str, Any]) -> None:
     """Score a saved model on new labelled rows, beside the scores that it promised."""
     from tenfold.cli import actions
 
-    actions.evaluate(model, table)
+    actions.evaluate(model, table, reading)
 
 
 @app.command()
+@with_reading_flags
 @guarded
 def inspect(
     path: Annotated[str, typer.Argument(metavar="TABLE|MODEL", help="A table or a model file.")],
+    *,
+    reading: dict[str, Any],
 ) -> None:
     """Describe a table's columns, or what a model file holds."""
     from tenfold.cli import actions
 
-    actions.inspect(path)
+    actions.inspect(path, reading)

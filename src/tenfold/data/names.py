@@ -1,9 +1,21 @@
 """Finding the columns that a user names."""
 
+import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 
 from tenfold.errors import InputError, printable, quote, suggestion
 from tenfold.findings import notify
+
+
+def fold(name: str) -> str:
+    """What is left of a name without its letter case, its Unicode form, and what parts its words."""
+    return re.sub(r"[\s_]+|(?<=[^\W\d])[.-](?=\w)", "", unicodedata.normalize("NFKC", name).casefold())
+
+
+def position_name(position: int) -> str:
+    """The name of a column that its file gives none."""
+    return f"column_{position + 1}"
 
 
 def find_column(name: object, columns: Sequence[str], source: str) -> str:
@@ -11,8 +23,9 @@ def find_column(name: object, columns: Sequence[str], source: str) -> str:
     if str(name) in columns:
         return str(name)
     matches = [column for column in columns if column.casefold() == str(name).strip().casefold()]
+    matches = matches or [column for column in columns if fold(column) == fold(str(name))]
     if len(matches) != 1:
-        raise InputError(f"{printable(source)} has no column {quote(name)}. {suggestion(name, columns)}")
+        raise InputError(f"{printable(source)} has no column {quote(name)}. {_hint(name, columns)}")
     notify(
         "name_case", f"{quote(name)} is taken to mean the column {quote(matches[0])}.", matches, quiet=True
     )
@@ -23,3 +36,12 @@ def find_columns(names: Iterable[str], columns: Sequence[str], source: str) -> l
     """The same for a list. An entry with commas is several names, unless a column has just that name."""
     parts = (part for name in names for part in ([name] if name in columns else name.split(",")))
     return list(dict.fromkeys(find_column(part, columns, source) for part in parts if part))
+
+
+def _hint(name: object, columns: Sequence[str]) -> str:
+    if columns and all(re.fullmatch(r"column_\d+", column) for column in columns):
+        return (
+            f"It has no header, so its columns are named by position, from {quote(columns[0])} to "
+            f"{quote(columns[-1])}. If its first line holds names, give --header 1."
+        )
+    return suggestion(name, columns)

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from tenfold.arrays import Array, Indices, Matrix, Vector
+from tenfold.arrays import Array, Indices, Mask, Matrix, Vector
+from tenfold.data.read.settings import Habits
 from tenfold.data.table import Schema, Table
 from tenfold.errors import plural, quote, quote_all
 from tenfold.estimator.base import Estimator
@@ -65,17 +66,20 @@ class StudyModel:
 
     def _table(self, X: Any, positions: Indices | None = None) -> Table:
         """New rows, with a warning for those outside what training saw. `positions` are theirs in a file."""
-        winner, table = self._winner, self.estimator._table(X)
-        outside = (table.values < winner.lowest) | (table.values > winner.highest)
-        outside[:, list(table.schema.categories)] = False
-        if names := table.schema.names_of(outside.any(axis=0)):
+        table = self.estimator._table(X)
+        outside = self._winner.outside(table)
+        if names := table.schema.names_of(np.flatnonzero(outside.any(axis=0))):
             rows = (np.arange(len(table)) if positions is None else positions)[outside.any(axis=1)]
-            message = (
-                f"{plural(len(rows), 'row lies', 'rows lie')} outside the training range of {quote_all(names)}, "
-                f"the first being row {rows[0] + 1}. Trust those predictions less."
-            )
-            notify("outside_range", message, names)
+            report_outside(names, len(rows), rows[0])
         return table
+
+
+def report_outside(names: list[str], count: int, first: int) -> None:
+    message = (
+        f"{plural(count, 'row lies', 'rows lie')} outside the training range of {quote_all(names)}, "
+        f"the first being row {first + 1}. Trust those predictions less."
+    )
+    notify("outside_range", message, names)
 
 
 @record("winner")
@@ -90,11 +94,18 @@ class Winner:
     assessment: dict[str, tuple[float, float, float]]
     lowest: Vector
     highest: Vector
+    habits: Habits | None = None  # of the training file, if there was one
 
     @property
     def schema(self) -> Schema:
         schema: Schema = self.estimator._state.schema
         return schema
+
+    def outside(self, table: Table) -> Mask:
+        """Which cells lie outside the training range."""
+        outside: Mask = (table.values < self.lowest) | (table.values > self.highest)
+        outside[:, list(table.schema.categories)] = False
+        return outside
 
     def check(self) -> None:
         require(

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields
 from typing import Any
 
+from tenfold.data.read.settings import Overrides
 from tenfold.errors import InputError
 from tenfold.estimator.settings import check_choice, check_count, check_flag, check_number
 from tenfold.parallel import thread_count
@@ -32,6 +33,7 @@ class Options:
     log_target: bool = False
     seed: int = 0
     jobs: int = -1
+    reading: Overrides = Overrides()  # noqa: RUF009 (it is frozen)
 
     def __post_init__(self) -> None:
         check_count("--folds", self.folds, 2)
@@ -59,14 +61,14 @@ class Options:
         words = []
         for field in fields(self):
             value, flag = getattr(self, field.name), "--" + field.name.replace("_", "-")
-            if value == field.default or field.name == "jobs":
+            if value == field.default or field.name in ("jobs", "reading"):
                 continue
             if field.name == "cost":
                 value = f"{value[0]:g}:{value[1]:g}"
             elif isinstance(value, tuple | Mapping):
                 value = ",".join(value)
             words += [flag] if field.name == "log_target" else [flag, shlex.quote(str(value))]
-        return words
+        return words + self.reading.flags()
 
 
 def as_names(value: Any) -> tuple[str, ...]:

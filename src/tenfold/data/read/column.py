@@ -1,0 +1,193 @@
+"""One column of text as numbers, dates, booleans or levels, judged from all of its cells."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tenfold.arrays import Array, Mask
+from tenfold.data.read.cells import GAPS, TEXT_GAPS, Strings, flags, matches, to_numpy, trim_all
+from tenfold.data.read.dates import iso_dates, written_dates
+from tenfold.data.read.levels import known_levels, new_levels
+from tenfold.data.read.notes import Notes
+from tenfold.data.read.numbers import are_codes, plain_numbers, written_numbers
+from tenfold.data.read.parsed import Parsed
+from tenfold.data.read.settings import Overrides, Request
+from tenfold.data.table import Kind
+from tenfold.errors import InputError, plural, quote
+
+_TRUE, _FALSE = ("true", "wahr", "vrai", "истина"), ("false", "falsch", "faux", "ложь")
+_SAMPLE = 1000
+
+
+@dataclass(frozen=True)
+class Column:
+    """`place` words a row's position in the file, such as "line 7"."""
+
+    name: str
+    cells: Strings
+    place: Callable[[int], str]
+    request: Request
+    notes: Notes
+
+    def guess(self, *, lenient: bool = False) -> Any:
+        """A `Parsed` for numbers and dates, whose convention the other columns may have to settle; else the values."""
+        parsed = (
+            self._quick("number") or self._quick("date") or self._mostly("number") or self._mostly("date")
+        )
+        if parsed is None:
+            return self.levels() if (booleans := self._booleans(sure=False)) is None else booleans
+        values = next(iter(parsed.readings.values()))
+        if values.dtype.kind != "M" and not parsed.unit and are_codes(self._trimmed, values):
+            message = (
+                "Read {} as text, since leading zeros or the last of many digits would be lost in a number."
+            )
+            self.notes.add("codes", message, self.name)
+            return self.levels()
+        if not parsed.strays.any():
+            return self._noting_gaps(parsed)
+        what = "dates" if values.dtype.kind == "M" else "numbers"
+        if not lenient and self._are_faults(parsed.strays):
+            raise self._stray(
+                parsed, f"holds {what}", f", or read the column as text with --text {quote(self.name)}"
+            )
+        if not lenient:
+            example = self.cell(int(np.argmax(parsed.strays)))
+            message = f"Most of {quote(self.name)} is {what}, but it is read as text because of cells like {example}."
+            self.notes.say("mixed_types", message, self.name)
+        return self.levels()
+
+    def as_kind(self, kind: Kind, levels: Sequence[str]) -> Any:
+        """The same, as the kind that the column had in training."""
+        if kind == "category":
+            return self._spread(
+                known_levels(self._distinct[0], levels, self.request.gaps, self.name, self.notes)
+            )
+        if kind == "boolean" or (self._quick(kind) is None and kind == "number"):
+            booleans = self._booleans(sure=kind == "boolean")
+            if booleans is not None:
+                return booleans
+        parsed = self._quick(kind) or self._written(kind, sure=True)
+        if parsed.strays.any():
+            raise self._stray(parsed, f"held {kind}s in training")
+        return self._noting_gaps(parsed)
+
+    def levels(self) -> Any:
+        cells, _, counts = self._distinct
+        return self._spread(new_levels(cells, counts, self.request.gaps, self.name, self.notes))
+
+    def cell(self, row: int) -> str:
+        return f"{quote(self.cells[row].as_py().strip())} on {self.place(row)}"
+
+    def _spread(self, levels: Strings) -> Any:
+        return levels.take(self._distinct[1]).to_pandas()
+
+    @cached_property
+    def _plain(self) -> Parsed | None:
+        return plain_numbers(self.cells, self.request.overrides.decimal)
+
+    @cached_property
+    def _trimmed(self) -> Strings:
+        """The cells without surrounding space, and null for the commonest spellings of a gap."""
+        if self._plain is not None:
+            return self.cells
+        cells = trim_all(self.cells)
+        return pc.if_else(pc.is_in(cells, pa.array([*TEXT_GAPS, *self.request.gaps])), None, cells)
+
+    @cached_property
+    def _distinct(self) -> tuple[Strings, Array, Array]:
+        """The distinct cells, trimmed; each row's position among them; and how often each occurs."""
+        coded = pc.dictionary_encode(self.cells.cast(pa.large_string())).combine_chunks()
+        codes = to_numpy(coded.indices)
+        return trim_all(coded.dictionary).cast(pa.string()), codes, np.bincount(codes)
+
+    @cached_property
+    def _gaps(self) -> Mask:
+        """Which distinct cells are gaps, if this is not a column of text."""
+        spellings = pa.array([*GAPS, *(marker.lower() for marker in self.request.gaps)])
+        cells = self._distinct[0]
+        return flags(pc.is_in(pc.utf8_lower(cells), spellings)) | matches(cells, "^#{3,}$")
+
+    @cached_property
+    def _has_digits(self) -> bool:
+        """Whether enough cells, from all over the column, could be values for a closer look to be worth its cost."""
+        sample = self.cells.take(np.arange(0, len(self.cells), max(len(self.cells) // _SAMPLE, 1)))
+        words = ~flags(pc.is_in(pc.utf8_lower(trim_all(sample)), pa.array([*GAPS, *self.request.gaps])))
+        return bool(4 * matches(sample, r"\pN").sum() >= words.sum())
+
+    def _quick(self, kind: str) -> Parsed | None:
+        if kind == "number" and self._plain is not None:
+            return self._plain
+        if not self._has_digits:
+            return None
+        if kind == "date":
+            return iso_dates(self._trimmed)
+        return plain_numbers(self._trimmed, self.request.overrides.decimal)
+
+    def _written(self, kind: str, *, sure: bool = False) -> Parsed:
+        (cells, codes, counts), given = self._distinct, self.request.overrides
+        if kind == "date":
+            return written_dates(cells, counts * ~self._gaps, given.day_first, sure=sure).take(codes)
+        return written_numbers(cells, counts * ~self._gaps, given.decimal).take(codes)
+
+    def _mostly(self, kind: str) -> Parsed | None:
+        """The column as a kind, if at least half of the cells that are not gaps are of it."""
+        if not self._has_digits:
+            return None
+        parsed, filled = self._written(kind), self._distinct[2][~self._gaps].sum()
+        if filled and 2 * parsed.strays.sum() <= filled:
+            return parsed
+        # An override that fits none of the cells must not turn the column into text.
+        free = replace(self.request.overrides, decimal=None, day_first=None)
+        if filled and free != self.request.overrides:
+            unforced = replace(self, request=replace(self.request, overrides=free))._written(kind)
+            if not unforced.strays.any():
+                raise self._stray(parsed, f"holds {kind}s")
+        return None
+
+    def _booleans(self, *, sure: bool) -> Any:
+        cells, codes, _ = self._distinct
+        true, false = (
+            flags(pc.is_in(pc.utf8_lower(cells), pa.array([*words, *(others if sure else ())])))
+            for words, others in ((_TRUE, ("1", "1.0", "t", "yes")), (_FALSE, ("0", "0.0", "f", "no")))
+        )
+        strays = ~(true | false | self._gaps)
+        if strays.any() and sure:
+            raise self._stray(Parsed({}, strays[codes]), "held booleans in training")
+        if strays.any() or not (sure or true.any() or false.any()):
+            return None
+        self.notes.gaps(cells.filter(self._gaps).to_pylist(), self.name)
+        return pd.arrays.BooleanArray(true[codes], self._gaps[codes]) if self._gaps.any() else true[codes]
+
+    def _noting_gaps(self, parsed: Parsed) -> Parsed:
+        gaps = np.isnan(next(iter(parsed.readings.values())))
+        if gaps.any():
+            self.notes.gaps(trim_all(pc.unique(self.cells.filter(gaps))).to_pylist(), self.name)
+        return parsed
+
+    def _are_faults(self, strays: Mask) -> bool:
+        """Whether cells that do not parse are slips among values, and not a sign that the column is one of codes."""
+        cells, codes, counts = self._distinct
+        odd = np.bincount(codes[strays], minlength=len(cells)) > 0
+        values, n_strays = ~odd & ~self._gaps, int(strays.sum())
+        if n_strays == 1:
+            return True
+        if values.sum() <= 25 and matches(cells.filter(values), r"^\d\d?$").all():
+            return bool(counts[odd].max() == 1 and counts[values].sum() > 10 * n_strays)  # not 1, 2, 3+, 3+
+        mixed_marks = matches(cells.filter(odd), r"^-?\d+[.,]\d+$").all()
+        return bool(mixed_marks or odd.sum() <= 3 or 10 * n_strays <= counts[values].sum())
+
+    def _stray(self, parsed: Parsed, holds: str, other_remedy: str = "") -> InputError:
+        row, more, given = int(np.argmax(parsed.strays)), int(parsed.strays.sum()) - 1, self.request.overrides
+        unit = f" with the unit {quote(parsed.unit)}" if parsed.unit else ""
+        others = f" and {plural(more, 'other such cell')}" if more else ""
+        forced = " ".join(Overrides(decimal=given.decimal, day_first=given.day_first).flags())
+        return InputError(
+            f"Column {quote(self.name)} {holds}{unit}, but has {self.cell(row)}{others}. Correct the cell, or "
+            f"name it as a gap with --gaps{other_remedy}." + (f" Or check {forced}." if forced else "")
+        )

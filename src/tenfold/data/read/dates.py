@@ -1,0 +1,123 @@
+"""Text as dates and times."""
+
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tenfold.arrays import Array, Mask
+from tenfold.data.read.cells import Strings, flags, matches, to_numpy
+from tenfold.data.read.parsed import Parsed, best_readings
+
+_MONTHS = (
+    "jan january januar janvier enero",
+    "feb february februar février febrero",
+    "mar march märz mär mrz mars marzo",
+    "apr april avril abril",
+    "may mai mayo",
+    "jun june juni juin junio",
+    "jul july juli juillet julio",
+    "aug august août agosto",
+    "sep sept september septembre septiembre",
+    "oct october okt oktober octobre octubre",
+    "nov november novembre noviembre",
+    "dec december dez dezember décembre diciembre",
+)
+_MONTH_NUMBERS = {name: number for number, names in enumerate(_MONTHS, 1) for name in names.split()}
+_WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
+_TIME = (
+    r"(?:(?:t|,? +)(?P<hour>\d\d?)[:.](?P<minute>\d\d)(?:[:.](?P<second>\d\d)(?:[.,](?P<fraction>\d{1,9}))?)?"
+    r" ?(?P<half>[ap]m)? ?(?P<zone>z|utc|gmt|[-+]\d\d(?::?\d\d)?)?)?"
+)
+_DAY, _YEAR = r"(?P<day>\d\d?)(?:st|nd|rd|th)?", r"(?P<year>\d{4}|\d\d)"
+_FORMS = (
+    r"(?P<year>\d{4})[-/.年] ?(?P<month>\d\d?|\pL{3,})[-/.月] ?(?P<day>\d\d?)日?",
+    rf"(?P<either>\d\d?)[-/.] ?(?P<other>\d\d?)[-/.] ?{_YEAR}",
+    rf"{_DAY}[-/. ]*(?P<month>\pL{{3,}})[-/., ]*{_YEAR}",
+    rf"(?P<month>\pL{{3,}})[-/. ]+{_DAY}[-/, ]+{_YEAR}",
+)
+# These count only if every cell fits: 2011-12 may be a season.
+_MONTH_FORMS = (
+    r"(?P<year>(?:19|20)\d\d)[-/年](?P<month>\d\d)月?",
+    r"(?P<month>\pL{3,})[-. ]+(?P<year>\d{4})",
+)
+_COMPACT = r"(?P<year>\d{4})(?P<month>\d\d)(?P<day>\d\d)"
+_NO_DATE = np.datetime64("NaT", "us")
+
+
+def iso_dates(cells: Strings) -> Parsed | None:
+    """The quick route, for a column in which each cell is null or like 2024-01-31 12:00:00."""
+    with suppress(pa.ArrowInvalid):
+        pc.cast(cells.slice(0, 50), pa.timestamp("us"))
+        return Parsed({None: to_numpy(pc.cast(cells, pa.timestamp("us")))}, np.zeros(len(cells), dtype=bool))
+    return None
+
+
+def written_dates(
+    cells: Strings, counts: Array, day_first: bool | None = None, *, sure: bool = False
+) -> Parsed:
+    """Any spelling, of cells and counts as for `written_numbers`. If `sure` of dates, 20240131 is one too."""
+    cells, wanted = pc.utf8_lower(cells), counts > 0
+    orders = [True, False] if day_first is None else [day_first]
+    readings = {order: np.full(len(cells), _NO_DATE) for order in orders}
+    left, remark = wanted.copy(), ""
+    for form in (*_FORMS, *_MONTH_FORMS, *[_COMPACT] * sure):
+        rows = np.flatnonzero(left)
+        found = pc.extract_regex(cells.take(rows), f"^{_WEEKDAY}{form}{_TIME}$")
+        valid = flags(found.is_valid())
+        if not valid.any():
+            continue
+        part = {each.name: pc.struct_field(found.filter(valid), each.name) for each in found.type}
+        moments = {order: _moments(part, order) for order in orders}
+        if form in _MONTH_FORMS and (valid.sum() < wanted.sum() or np.isnat(moments[orders[0]]).any()):
+            continue
+        for order in orders:
+            readings[order][rows[valid]] = moments[order]
+        left[rows[valid]] = False
+        if matches(part["year"], r"^\d\d$").any():
+            remark = "In {}, years of two digits are taken to lie from 1969 to 2068."
+        elif matches(part["zone"], "[1-9]").any():
+            remark = "In {}, times with a zone are converted to UTC."
+    parsed = best_readings(readings, counts)
+    # 1.2.10 is as likely a version, and 18.05.00 a time: with such cells, any failure means text.
+    if not sure and parsed.strays.any() and matches(cells, r"^\d\d?\.\d\d?\.\d\d$").any():
+        return Parsed({None: np.full(len(cells), _NO_DATE)}, wanted)
+    if len(parsed.readings) > 1 and not matches(cells, r"^\d\d?[-/]").any():  # no country writes 12.31.2024
+        parsed = replace(parsed, readings={True: parsed.readings[True]})
+    return replace(parsed, remark=remark)
+
+
+def _integers(digits: Strings) -> Array:
+    return to_numpy(pc.cast(pc.utf8_lpad(digits, 1, "0"), pa.int64()))
+
+
+def _moments(part: dict[str, Any], day_first: bool) -> Array:
+    if "either" in part:
+        day, month = (_integers(part[name]) for name in ("either", "other")[:: 1 if day_first else -1])
+    else:
+        coded = part["month"].dictionary_encode()
+        names = coded.dictionary.to_pylist()
+        numbers = [int(name) if name.isdecimal() else _MONTH_NUMBERS.get(name, 0) for name in names]
+        month = np.array(numbers)[to_numpy(coded.indices)]
+        day = _integers(part["day"]) if "day" in part else np.ones_like(month)
+    year = _integers(part["year"])
+    year = np.where(matches(part["year"], r"^\d\d$"), year + np.where(year < 69, 2000, 1900), year)
+    months = ((year - 1970) * 12 + month - 1).astype("datetime64[M]")
+    days = months.astype("datetime64[D]") + (day - 1).astype("timedelta64[D]")
+    since_midnight, valid = _times(part)
+    valid &= (month >= 1) & (month <= 12) & (year >= 1) & (days.astype("datetime64[M]") == months)
+    return np.where(valid, days + since_midnight, _NO_DATE)
+
+
+def _times(part: dict[str, Any]) -> tuple[Array, Mask]:
+    hour, minute, second = (_integers(part[name]) for name in ("hour", "minute", "second"))
+    halves = matches(part["half"], "m")
+    valid = (hour <= np.where(halves, 12, 24)) & (minute < 60) & (second <= 60)
+    hour = np.where(halves, hour % 12 + 12 * matches(part["half"], "p"), hour)
+    zone = _integers(pc.utf8_rpad(pc.replace_substring_regex(part["zone"], r"\D", ""), 4, "0"))
+    offset = (zone // 100 * 60 + zone % 100) * np.where(matches(part["zone"], "-"), -1, 1)
+    micro = _integers(pc.utf8_rpad(part["fraction"], 9, "0")) // 1000
+    return (((hour * 60 + minute - offset) * 60 + second) * 10**6 + micro).astype("timedelta64[us]"), valid

@@ -1,0 +1,229 @@
+"""Blocks of a file's columns as typed frames."""
+
+import re
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tenfold.arrays import Array
+from tenfold.data.names import find_columns, fold
+from tenfold.data.read.cells import trim_all
+from tenfold.data.read.column import Column
+from tenfold.data.read.conventions import Conventions
+from tenfold.data.read.notes import Notes
+from tenfold.data.read.parsed import Parsed
+from tenfold.data.read.settings import Request
+from tenfold.data.table import Kind
+from tenfold.errors import InputError, plural, quote, quote_all
+from tenfold.findings import notify
+
+_ROUND_MARKER = re.compile(r"-(9{2,}|[1-9]0{2,})(\.9+)?")
+
+
+class Batch(NamedTuple):
+    """Some rows of a file: the typed columns, and those that were asked for as written."""
+
+    frame: pd.DataFrame
+    carried: pd.DataFrame
+
+
+class Typist:
+    """Types the columns of one file. Without a model's schema, the whole file must come as one block.
+
+    In a `typed` file, such as Parquet, text is never taken for numbers or dates unless a model needs it so.
+    """
+
+    def __init__(
+        self, names: Sequence[str], request: Request, separator: str | None, *, typed: bool = False
+    ) -> None:
+        self.conventions = Conventions(request, separator, len(names))
+        self.units: dict[str, str] = {}
+        self.notes = Notes()
+        self._request, self._typed = request, typed
+        self._positions = {name: position for position, name in enumerate(names)}
+        self._carry = find_columns(request.carry, names, "The table")
+        self._text = set(find_columns(request.overrides.text, names, "The table"))
+        lenient = (*request.lenient, *request.optional)
+        self._lenient = {fold(part) for name in lenient for part in (name, *name.split(","))}
+        self._kinds = self._wanted(names)
+        self._markers = []
+        for marker in request.gaps:
+            with suppress(ValueError):
+                self._markers.append(float(marker))
+
+    def _wanted(self, names: Sequence[str]) -> dict[str, tuple[Kind, tuple[str, ...]] | None]:
+        """The columns to type, each with its kind and levels if a model has them."""
+        schema = self._request.schema
+        if schema is None:
+            return dict.fromkeys(names)
+        kinds = list(zip(schema.kinds, schema.levels, strict=True))
+        if not schema.named:
+            rest = [name for name in names if name not in self._carry or len(names) == len(schema)]
+            return dict(zip(rest, kinds, strict=True)) if len(rest) == len(kinds) else dict.fromkeys(rest)
+        known = dict.fromkeys(self._request.optional) | dict(zip(schema.names, kinds, strict=True))
+        if not set(schema.names) <= set(names):  # keep the others, so that the error can suggest one of them
+            self._lenient.update(map(fold, names))
+            self._text.update(names)
+            return {name: known.get(name) for name in names}
+        return {name: known[name] for name in names if name in known}
+
+    def batch(self, table: Any, place: Callable[[int], str]) -> Batch:
+        found, columns = {}, {}
+        for name in self._kinds:
+            cells = table.column(self._positions[name])
+            columns[name] = column = Column(
+                name, self._as_text(name, cells), place, self._request, self.notes
+            )
+            found[name] = self._parse(column) if column.cells is not None else _stored(cells)
+            if isinstance(found[name], Parsed):
+                self.conventions.observe(found[name])
+            columns[name] = Column(name, column.cells, place, self._request, self.notes)  # frees its caches
+        values = {name: self._finish(columns[name], found[name]) for name in found}
+        carried = {name: _as_written(table.column(self._positions[name])) for name in self._carry}
+        index = pd.RangeIndex(len(table))
+        # Copying joins the columns into one block, which pandas needs once there are many.
+        return Batch(pd.DataFrame(values, index, copy=len(values) > 50), pd.DataFrame(carried, index))
+
+    def _as_text(self, name: str, cells: Any) -> Any:
+        """The cells as text, or None for those that a file stores in the type that is wanted."""
+        if cells.type == pa.string() and not cells.null_count:
+            return cells
+        kind, dictionary = self._kinds[name], pa.types.is_dictionary(cells.type)
+        inner = cells.type.value_type if dictionary else cells.type
+        text = str(inner) in ("string", "large_string", "string_view") and not (
+            dictionary and cells.type.ordered
+        )
+        if text or (name in self._text and kind is None):
+            return _as_strings(cells).fill_null("")
+        numbered = pa.types.is_integer(inner) or pa.types.is_floating(inner) or pa.types.is_null(inner)
+        if kind is not None and (dictionary or (numbered and kind[0] != "number")):
+            return _as_strings(cells).fill_null("")
+        return None
+
+    def _parse(self, column: Column) -> Any:
+        kind = self._kinds[column.name]
+        if kind is not None:
+            return column.as_kind(*kind)
+        if self._typed or column.name in self._text:
+            return column.levels()
+        return column.guess(lenient=bool(self._lenient) and fold(column.name) in self._lenient)
+
+    def _finish(self, column: Column, values: Any) -> Any:
+        if isinstance(values, Parsed):
+            if values.remark:
+                self.notes.add("spelling", values.remark, column.name)
+            parsed, values = values, self.conventions.settle(column, values)
+            self._check_unit(column, parsed.unit, values)
+        if not isinstance(values, np.ndarray) or values.dtype.kind not in "iuf":
+            return values
+        if self._markers and (marked := np.isin(values, self._markers)).any():
+            self.notes.gaps((f"{marker:.15g}" for marker in np.unique(values[marked])), column.name)
+            values = np.where(marked, np.nan, values)
+        if self._request.schema is None:
+            self._suspect_marker(column.name, values)
+        elif self._kinds[column.name] is not None and np.isinf(values).any():
+            place = column.place(int(np.argmax(np.isinf(values))))
+            raise InputError(
+                f"Column {quote(column.name)} has an infinite value on {place}. "
+                "Replace infinity with a number, or leave the cell empty."
+            )
+        return values if values.flags.writeable else values.copy()
+
+    def _check_unit(self, column: Column, unit: str, values: Array) -> None:
+        name = column.name
+        before = self.units.get(name) or self._request.habits.units.get(name, "")
+        if unit and before and unit != before:
+            raise InputError(
+                f"Column {quote(name)} was in {quote(before)}, but from {column.place(0)} on it is in "
+                f"{quote(unit)}. Convert it to the one unit."
+            )
+        if unit:
+            self.units[name] = unit
+            done = "Read the percentages in {} as shares: 12% is 0.12." if unit == "%" else ""
+            expected = self._request.schema is None or name in self._request.habits.units
+            self.notes.add(
+                "units",
+                done or f"In {{}}, left out the {quote(unit)} beside each number.",
+                name,
+                quiet=expected,
+            )
+        elif before == "%" and (np.abs(values) > 1).any():
+            message = "Training had percentages in {}, so 12 is read as 1200%. For 12%, write that or 0.12."
+            self.notes.add("units", message, name, quiet=False)
+
+    def _suspect_marker(self, name: str, values: Array) -> None:
+        """A round negative number that is repeated, and far below all the others, usually stands for a gap."""
+        lowest = np.fmin.reduce(values) if len(values) else 0
+        if lowest < 0 and _ROUND_MARKER.fullmatch(marker := f"{lowest:g}"):
+            others = values[values > lowest]
+            if len(others) > 2 and others.min() > lowest / 4 and (values == lowest).sum() > 1:
+                message = f"In {{}}, {marker} lies far below the other values. If it marks a gap, give --gaps {marker}."
+                self.notes.add("gap_marker", message, name, quiet=False)
+
+
+def spare_columns(table: Any, written: Sequence[str], names: Sequence[str], *, headerless: bool) -> list[int]:
+    """The positions of unnamed columns that hold nothing, or only the row numbers that R and pandas write."""
+    unnamed = [position for position, name in enumerate(written) if name in ("", "Unnamed: 0")]
+    empty = [position for position in unnamed if _is_empty(table.column(position))]
+    if empty:
+        notify("empty_columns", f"Left out {plural(len(empty), 'empty column')} with no name.", quiet=True)
+    others = [position for position in unnamed if position not in set(empty)]
+    if headerless or not others:
+        return empty
+    first = others[0]
+    leading = first == min(set(range(len(names))) - set(empty)) and len(names) - len(empty) > 1
+    cells = trim_all(table.column(first))
+    if (
+        leading
+        and pc.all(pc.match_substring_regex(cells, r"^\d{1,15}$")).as_py()
+        and len(pc.unique(cells)) == len(cells)
+    ):
+        numbers = pc.cast(cells, pa.int64()).to_numpy()
+        message = (
+            "Left out the first column, which has no name and holds row numbers. To keep it, give it a name."
+        )
+        notify("index_column", message, quiet=bool(numbers[0] <= 1 and (np.diff(numbers) == 1).all()))
+        empty, others = [*empty, first], others[1:]
+    if named := [names[position] for position in others if not written[position]]:
+        notify(
+            "names",
+            f"Columns with no name are named for their position: {quote_all(named)}.",
+            named,
+            quiet=True,
+        )
+    return empty
+
+
+def _is_empty(cells: Any) -> bool:
+    return not pc.max(pc.binary_length(trim_all(cells))).as_py()
+
+
+def _stored(cells: Any) -> Any:
+    """A column in the type that its file gives it."""
+    if pa.types.is_dictionary(cells.type) and not cells.type.ordered:
+        cells = cells.cast(cells.type.value_type)
+    if pa.types.is_decimal(cells.type) or pa.types.is_null(cells.type):
+        cells = cells.cast(pa.string()).cast(pa.float64())  # the direct cast does not round correctly
+    elif pa.types.is_date(cells.type):
+        cells = cells.cast(pa.timestamp("us"))
+    if pa.types.is_integer(cells.type) or pa.types.is_floating(cells.type):
+        return cells.to_numpy()
+    return cells.to_pandas(types_mapper={pa.bool_(): pd.BooleanDtype()}.get if cells.null_count else None)
+
+
+def _as_strings(cells: Any) -> Any:
+    try:
+        return cells.cast(pa.string())
+    except pa.ArrowException:
+        return pa.chunked_array(
+            [[None if cell is None else str(cell) for cell in cells.to_pylist()]], pa.string()
+        )
+
+
+def _as_written(cells: Any) -> Any:
+    return _as_strings(cells).to_pandas()

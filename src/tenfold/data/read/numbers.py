@@ -1,0 +1,133 @@
+"""Text as numbers, in the ways that people write them."""
+
+import re
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tenfold.arrays import Array, Mask
+from tenfold.data.read.cells import Strings, flags, map_foreign, matches, to_numpy
+from tenfold.data.read.parsed import Parsed, best_readings
+from tenfold.data.read.settings import DECIMALS
+
+_PLAIN_SIGNS = str.maketrans(
+    {chr(code): chr(code - 0xFEE0) for code in range(0xFF01, 0xFF5F)}  # full-width forms
+    | dict.fromkeys("−–‒‐‑", "-")
+    | dict.fromkeys("\xa0\u2007\u2009\u202f\u3000", " ")
+    | {"’": "'", "￥": "¥"}
+)
+_CURRENCY = r"[A-Z]{0,2}\p{Sc}|(?:USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|Rs\.?|kr\.?) "
+# Letters that touch a number are a unit only if they are a well-known one: 12B is a seat, and 1st a rank.
+_TOUCHING = (
+    r"(?:[kmµμ]?g|[kcmµμn]?m|m?[lL]|lbs?|oz|ft|in|mi|m?s|min|h|hrs?|yrs?|[kM]?Wh?|[kMG]?Hz|[KMGT]B|mph|cc|hp)"
+)
+_UNIT = (
+    rf" ?(?:[%‰℃℉㎡\p{{Sc}}]|°[CF]?|\p{{Han}}{{1,2}}|{_TOUCHING}[²³23]?(?:/\pL+)?)| \pL[\pL/²³.]{{0,11}}[23]?"
+)
+_NUMBER = (
+    rf"^(?P<lead>[-+(]?)(?P<currency>{_CURRENCY}|) ?(?P<sign>[-(]?)(?P<digits>[.,]?\d(?:[\d.,' ]*\d)?\.?)"
+    rf"(?:[eE](?P<exponent>[-+]?\d{{1,3}}))?(?P<trail>[-)]?)(?P<unit>{_UNIT}|)(?P<close>\)?)$"
+)
+_SIGNS = {"": 1, "+": 1, "-": -1, "()": -1}
+_DIGITS = {
+    ".": r"^(\d*|[1-9]\d{0,2}((,\d{3})+|( \d{3})+|('\d{3})+)|[1-9]\d?(,\d\d)+,\d{3})(\.\d*)?$",
+    ",": r"^(\d*|[1-9]\d{0,2}((\.\d{3})+|( \d{3})+|('\d{3})+))(,\d+)?$",
+}
+_COULD_BE_THOUSANDS = r"^[-+]?([1-9]\d{0,2}\.\d{3}|\d+)$"
+_TRIAL = 50  # cells that are tried before a whole column is
+
+
+def plain_numbers(cells: Strings, decimal: str | None = None) -> Parsed | None:
+    """The quick route, for a column in which each cell is null or a number as programs write it."""
+    floats = _cast(cells, pa.float64())
+    if floats is None:
+        return None
+    values, no_strays = to_numpy(floats), np.zeros(len(cells), dtype=bool)
+    trial = [cell for cell in cells.slice(0, _TRIAL).to_pylist() if cell]
+    if not any("." in cell for cell in trial):
+        integers = _cast(cells, pa.int64())
+        if integers is not None:
+            return Parsed({None: to_numpy(integers)}, no_strays)
+        if not pc.any(pc.match_substring(cells, ".")).as_py():
+            return Parsed({None: values}, no_strays)
+    if decimal == ",":
+        return None
+    doubtful = decimal is None and all(re.match(_COULD_BE_THOUSANDS, cell) for cell in trial)
+    if doubtful and pc.all(pc.match_substring_regex(cells, _COULD_BE_THOUSANDS)).as_py():
+        grouped = np.where(flags(pc.match_substring(cells, ".")), np.round(values * 1000), values)
+        return Parsed({".": values, ",": _whole(grouped)}, no_strays)
+    return Parsed({".": values}, no_strays)
+
+
+def written_numbers(cells: Strings, counts: Array, decimal: str | None = None) -> Parsed:
+    """Any spelling. `cells` are distinct and trimmed, and `counts` is how often each occurs, or 0 for a gap."""
+    cells = map_foreign(cells, lambda cell: cell.translate(_PLAIN_SIGNS))
+    found = pc.extract_regex(cells, _NUMBER)
+    part = {each.name: pc.struct_field(found, each.name).fill_null("") for each in found.type}
+    marks = pc.binary_join_element_wise(part["lead"], part["sign"], part["trail"], part["close"], "")
+    known = pc.index_in(marks, pa.array(list(_SIGNS))).fill_null(len(_SIGNS))
+    signs = np.array([*_SIGNS.values(), np.nan])[to_numpy(known)]
+    units = pc.utf8_trim(pc.binary_join_element_wise(part["currency"], part["unit"], ""), " ")
+    usable = flags(found.is_valid()) & (counts > 0)
+    unit, fits = _common_unit(units, counts * usable, matches(part["digits"], r"^[0.,]+$"))
+    exponents = to_numpy(pc.cast(pc.utf8_lpad(pc.utf8_ltrim(part["exponent"], "+"), 1, "0"), pa.int64()))
+    # Moving the exponent rounds once, where dividing by 100 would round twice.
+    powers = pc.cast(pa.array(exponents - 2 * (unit == "%")), pa.string())
+    infinite = matches(cells, r"(?i)^[-+]?(inf|infinity|∞)$") & (counts > 0)
+    readings = {}
+    for mark in [decimal] if decimal else DECIMALS:
+        valid = usable & fits & matches(part["digits"], _DIGITS[mark])
+        digits = pc.replace_substring(
+            pc.replace_substring_regex(part["digits"], rf"[^\d{mark}]", ""), mark, "."
+        )
+        text = pc.if_else(valid, pc.binary_join_element_wise(digits, powers, "e"), None)
+        readings[mark] = signs * to_numpy(pc.cast(text, pa.float64()))
+        readings[mark][infinite] = np.where(matches(cells, "^-")[infinite], -np.inf, np.inf)
+    parsed = best_readings(readings, counts)
+    whole = {
+        mark: values if (matches(cells, rf"[{mark or ''}eE%][-+\d]") & usable).any() else _whole(values)
+        for mark, values in parsed.readings.items()
+    }
+    respelled = (usable & matches(marks, r"\(")).any() or (usable & matches(part["trail"], "-")).any()
+    remark = "In {}, brackets or a trailing minus mark negative numbers." if respelled else ""
+    return replace(parsed, readings=whole, unit=unit, remark=remark)
+
+
+def are_codes(cells: Strings, values: Array) -> bool:
+    """Whether whole numbers would lose something as numbers: a postcode its zero, or a long key its last digits."""
+    if values.dtype.kind == "f":
+        if np.nanmax(np.abs(values), initial=0) >= 2**53 and pc.all(pc.ascii_is_decimal(cells)).as_py():
+            return True
+        if (values[:_TRIAL] != np.floor(values[:_TRIAL]))[~np.isnan(values[:_TRIAL])].any():
+            return False
+    padded = cells.filter(pc.and_(pc.starts_with(cells, "0"), pc.greater(pc.binary_length(cells), 1)))
+    return len(padded) > 0 and bool(pc.all(pc.ascii_is_decimal(padded)).as_py())
+
+
+def _cast(cells: Strings, to: pa.DataType) -> Strings | None:
+    try:
+        if len(cells) > 20 * _TRIAL:  # a cast that fails still visits every cell, slowly
+            pc.cast(cells.slice(0, _TRIAL), to)
+        return pc.cast(cells, to)
+    except pa.ArrowInvalid:
+        return None
+
+
+def _whole(values: Array) -> Array:
+    exact = (np.abs(values) < 2**53).all() and (values == np.floor(values)).all()
+    return values.astype(np.int64) if exact else values
+
+
+def _common_unit(units: Strings, counts: Array, zero: Mask) -> tuple[str, Mask]:
+    """The column's one unit, and the cells that agree with it. Zero needs none, and nor does every sum of money."""
+    coded = units.dictionary_encode()
+    names, codes = coded.dictionary.to_pylist(), to_numpy(coded.indices)
+    if not counts.any():
+        return "", zero
+    totals = np.bincount(codes, counts * ~zero + counts * 1e-9, len(names))
+    money = matches(coded.dictionary, r"\p{Sc}") & (totals > 0)
+    best = int(np.argmax(totals * money if money.any() else totals))
+    bare = flags(pc.equal(units, ""))
+    return names[best], (codes == best) | (bare & (zero | money.any()))

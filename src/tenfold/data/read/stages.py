@@ -1,0 +1,120 @@
+"""The stages in order: bytes, encoding, separator, header, rows, names, types."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import IO, Any
+
+import pandas as pd
+
+from tenfold.data.read.body import data_rows
+from tenfold.data.read.cells import Cells, Grid, tidy
+from tenfold.data.read.delimited import open_text
+from tenfold.data.read.frames import Batch, Typist, spare_columns
+from tenfold.data.read.header import Header, find_header
+from tenfold.data.read.naming import name_columns
+from tenfold.data.read.parquet import Parquet
+from tenfold.data.read.settings import Habits, Request
+from tenfold.data.read.source import format_of, open_bytes, source_name
+from tenfold.data.read.workbook import open_workbook
+from tenfold.errors import InputError, printable
+
+# Some rows as an Arrow table, and the words for a row's position in the file.
+Block = tuple[Any, Callable[[int], str]]
+
+
+@dataclass(frozen=True)
+class _File:
+    """A file ready to be typed. A `typed` one stores its own types."""
+
+    header: Header
+    blocks: Iterator[Block]
+    habits: Habits
+    typed: bool = False
+
+
+def read_frame(source: Any, request: Request) -> tuple[pd.DataFrame, Habits]:
+    """The whole table, and how it was written."""
+    with _opened(source) as stream:
+        file = _open(stream, request, whole=True)
+        names = every = name_columns(file.header, request)
+        ((table, place),) = file.blocks
+        if request.schema is None and not file.typed:
+            spare = set(spare_columns(table, file.header.written, names, headerless=file.header.absent))
+            kept = [position for position in range(len(names)) if position not in spare]
+            table, names = table.select(kept), [names[position] for position in kept]
+        typist = Typist(names, request, file.habits.separator, typed=file.typed)
+        frame = typist.batch(table, place).frame
+    typist.notes.report()
+    found = typist.conventions
+    return frame, replace(
+        file.habits,
+        columns=tuple(every),
+        headerless=file.header.absent,
+        decimal=found.decimal,
+        day_first=found.day_first,
+        gaps=request.gaps,
+        units=typist.units,
+    )
+
+
+def read_batches(source: Any, request: Request) -> Iterator[Batch]:
+    """The table under a model's schema, in batches of bounded size. Findings come after the last."""
+    with _opened(source) as stream:
+        file = _open(stream, request, whole=False)
+        typist = Typist(name_columns(file.header, request), request, file.habits.separator, typed=file.typed)
+        for table, place in file.blocks:
+            yield typist.batch(table, place)
+    typist.notes.report()
+
+
+@contextmanager
+def _opened(source: Any) -> Iterator[IO[bytes]]:
+    """The source's bytes. Any error on the way gets the source's name."""
+    name = printable(source_name(source))
+    try:
+        with open_bytes(source) as stream:
+            yield stream
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from None
+    except OSError as error:
+        raise InputError(f"Cannot read {name}: {printable(error.strerror or error)}.") from None
+
+
+def _open(stream: IO[bytes], request: Request, *, whole: bool) -> _File:
+    kind = format_of(stream)
+    if kind != "workbook" and request.overrides.sheet is not None:
+        raise InputError("--sheet is for workbooks, and this is not one. Leave it out.")
+    if kind == "parquet":
+        parquet = Parquet(stream)
+        header = Header([tidy(name) for name in parquet.names], 1)
+        blocks = _numbered(iter([parquet.whole()]) if whole else parquet.batches())
+        return _File(header, _not_empty(blocks), Habits(), typed=True)
+    grid = open_workbook(stream, request) if kind == "workbook" else open_text(stream, request)
+    header = find_header(grid, request)
+    cells = data_rows(grid, header, row_for_row=not whole)
+    blocks = _placed(iter([Cells.join(list(cells))]) if whole else cells, grid)
+    habits = Habits(sheet=grid.sheet, encoding=grid.encoding, separator=grid.separator)
+    return _File(header, _not_empty(blocks), habits)
+
+
+def _placed(blocks: Iterator[Cells], grid: Grid) -> Iterator[Block]:
+    for block in blocks:
+        yield block.table, lambda row, lines=block.lines: f"{grid.unit} {lines[row]}"  # type: ignore[misc]
+
+
+def _numbered(tables: Iterator[Any]) -> Iterator[Block]:
+    first = 1
+    for table in tables:
+        yield table, lambda row, first=first: f"row {first + row}"  # type: ignore[misc]
+        first += len(table)
+
+
+def _not_empty(blocks: Iterator[Block]) -> Iterator[Block]:
+    found = False
+    for table, place in blocks:
+        if len(table):
+            found = True
+            yield table, place
+    if not found:
+        raise InputError("It has a header but no rows. If that one line is data, give --header none.")
