@@ -41,7 +41,11 @@ def learn_scaling(
     design: Any, weights: Vector, scaled: Mask | bool = True, *, center: bool = True
 ) -> Scaling:
     """Scale the `scaled` columns to unit variance (divisor n), and centre them all unless told not to."""
-    mean, deviation = moments(design, weights)
+    return scaling_of(*moments(design, weights), scaled, center=center)
+
+
+def scaling_of(mean: Vector, deviation: Vector, scaled: Mask | bool, *, center: bool) -> Scaling:
+    """The same, from the columns' moments."""
     constant = deviation == 0
     return Scaling(
         mean if center else np.zeros_like(mean), np.where(scaled & ~constant, deviation, 1.0), constant
@@ -57,10 +61,15 @@ def moments(design: Any, weights: Vector) -> tuple[Vector, Vector]:
     shares = weights / weights.sum()
     with np.errstate(over="ignore", invalid="ignore"):
         mean, variance = (_sparse_moments if sparse.issparse(design) else _dense_moments)(design, shares)
+    return mean, deviation_of(mean, variance)
+
+
+def deviation_of(mean: Vector, variance: Vector) -> Vector:
+    """Standard deviations, with 0 for a column that varies only by rounding."""
     if not np.isfinite(variance).all():
         raise InputError("A column holds values too large to square (above about 1e150). Rescale it.")
     deviation = np.sqrt(np.maximum(variance, 0))
-    return mean, np.where(deviation <= 2 * EPSILON * np.abs(mean), 0.0, deviation)
+    return np.where(deviation <= 2 * EPSILON * np.abs(mean), 0.0, deviation)
 
 
 def mean_of(values: Vector, weights: Vector) -> float:
