@@ -1,0 +1,247 @@
+"""The path from the rows, for wide or sparse least squares and for every logistic fit.
+
+At each alpha the strong rule (Tibshirani et al. 2012) guesses a working set, proximal Newton steps solve
+the problem on it, and the KKT conditions of all other columns check the guess.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from tenfold.arrays import Array, Indices, Matrix, Vector
+from tenfold.parallel import checkpoint
+from tenfold.solvers.lasso import Effort, Evidence, Penalty, Solutions
+from tenfold.solvers.lasso_working import WorkingSet
+from tenfold.solvers.losses import Logistic, Softmax, probabilities, softplus
+
+# A warm start is worth having only from an alpha at most this many times larger.
+_LONGEST_STRIDE = 2.0
+# The curvature is computed again when a step leaves more than this share of the violation.
+_SLOW = 0.1
+_MOST_NEWTON_STEPS = 200
+
+
+@dataclass(frozen=True)
+class RowProblem:
+    """Scaled `columns` (terms × rows, dense or CSR), of which the last is the intercept's, and their target.
+
+    `shares` are weights that sum to 1, and are 0 for held-out rows. `n_classes` is 0 for least squares,
+    where y has had `level` taken from it.
+    """
+
+    columns: Any
+    y: Array
+    shares: Vector
+    n_classes: int
+    level: float
+    penalty: Penalty
+
+    @property
+    def n_outputs(self) -> int:
+        return self.n_classes if self.n_classes > 2 else 1
+
+    @cached_property
+    def _log_loss(self) -> Logistic | Softmax:
+        if self.n_classes == 2:
+            return Logistic(self.y, self.shares)
+        return Softmax(self.y, self.shares, np.eye(self.n_classes))
+
+    def loss(self, scores: Matrix) -> float:
+        if self.n_classes:
+            return self._log_loss.value(scores)
+        return float(self.shares @ np.square(self.y - scores[:, 0])) / 2
+
+    def residuals(self, scores: Matrix) -> Matrix:
+        """The loss's downhill gradient in each score."""
+        if self.n_classes:
+            return -self._log_loss.derivatives(scores)[0]
+        return (self.shares * (self.y - scores[:, 0]))[:, None]
+
+    def curvature(self, scores: Matrix) -> tuple[Matrix, Matrix]:
+        """d and a (scores × rows), such that a row's curvature is diag(d) − aaᵀ. It is kept above 0."""
+        if self.n_classes > 2:
+            chances = np.ascontiguousarray(probabilities(scores).T)
+            return self.shares * (chances + 1e-12), np.sqrt(self.shares) * chances
+        spread = np.exp(-softplus(scores.T) - softplus(-scores.T)) + 1e-12 if self.n_classes else 1.0
+        return self.shares[None] * spread, np.zeros((1, len(scores)))
+
+    @cached_property
+    def target(self) -> Vector:
+        """c = ZᵀWy, for least squares."""
+        return np.asarray(self.columns @ (self.shares * self.y))
+
+    def times(self, columns: Indices, values: Matrix) -> Matrix:
+        """values @ G[columns], for least squares."""
+        return np.asarray((values @ self.columns[columns] * self.shares) @ self.columns.T)
+
+    def largest_alpha(self) -> float:
+        return self.penalty.largest_alpha(_Walk(self).residuals.T @ self.columns.T)
+
+    def path(self, alphas: Vector, ratio: float, effort: Effort) -> Solutions:
+        return paths_together([self], alphas, ratio, [effort])[0]
+
+    def solutions(
+        self, alphas: Vector, columns: Indices, betas: Array, evidence: Sequence[Evidence]
+    ) -> Solutions:
+        """From the coefficients (columns × alphas, or columns × scores × alphas) of some columns."""
+        betas = betas.reshape(len(columns), self.n_outputs, len(alphas))
+        intercept = columns == self.columns.shape[0] - 1
+        used, levels = betas.any(axis=(1, 2)) & ~intercept, self.level + betas[intercept].sum(axis=0)
+        if self.n_outputs > 1:
+            levels -= levels.mean(axis=0)  # only their differences matter
+        return Solutions(alphas, columns[used], betas[used], levels, evidence)
+
+
+def paths_together(
+    problems: Sequence[RowProblem], alphas: Vector, ratio: float, efforts: Sequence[Effort]
+) -> list[Solutions]:
+    """The paths of problems that share their columns. One matrix product checks them all at each alpha."""
+    walks = [_Walk(problem) for problem in problems]
+    _look_outside(walks)
+    previous = max(float(walk.entry.max()) for walk in walks) / max(ratio, 1e-3)
+    for alpha, wanted in _with_steps_between(previous, alphas):
+        pending = list(zip(walks, efforts, strict=True))
+        for walk in walks:
+            walk.screen(ratio * max(2 * alpha - previous, 0.8 * alpha))
+        while pending:
+            checkpoint()
+            for walk, effort in pending:
+                walk.solve(alpha, ratio, effort if wanted else effort._replace(tol=max(effort.tol, 1e-2)))
+            _look_outside([walk for walk, _ in pending])
+            pending = [(walk, effort) for walk, effort in pending if walk.admit(ratio * alpha)]
+        previous = alpha
+        for walk in walks if wanted else ():
+            walk.record()
+    return [walk.solutions(alphas) for walk in walks]
+
+
+def _with_steps_between(start: float, alphas: Vector) -> list[tuple[float, bool]]:
+    """The alphas that are wanted, and others that break up a long stride between them."""
+    steps, last, least = [], start, 1e-6 * start
+    for alpha in alphas.tolist():
+        while last > _LONGEST_STRIDE * max(alpha, least):
+            last /= _LONGEST_STRIDE
+            steps.append((last, False))
+        steps.append((alpha, True))
+        last = min(last, alpha)
+    return steps
+
+
+def _look_outside(walks: Sequence["_Walk"]) -> None:
+    """Find, for each coordinate outside its working set, the αρ at which it would enter."""
+    walks = [walk for walk in walks if len(walk.working) < walk.n_usable or walk.entry.any()]
+    if walks:
+        residuals, columns = np.concatenate([walk.residuals.T for walk in walks]), walks[0].problem.columns
+        pulls = (columns @ residuals.T).T if sparse.issparse(columns) else residuals @ columns.T
+        for walk, pull in zip(walks, pulls.reshape(len(walks), -1, columns.shape[0]), strict=True):
+            np.abs(pull, out=walk.entry)
+            walk.entry *= walk.problem.penalty.reach
+            walk.entry[walk.working.outputs, walk.working.terms] = 0
+
+
+class _Walk:
+    """One problem's progress down its path. It starts at the fit of the unpenalised columns."""
+
+    _penalty: Penalty  # of the working set, like `_beta` and `_pull`
+    _limits: Thresholds
+
+    def __init__(self, problem: RowProblem) -> None:
+        self.problem, n_outputs = problem, problem.n_outputs
+        self.working = WorkingSet(problem.columns, n_outputs)
+        self.entry = np.zeros((n_outputs, problem.columns.shape[0]))
+        self.n_usable = n_outputs * np.count_nonzero(problem.penalty.sizes)
+        self._beta = self._pull = self._drift = np.zeros(0)
+        self._scores = np.zeros((len(problem.y), n_outputs))
+        self._loss, self.residuals = problem.loss(self._scores), problem.residuals(self._scores)
+        self._records: list[tuple[Indices, Indices, Vector, Evidence]] = []
+        self._steps = 0
+        self._add(*np.nonzero(np.tile(problem.penalty.free, (n_outputs, 1))))
+        self._refresh()
+        self.solve(0.0, 1.0, Effort(0.0, 1000))
+
+    def screen(self, threshold: float) -> None:
+        """Admit what the strong rule expects to enter, and let go of the idle once they are many."""
+        self._steps = 0
+        needed = np.flatnonzero((self._beta != 0) | (np.abs(self._pull) >= threshold * self._penalty.weights))
+        if len(self.working) > 1.5 * len(needed) + 50:
+            self.working.keep(needed)
+            self._beta, self._pull, self._drift = self._beta[needed], self._pull[needed], self._drift[needed]
+            self._penalty = self._penalty.take(needed)
+            self._refresh()
+        self.admit(threshold)
+
+    def admit(self, threshold: float) -> bool:
+        """Add coordinates that would enter above a threshold, and say whether there were any."""
+        entry = self.entry.ravel()
+        found, most = np.flatnonzero(entry > threshold), 100 + len(self.working)
+        if len(found) > most:
+            found = np.sort(found[np.argsort(-entry[found], kind="stable")[:most]])
+        if len(found):
+            entry[found] = 0
+            self._add(*np.divmod(found, self.entry.shape[1]))
+        return len(found) > 0
+
+    def _add(self, outputs: Indices, terms: Indices) -> None:
+        self.working.add(terms, outputs)
+        self._beta = np.concatenate([self._beta, np.zeros(len(terms))])
+        self._drift = np.concatenate([self._drift, np.zeros(len(terms))])
+        self._pull = self.working.products(self.residuals)
+        self._penalty = self.problem.penalty.take(self.working.terms)
+
+    def _refresh(self) -> None:
+        self.working.set_curvature(*self.problem.curvature(self._scores))
+        self._fresh = True
+
+    def solve(self, alpha: float, ratio: float, effort: Effort) -> None:
+        """Meet the KKT conditions on the working set."""
+        self._limits = limits = self._penalty.at(alpha, ratio, effort.tol)
+        excess, slow = limits.excess(self._beta, self._pull), False
+        for _ in range(min(effort.max_iter, _MOST_NEWTON_STEPS)):
+            if excess <= 1:
+                break
+            checkpoint()
+            if slow and not self._fresh:
+                self._refresh()
+            fresh, self._steps = self._fresh, self._steps + 1
+            # A model that is only approximate is not worth solving to the end.
+            aim = limits.tightened(max(0.1, 1e-3 * excess) if self.problem.n_classes else 0.1)
+            moved = self._move(self.working.minimise(self._beta, self._pull, aim, effort.max_iter))
+            before, excess = excess, limits.excess(self._beta, self._pull)
+            slow = excess > _SLOW * before
+            if fresh and slow and (not moved or self._evidence().converged):
+                break
+
+    def _move(self, goal: Vector) -> bool:
+        """Go to `goal` or, halving the step, as far towards it as lowers the objective."""
+        ceiling = (self._loss + self._limits.value(self._beta)) * (1 + 1e-13)
+        for _ in range(50):
+            scores = self.working.scores(goal)
+            loss = self.problem.loss(scores)
+            if loss + self._limits.value(goal) <= ceiling:
+                self._beta, self._scores, self._loss = goal, scores, loss
+                self.residuals = self.problem.residuals(scores)
+                self._pull = self.working.products(self.residuals)
+                self._fresh = not self.problem.n_classes
+                return True
+            goal = (goal + self._beta) / 2
+        return False
+
+    def _evidence(self) -> Evidence:
+        return self._penalty.judge(self._limits, self._beta, self._pull, self._steps)
+
+    def record(self) -> None:
+        used = np.flatnonzero(self._beta)
+        terms, outputs = self.working.terms[used], self.working.outputs[used]
+        self._records.append((terms, outputs, self._beta[used], self._evidence()))
+
+    def solutions(self, alphas: Vector) -> Solutions:
+        terms, outputs, values, evidence = zip(*self._records, strict=True)
+        columns, places = np.unique(np.concatenate(terms), return_inverse=True)
+        betas = np.zeros((len(columns), self.problem.n_outputs, len(alphas)))
+        steps = np.repeat(np.arange(len(alphas)), [len(each) for each in terms])
+        betas[places, np.concatenate(outputs), steps] = np.concatenate(values)
+        return self.problem.solutions(alphas, columns, betas, evidence)

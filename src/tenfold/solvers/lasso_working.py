@@ -1,0 +1,130 @@
+"""A working set: the few coordinates that may be non-zero, and a quadratic model of the loss on them."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from tenfold.arrays import Indices, Matrix, Vector
+from tenfold.parallel import checkpoint
+from tenfold.solvers import lasso_kernels as kernels
+from tenfold.solvers.lasso import MOST_IN_GRAM, Quadratic, Thresholds
+
+
+class WorkingSet:
+    """Coordinate i is the coefficient of the design's column `terms[i]` in the score `outputs[i]`.
+
+    `columns` (terms × rows) is dense or CSR, and the set keeps its own part of it in the same form. The
+    model takes each row's curvature to be diag(d) − aaᵀ, with d and a as scores × rows. It is kept while
+    the set grows and alpha falls, because a stale curvature costs only further cheap steps.
+    """
+
+    def __init__(self, columns: Any, n_outputs: int) -> None:
+        self._all, self._n_outputs, self._sparse = columns, n_outputs, sparse.issparse(columns)
+        self.terms = self.outputs = self._slots = np.empty(0, dtype=np.int64)
+        self._slot_of = np.full(columns.shape[0], -1)
+        self._room = self._columns = columns[:0]
+        self._quadratic: Quadratic | None = None
+        self._d = self._a = np.empty((0, 0))
+
+    def __len__(self) -> int:
+        return len(self.terms)
+
+    def add(self, terms: Indices, outputs: Indices) -> None:
+        new, held = terms[self._slot_of[terms] < 0], self._columns.shape[0]
+        new = np.unique(new) if self._n_outputs > 1 else new
+        count = held + len(new)
+        self._slot_of[new] = np.arange(held, count)
+        if self._sparse:
+            self._columns = sparse.vstack([self._columns, self._all[new]], format="csr")
+        else:
+            if count > len(self._room):
+                self._room = np.empty((min(2 * count + 16, len(self._all)), self._all.shape[1]))
+                self._room[:held] = self._columns
+            self._room[held:count] = self._all[new]
+            self._columns = self._room[:count]
+        self.terms, self.outputs = (
+            np.concatenate([self.terms, terms]),
+            np.concatenate([self.outputs, outputs]),
+        )
+        self._slots = self._slot_of[self.terms]
+
+    def keep(self, coordinates: Indices) -> None:
+        terms, outputs = self.terms[coordinates], self.outputs[coordinates]
+        self._slot_of[self.terms] = -1
+        self.terms = self.outputs = terms[:0]
+        self._columns, self._quadratic = self._columns[:0], None
+        self.add(terms, outputs)
+
+    def scores(self, beta: Vector) -> Matrix:
+        """Rows × scores."""
+        if self._n_outputs == 1:
+            return np.asarray(beta @ self._columns)[:, None]
+        table = np.zeros((self._columns.shape[0], self._n_outputs))
+        table[self._slots, self.outputs] = beta
+        return np.asarray(self._columns.T @ table)
+
+    def products(self, values: Matrix) -> Vector:
+        """Each coordinate's column times its score's `values` (rows × scores)."""
+        if self._n_outputs == 1:
+            return np.asarray(self._columns @ values[:, 0])
+        return np.asarray((self._columns @ values)[self._slots, self.outputs])
+
+    def set_curvature(self, d: Matrix, a: Matrix) -> None:
+        self._d, self._a, self._quadratic = d, a, None
+
+    def minimise(self, beta: Vector, pull: Vector, limits: Thresholds, max_iter: int) -> Vector:
+        """The minimum of the penalised model that has the downhill gradient `pull` at `beta`."""
+        if len(self) > MOST_IN_GRAM:
+            self._quadratic = None
+            return self._descend(beta.copy(), pull, limits, max_iter)
+        if self._quadratic is None:
+            self._quadratic = Quadratic(self._hessian(0))
+        elif self._quadratic.width < len(self):
+            self._quadratic.extend(self._hessian(self._quadratic.width))
+        return self._quadratic.solve(beta, pull.copy(), limits, max_iter)
+
+    def _hessian(self, first: int) -> Matrix:
+        """The model's second derivatives, in the rows from `first` on."""
+        if self._n_outputs == 1:
+            return _weighted_products(self._columns, first, self._d[0])
+        hessian = np.zeros((len(self) - first, len(self)))
+        members = [np.flatnonzero(self.outputs == output) for output in range(self._n_outputs)]
+        for output, own in enumerate(members):
+            later = own[own >= first]
+            block = _weighted_products(
+                self._columns[self._slots[own]], len(own) - len(later), self._d[output]
+            )
+            hessian[np.ix_(later - first, own)] = block
+        if self._sparse:
+            parts = [self._columns[self._slots[own]] * a for own, a in zip(members, self._a, strict=True)]
+            coupled = sparse.vstack(parts, format="csr")[np.argsort(np.concatenate(members))]
+            return np.asarray(hessian - (coupled[first:] @ coupled.T).toarray())
+        for start in range(0, self._all.shape[1], 1024):
+            coupled = self._columns[self._slots, start : start + 1024]
+            coupled *= self._a[self.outputs, start : start + 1024]
+            hessian -= coupled[first:] @ coupled.T
+        return hessian
+
+    def _descend(self, beta: Vector, pull: Vector, limits: Thresholds, max_iter: int) -> Vector:
+        """Coordinate descent on the rows, for a set whose Gram matrix would be too large."""
+        columns = sparse.csr_array(self._columns)
+        cells = columns.indptr.astype(np.int64), columns.indices.astype(np.int32, copy=False), columns.data
+        diagonal = (columns.power(2) @ (self._d - self._a**2).T)[self._slots, self.outputs]
+        moved = np.zeros((self._n_outputs + 1, columns.shape[1]))
+        model = cells, self._slots, self.outputs, (self._d, self._a, diagonal), moved
+        for _ in range(max_iter):
+            checkpoint()
+            if kernels.sweep_rows(*model, beta, pull, (limits.l1, limits.l2, limits.tolerance)) <= 1:
+                break
+        return beta
+
+
+def _weighted_products(columns: Any, first: int, weights: Vector) -> Matrix:
+    """Σᵢ wᵢ zᵢⱼ zᵢₖ for each column j from `first` on, and every column k."""
+    if sparse.issparse(columns):
+        return np.asarray(((columns[first:] * weights) @ columns.T).toarray())
+    if first:
+        return np.asarray((columns[first:] * weights) @ columns.T)
+    rooted = columns * np.sqrt(weights)  # a product with its own transpose takes half the work
+    return np.asarray(rooted @ rooted.T)
