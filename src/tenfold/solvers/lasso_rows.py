@@ -14,7 +14,7 @@ from scipy import sparse
 
 from tenfold.arrays import Array, Indices, Matrix, Vector
 from tenfold.parallel import checkpoint
-from tenfold.solvers.lasso import Effort, Evidence, Penalty, Solutions
+from tenfold.solvers.lasso import Effort, Evidence, Penalty, Solutions, Thresholds
 from tenfold.solvers.lasso_working import WorkingSet
 from tenfold.solvers.losses import Logistic, Softmax, probabilities, softplus
 
