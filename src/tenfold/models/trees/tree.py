@@ -218,7 +218,7 @@ def _typical_alphas(sequence: Sequence, metric: str | None) -> Vector:
     roots = np.sqrt(sequence.alphas)
     alphas: Vector = np.append(2 * sequence.risks[0], roots[1:] * roots[:-1])
     if metric == "auc" and len(alphas) > MOST_AUC_SUBTREES:
-        return alphas[np.unique(np.geomspace(1, len(alphas), MOST_AUC_SUBTREES).round().astype(int)) - 1]
+        alphas = alphas[np.unique(np.geomspace(1, len(alphas), MOST_AUC_SUBTREES).round().astype(int)) - 1]
     return alphas
 
 
