@@ -181,12 +181,18 @@ def _least(error: Vector) -> int:
 
 
 def extend_search(
-    evaluate: Callable[[Vector], Curve], grid: Vector, *, decades: float = 2.0, rounds: int = 3
+    evaluate: Callable[[Vector], Curve],
+    grid: Vector,
+    *,
+    decades: float = 2.0,
+    rounds: int = 3,
+    flat: float = 1e-7,
 ) -> tuple[Vector, Curve]:
     """Evaluate a geometric grid, and continue it by `decades` while its best point is at an edge.
 
-    It stops after `rounds`, or when the curve has flattened there: the edge then stands for the
-    limit, such as no penalty or no features. An extension's values keep the grid's order.
+    It stops after `rounds`, or when the last step gained no more than the share `flat` of the error:
+    the edge then stands for the limit, such as no penalty or no features. An extension's values keep
+    the grid's order.
     """
     curve = evaluate(grid)
     ratio = grid[1] / grid[0]
@@ -196,7 +202,7 @@ def extend_search(
         if 0 < best < len(grid) - 1:
             break
         neighbour = 1 if best == 0 else best - 1
-        if curve.error[neighbour] - curve.error[best] <= 1e-7 * abs(curve.error[best]):
+        if curve.error[neighbour] - curve.error[best] <= flat * abs(curve.error[best]):
             break
         more = grid[0] / ratio ** steps[::-1] if best == 0 else grid[-1] * ratio**steps
         parts = [(grid, curve), (more, evaluate(more))][:: -1 if best == 0 else 1]
