@@ -170,6 +170,21 @@ class _ScoredPoint:
         )
 
 
+def left_out_scores(design: Matrix, loss: Loss, penalty: Array, scores: Matrix) -> Matrix:
+    """Each row's score in the fit without it, approximately, for a loss with one output (Rad and Maleki 2020).
+
+    One Newton step without row i moves its score by gᵢqᵢ / (1 − cᵢqᵢ), where g and c are its
+    loss's gradient and curvature, and qᵢ = zᵢᵀH⁻¹zᵢ.
+    """
+    gradient, curvature = loss.derivatives(scores)
+    factor = cholesky(hessian(design, curvature, penalty, 1))
+    root = linalg.lapack.dtrtri(factor, lower=True)[0].T
+    blocks = row_blocks(len(design), design.shape[1], cells=max(1 << 17, 512 * design.shape[1]))
+    q = np.concatenate([np.square(design[rows] @ root).sum(axis=1) for rows in blocks])
+    slack = np.maximum(1 - curvature.entry(0, 0) * q, 1e-12)
+    return np.asarray(scores + gradient * (q / slack)[:, None])
+
+
 def hessian(design: Matrix, curvature: Curvature, penalty: Array, n_outputs: int) -> Matrix:
     """The objective's second derivatives, with θ flattened output by output."""
     width = design.shape[1]

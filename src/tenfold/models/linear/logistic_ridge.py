@@ -7,9 +7,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import linalg
 
-from tenfold.arrays import Array, Matrix, Vector, row_blocks
+from tenfold.arrays import Array, Matrix, Vector
 from tenfold.data.blueprint import MAX_LEVELS, Blueprint
 from tenfold.data.sample import Sample
 from tenfold.data.scaling import Scaling
@@ -102,21 +101,11 @@ class _Problem:
         return LinearPredictor(self.blueprint, coefficients, intercept, "logit")
 
     def leave_one_out_curve(self, alphas: Vector) -> Curve:
-        """Approximate leave-one-out for two classes (Rad and Maleki 2020).
-
-        One Newton step without row i moves its score by gᵢqᵢ / (1 − cᵢqᵢ), where g and c are its
-        loss's gradient and curvature, and qᵢ = zᵢᵀH⁻¹zᵢ.
-        """
+        """Approximate leave-one-out, for two classes."""
         loss, curves = ROW_LOSSES[tuning_metric(self.sample)], []
         for alpha, solution in zip(alphas, self.path(alphas, exact=False), strict=True):
-            gradient, curvature = self.loss.derivatives(solution.scores)
-            factor = newton.cholesky(newton.hessian(self.design, curvature, self.penalty(alpha), 1))
-            root = linalg.solve_triangular(factor, np.eye(len(factor)), lower=True, check_finite=False).T
-            blocks = row_blocks(*self.design.shape)
-            q = np.concatenate([np.square(self.design[rows] @ root).sum(axis=1) for rows in blocks])
-            slack = np.maximum(1 - curvature.entry(0, 0) * q, 1e-12)
-            held_out = probabilities(solution.scores + gradient * (q / slack)[:, None])
-            losses = loss(self.sample.y, held_out)[None]
+            held_out = newton.left_out_scores(self.design, self.loss, self.penalty(alpha), solution.scores)
+            losses = loss(self.sample.y, probabilities(held_out))[None]
             curves.append(curve_from_rows([(losses, self.sample.weights)], "approximate leave-one-out"))
         return join_curves(curves)
 
