@@ -1,6 +1,7 @@
 """Ridge regression at every penalty from one decomposition, Z = U diag(√λ) Vᵀ.
 
-With weights w, Z is the scaled design with each row multiplied by √w, and likewise y.
+With weights w, Z is the scaled design with each row multiplied by √w, and likewise y. A kernel
+model knows only the Gram matrix ZZᵀ, which has the same U and λ.
 """
 
 from collections.abc import Iterator
@@ -9,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import linalg
 
-from tenfold.arrays import EPSILON, Matrix, Vector, row_blocks
+from tenfold.arrays import EPSILON, Array, Matrix, Vector, row_blocks
 
 # A Gram matrix squares the condition number: below this share of the largest eigenvalue, an
 # eigenvalue has fewer than ten correct digits.
@@ -71,10 +72,41 @@ def decompose(design: Matrix) -> Spectrum:
     rounding = 100 * EPSILON * (largest / values.min() if len(values) else 1)
     if wide:
         return Spectrum(values, vectors, rounding, design=design)
-    rank, to_unit = len(values), vectors / np.sqrt(values)
+    return Spectrum(values, _left_vectors(design, values, vectors), rounding, axes=vectors)
+
+
+def _left_vectors(design: Matrix, values: Vector, axes: Matrix) -> Matrix:
+    """U = ZV diag(1/√λ), written over the design."""
+    rank, to_unit = len(values), axes / np.sqrt(values)
     for rows in row_blocks(len(design), design.shape[1], cells=1 << 19):
         design[rows, :rank] = design[rows] @ to_unit
-    return Spectrum(values, design[:, :rank], rounding, axes=vectors)
+    return design[:, :rank]
+
+
+def decompose_gram(gram: Matrix, noise: float, without: Vector | None = None) -> Spectrum:
+    """The spectrum of a Gram matrix, which is overwritten. Eigenvalues up to `noise` count as 0.
+
+    `without` is a unit vector that the matrix sends to 0, such as the intercept's. It is moved to a
+    negative eigenvalue, so that rounding cannot mix it into the eigenvectors of small ones.
+    """
+    if without is not None:
+        shift = np.linalg.norm(gram) + noise
+        for rows in row_blocks(*gram.shape):
+            gram[rows] -= np.outer(shift * without[rows], without)
+    values, vectors = np.linalg.eigh(gram)  # unlike SciPy's, it lets other threads run
+    first = np.searchsorted(values, noise, side="right")
+    return Spectrum(values[first:], vectors[:, first:], 1000 * EPSILON)
+
+
+def decompose_features(features: Matrix, noise: float) -> Spectrum:
+    """The spectrum of a tall factor of a Gram matrix, which is overwritten.
+
+    Small eigenvalues have only the digits that the Gram matrix gave them, so the SVD would gain nothing.
+    """
+    square = decompose_gram(features.T @ features, noise)
+    vectors = _left_vectors(features, square.values, square.vectors)
+    # U is less than orthonormal where λ is small, so no row may be taken to lie in its span.
+    return Spectrum(square.values, vectors, -np.inf, axes=square.vectors)
 
 
 def _by_svd(design: Matrix) -> Spectrum:
@@ -87,29 +119,31 @@ def _by_svd(design: Matrix) -> Spectrum:
 
 
 def leave_one_out(
-    spectrum: Spectrum, y: Vector, alphas: Vector, intercept_leverage: Vector
-) -> Iterator[tuple[slice, Matrix, Matrix]]:
+    spectrum: Spectrum, y: Array, alphas: Vector, intercept_leverage: Vector
+) -> Iterator[tuple[slice, Array, Matrix]]:
     """For blocks of rows, the leave-one-out residuals and the values of 1 − h, each as alphas × rows.
 
     Leaving out row i divides its residual by 1 − hᵢᵢ, so no refit is needed. Both are written as a
     part outside U's span plus α times a part inside, which avoids subtracting near-equal numbers.
     For a row with nothing outside, α cancels, and the ratio stays exact down to α = 0.
+
+    Several targets (y as targets × rows) share the leverages, and give the residuals a leading axis.
     """
     projection = y @ spectrum.vectors
-    inverse = 1 / (alphas[:, None] + spectrum.values)
-    weighted_projection = inverse * projection
-    for rows in row_blocks(len(y), len(projection) + len(alphas)):
+    rank, inverse = len(spectrum.values), 1 / (alphas[:, None] + spectrum.values)
+    weighted_projection = inverse * projection[..., None, :]
+    for rows in row_blocks(y.shape[-1], rank + len(alphas), cells=max(1 << 17, 128 * rank)):
         vectors = spectrum.vectors[rows]
         squares = np.square(vectors)
         outside = 1 - intercept_leverage[rows] - squares.sum(axis=1)
         spanned = outside <= spectrum.rounding
         residuals, slack = weighted_projection @ vectors.T, inverse @ squares.T
         with np.errstate(invalid="ignore", divide="ignore"):  # a lone row cannot be left out
-            exact = residuals[:, spanned] / slack[:, spanned]
+            exact = residuals[..., spanned] / slack[:, spanned]
             residuals *= alphas[:, None]
-            residuals += y[rows] - vectors @ projection
+            residuals += (y[..., rows] - projection @ vectors.T)[..., None, :]
             slack *= alphas[:, None]
             slack += np.where(spanned, 0, outside)
             residuals /= slack
-        residuals[:, spanned] = exact
+        residuals[..., spanned] = exact
         yield rows, residuals, slack
