@@ -1,0 +1,261 @@
+"""What kernel estimators share: from a table to points, the choice of landmarks, and the bandwidth's search."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from tenfold.arrays import Array, Indices, Vector
+from tenfold.data.blueprint import learn_blueprint
+from tenfold.data.sample import Sample
+from tenfold.data.scaling import learn_scaling
+from tenfold.data.table import Schema, Table
+from tenfold.errors import InputError, quote
+from tenfold.estimator.base import Estimator
+from tenfold.estimator.settings import check_count, check_flag, check_number, is_auto
+from tenfold.estimator.summary import Part
+from tenfold.estimator.tuning import Tuning, can_leave_rows_out
+from tenfold.findings import collecting, notify
+from tenfold.kernels import Gaussian, Kernel, Laplacian, Linear, Precomputed
+from tenfold.kernels._columns import Columns
+from tenfold.kernels._given import GramRows, takes_gram, to_kernel
+from tenfold.kernels._standard import Radial
+from tenfold.models.kernel.components import Rows, require_memory
+from tenfold.models.kernel.predictor import KernelPredictor, Space
+from tenfold.models.kernel.search import Search, automatic_alphas, searched_parts, with_bandwidths
+from tenfold.models.kernel.squares import Squares
+from tenfold.parallel import root_seed, task_rng
+from tenfold.resampling.folds import Split, resolve_folds
+from tenfold.store.records import require
+
+# Rare values, such as a pixel that is lit in one image, would otherwise put their rows far from all others.
+_CLIP = 4.0
+# An automatic approximation keeps its features within this many numbers, which is 800 MB.
+_MOST_FEATURE_CELLS = 100_000_000
+# More rows than this would barely move the bandwidth.
+_MOST_ROWS_SEARCHED = 20_000
+
+
+@dataclass(frozen=True, eq=False)
+class KernelFit:
+    """The start of every kernel model's record. `surface` is the search that chose the bandwidth."""
+
+    predictor: KernelPredictor
+    tuning: Tuning | None
+    surface: Tuning | None
+    statistics: dict[str, float]
+
+    def predict(self, table: Table) -> Array:
+        return self.predictor.predict(table)
+
+    def check_schema(self, schema: Schema) -> None:
+        space = self.predictor.basis.space
+        require(space.schema.names == schema.names, "a kernel on the model's columns")
+        space.blueprint.check_schema(schema)
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The checked settings of one fit. `embed` turns any part of its rows into points in the same way."""
+
+    kernel: Kernel
+    embed: Callable[[Sample], Rows]
+    seed: int
+
+
+Fit = TypeVar("Fit", bound=KernelFit)
+
+
+class KernelModel(Estimator[Fit]):
+    """An estimator whose record is a `KernelFit`."""
+
+    kernel: Any
+    cv: Any
+    rule: str
+    n_components: Any
+    standardize: bool
+    clip: Any
+    fit_intercept: bool
+    max_levels: int | None
+    random_state: Any
+    n_jobs: int | None
+
+    def _plan(self, sample: Sample, *, copies: int, most_exact: int = 3000, usual: int = 1000) -> Plan:
+        """`copies` is how many matrices the fit holds that have a row for each training row."""
+        kernel, n_rows, seed = to_kernel(self.kernel), len(sample), root_seed(self.random_state)
+        if takes_gram(kernel):
+            _check_gram_input(sample.table, sample.n_given)
+            kernel = GramRows()
+        if is_auto(self.n_components):
+            count = None if n_rows <= most_exact else min(max(_MOST_FEATURE_CELLS // n_rows, 200), usual)
+        else:
+            count = None if self.n_components is None else check_count("n_components", self.n_components)
+        count = count if count is not None and count < n_rows else None
+        require_memory(n_rows, count, copies)
+        if count is not None and is_auto(self.n_components):
+            notify(
+                "approximation",
+                f"With {n_rows:,} rows, the kernel is approximated from {count:,} of them (Nyström's method). "
+                "Set n_components to choose that number, or to None for the exact fit.",
+            )
+        return Plan(kernel, partial(self._embed, kernel, count, seed), seed)
+
+    def _embed(self, kernel: Kernel, count: int | None, seed: int, sample: Sample) -> Rows:
+        intercept = check_flag("fit_intercept", self.fit_intercept)
+        standardize = check_flag("standardize", self.standardize) and not isinstance(kernel, GramRows)
+        clip = self._clip(kernel, standardize)
+        most = None if self.max_levels is None else check_count("max_levels", self.max_levels, 2)
+        blueprint = learn_blueprint(sample.table, sample.weights, max_levels=most)
+        # Loading a model predicts a row of gaps, which must get a position that exists.
+        for column in _position_columns(
+            kernel, sample.table, Columns(sample.table.schema, blueprint.sources)
+        ):
+            blueprint.fills[column] = sample.table.values[0, column]
+        # The intercept absorbs any shift under a linear kernel, so there centring only saves digits.
+        center = clip is not None or (intercept and (standardize or isinstance(kernel, Linear)))
+        design, scaled = blueprint.apply(sample.table), ~blueprint.indicator & standardize
+        space = Space(
+            sample.table.schema, blueprint, learn_scaling(design, sample.weights, scaled, center=center), clip
+        )
+        landmarks = None if count is None or count >= len(sample) else _draw(len(sample), count, seed, 2)
+        return Rows(sample, space, space.points(sample.table), landmarks, intercept)
+
+    def _clip(self, kernel: Kernel, standardize: bool) -> float | None:
+        if is_auto(self.clip):
+            local = all(isinstance(leaf, Gaussian | Laplacian) for _, leaf in kernel._leaves())
+            return _CLIP if standardize and local else None
+        if self.clip is not None and not standardize:
+            raise InputError(
+                "clip counts standard deviations, so it needs standardised columns. Use clip=None."
+            )
+        return None if self.clip is None else check_number("clip", self.clip, strict=True)
+
+    def _folds(self, sample: Sample, seed: int, count: int = 5) -> list[Split]:
+        return resolve_folds(self.cv, sample, count, seed)
+
+    def _search(self, plan: Plan, sample: Sample, alphas: Vector | None, rule: str) -> tuple[Tuning, Squares]:
+        """Search the bandwidths and `alphas` (None is automatic) by least squares."""
+        if len(sample) < 2:
+            raise InputError(
+                "Tuning needs two rows or more, but there is 1 sample. Give alpha and the bandwidth a number."
+            )
+        rows = plan.embed(sample)
+        folds = None if can_leave_rows_out(self.cv, sample) else self._folds(sample, plan.seed)
+        alphas = automatic_alphas(rows, plan.kernel) if alphas is None else alphas
+        return Search(rows, plan.kernel, alphas, folds, plan.embed, self.n_jobs).run(rule)
+
+    def _search_bandwidth(
+        self, plan: Plan, sample: Sample, alphas: Vector | None, rule: str = "min"
+    ) -> tuple[Tuning, Kernel, Squares | None]:
+        """The search, the chosen kernel and, unless only a part of the rows was searched, their problem."""
+        if len(sample) <= _MOST_ROWS_SEARCHED:
+            tuning, squares = self._search(plan, sample, alphas, rule)
+            return tuning, squares.components.basis.kernel, squares
+        part = sample.take(_draw(len(sample), _MOST_ROWS_SEARCHED, plan.seed, 3))
+        # With the whole table's weight, an alpha means the same for the part.
+        part = replace(part, weights=part.weights * (sample.weights.sum() / part.weights.sum())).compact()
+        with collecting():  # the final fit says what it fills and pools
+            tuning, squares = self._search(plan, part, alphas, rule)
+        tuning = replace(tuning, method=f"{tuning.method} on {len(part):,} of the rows")
+        return tuning, squares.components.basis.kernel, None
+
+    @property
+    def _holds_rows(self) -> bool:
+        return not self._model.predictor.basis.takes_gram
+
+    @property
+    def kernel_(self) -> Kernel:
+        """The kernel of the fit, with a number for every bandwidth."""
+        basis = self._model.predictor.basis
+        return to_kernel("precomputed") if basis.takes_gram else with_bandwidths(basis.kernel, {})
+
+    @property
+    def bandwidth_(self) -> float:
+        """The bandwidth of the fit, if its kernel has exactly one."""
+        radial = [leaf for _, leaf in self.kernel_._leaves() if isinstance(leaf, Radial)]
+        if len(radial) != 1:
+            raise AttributeError(f"The kernel has {len(radial)} bandwidths. See kernel_.")
+        return float(radial[0].bandwidth)
+
+    @property
+    def alpha_(self) -> float:
+        """The penalty of the fit."""
+        return self._model.statistics["alpha"]
+
+    @property
+    def support_(self) -> Indices:
+        """The training rows that `dual_coef_` belongs to: all that were used, or Nyström's landmarks."""
+        return self._model.predictor.basis.rows
+
+    @property
+    def n_components_(self) -> int:
+        """The number of rows in `support_`."""
+        return len(self.support_)
+
+    @property
+    def rkhs_norm_(self) -> float:
+        """‖f‖ = √(cᵀKc), the size that the penalty measures."""
+        return self._model.statistics["rkhs_norm"]
+
+    @property
+    def bandwidth_tuning_(self) -> pd.DataFrame:
+        """The least-squares search that chose the bandwidth: a row for each bandwidth and alpha."""
+        if self._model.surface is None:
+            raise AttributeError(f"This {type(self).__name__} searched no bandwidth.")
+        return self._model.surface.frame()
+
+    def _describe(self) -> list[Part]:
+        model = self._model
+        parts: list[Part] = [f"Kernel: {self.kernel_!r}, on {self.n_components_:,} of the rows."]
+        if model.surface is not None and (model.tuning is None or len(model.tuning.settings) == 1):
+            parts.append(f"The bandwidth is that of kernel least squares. {model.surface.describe()}")
+        return [*parts, *self._describe_tuning(), pd.Series(model.statistics)]
+
+    def _table(self, X: Any) -> Table:
+        table, basis = super()._table(X), self._model.predictor.basis
+        if basis.takes_gram:
+            _check_gram_input(table, len(table.schema))
+        _position_columns(basis.kernel, table, basis.space.columns)
+        return table
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = takes_gram(self.kernel)
+        tags.input_tags.allow_nan = not tags.input_tags.pairwise
+        return tags
+
+
+def is_searched(kernel: Kernel) -> bool:
+    return bool(searched_parts(kernel))
+
+
+def _draw(n_rows: int, count: int, seed: int, stream: int) -> Indices:
+    return np.sort(task_rng(seed, stream).choice(n_rows, count, replace=False))
+
+
+def _position_columns(kernel: Kernel, table: Table, columns: Columns) -> list[int]:
+    """The columns that hold positions in a precomputed matrix. A gap in one cannot be filled."""
+    parts = [leaf for _, leaf in kernel._leaves() if isinstance(leaf, Precomputed) and leaf.gram is not None]
+    found = [column for part in parts for column in columns.sources_of(part.columns).tolist()]
+    for column in found:
+        if table.has_gaps[column] or column in table.schema.categories:
+            raise InputError(
+                f"Column {quote(table.schema.names[column])} must give each row's position in the precomputed "
+                "matrix, but it has text or gaps. If another column does, name it with columns=."
+            )
+    return found
+
+
+def _check_gram_input(table: Table, width: int) -> None:
+    if len(table.schema) != width:
+        raise InputError(
+            f"With a precomputed kernel, X must be the square Gram matrix of the training rows; it has {width:,} "
+            f"rows and {len(table.schema):,} columns."
+        )
+    if table.schema.categories or table.has_gaps.any():
+        raise InputError(
+            "With a precomputed kernel, X is a Gram matrix, so it cannot have text or gaps (NaN)."
+        )

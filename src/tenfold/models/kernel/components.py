@@ -1,0 +1,179 @@
+"""Kernel principal components, exact or by Nyström's approximation.
+
+By the representer theorem, the best function under any loss lies in the span of the training rows'
+features. The components are an orthonormal basis of that span, so ‖f‖ is the length of f's
+coefficients on them, and every kernel model is a ridge model of the components.
+"""
+
+import os
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+from scipy.linalg import lapack
+
+from tenfold.arrays import EPSILON, Indices, Matrix, Vector, row_blocks
+from tenfold.data.sample import Sample
+from tenfold.errors import InputError
+from tenfold.kernels import Kernel
+from tenfold.kernels._check import check_gram
+from tenfold.kernels._given import GramRows, is_given
+from tenfold.models.kernel.predictor import Basis, KernelPredictor, Space
+from tenfold.solvers.spectrum import Spectrum, decompose_features, decompose_gram
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Training rows as points. `landmarks` are the rows that span an approximate fit; None is exact."""
+
+    sample: Sample
+    space: Space
+    points: Matrix
+    landmarks: Indices | None
+    intercept: bool
+
+    @property
+    def shares(self) -> Vector:
+        """Each row's weight in the mean, which is also its leverage through the intercept. 0 without one."""
+        return np.asarray(self.sample.weights / self.sample.weights.sum() * self.intercept)
+
+    def basis(self, kernel: Kernel) -> Basis:
+        centres = self.sample.rows[:, None].astype(float) if isinstance(kernel, GramRows) else self.points
+        basis = Basis(self.space, kernel, centres, self.sample.rows.astype(np.int64))
+        return basis if self.landmarks is None else basis.take(self.landmarks)
+
+    def trace(self, kernel: Kernel) -> float:
+        """Σ w k(x, x), the sum of the eigenvalues, and so the scale on which alpha acts."""
+        if isinstance(kernel, GramRows):
+            diagonal = self.points[np.arange(len(self.points)), self.sample.rows]
+        else:
+            with np.errstate(over="ignore"):
+                diagonal = kernel._diagonal(self.points, self.space.columns)
+        total = float(self.sample.weights @ diagonal)
+        return total if 0 < total < np.inf else 1.0
+
+
+@dataclass(frozen=True)
+class Components:
+    """A point's components are (k(x, centres) − `mean`) @ `spectrum.axes`.
+
+    `origin` holds the mean feature vector as coefficients on the centres. `noise` is the size below
+    which an eigenvalue is only rounding.
+    """
+
+    basis: Basis
+    spectrum: Spectrum
+    mean: Vector
+    origin: Vector
+    noise: float
+
+    def scores(self, weights: Vector, intercept: bool) -> Matrix:
+        """The training rows' components, then a column of ones if there is an intercept."""
+        rank = len(self.spectrum.values)
+        design = np.ones((len(weights), rank + intercept))
+        np.multiply(self.spectrum.vectors, np.sqrt(self.spectrum.values), out=design[:, :rank])
+        design[:, :rank] /= np.sqrt(weights)[:, None]
+        return design
+
+    def predictor(
+        self, theta: Matrix, link: Literal["identity", "logit"], level: float = 0
+    ) -> KernelPredictor:
+        """The function whose coefficients on the columns of `scores` are θ, plus `level`."""
+        rank = len(self.spectrum.values)
+        coefficients = self.spectrum.rotate(theta[:rank])
+        intercept = level + theta[rank:].sum(axis=0) - self.mean @ coefficients
+        return KernelPredictor(self.basis, coefficients, intercept, link)
+
+
+def find_components(rows: Rows, kernel: Kernel) -> Components:
+    basis = rows.basis(kernel)
+    gram = basis.matrix(rows.points if rows.landmarks is None else rows.points[rows.landmarks])
+    if is_given(kernel):
+        _require_kernel(gram)
+    if rows.landmarks is None:
+        return exact_components(basis, gram, rows.sample.weights, rows.shares)
+    return _nystrom_components(rows, basis, gram)
+
+
+def exact_components(basis: Basis, gram: Matrix, weights: Vector, shares: Vector) -> Components:
+    """From the eigenvectors of the Gram matrix, centred and weighted in place."""
+    roots, mean = np.sqrt(weights), shares @ gram
+    noise = _noise(float(weights @ np.diagonal(gram)))
+    for block in row_blocks(*gram.shape):
+        gram[block] -= mean
+        gram[block] -= (mean[block] - mean @ shares)[:, None]
+        gram[block] *= np.outer(roots[block], roots)
+    spectrum = decompose_gram(gram, noise, np.sqrt(shares) if shares.any() else None)
+    axes = spectrum.vectors / np.sqrt(spectrum.values)
+    axes *= roots[:, None]
+    return Components(basis, replace(spectrum, axes=axes), mean, shares, noise)
+
+
+def _nystrom_components(rows: Rows, basis: Basis, gram: Matrix) -> Components:
+    """From the features k(x, landmarks) L⁻ᵀ, where LLᵀ is the landmarks' own Gram matrix.
+
+    Pivoting leaves out each landmark that the others span, such as a repeated row.
+    """
+    factor, pivots, rank, _ = lapack.dpstrf(gram, tol=1e-12 * gram.diagonal().max(), lower=True)
+    whiten = np.triu(lapack.dtrtri(factor[:rank, :rank], lower=True)[0].T) if rank else np.zeros((1, 1))
+    basis = basis.take(pivots[: len(whiten)] - 1)
+    weights, shares = rows.sample.weights, rows.shares
+    features, mean, trace = np.empty((len(weights), len(whiten))), np.zeros(len(whiten)), 0.0
+    for block, values in basis.blocks(rows.points):
+        mean += shares[block] @ values
+        np.matmul(values, whiten, out=features[block])
+        trace += weights[block] @ np.einsum("ij,ij->i", features[block], features[block])
+    centre = shares @ features
+    features -= centre
+    if rows.sample.weighted:
+        features *= np.sqrt(weights)[:, None]
+    spectrum = decompose_features(features, _noise(trace))
+    assert spectrum.axes is not None
+    return Components(
+        basis, replace(spectrum, axes=whiten @ spectrum.axes), mean, whiten @ centre, _noise(trace)
+    )
+
+
+def _noise(trace: float) -> float:
+    """The trace bounds the matrix's norm before centring, which is the size that rounding is relative to."""
+    return 10 * EPSILON * (trace or 1.0)
+
+
+def _require_kernel(gram: Matrix) -> None:
+    check = check_gram(gram)
+    if not check.symmetric:
+        raise InputError(
+            "The kernel is not symmetric on these rows: k(x, z) differs from k(z, x). Use the mean of the two."
+        )
+    if not check.positive_semidefinite:
+        raise InputError(
+            "The kernel is not positive semi-definite on these rows: its Gram matrix has the eigenvalue "
+            f"{check.smallest_eigenvalue:.3g}, so the fit has no minimum. A kernel measures likeness, not "
+            "distance; see tenfold.kernels.check_kernel."
+        )
+
+
+def require_memory(n_rows: int, n_components: int | None, copies: int) -> None:
+    """Refuse a fit whose matrices cannot be held. `copies` counts those with a row for each training row."""
+    width = n_components or n_rows
+    # LAPACK's eigensolver works in four square matrices, and the best bandwidth's are kept meanwhile.
+    needed, available = 8 * width * (copies * n_rows + 6 * width), _memory()
+    if needed > available:
+        what = "An exact kernel fit" if n_components is None else f"A fit with {width:,} components"
+        raise InputError(
+            f"{what} of {n_rows:,} rows needs about {needed / 1e9:,.1f} GB of memory, and this machine has "
+            f'{available / 1e9:,.1f} GB. Set n_components to "auto", or to a smaller number.'
+        )
+
+
+def _memory() -> float:
+    """The bytes of the machine or, if that is less, of the container. Infinite where neither can be asked."""
+    limits = [np.inf]
+    with suppress(AttributeError, OSError, ValueError):
+        limits.append(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
+    for name in ("memory.max", "memory/memory.limit_in_bytes"):
+        with suppress(OSError, ValueError):
+            limits.append(int(Path("/sys/fs/cgroup", name).read_text()))
+    return min(limits)

@@ -1,0 +1,227 @@
+"""Kernel logistic regression: logistic or softmax ridge on the kernel's principal components."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from tenfold.arrays import Array, Matrix, Vector
+from tenfold.data.blueprint import MAX_LEVELS
+from tenfold.data.sample import Sample
+from tenfold.data.table import Table
+from tenfold.estimator.base import Classifier
+from tenfold.estimator.settings import check_grid, is_auto, is_list
+from tenfold.estimator.tuning import (
+    Curve,
+    Tuning,
+    can_leave_rows_out,
+    choose,
+    cross_validate_path,
+    curve_from_rows,
+    extend_search,
+    join_curves,
+    tuning_metric,
+)
+from tenfold.findings import notify
+from tenfold.models.kernel.base import KernelFit, KernelModel, Plan, is_searched
+from tenfold.models.kernel.components import Components, Rows, find_components
+from tenfold.models.kernel.predictor import KernelPredictor
+from tenfold.models.kernel.search import with_bandwidths
+from tenfold.resampling.losses import ROW_LOSSES
+from tenfold.solvers import newton
+from tenfold.solvers.losses import Loss, class_contrasts, class_loss, prior_outputs, probabilities
+from tenfold.store.records import record, saveable
+
+# Past this many numbers in the design, fits stop short of the last digits, which no prediction shows.
+_COSTLY = 250_000
+
+
+@record("kernel_logistic_fit")
+class KernelLogisticFit(KernelFit):
+    """A classifier needs no more than every kernel model has."""
+
+
+@dataclass(frozen=True)
+class _Problem:
+    sample: Sample
+    components: Components
+    design: Matrix
+    contrasts: Matrix
+    loss: Loss
+
+    @classmethod
+    def of(cls, rows: Rows, components: Components) -> "_Problem":
+        sample, contrasts = rows.sample, class_contrasts(rows.sample.n_classes)
+        design = components.scores(sample.weights, rows.intercept)
+        return cls(sample, components, design, contrasts, class_loss(sample.y, sample.weights, contrasts))
+
+    @property
+    def penalised(self) -> Array:
+        return np.arange(self.design.shape[1]) < len(self.components.spectrum.values)
+
+    def path(self, alphas: Vector, *, final: bool = False) -> Iterator[newton.Solution]:
+        """A solution for each alpha, from the largest, each started from the one before."""
+        theta = np.zeros((self.design.shape[1], self.loss.n_outputs))
+        theta[~self.penalised] = prior_outputs(self.sample.class_weights, self.contrasts)
+        tolerances = (1e-3, 1e-8) if self.design.size > _COSTLY else (1e-10, 1e-16)
+        iterative = self.design.size > _COSTLY or self.design.shape[1] * self.loss.n_outputs > 400
+        for alpha in alphas:
+            solution = newton.minimize(
+                self.design,
+                self.loss,
+                alpha * self.penalised,
+                theta,
+                tolerance=tolerances[final],
+                iterative=iterative,
+            )
+            if not solution.converged:
+                notify("convergence", f"The fit at alpha={alpha:.3g} did not converge. Try a larger alpha.")
+            theta = solution.coefficients
+            yield solution
+
+    def predictor(self, solution: newton.Solution) -> KernelPredictor:
+        return self.components.predictor(solution.coefficients @ self.contrasts.T, "logit")
+
+    def leave_one_out_curve(self, alphas: Vector) -> Curve:
+        loss, curves = ROW_LOSSES[tuning_metric(self.sample)], []
+        for alpha, solution in zip(alphas, self.path(alphas), strict=True):
+            scores = newton.left_out_scores(self.design, self.loss, alpha * self.penalised, solution.scores)
+            losses = loss(self.sample.y, probabilities(scores))[None]
+            curves.append(curve_from_rows([(losses, self.sample.weights)], "approximate leave-one-out"))
+        return join_curves(curves)
+
+
+@saveable("kernel_logistic")
+class KernelLogistic(KernelModel[KernelLogisticFit], Classifier[KernelLogisticFit]):
+    """Logistic regression on a kernel's features, or softmax for three or more classes.
+
+    It minimises Σ log loss + α‖f‖²/2, where f(x) = Σ cᵢ k(x, xᵢ). A bandwidth that is "auto" or a list
+    gets the value that kernel ridge picks for the class indicators.
+
+    Parameters
+    ----------
+    kernel : kernel, name or function
+        As for `KernelRidge`.
+    alpha : "auto", number or list
+        The penalty, above 0: scikit-learn's 1 / C. A list is searched. "auto" starts from the alpha
+        of kernel ridge, and extends its grid while the best point is at an edge.
+    cv : "auto", count, splitter or list of splits
+        "auto" is exact leave-one-out for the bandwidth. For alpha it is approximate leave-one-out with
+        two classes, and else five folds, or three past 2,000 rows.
+    rule, n_components, standardize, clip, fit_intercept, missing, max_levels, random_state, n_jobs
+        As for `KernelRidge`.
+    """
+
+    def __init__(
+        self,
+        kernel: Any = None,
+        alpha: Any = "auto",
+        *,
+        cv: Any = "auto",
+        rule: str = "min",
+        n_components: Any = "auto",
+        standardize: bool = True,
+        clip: Any = "auto",
+        fit_intercept: bool = True,
+        missing: str = "fill",
+        max_levels: int | None = MAX_LEVELS,
+        random_state: Any = 0,
+        n_jobs: int | None = -1,
+    ) -> None:
+        self.kernel = kernel
+        self.alpha = alpha
+        self.cv = cv
+        self.rule = rule
+        self.n_components = n_components
+        self.standardize = standardize
+        self.clip = clip
+        self.fit_intercept = fit_intercept
+        self.missing = missing
+        self.max_levels = max_levels
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def _learn(self, sample: Sample) -> KernelLogisticFit:
+        alphas = None if is_auto(self.alpha) else check_grid("alpha", self.alpha, strict=True)
+        plan, surface, squares, tuning = self._plan(sample, copies=2), None, None, None
+        searched = is_searched(plan.kernel)
+        if searched or alphas is None:
+            # The squared error of fitted indicators is the Brier score.
+            surface, kernel, squares = self._search_bandwidth(plan, replace(sample, metric="brier"), None)
+            plan = replace(plan, kernel=kernel)
+        if squares is None:
+            problem = self._problem(plan, sample)
+        else:
+            problem = _Problem.of(replace(squares.rows, sample=sample), squares.components)
+        if alphas is None:
+            assert surface is not None
+            tuning = self._tune(
+                plan, problem, surface.value("alpha") * np.logspace(-0.5, -2.5, 5), extend=True
+            )
+        elif is_list(self.alpha):
+            tuning = self._tune(plan, problem, alphas, extend=False)
+        alpha = float(self.alpha) if tuning is None else tuning.value("alpha")
+        solution = next(problem.path(np.array([alpha]), final=True))
+        shares = sample.class_weights / sample.class_weights.sum()
+        statistics = {
+            "alpha": alpha,
+            "rkhs_norm": float(np.linalg.norm(solution.coefficients[problem.penalised])),
+            "deviance": 2 * problem.loss.value(solution.scores),
+            "null_deviance": float(-2 * sample.class_weights @ np.log(shares)),
+            "objective": solution.objective,
+        }
+        return KernelLogisticFit(
+            problem.predictor(solution), tuning, surface if searched else None, statistics
+        )
+
+    def _problem(self, plan: Plan, sample: Sample) -> _Problem:
+        rows = plan.embed(sample)
+        return _Problem.of(rows, find_components(rows, with_bandwidths(plan.kernel, {})))
+
+    def _tune(self, plan: Plan, problem: _Problem, grid: Vector, *, extend: bool) -> Tuning:
+        sample = problem.sample
+        by_row = can_leave_rows_out(self.cv, sample) and sample.n_classes == 2
+        folds = [] if by_row else self._folds(sample, plan.seed, 5 if len(sample) <= 2000 else 3)
+
+        def evaluate(alphas: Vector) -> Curve:
+            if by_row:
+                return problem.leave_one_out_curve(alphas)
+            return cross_validate_path(
+                partial(self._path, plan, alphas), len(alphas), sample, folds, self.n_jobs
+            )
+
+        grid, curve = (
+            extend_search(evaluate, grid, decades=1, flat=0.01) if extend else (grid, evaluate(grid))
+        )
+        return choose({"alpha": grid}, curve, self.rule, sample)
+
+    def _path(self, plan: Plan, alphas: Vector, train: Sample, test: Table) -> Array:
+        problem = self._problem(plan, train)
+        fits = [problem.predictor(solution) for solution in problem.path(alphas)]
+        # As one predictor, the whole path shares the held-out rows' kernel values.
+        coefficients = np.hstack([fit.coefficients for fit in fits])
+        joined = replace(
+            fits[0], coefficients=coefficients, intercept=np.hstack([fit.intercept for fit in fits])
+        )
+        return probabilities(joined.scores(test).reshape(len(test), len(alphas), -1).swapaxes(0, 1))
+
+    def decision_function(self, X: Any) -> Array:
+        """The log odds of the last class or, with three or more classes, each class's score."""
+        scores = self._model.predictor.scores(self._table(X))
+        return scores[:, 0] if scores.shape[1] == 1 else scores
+
+    @property
+    def dual_coef_(self) -> Matrix:
+        """The coefficient c of each row in `support_`: one row of them for two classes, else one for each."""
+        return self._model.predictor.coefficients.T
+
+    @property
+    def intercept_(self) -> Vector:
+        return self._model.predictor.intercept
+
+    def statistics(self) -> pd.Series:
+        """`alpha`, `rkhs_norm`, `deviance`, `null_deviance` and the penalised `objective`."""
+        return pd.Series(self._model.statistics)

@@ -1,0 +1,105 @@
+"""The predictor that every kernel model ends in: f(x) = b + Σ cᵢ k(x, xᵢ)."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+
+from tenfold.arrays import Array, Indices, Matrix, Vector
+from tenfold.data.blueprint import Blueprint
+from tenfold.data.scaling import Scaling
+from tenfold.data.table import Schema, Table
+from tenfold.kernels import Kernel
+from tenfold.kernels._columns import Columns
+from tenfold.kernels._given import GramRows
+from tenfold.solvers.losses import probabilities
+from tenfold.store.records import record, require
+
+
+@record("kernel_space")
+class Space:
+    """How a table's rows become the points that a kernel sees: encoded, scaled, and held within ±`clip`."""
+
+    schema: Schema
+    blueprint: Blueprint
+    scaling: Scaling
+    clip: float | None
+
+    def check(self) -> None:
+        self.blueprint.check_schema(self.schema)
+        require(len(self.scaling.scale) == len(self.blueprint), "a scale for each term")
+        require(self.clip is None or self.clip > 0, "a positive clip")
+
+    @cached_property
+    def columns(self) -> Columns:
+        return Columns(self.schema, self.blueprint.sources, self.scaling)
+
+    def points(self, table: Table) -> Matrix:
+        points = self.scaling.apply(self.blueprint.apply(table))
+        return points if self.clip is None else np.clip(points, -self.clip, self.clip, out=points)
+
+
+@record("kernel_basis")
+class Basis:
+    """The functions k(·, xᵢ), for the training `rows` whose points are the `centres` xᵢ.
+
+    If X is a Gram matrix, a centre is just its row's position.
+    """
+
+    space: Space
+    kernel: Kernel
+    centres: Matrix
+    rows: Indices
+
+    def __len__(self) -> int:
+        return len(self.centres)
+
+    def check(self) -> None:
+        width = len(self.space.blueprint)
+        require(self.centres.shape[1] == (1 if self.takes_gram else width), "centres as wide as the design")
+        require(len(self.rows) == len(self), "a row for each centre")
+        require(len(self) and np.isfinite(self.centres).all(), "finite centres")
+        if self.takes_gram:
+            require(((self.centres >= 0) & (self.centres < width)).all(), "centres in range")
+
+    @property
+    def takes_gram(self) -> bool:
+        return isinstance(self.kernel, GramRows)
+
+    def take(self, chosen: Indices) -> "Basis":
+        return Basis(self.space, self.kernel, self.centres[chosen], self.rows[chosen])
+
+    def blocks(self, points: Matrix) -> Iterator[tuple[slice, Matrix]]:
+        return self.kernel._blocks(points, self.centres, self.space.columns)
+
+    def matrix(self, points: Matrix) -> Matrix:
+        return self.kernel._matrix(points, self.centres, self.space.columns)
+
+    def combine(self, points: Matrix, coefficients: Matrix) -> Matrix:
+        """`matrix(points) @ coefficients`, without ever holding the matrix."""
+        sums = np.empty((len(points), coefficients.shape[1]))
+        for rows, block in self.blocks(points):
+            sums[rows] = block @ coefficients
+        return sums
+
+
+@record("kernel_predictor")
+class KernelPredictor:
+    """There is one score for regression or for two classes, and otherwise one for each class."""
+
+    basis: Basis
+    coefficients: Matrix
+    intercept: Vector
+    link: Literal["identity", "logit"]
+
+    def check(self) -> None:
+        require(self.coefficients.shape == (len(self.basis), len(self.intercept)), "a coefficient a centre")
+        require(np.isfinite(self.coefficients).all() and np.isfinite(self.intercept).all(), "finite values")
+
+    def scores(self, table: Table) -> Matrix:
+        return self.basis.combine(self.basis.space.points(table), self.coefficients) + self.intercept
+
+    def predict(self, table: Table) -> Array:
+        scores = self.scores(table)
+        return scores[:, 0] if self.link == "identity" else probabilities(scores)

@@ -1,0 +1,258 @@
+"""Kernel ridge regression, tuned by exact leave-one-out, and its robust relatives."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from tenfold.arrays import Array, Matrix, Vector
+from tenfold.data.blueprint import MAX_LEVELS
+from tenfold.data.sample import Sample, to_numbers
+from tenfold.data.table import Table
+from tenfold.errors import InputError
+from tenfold.estimator.base import Regressor
+from tenfold.estimator.settings import check_choice, check_grid, check_level, check_number, is_auto, is_list
+from tenfold.estimator.tuning import Curve, choose, cross_validate_path, extend_search
+from tenfold.findings import notify
+from tenfold.models.kernel.base import KernelFit, KernelModel, Plan, is_searched
+from tenfold.models.kernel.components import find_components
+from tenfold.models.kernel.predictor import KernelPredictor
+from tenfold.models.kernel.search import with_bandwidths
+from tenfold.models.kernel.spread import Spread
+from tenfold.models.kernel.squares import Squares
+from tenfold.solvers import robust
+from tenfold.store.records import record, saveable
+
+LOSSES = ("squared", "huber", "epsilon")
+
+
+@record("kernel_ridge_fit")
+class KernelRidgeFit(KernelFit):
+    spread: Spread | None
+
+
+@saveable("kernel_ridge")
+class KernelRidge(KernelModel[KernelRidgeFit], Regressor[KernelRidgeFit]):
+    """Regression on a kernel's features: b + f(x), minimising RSS + α‖f‖², where f(x) = Σ cᵢ k(x, xᵢ).
+
+    Parameters
+    ----------
+    kernel : kernel, name or function
+        One from `tenfold.kernels`. The default is `Gaussian()`, whose bandwidth is searched around
+        the median distance between rows. With "precomputed", X is the Gram matrix.
+    alpha : "auto", number or list
+        The penalty, as in scikit-learn. A list is searched. "auto" searches eleven powers of ten.
+    loss : "squared", "huber" or "epsilon"
+        The last two resist outliers, and minimise Σ loss + α‖f‖²/2. They take the bandwidth that
+        least squares picks once wild targets are pulled in, and tune alpha by the absolute error
+        of five folds. "epsilon" is support vector regression, with C = 1 / alpha.
+    threshold : number
+        Where Huber's loss turns from square to linear, in units of the noise's estimated scale.
+    epsilon : "auto" or number
+        The error that the "epsilon" loss ignores, in y's units. "auto" is a tenth of y's robust
+        standard deviation.
+    cv : "auto", count, splitter or list of splits
+        "auto" is exact leave-one-out, with the scaling held fixed; with `groups`, five folds.
+    rule : "min" or "1se"
+        The least error or, at its bandwidth, the largest alpha within one standard error of it.
+    n_components : "auto", int or None
+        The number of rows, drawn at random, from which Nyström's method approximates the kernel.
+        None is exact. "auto" is exact up to 3,000 rows, and then takes 1,000, or fewer past 100,000
+        rows. For the robust losses, those figures are 1,000 and 500.
+    standardize : bool
+        Give the kernel numeric columns of unit variance. Indicators stay 0 or 1 apart.
+    clip : "auto", number or None
+        Hold standardised values within this many standard deviations. "auto" is 4 for kernels
+        made of `Gaussian` and `Laplacian` parts, and None for others.
+    fit_intercept, missing, max_levels
+        As for `Ridge`.
+    random_state, n_jobs : int
+        The seed of the folds and the landmarks, and the number of threads.
+    """
+
+    def __init__(
+        self,
+        kernel: Any = None,
+        alpha: Any = "auto",
+        *,
+        loss: str = "squared",
+        threshold: float = robust.HUBER_THRESHOLD,
+        epsilon: Any = "auto",
+        cv: Any = "auto",
+        rule: str = "min",
+        n_components: Any = "auto",
+        standardize: bool = True,
+        clip: Any = "auto",
+        fit_intercept: bool = True,
+        missing: str = "fill",
+        max_levels: int | None = MAX_LEVELS,
+        random_state: Any = 0,
+        n_jobs: int | None = -1,
+    ) -> None:
+        self.kernel = kernel
+        self.alpha = alpha
+        self.loss = loss
+        self.threshold = threshold
+        self.epsilon = epsilon
+        self.cv = cv
+        self.rule = rule
+        self.n_components = n_components
+        self.standardize = standardize
+        self.clip = clip
+        self.fit_intercept = fit_intercept
+        self.missing = missing
+        self.max_levels = max_levels
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def _learn(self, sample: Sample) -> KernelRidgeFit:
+        squared = check_choice("loss", self.loss, LOSSES) == "squared"
+        alphas = None if is_auto(self.alpha) else check_grid("alpha", self.alpha, strict=not squared)
+        return self._learn_squared(sample, alphas) if squared else self._learn_robust(sample, alphas)
+
+    def _learn_squared(self, sample: Sample, alphas: Vector | None) -> KernelRidgeFit:
+        plan, surface, squares = self._plan(sample, copies=1), None, None
+        if is_searched(plan.kernel):
+            surface, kernel, squares = self._search_bandwidth(plan, sample, alphas, self.rule)
+            plan = replace(plan, kernel=kernel)
+        tuning = surface
+        if squares is None and (alphas is None or is_list(self.alpha)):
+            tuning, squares = self._search(plan, sample, alphas, self.rule)
+        elif squares is None:
+            squares = Squares.of(plan.embed(sample), with_bandwidths(plan.kernel, {}))
+        alpha = float(self.alpha) if tuning is None else tuning.value("alpha")
+        predictor = KernelPredictor(squares.components.basis, *squares.dual(np.array([alpha])), "identity")
+        # At α = 0, σ² and α vanish together, and their ratio is that of any α too small to matter.
+        least = max(alpha, squares.components.noise)
+        statistics = squares.statistics(alpha)
+        if least > alpha:
+            statistics["sigma"] = squares.noise(least)[1]
+        return KernelRidgeFit(predictor, tuning, surface, statistics, Spread.of(squares, least))
+
+    def _learn_robust(self, sample: Sample, alphas: Vector | None) -> KernelRidgeFit:
+        plan, surface, tuning = self._plan(sample, copies=2, most_exact=1000, usual=500), None, None
+        searched = is_searched(plan.kernel)
+        if searched or alphas is None:
+            surface, kernel, _ = self._search_bandwidth(plan, _tamed(sample), None)
+            plan = replace(plan, kernel=kernel)
+        if alphas is None or is_list(self.alpha):
+            scored = replace(sample, metric=sample.metric or "mae")
+            folds = self._folds(sample, plan.seed)
+
+            def evaluate(grid: Vector) -> Curve:
+                path = partial(self._robust_path, plan, grid)
+                return cross_validate_path(path, len(grid), scored, folds, self.n_jobs)
+
+            if alphas is None:
+                assert surface is not None
+                # The ε-insensitive loss is in y's units and not their square, so its alpha is in 1 / y's.
+                unit = (_spread_of(sample)[1] or 1.0) if self.loss == "epsilon" else 1.0
+                start = surface.value("alpha") / unit * np.logspace(1, -1.5, 6)
+                grid, curve = extend_search(evaluate, start, decades=1, flat=0.005)
+            else:
+                grid, curve = alphas, evaluate(alphas)
+            tuning = choose({"alpha": grid}, curve, self.rule, scored)
+        alpha = float(self.alpha) if tuning is None else tuning.value("alpha")
+        predictor, statistics = next(self._robust_fits(plan, np.array([alpha]), sample))
+        return KernelRidgeFit(predictor, tuning, surface if searched else None, statistics, None)
+
+    def _robust_path(self, plan: Plan, alphas: Vector, train: Sample, test: Table) -> Array:
+        return np.array([predictor.predict(test) for predictor, _ in self._robust_fits(plan, alphas, train)])
+
+    def _robust_fits(
+        self, plan: Plan, alphas: Vector, sample: Sample
+    ) -> Iterator[tuple[KernelPredictor, dict[str, float]]]:
+        threshold = check_number("threshold", self.threshold, strict=True)
+        median, deviation = _spread_of(sample)
+        epsilon = deviation / 10 if is_auto(self.epsilon) else check_number("epsilon", self.epsilon)
+        rows = plan.embed(sample)
+        components = find_components(rows, with_bandwidths(plan.kernel, {}))
+        design, level = components.scores(sample.weights, rows.intercept), median * rows.intercept
+        penalised = np.arange(design.shape[1]) < len(components.spectrum.values)
+        theta = None
+        for alpha in alphas.tolist():
+            problem = (design, sample.y - level, sample.weights, alpha * penalised)
+            if self.loss == "huber":
+                solution = robust.fit_huber(*problem, threshold=threshold, start=theta)
+            else:
+                solution = robust.fit_epsilon(*problem, epsilon=epsilon)
+            if not solution.converged:
+                notify("convergence", f"The fit at alpha={alpha:.3g} did not converge. Try a larger alpha.")
+            theta = solution.coefficients
+            statistics = {
+                "alpha": alpha,
+                "rkhs_norm": float(np.linalg.norm(theta[penalised])),
+                "objective": solution.objective,
+                **({"scale": solution.scale} if self.loss == "huber" else {"epsilon": epsilon}),
+            }
+            yield components.predictor(theta[:, None], "identity", level), statistics
+
+    @property
+    def dual_coef_(self) -> Vector:
+        """The coefficient c of each row in `support_`."""
+        return self._model.predictor.coefficients[:, 0]
+
+    @property
+    def intercept_(self) -> float:
+        return float(self._model.predictor.intercept[0])
+
+    @property
+    def df_(self) -> float:
+        """The effective degrees of freedom, without the intercept."""
+        if "df" not in self._model.statistics:
+            raise AttributeError('df_ exists only for loss="squared".')
+        return self._model.statistics["df"]
+
+    def statistics(self) -> pd.Series:
+        """`alpha`, `rkhs_norm`, `df`, `rss`, `r2`, `loo_mse` and `sigma`, the noise's standard deviation.
+
+        A robust fit has the first two, its `objective`, and Huber's `scale` or the `epsilon` in use.
+        """
+        return pd.Series(self._model.statistics)
+
+    def predict_interval(
+        self, X: Any, level: float = 0.95, kind: str = "prediction", *, diagonal: Any = None
+    ) -> Matrix:
+        """Lower and upper limits for a new row's target or, with `kind="mean"`, for its expectation.
+
+        They are those of the Gaussian process whose posterior mean is this fit, with σ estimated by
+        leave-one-out, and they widen away from the training rows. If X is a Gram matrix, pass each
+        new row's k(x, x) as `diagonal`.
+        """
+        new_row = check_choice("kind", kind, ("prediction", "mean")) == "prediction"
+        model, table = self._model, self._table(X)
+        if model.spread is None:
+            raise InputError(
+                'Gaussian-process intervals exist only for loss="squared". tenfold.fit gives intervals for any model.'
+            )
+        basis = model.spread.basis
+        if basis.takes_gram == (diagonal is None):
+            raise InputError("Pass diagonal, each new row's k(x, x), if and only if X is a Gram matrix.")
+        points = basis.space.points(table)
+        if diagonal is None:
+            diagonal = basis.kernel._diagonal(points, basis.space.columns)
+        variance = model.spread.variance_of_mean(points, to_numbers(diagonal, "diagonal", len(table)))
+        n_rows = self._state.n_rows
+        freedom = max(n_rows - self.df_ - self.fit_intercept, n_rows / 2)  # as for Ridge
+        width = special.stdtrit(freedom, (1 + check_level(level)) / 2) * model.statistics["sigma"]
+        return np.asarray(
+            model.predict(table)[:, None] + np.outer(width * np.sqrt(variance + new_row), [-1, 1])
+        )
+
+
+def _spread_of(sample: Sample) -> tuple[float, float]:
+    """y's median, and its standard deviation as the absolute deviations from that estimate it."""
+    median = robust.weighted_median(sample.y, sample.weights)
+    deviations = np.abs(sample.y - median)
+    some = deviations > 0
+    return median, robust.robust_scale(deviations[some], sample.weights[some]) if some.any() else 0.0
+
+
+def _tamed(sample: Sample) -> Sample:
+    """The rows with wild targets pulled in, and scored by absolute error, so that those decide nothing."""
+    median, deviation = _spread_of(sample)
+    return replace(sample, y=np.clip(sample.y, median - 4 * deviation, median + 4 * deviation), metric="mae")
