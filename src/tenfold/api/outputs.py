@@ -26,8 +26,8 @@ from tenfold.study.results import Evidence, Results
 
 FILES = ("report.html", "model.tenfold", "results.json", "held_out.csv")
 
-# What a spreadsheet would evaluate: text that starts like a formula, and is not just a number.
-_FORMULA = re.compile(r"(?![+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?\Z)(\s*[=+@-]|[\t\r])")
+# What a spreadsheet would evaluate: text that starts like a formula, and is not just a number or a sign.
+_FORMULA = re.compile(r"(?![+-]?((\d+\.?\d*|\.\d+)([eE][+-]?\d+)?)?\Z)(\s*[=+@-]|[\t\r])")
 
 
 def check_writable(folder: str | os.PathLike[str]) -> None:

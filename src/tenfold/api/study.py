@@ -23,7 +23,7 @@ from tenfold.store.atomic import replacing
 from tenfold.study.candidates import check_models
 from tenfold.study.model import ClassificationModel, RegressionModel, assessment_frame
 from tenfold.study.options import Options, as_names
-from tenfold.study.prepare import Prepared, prepare, prepare_new
+from tenfold.study.prepare import Prepared, check_apart, prepare, prepare_new
 from tenfold.study.results import Results
 from tenfold.study.run import Progress, run_study
 
@@ -208,9 +208,9 @@ def fit(
         lenient = (*options.drop, *options.categorical, *([] if group is None else [str(group)]))
         frame, source, habits = open_table(table, "the table", Request(reading, lenient=lenient))
         prepared, test_rows, test_source = prepare(frame, source, options), None, None
-        del frame
         if test is not None:
-            test_rows, test_source = _test_rows(test, prepared, reading, habits)
+            test_rows, test_source = _test_rows(test, prepared, frame, reading, habits)
+        del frame
         results = run_study(
             prepared, test_rows, options, (source, test_source), progress or (lambda done, total: None)
         )

@@ -29,6 +29,8 @@ def level_name(value: object) -> str:
     """The text of a level. 3, 3.0 and "3" are one level, since a gap turns integers into floats."""
     if isinstance(value, float | np.floating) and float(value).is_integer() and abs(float(value)) < 2**53:
         return str(int(value))
+    if isinstance(value, datetime.datetime):
+        return str(value).removesuffix(" 00:00:00")
     return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
 
 
@@ -80,12 +82,13 @@ def _days(series: pd.Series) -> Vector:
 def _category(series: pd.Series, name: str) -> Column:
     declared = isinstance(series.dtype, pd.CategoricalDtype)
     if declared:
-        codes, distinct = series.cat.codes.to_numpy(), series.cat.categories.tolist()
+        codes, uniques = series.cat.codes.to_numpy(), series.cat.categories
     else:
         if types.is_object_dtype(series.dtype):
             _check_cells(series.dropna(), name)
         codes, uniques = pd.factorize(series)
-        distinct = uniques.tolist()
+    # As a Python float, a float32 would print digits that it does not have.
+    distinct = uniques.to_numpy() if uniques.dtype == np.float32 else uniques.tolist()
     names = [level_name(value) for value in distinct]
     levels = tuple(dict.fromkeys(names) if declared else sorted(set(names)))
     position = {level: code for code, level in enumerate(levels)}

@@ -89,6 +89,8 @@ def as_frame(X: Any, wanted: Sequence[str] | None = None) -> pd.DataFrame | None
     """X as a pandas frame, or None if it is no kind of frame. Columns not `wanted` may be left out."""
     if isinstance(X, pd.DataFrame):
         return X
+    if type(X).__module__.startswith("pyarrow") and hasattr(X, "column_names"):
+        _refuse_repeats(X.column_names, X.column_names)
     other = nw.from_native(X, eager_only=True, pass_through=True)
     if not isinstance(other, nw.DataFrame):
         if hasattr(X, "collect") or hasattr(X, "compute"):

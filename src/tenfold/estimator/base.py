@@ -91,7 +91,8 @@ class Estimator(BaseEstimator, Generic[Model]):
             check_choice("rule", self.rule, RULES)
         with collecting() as findings, blas_threads(getattr(self, "n_jobs", -1)):
             relay(earlier)
-            sample = self._usable_rows(replace(sample, table=self._used_columns(sample.table))).compact()
+            sample = replace(sample, table=self._used_columns(sample.table))
+            sample = _splittable(self._usable_rows(sample).compact())
             if sample.classes is not None and sample.n_classes < self._least_classes:
                 raise InputError(
                     f"y has only one class, {quote(sample.classes[0])}. A classifier needs two or more."
@@ -253,6 +254,17 @@ class Classifier(ClassifierMixin, Estimator[Model]):
         """The most probable class of each row."""
         predictions: Array = self.classes_[self._predict_table(self._table(X)).argmax(axis=1)]
         return predictions
+
+
+def _splittable(sample: Sample) -> Sample:
+    """Rows of a single group or time, as a fold may have, can be tuned only on folds of rows."""
+    for name, shared in (("group", sample.groups), ("time", sample.times)):
+        if shared is not None and (shared == shared[0]).all():
+            notify(
+                "folds", f"The training rows all have one {name}, so any tuning uses folds of single rows."
+            )
+            return replace(sample, groups=None, times=None)
+    return sample
 
 
 def findings_frame(findings: Iterable[Finding]) -> pd.DataFrame:

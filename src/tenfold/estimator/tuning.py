@@ -19,7 +19,7 @@ from tenfold.estimator.settings import check_choice
 from tenfold.findings import collecting, relay
 from tenfold.parallel import run_tasks
 from tenfold.resampling.folds import Split
-from tenfold.resampling.losses import ROW_LOSSES, concordance, over_all_classes
+from tenfold.resampling.losses import ROW_LOSSES, area_under_curve, over_all_classes
 from tenfold.store.records import record, require
 
 RULES = ("min", "1se")
@@ -66,7 +66,7 @@ class Tuning:
     def describe(self) -> str:
         choice = ", ".join(f"{name} = {self.value(name):.4g}" for name in self.settings)
         rule = "" if self.chosen == self.best else " and the one-standard-error rule"
-        loss = "1 - auc" if self.metric == "auc" else self.metric
+        loss = "1 - auc + log_loss / 20" if self.metric == "auc" else self.metric
         return (
             f"Chose {choice} from {len(self.error)} settings by {self.method}{rule} "
             f"({loss} {self.error[self.chosen]:.4g}, standard error {self.std_error[self.chosen]:.2g})."
@@ -81,7 +81,7 @@ class Tuning:
 
 
 def tuning_metric(sample: Sample) -> str:
-    """The loss to tune by: a key of `ROW_LOSSES`, or "auc", whose loss is 1 − AUC."""
+    """The loss to tune by: a key of `ROW_LOSSES`, or "auc", whose loss is 1 − AUC + log loss / 20."""
     return sample.metric or ("mse" if sample.classes is None else "log_loss")
 
 
@@ -120,13 +120,13 @@ def _score_fold(path: Path, size: int, sample: Sample, split: Split) -> tuple[Ve
 
 def fold_errors(test: Sample, predictions: Array) -> tuple[Vector, float]:
     """One fold's mean loss at each setting, and the weight that the fold has in the curve."""
-    metric = tuning_metric(test)
+    metric, total = tuning_metric(test), float(test.weights.sum())
     if metric != "auc":
-        total = float(test.weights.sum())
         return ROW_LOSSES[metric](test.y, predictions) @ test.weights / total, total
-    counts = np.array([concordance(test.y == 1, each[:, 1], test.weights) for each in predictions])
-    pairs = float(counts[0, 1])
-    return 1 - counts[:, 0] / (pairs or 1), pairs
+    areas = np.array([area_under_curve(test.y, each, test.weights) for each in predictions])
+    # The AUC cannot see shrinkage, and alone would accept probabilities that all equal the classes' shares.
+    log_loss = ROW_LOSSES["log_loss"](test.y, predictions) @ test.weights / total
+    return 1 - np.nan_to_num(areas, nan=0.5) + log_loss / 20, total
 
 
 def curve_from_folds(errors: Matrix, weights: Vector) -> Curve:

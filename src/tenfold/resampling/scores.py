@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tenfold.arrays import Array, Indices, Vector
-from tenfold.resampling.losses import ROW_LOSSES, concordance
+from tenfold.resampling.losses import ROW_LOSSES, area_under_curve, ratio
 
 REGRESSION_METRICS = ("rmse", "mae", "r2")
 CLASSIFICATION_METRICS = ("log_loss", "brier", "error", "auc")
@@ -49,13 +49,13 @@ class HeldOut:
 
     def scorer(self, metric: str, predictions: Array) -> Scorer:
         if metric == "auc":
-            return lambda weights: 1 - self._auc(predictions, weights)
+            return lambda weights: 1 - area_under_curve(self.y, predictions, weights, self.folds)
         losses = self.row_losses(metric, predictions)
         if metric != "r2":
-            return lambda weights: _ratio(weights @ losses, weights.sum(axis=-1))
+            return lambda weights: ratio(weights @ losses, weights.sum(axis=-1))
         y = self.y - np.average(self.y, weights=self.weights)
-        return lambda weights: _ratio(
-            weights @ losses, weights @ np.square(y) - _ratio(np.square(weights @ y), weights.sum(axis=-1))
+        return lambda weights: ratio(
+            weights @ losses, weights @ np.square(y) - ratio(np.square(weights @ y), weights.sum(axis=-1))
         )
 
     def score(self, metric: str, predictions: Array) -> float:
@@ -68,22 +68,6 @@ class HeldOut:
         if metric == "error" or self.costs is None:
             return wrong
         return wrong * np.where(self.y == self.costs.positive, self.costs.miss, self.costs.false_alarm)
-
-    def _auc(self, probabilities: Array, weights: Array) -> Array:
-        """Pairs count only within a fold, since each fold's model has its own offset.
-
-        With three or more classes it is the mean over classes of each against the rest.
-        """
-        n_classes = probabilities.shape[1]
-        folds = [np.flatnonzero(self.folds == fold) for fold in np.unique(self.folds)]
-        areas = []
-        for label in range(n_classes == 2, n_classes):
-            counts = [
-                concordance(self.y[rows] == label, probabilities[rows, label], weights[..., rows])
-                for rows in folds
-            ]
-            areas.append(_ratio(*np.sum(counts, axis=0)))
-        return _ratio(np.nansum(areas, axis=0), np.isfinite(areas).sum(axis=0))
 
 
 def row_loss_name(metric: str) -> str:
@@ -98,8 +82,3 @@ def as_score(metric: str, loss: Array | float) -> Array:
     """
     loss = np.asarray(loss)
     return np.sqrt(loss) if metric == "rmse" else 1 - loss if metric in LARGER_IS_BETTER else loss
-
-
-def _ratio(top: Array, bottom: Array) -> Array:
-    """NaN where there is nothing to average over."""
-    return np.asarray(np.divide(top, bottom, out=np.full(np.shape(top), np.nan), where=bottom > 0))

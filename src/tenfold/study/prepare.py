@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from tenfold.arrays import Indices, Vector
-from tenfold.data.columns import convert_column
+from tenfold.data.columns import convert_column, level_name
 from tenfold.data.convert import column_names, match_table, to_table
 from tenfold.data.names import find_column, find_columns
 from tenfold.data.sample import Sample
@@ -107,6 +107,31 @@ def prepare_new(frame: pd.DataFrame, source: str, schema: Schema, target: Target
     return _sample(frame, match_table(frame, schema, "the model"), rows, target, roles)
 
 
+def check_apart(prepared: Prepared, frame: pd.DataFrame, test: Sample, test_frame: pd.DataFrame) -> None:
+    """Say so if a test table is not apart from the training rows in the way that the folds are."""
+    sample, roles = prepared.sample, prepared.roles
+    if roles.group is not None and test.groups is not None:
+        known, tested = (
+            table.rename(columns=str)[roles.group].iloc[rows.rows].astype(object).map(level_name)
+            for table, rows in ((frame, sample), (test_frame, test))
+        )
+        count, column, what = int(tested.isin(known).sum()), roles.group, "belong to a training group of"
+    elif roles.time is not None and sample.times is not None and test.times is not None:
+        count, column, what = (
+            int((test.times <= sample.times.max()).sum()),
+            roles.time,
+            "are not after the training rows in",
+        )
+    else:
+        return
+    if count:
+        message = (
+            f"{count:,} of the {len(test):,} test rows {what} {quote(column)}, so the headline is too good. "
+            "Take them out of the test table, or use --test-size."
+        )
+        notify("leak", message, [column])
+
+
 def labelled_rows(frame: pd.DataFrame, source: str, target: str, roles: Roles) -> Indices:
     """The rows that have a target and a weight above 0. The others are counted."""
     rows = np.flatnonzero(frame[target].notna())
@@ -125,7 +150,8 @@ def labelled_rows(frame: pd.DataFrame, source: str, target: str, roles: Roles) -
 def _sample(frame: pd.DataFrame, table: Table, rows: Indices, target: Target, roles: Roles) -> Sample:
     groups = times = None
     if roles.group is not None:
-        groups = pd.factorize(_complete(frame, rows, roles.group, "--group"))[0].astype(np.int64)
+        column = convert_column(_complete(frame, rows, roles.group, "--group"), roles.group, "category")
+        groups = pd.factorize(column.values)[0].astype(np.int64)
     if roles.time is not None:
         times = _times(_complete(frame, rows, roles.time, "--time"), rows, roles.time)
     weights = np.ones(len(rows)) if roles.weights is None else _weights(frame, rows, roles.weights)

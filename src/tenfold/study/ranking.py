@@ -77,12 +77,20 @@ class Ranking:
 
         Each resample chooses a winner on the rows that it drew, and scores it on the rows that it left
         out. The correction is the mean amount by which those choices do worse than the overall winner,
-        so a clear winner keeps its score. It is never a gain. Nor can it pass the loss of the worst
-        model ever chosen, as it otherwise would when a few outliers decide every choice.
+        so a clear winner keeps its score, as does the baseline, which has nothing to be lucky with.
+
+        A row that sinks a rival is left out of just those resamples that choose the rival, which would
+        charge the winner with the rival's disaster. So a choice counts for at most three standard
+        deviations of the winner's own loss, and the result stays between the winner's loss and that of
+        the worst model ever chosen.
         """
+        own, own_draws = losses.full[self.best], losses.left_out[self.best]
         chosen = np.argmin(np.nan_to_num(self.losses.drawn, nan=np.inf), axis=0)
-        draws = losses.left_out[chosen, np.arange(len(chosen))]
-        excess = draws - losses.left_out[self.best]
-        excess, own = excess[np.isfinite(excess)], losses.full[self.best]
-        corrected = own + (excess.mean() if len(excess) else 0)
-        return float(max(own, min(corrected, losses.full[chosen].max()))), draws
+        excess = losses.left_out[chosen, np.arange(len(chosen))] - own_draws
+        usable = np.isfinite(excess)
+        if self.winner == "baseline" or not usable.any():
+            return float(own), own_draws
+        limit = 3 * own_draws[usable].std()
+        excess = np.clip(excess, -limit, limit)
+        corrected = min(own + excess[usable].mean(), losses.full[chosen].max())
+        return float(max(own, corrected)), own_draws + excess

@@ -20,13 +20,15 @@ _MOST_DOMINANT_ROWS = 5
 def relay_model_findings(
     contenders: Sequence[Contender], models: Mapping[str, Estimator[Any]], winner: str
 ) -> None:
-    """Pass on what the final fits said, once each, and which models failed to converge in a fold."""
+    """Pass on what the final fits said, once each, and what went wrong in their folds."""
     owners: dict[Finding, list[str]] = {}
     for contender in contenders:
         final = models[contender.name]._state.findings
         for finding in final:
             owners.setdefault(finding, []).append(contender.name)
-        in_folds = [each for each in contender.findings if each.kind == "convergence" and each not in final]
+        in_folds = [
+            each for each in contender.findings if each.kind in ("convergence", "folds") and each not in final
+        ]
         if in_folds:
             first = replace(in_folds[0], message=f"In a fold: {in_folds[0].message}")
             owners.setdefault(first, []).append(contender.name)
@@ -39,7 +41,7 @@ def relay_model_findings(
 
 def review(results: Results, predictions: Mapping[str, Array]) -> None:
     """`predictions` are every contender's, of the rows on which they were compared."""
-    if results.winner == "baseline" or not results.skill.lower > 0:
+    if len(results.leaderboard) > 1 and (results.winner == "baseline" or not results.skill.lower > 0):
         message = (
             "No model is clearly better than the baseline, which uses no columns. Predicting "
             f"{quote(results.target.name)} needs more rows or more telling columns."

@@ -3,9 +3,11 @@
 from dataclasses import replace
 
 import numpy as np
+from scipy import stats
 
 from tenfold.arrays import Array, Indices, Vector
 from tenfold.data.sample import Sample
+from tenfold.findings import notify
 from tenfold.resampling.bootstrap import Estimate, resampling_units, score_with_interval
 from tenfold.resampling.scores import HeldOut
 from tenfold.study.target import Target
@@ -23,18 +25,36 @@ def in_original_units(held_out: HeldOut) -> HeldOut:
 
 
 def smearing(held_out: HeldOut, predictions: Vector) -> float:
-    """The factor that turns exp(predicted logarithm), a median, into a mean."""
-    return float(np.average(_bounded_exp(held_out.y - predictions), weights=held_out.weights))
+    """The factor that turns exp(predicted logarithm), a median, into a mean: the mean of exp(residual)."""
+    factor = float(np.average(_ratios(held_out, predictions), weights=held_out.weights))
+    plain = float(np.average(_bounded_exp(held_out.y - predictions), weights=held_out.weights))
+    if plain > 1.02 * factor:
+        message = (
+            f"A few rows are predicted far too low. They would raise the factor that turns logarithms into means from "
+            f"{factor:.3g} to {plain:.3g} for every row, so they are capped in it. Check those rows in held_out.csv."
+        )
+        notify("smearing", message, quiet=True)
+    return factor
 
 
 def smeared(held_out: HeldOut, predictions: Vector) -> Vector:
     """Held-out predictions in the original units. With several folds, each takes its factor from the others."""
     folds = np.unique(held_out.folds, return_inverse=True)[1]
-    if not folds.any():
-        return _bounded_exp(predictions) * smearing(held_out, predictions)
-    sums = np.bincount(folds, held_out.weights * _bounded_exp(held_out.y - predictions))
+    sums = np.bincount(folds, held_out.weights * _ratios(held_out, predictions))
     totals = np.bincount(folds, held_out.weights)
-    return np.asarray(_bounded_exp(predictions) * ((sums.sum() - sums) / (totals.sum() - totals))[folds])
+    factors = (sums.sum() - sums) / (totals.sum() - totals) if folds.any() else sums / totals
+    return np.asarray(_bounded_exp(predictions) * factors[folds])
+
+
+def _ratios(held_out: HeldOut, predictions: Vector) -> Vector:
+    """exp(residual), capped so that one wild row cannot inflate every prediction.
+
+    A residual is capped only if it is both five robust deviations out and among the largest 1%, or two.
+    """
+    residuals = held_out.y - predictions
+    far = np.median(residuals) + 5 * stats.median_abs_deviation(residuals, scale="normal")
+    rare = np.sort(residuals)[-min(max(3, len(residuals) // 100), len(residuals))]
+    return _bounded_exp(np.minimum(residuals, max(far, rare)))
 
 
 def assess_once(

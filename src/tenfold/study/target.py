@@ -143,17 +143,25 @@ def _infer_task(values: Array | None, name: str, options: Options) -> str:
 def _class_target(column: pd.Series, name: str, options: Options) -> Target:
     if options.log_target:
         raise InputError(f"--log-target is for regression, but {quote(name)} holds classes.")
-    distinct = pd.Series(column.drop_duplicates().tolist())
+    once = column.drop_duplicates()
+    distinct = pd.Series(once.tolist())
     if len(distinct) > min(MAX_CLASSES, len(column) / 2):
         raise InputError(
             f"The target {quote(name)} has {len(distinct):,} classes in {len(column):,} rows. The limit is "
             f"{MAX_CLASSES}, and two rows a class on average. Merge classes, or choose another target."
         )
-    whole = distinct.dtype.kind in "iuf" and (distinct % 1 == 0).all()
+    whole = distinct.dtype.kind in "iuf" and (distinct % 1 == 0).all() and distinct.abs().max() < 2**63
     if whole or distinct.dtype.kind == "b":
         classes = to_classes(distinct.astype(np.int64) if whole else distinct)[0]
     else:
-        classes = to_classes(np.array([level_name(label) for label in distinct], dtype=object))[0]
+        classes = np.array(
+            sorted(
+                convert_column(
+                    once.astype(object) if once.dtype == "category" else once, name, "category"
+                ).levels
+            ),
+            dtype=object,
+        )
     if len(classes) > 2 and (options.positive is not None or options.cost is not None):
         raise InputError(f"--positive and --cost are for two classes, but {quote(name)} has {len(classes)}.")
     labels, positive = Target(name, classes).labels, 1
