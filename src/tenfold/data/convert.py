@@ -206,3 +206,18 @@ def _checked(table: Table) -> Table:
                 "Replace infinity with a number, or leave the cell empty."
             )
     return table
+
+
+def to_frame(table: Table) -> pd.DataFrame:
+    """A dense table as a frame that converts back to it."""
+    schema, columns = table.schema, {}
+    for column, (name, kind) in enumerate(zip(schema.names, schema.kinds, strict=True)):
+        values = table.values[:, column]
+        if kind == "category":
+            values = np.array([*schema.levels[column], None])[table.codes(column)]
+        elif kind == "date":
+            values = np.round(values * 86_400e6).astype("datetime64[us]")
+        elif kind == "boolean":
+            values = pd.array(values, dtype="boolean")
+        columns[name] = values
+    return pd.DataFrame(columns)

@@ -1,16 +1,149 @@
-"""The report's page."""
+"""The report's sections, in the order in which a reader needs them."""
 
+from itertools import count, groupby
+
+import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from tenfold import plots
+from tenfold.errors import printable, quote
+from tenfold.estimator.summary import format_number
+from tenfold.findings import collecting
+from tenfold.parallel import blas_threads
 from tenfold.report import words
-from tenfold.report.figures import draw
+from tenfold.report.blocks import Block, Figure, Grid, Paragraph
+from tenfold.report.errors import error_blocks
+from tenfold.report.families import family_blocks
+from tenfold.study.explain import MOST_COLUMNS, explain
+from tenfold.study.model import assessment_frame
 from tenfold.study.results import Results
+
+# Findings that can make the score wrong, and those that only record what was done.
+_ALARMS = ("leak", "no_skill", "repeated_identifier")
+_CAUTIONS = ("dominant_rows", "duplicates", "rare_class", "model_failed", "convergence", "smearing")
 
 
 def render(results: Results) -> str:
     environment = Environment(
-        loader=PackageLoader("tenfold.report", "."), autoescape=True, undefined=StrictUndefined
+        loader=PackageLoader("tenfold.report", "."),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
     )
-    figure = draw(lambda ax: plots.leaderboard(results.leaderboard, ax=ax), "leaderboard")
-    return environment.get_template("page.html").render(results=results, words=words, figure=figure)
+    with collecting(), blas_threads(1):
+        sections = {
+            "How well does it predict?": _score(results),
+            "Which model is best?": _leaderboard(results),
+            "Where does it go wrong?": error_blocks(results),
+            "What drives the predictions?": _drivers(results),
+            "Each model's own view": family_blocks(results),
+            "Methods": [Paragraph(words.methods(results)), Paragraph(words.command(results), "command")],
+        }
+        findings = [
+            (0 if each.kind in _ALARMS else 1 if each.kind in _CAUTIONS or not each.quiet else 2, each)
+            for each in results.findings
+        ]
+        return environment.get_template("page.html").render(
+            target=printable(results.target.name),
+            source=printable(results.source),
+            opening=[words.rows_used(results), words.split(results)],
+            findings=sorted(findings, key=lambda pair: pair[0]),
+            sections={title: _runs(blocks) for title, blocks in sections.items() if blocks},
+            numbers=count().__next__,
+        )
+
+
+def _runs(blocks: list[Block]) -> list[tuple[str, list[Block]]]:
+    """Neighbouring blocks of one kind, so that figures can sit side by side."""
+    return [(kind, list(run)) for kind, run in groupby(blocks, key=lambda block: block.kind)]
+
+
+def _score(results: Results) -> list[Block]:
+    metric, target = results.metric, results.target
+    lead = "rmse_original" if target.log and metric == "rmse" else metric
+    units = (
+        f", in the units of {quote(target.name)}"
+        if lead in ("rmse", "mae", "rmse_original") and (lead != metric or not target.log)
+        else ""
+    )
+    estimate, lower, upper = (format_number(value) for value in results.assessment[lead])
+    name = words.METRIC_NAMES["rmse"] if lead != metric else words.metric_phrase(results, lead)
+    beside = {f"{results.winner} (the winner)": results.assessment[metric]}
+    beside |= {
+        words.REFERENCE_NAMES[name]: score
+        for name, score in results.references.items()
+        if name != results.winner
+    }
+    table = (
+        words.interval_table(assessment_frame(beside))
+        .rename(columns={"estimate": metric})
+        .rename_axis("model")
+    )
+    every = words.interval_table(assessment_frame(results.assessment)).rename(
+        index=lambda each: words.metric_phrase(results, each)
+    )
+    return [
+        Paragraph(estimate or "undefined", "score"),
+        Paragraph(
+            f"is the {name} to expect of {results.winner} on new rows{units}. Its 95% interval is {lower or 'undefined'} to {upper or 'undefined'}.",
+            "meaning",
+        ),
+        Grid.of(
+            table,
+            f"The {words.metric_phrase(results, metric)}, on the same rows; {words.direction(metric)} is better.",
+        ),
+        Grid.of(every, "The winner under every metric."),
+    ]
+
+
+def _leaderboard(results: Results) -> list[Block]:
+    board: pd.DataFrame = results.leaderboard
+    caption = (
+        "A tie is a difference from the winner, on the same rows, that lies within its own 95% interval."
+    )
+    if results.tested is None:
+        caption += " The winner's score here is before the correction for having been picked."
+    reading = f"{words.direction(results.metric).capitalize()} is better; the winner is dark blue, and models that tie with it are light blue."
+    return [
+        Grid.of(words.leaderboard_table(results), caption),
+        Figure(
+            "Held-out scores",
+            reading,
+            lambda ax: plots.leaderboard(board, ax=ax),
+            height=0.9 + 0.3 * len(board),
+        ),
+    ]
+
+
+def _drivers(results: Results) -> list[Block]:
+    explanation = explain(results)
+    if explanation is None:
+        wide = f"With more than {MOST_COLUMNS:,} columns this is not computed. Use tenfold.assess.permutation_importance."
+        return [
+            Paragraph(
+                "The winner is the baseline, which uses no columns." if results.winner == "baseline" else wide
+            )
+        ]
+    importance = explanation.importance
+    blocks: list[Block] = [
+        Paragraph(
+            "This is not causal. It shows what the model relies on, and not what would happen if a value were "
+            "changed in the world. Correlated columns share their importance, and can hide each other.",
+            "caution",
+        ),
+        Figure(
+            "Importance of the columns",
+            f"A longer bar means that the score on {explanation.n_rows:,} held-out rows suffers more when that column is "
+            "shuffled; the lines reach two standard errors.",
+            lambda ax: plots.importance(importance, most=12, ax=ax),
+            height=max(2.0, 0.7 + 0.22 * min(len(importance), 12)),
+        ),
+    ]
+    return blocks + [_dependence(frame) for frame in explanation.dependences]
+
+
+def _dependence(frame: pd.DataFrame) -> Figure:
+    name = quote(frame.index.name)
+    reading = f"This is the model's average prediction if every row had the given value of {name}, and kept its other values."
+    return Figure(f"Partial dependence on {name}", reading, lambda ax: plots.partial_dependence(frame, ax=ax))

@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 
 from tenfold import __version__
-from tenfold.errors import plural, quote
+from tenfold.errors import plural, printable, quote
 from tenfold.estimator.summary import format_number
-from tenfold.resampling.bootstrap import Estimate
+from tenfold.resampling.bootstrap import RESAMPLES, Estimate
+from tenfold.resampling.scores import LARGER_IS_BETTER
 from tenfold.study.results import Results
 
 METRIC_NAMES = {
@@ -24,6 +25,24 @@ METRIC_NAMES = {
     "auc": "area under the ROC curve",
     "cost": "mean cost of a decision",
 }
+
+
+REFERENCE_NAMES = {"baseline": "baseline (uses no columns)", "linear": "linear (unpenalised)"}
+
+
+def direction(metric: str) -> str:
+    return "higher" if metric in LARGER_IS_BETTER else "lower"
+
+
+def interval_table(frame: pd.DataFrame) -> pd.DataFrame:
+    """`estimate`, `lower` and `upper` as two columns of text."""
+    text = frame.map(format_number)
+    return pd.DataFrame(
+        {
+            "estimate": text["estimate"],
+            "95% interval": (text["lower"] + " to " + text["upper"]).replace(" to ", ""),
+        }
+    )
 
 
 def versions() -> dict[str, str]:
@@ -54,7 +73,11 @@ def rows_used(results: Results) -> str:
     what = "a number" if target.classes is None else f"one of {len(target.classes)} classes"
     return (
         f"Predicting {quote(target.name)}, {what}, from {plural(len(sample.table.schema), 'column')} and "
-        f"{len(sample):,} of the table's {sample.n_given:,} rows."
+        + (
+            f"{len(sample):,} of the table's {sample.n_given:,} rows."
+            if len(sample) < sample.n_given
+            else f"all {len(sample):,} rows."
+        )
     )
 
 
@@ -77,11 +100,49 @@ def split(results: Results) -> str:
     return f"{text} The headline comes from {plural(len(tested.rows), 'test row')} {origin}."
 
 
-def command(results: Results) -> str:
-    words = ["tenfold", "fit", shlex.quote(results.source), *results.options.flags()]
+def methods(results: Results) -> str:
+    """A paragraph for a paper."""
+    roles, target = results.roles, results.target
+    units = "groups" if roles.group is not None else "stretches of time" if roles.time is not None else "rows"
+    sentences = [
+        f"The models {', '.join(results.leaderboard.index)} were ranked by their held-out {metric_phrase(results, results.metric)}.",
+        split(results),
+        "Encoding, filling of gaps and scaling were learnt from training rows only.",
+        f"Intervals come from {RESAMPLES:,} bootstrap resamples of the held-out {units}.",
+    ]
+    if results.tested is None:
+        sentences.append(
+            "The correction repeats the choice of the winner in each resample, and scores it on the rows left out "
+            "(BBC-CV; Tsamardinos, Greasidou and Borboudakis 2018). The saved model was refitted on all rows."
+        )
+    else:
+        sentences.append("The saved model was refitted on all but the test rows, and met those once.")
+    if roles.weights is not None:
+        sentences.append(f"Fits and scores are weighted by {quote(roles.weights)}.")
+    if target.log:
+        sentences.append(
+            "Models were fitted to the logarithm; predictions are means in the original units (Duan's smearing)."
+        )
+    if target.classes is None:
+        sentences.append(
+            "Prediction intervals are quantiles of held-out residuals, scaled by their predicted size."
+        )
+    else:
+        sentences.append("Classes were not rebalanced.")
+    software = ", ".join(f"{name} {number}" for name, number in versions().items())
     return " ".join(
-        words + ([] if results.test_source is None else ["--test", shlex.quote(results.test_source)])
+        [*sentences, f"The seed was {results.options.seed}, and the software {software}. To repeat the run:"]
     )
+
+
+def command(results: Results) -> str:
+    """The command that repeats the run. A frame has no file's name, so TABLE stands for it."""
+    table, test = (
+        {"the table": "TABLE", "the test table": "TEST"}.get(str(name), name)
+        for name in (results.source, results.test_source)
+    )
+    words = ["tenfold", "fit", shlex.quote(str(table)), *results.options.flags()]
+    return printable(" ".join(words + ([] if test is None else ["--test", shlex.quote(test)])))
 
 
 def leaderboard_table(results: Results) -> pd.DataFrame:

@@ -19,7 +19,8 @@ from tenfold.study.target import Target
 
 @dataclass(frozen=True)
 class Evidence:
-    """Rows that the winner did not see, with its predictions as it made them and in the target's units.
+    """Rows that the winner did not see, with its fit for each fold, and its predictions as made and
+    in the target's units.
 
     For regression, `ranks` place each residual within its prediction interval: the interval at level L
     covers a row if its rank is within L/2 of one half.
@@ -27,6 +28,7 @@ class Evidence:
 
     rows: Sample
     held_out: HeldOut
+    fits: tuple[Estimator[Any], ...]
     predictions: Array
     in_units: Array
     ranks: Vector | None = None

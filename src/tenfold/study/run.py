@@ -119,7 +119,8 @@ def run_study(
 
     own = predictions[ranking.winner]
     factor = smearing(held_out, own) if target.log else 1.0
-    compared = Evidence(rows, held_out, own, smeared(held_out, own) if target.log else own)
+    fits = next(each.fits for each in contenders if each.name == ranking.winner)
+    compared = Evidence(rows, held_out, fits, own, smeared(held_out, own) if target.log else own)
     leaderboard, tested = ranking.leaderboard(), None
     if plan.test is None:
         assessment, beside, skill = (
@@ -253,5 +254,7 @@ def _test(
         }
     relay(replace(each, message=f"In the test rows: {each.message}", quiet=True) for each in findings)
     own = predictions[ranking.winner]
-    evidence = Evidence(test, held_out, own, np.exp(own) * factor if target.log else own)
+    evidence = Evidence(
+        test, held_out, (models[ranking.winner],), own, np.exp(own) * factor if target.log else own
+    )
     return evidence, Ranking.of(held_out, ranking.metric, predictions, ranking.seed)

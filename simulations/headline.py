@@ -1,0 +1,105 @@
+"""Does the headline's 95% interval cover the saved model's true error?
+
+Each run draws a table from a known truth, runs the main job, and scores the saved model on 20,000 fresh
+rows. `python -m simulations.headline [RUNS] [MODELS]` sets the runs of each setting, and the candidates.
+"""
+
+import sys
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from joblib import Parallel, delayed
+from scipy.special import expit
+from sklearn import metrics
+
+import tenfold
+from tenfold.findings import collecting
+
+
+@dataclass(frozen=True)
+class Setting:
+    truth: str
+    rows: int
+    classes: bool = False
+
+    @property
+    def grouped(self) -> bool:
+        return self.truth.startswith("group")
+
+    def draw(self, rng: np.random.Generator, n: int) -> pd.DataFrame:
+        """Six normal columns. In groups of five, rows share half of each column's variance and of the noise's."""
+        X, noise, group = rng.normal(size=(n, 6)), rng.normal(size=n), np.arange(n) // 5
+        if self.grouped:
+            X, noise = ((each + rng.normal(size=each.shape)[group]) / np.sqrt(2) for each in (X, noise))
+        mean = X[:, 0] + np.sin(2 * X[:, 1]) + 0.5 * X[:, 2] * X[:, 3]
+        mean *= "noise" not in self.truth
+        if self.classes:
+            y = (rng.random(n) < expit(1.5 * mean + 2 * noise * self.grouped)).astype(int)
+        else:
+            y = np.exp(0.5 * mean + 0.7 * noise) if self.truth == "skewed" else mean + noise
+        frame = pd.DataFrame(X, columns=list("abcdef")).assign(y=y)
+        return frame.assign(group=group) if self.grouped else frame
+
+
+SETTINGS = [
+    *(Setting(truth, 100) for truth in ("noise", "signal", "skewed")),
+    *(Setting(truth, 500) for truth in ("skewed", "groups")),
+    Setting("signal", 2000),
+    *(Setting(truth, 100, True) for truth in ("noise", "signal")),
+    *(Setting(truth, 300, True) for truth in ("groups", "grouped noise")),
+    Setting("signal", 2000, True),
+]
+
+
+def run(setting: Setting, seed: int, models: str | None) -> dict[str, float]:
+    rng = np.random.default_rng([seed, SETTINGS.index(setting)])
+    table, fresh = setting.draw(rng, setting.rows), setting.draw(rng, 20_000)
+    with collecting():
+        study = tenfold.fit(
+            table, "y", models=models, group="group" if setting.grouped else None, seed=seed, jobs=1
+        )
+        if setting.classes:
+            true = metrics.log_loss(fresh["y"], study.model.predict_proba(fresh))
+        else:
+            true = metrics.root_mean_squared_error(fresh["y"], study.model.predict(fresh))
+    estimate, lower, upper = study.assessment.iloc[0]
+    return {
+        "covered": lower <= true <= upper,
+        "estimate": estimate,
+        "true": true,
+        "width": (upper - lower) / estimate,
+        "auc": study.assessment["estimate"].get("auc", np.nan),
+    }
+
+
+def main(runs: int = 200, models: str | None = None) -> int:
+    print(
+        "| target | truth | rows | runs | covered | mean headline | mean true error | median width | mean AUC |"
+    )
+    print("|---|---|---|---|---|---|---|---|---|")
+    missed = False
+    for setting in SETTINGS:
+        count = runs if setting.rows < 1000 else runs // 2
+        done = pd.DataFrame(Parallel(-1)(delayed(run)(setting, seed, models) for seed in range(count)))
+        mean = done.mean()
+        cells = [
+            "two classes" if setting.classes else "number",
+            setting.truth,
+            f"{setting.rows:,}",
+            str(count),
+            f"{mean['covered']:.0%}",
+            f"{mean['estimate']:.3f}",
+            f"{mean['true']:.3f}",
+            f"{done['width'].median():.0%}",
+            f"{mean['auc']:.3f}" if setting.classes else "",
+        ]
+        print(f"| {' | '.join(cells)} |", flush=True)
+        missed |= mean["covered"] < 0.9 or (
+            setting.classes and "noise" in setting.truth and abs(mean["auc"] - 0.5) > 0.03
+        )
+    return int(missed)
+
+
+if __name__ == "__main__":
+    sys.exit(main(*map(int, sys.argv[1:2]), *sys.argv[2:3]))

@@ -1,0 +1,67 @@
+"""What drives the winner's predictions. It only predicts, with fits that the study already has."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from tenfold.arrays import Array, Indices
+from tenfold.assess._inspection import importance_frame, partial_dependence
+from tenfold.data.convert import to_frame
+from tenfold.data.table import Table
+from tenfold.findings import collecting
+from tenfold.parallel import task_rng
+from tenfold.study.results import Results
+from tenfold.study.scoring import held_out_of
+
+# Shuffling each column in turn predicts rows × columns rows, each as wide as the table.
+MOST_COLUMNS = 1000
+_CELLS = 10_000_000
+_FEWEST_ROWS, _MOST_ROWS = 150, 5000
+_COLUMNS_DRAWN = 4
+
+
+@dataclass(frozen=True)
+class Explanation:
+    """Permutation importance on `n_rows` held-out rows, and the partial dependence of the leading columns."""
+
+    importance: pd.DataFrame
+    n_rows: int
+    dependences: list[pd.DataFrame]
+
+
+def explain(results: Results) -> Explanation | None:
+    """None if the winner uses no columns, or the table has more than `MOST_COLUMNS`."""
+    evidence, options = results.evidence, results.options
+    schema = evidence.rows.table.schema
+    if results.winner == "baseline" or len(schema) > MOST_COLUMNS:
+        return None
+    budget = int(np.clip(_CELLS // len(schema) ** 2, _FEWEST_ROWS, _MOST_ROWS))
+    used = np.sort(task_rng(options.seed, 6).permutation(len(evidence.rows))[:budget])
+    rows, folds = evidence.rows.take(used), evidence.held_out.folds[used]
+    # Each row is predicted by the fit that did not see it, and may take its shuffled value from any fold.
+    with collecting():
+        parts = [(evidence.fits[fold], folds == fold) for fold in np.unique(folds)]
+        recoded = [fit._table(rows.table) for fit, _ in parts]
+
+    def shuffled(column: int, order: Indices) -> Array:
+        predictions = np.empty_like(evidence.predictions[used])
+        for (fit, inside), table in zip(parts, recoded, strict=True):
+            values = table.values[inside]
+            values[:, column] = table.values[order[inside], column]
+            with collecting():
+                predictions[inside] = fit._predict_classes(Table(values, table.schema), rows.classes)
+        return predictions
+
+    repeats = int(np.clip(20_000 // (len(rows) * len(schema)), 1, 5))
+    held_out, intact = held_out_of(rows, results.target, folds), evidence.predictions[used]
+    importance = importance_frame(
+        held_out, results.metric, intact, shuffled, schema.names, repeats, options.seed, options.jobs
+    )
+    frame = to_frame(rows.table)
+    leading = [name for name in importance.index[importance["importance"] > 0] if frame[name].nunique() > 1]
+    dependences = [
+        partial_dependence(results.model, frame, name, points=12, max_rows=200)
+        for name in leading[:_COLUMNS_DRAWN]
+    ]
+    return Explanation(importance, len(rows), dependences)
