@@ -57,7 +57,10 @@ def _regression(results: Results) -> list[Block]:
         for part in parts
     ]
     bands = pd.DataFrame([proportion(covered[part], weights[part], 0.95) for part in parts], labels)
-    reading = "Each dot is a fifth of the rows, and should lie near the dashed line if the intervals are as wide as they need to be."
+    reading = (
+        "Each dot is a fifth of the rows, and should lie near the dashed line if the intervals are as "
+        "wide as they need to be."
+    )
     return [
         *blocks,
         Figure("Coverage of the prediction intervals", reading, lambda ax: coverage(bands, _LEVEL, ax=ax)),
@@ -132,7 +135,8 @@ def _two_class_figures(results: Results) -> list[Block]:
         *_calibration(actual, chances, weights, name),
         Figure(
             "ROC curve",
-            f"The nearer the curve bends to the top left corner, the better rows of {name} are ranked above the others{pooled}.",
+            f"The nearer the curve bends to the top left corner, the better rows of {name} are ranked "
+            f"above the others{pooled}.",
             lambda ax: plots.roc(assess.roc(actual, chances, sample_weight=weights), ax=ax),
         ),
         Figure(
@@ -159,7 +163,10 @@ def _calibration(happened: Array, chances: Array, weights: Any, what: str) -> li
             bins=int(np.clip(len(chances) // 30, 3, 10)),
             sample_weight=weights,
         )
-    reading = f"Dots on the diagonal mean that the probabilities of {what} can be taken at face value; a slope below 1 means overconfidence."
+    reading = (
+        f"Dots on the diagonal mean that the probabilities of {what} can be taken at face value; a slope "
+        "below 1 means overconfidence."
+    )
     return [Figure("Calibration", reading, lambda ax: plots.calibration(result, ax=ax))]
 
 

@@ -32,7 +32,7 @@ def render(results: Results) -> str:
         lstrip_blocks=True,
     )
     with collecting(), blas_threads(1):
-        sections = {
+        sections: dict[str, list[Block]] = {
             "How well does it predict?": _score(results),
             "Which model is best?": _leaderboard(results),
             "Where does it go wrong?": error_blocks(results),
@@ -69,31 +69,23 @@ def _score(results: Results) -> list[Block]:
     )
     estimate, lower, upper = (format_number(value) for value in results.assessment[lead])
     name = words.METRIC_NAMES["rmse"] if lead != metric else words.metric_phrase(results, lead)
-    beside = {f"{results.winner} (the winner)": results.assessment[metric]}
-    beside |= {
-        words.REFERENCE_NAMES[name]: score
-        for name, score in results.references.items()
-        if name != results.winner
-    }
-    table = (
-        words.interval_table(assessment_frame(beside))
-        .rename(columns={"estimate": metric})
-        .rename_axis("model")
+    table = words.interval_table(assessment_frame(results.assessment)).rename(
+        columns={"estimate": results.winner}
     )
-    every = words.interval_table(assessment_frame(results.assessment)).rename(
-        index=lambda each: words.metric_phrase(results, each)
+    beside = {name: scores for name, scores in results.references.items() if name != results.winner}
+    table = table.assign(**{name: pd.Series(scores) for name, scores in beside.items()})
+    others = "; ".join(
+        f"{words.REFERENCE_NAMES[name]} has {format_number(scores[lead])}" for name, scores in beside.items()
     )
+    meaning = (
+        f"is the {name} to expect of {results.winner} on new rows{units}; {words.direction(lead)} is better."
+    )
+    if lower:
+        meaning += f" Its 95% interval is {lower} to {upper}."
     return [
         Paragraph(estimate or "undefined", "score"),
-        Paragraph(
-            f"is the {name} to expect of {results.winner} on new rows{units}. Its 95% interval is {lower or 'undefined'} to {upper or 'undefined'}.",
-            "meaning",
-        ),
-        Grid.of(
-            table,
-            f"The {words.metric_phrase(results, metric)}, on the same rows; {words.direction(metric)} is better.",
-        ),
-        Grid.of(every, "The winner under every metric."),
+        Paragraph(meaning + (f" On the same rows, {others}." if others else ""), "meaning"),
+        Grid.of(table.rename(index=lambda each: words.metric_phrase(results, each))),
     ]
 
 
@@ -104,7 +96,10 @@ def _leaderboard(results: Results) -> list[Block]:
     )
     if results.tested is None:
         caption += " The winner's score here is before the correction for having been picked."
-    reading = f"{words.direction(results.metric).capitalize()} is better; the winner is dark blue, and models that tie with it are light blue."
+    reading = (
+        f"{words.direction(results.metric).capitalize()} is better; the winner is dark blue, and models "
+        "that tie with it are light blue."
+    )
     return [
         Grid.of(words.leaderboard_table(results), caption),
         Figure(
@@ -119,7 +114,10 @@ def _leaderboard(results: Results) -> list[Block]:
 def _drivers(results: Results) -> list[Block]:
     explanation = explain(results)
     if explanation is None:
-        wide = f"With more than {MOST_COLUMNS:,} columns this is not computed. Use tenfold.assess.permutation_importance."
+        wide = (
+            f"With more than {MOST_COLUMNS:,} columns this is not computed. Use "
+            "tenfold.assess.permutation_importance."
+        )
         return [
             Paragraph(
                 "The winner is the baseline, which uses no columns." if results.winner == "baseline" else wide
@@ -134,7 +132,8 @@ def _drivers(results: Results) -> list[Block]:
         ),
         Figure(
             "Importance of the columns",
-            f"A longer bar means that the score on {explanation.n_rows:,} held-out rows suffers more when that column is "
+            f"A longer bar means that the score on {explanation.n_rows:,} held-out rows suffers more "
+            "when that column is "
             "shuffled; the lines reach two standard errors.",
             lambda ax: plots.importance(importance, most=12, ax=ax),
             height=max(2.0, 0.7 + 0.22 * min(len(importance), 12)),
@@ -145,5 +144,8 @@ def _drivers(results: Results) -> list[Block]:
 
 def _dependence(frame: pd.DataFrame) -> Figure:
     name = quote(frame.index.name)
-    reading = f"This is the model's average prediction if every row had the given value of {name}, and kept its other values."
+    reading = (
+        f"This is the model's average prediction if every row had the given value of {name}, and kept its "
+        "other values."
+    )
     return Figure(f"Partial dependence on {name}", reading, lambda ax: plots.partial_dependence(frame, ax=ax))

@@ -27,7 +27,7 @@ METRIC_NAMES = {
 }
 
 
-REFERENCE_NAMES = {"baseline": "baseline (uses no columns)", "linear": "linear (unpenalised)"}
+REFERENCE_NAMES = {"baseline": "the baseline, which uses no columns,", "linear": "the plain linear model"}
 
 
 def direction(metric: str) -> str:
@@ -105,7 +105,8 @@ def methods(results: Results) -> str:
     roles, target = results.roles, results.target
     units = "groups" if roles.group is not None else "stretches of time" if roles.time is not None else "rows"
     sentences = [
-        f"The models {', '.join(results.leaderboard.index)} were ranked by their held-out {metric_phrase(results, results.metric)}.",
+        f"The models {', '.join(results.leaderboard.index)} were ranked by their held-out "
+        f"{metric_phrase(results, results.metric)}.",
         split(results),
         "Encoding, filling of gaps and scaling were learnt from training rows only.",
         f"Intervals come from {RESAMPLES:,} bootstrap resamples of the held-out {units}.",

@@ -52,7 +52,7 @@ class Results:
     route: Literal["folds", "validation"]
     leaderboard: pd.DataFrame
     assessment: dict[str, Estimate]
-    references: dict[str, Estimate]
+    references: dict[str, dict[str, float]]
     skill: Estimate
     compared: Evidence
     tested: Evidence | None
