@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import cache
+from functools import cache, partial
 from numbers import Integral
 from typing import Any, TypeVar
 
@@ -27,6 +27,9 @@ Result = TypeVar("Result")
 
 # Set inside a task: the flag that tells it to stop.
 _stop: ContextVar[threading.Event | None] = ContextVar("stop", default=None)
+# Set while a cluster is connected: runs tasks there, and yields each one's result and findings in order.
+Remote = Callable[[Any, list[Any]], Iterator[tuple[Any, list[Finding]]]]
+_cluster: ContextVar[Remote | None] = ContextVar("cluster", default=None)
 _cores = cache(joblib.cpu_count)
 
 
@@ -44,10 +47,16 @@ def run_tasks(
     items: Iterable[Item],
     n_jobs: int | None,
     on_result: Callable[[Result], None] | None = None,
+    *,
+    portable: bool = False,
 ) -> list[Result]:
-    """`function(item)` for each item, in order. Findings reach the caller in the same order."""
+    """`function(item)` for each item, in order. Findings reach the caller in the same order.
+
+    `portable` tasks go to the cluster, if there is one. Their function must be a `functools.partial` of a
+    module's function, whose positional arguments are what all the tasks share.
+    """
     results = []
-    for result in stream_tasks(function, items, n_jobs):
+    for result in stream_tasks(function, items, n_jobs, portable=portable):
         results.append(result)
         if on_result is not None:
             on_result(result)
@@ -55,10 +64,15 @@ def run_tasks(
 
 
 def stream_tasks(
-    function: Callable[[Item], Result], items: Iterable[Item], n_jobs: int | None
+    function: Callable[[Item], Result], items: Iterable[Item], n_jobs: int | None, *, portable: bool = False
 ) -> Iterator[Result]:
     """`run_tasks`, yielding each result in turn so that the caller need not hold them all."""
     items = list(items)
+    if portable and (remote := _cluster.get()) is not None and _stop.get() is None:
+        for result, findings in remote(function, items):
+            relay(findings)
+            yield result
+        return
     threads = min(thread_count(n_jobs), len(items))
     if threads <= 1:
         for item in items:
@@ -88,6 +102,24 @@ def _run_task(
             return function(item), findings
     finally:
         _stop.reset(token)
+
+
+@contextmanager
+def running_on(remote: Remote | None) -> Iterator[None]:
+    """Send the block's portable tasks to a cluster or, with None, keep them here."""
+    token = _cluster.set(remote)
+    try:
+        yield
+    finally:
+        _cluster.reset(token)
+
+
+def run_on_worker(
+    function: Callable[..., Result], item: object, *shared: object
+) -> tuple[Result, list[Finding]]:
+    """One task on a cluster's worker, held to one thread as it would be here."""
+    with blas_threads(1):
+        return _run_task(partial(function, *shared), item, threading.Event())
 
 
 def checkpoint() -> None:

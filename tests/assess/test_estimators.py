@@ -175,5 +175,6 @@ def test_every_result_can_be_drawn_on_given_axes(linear):
     for plot, result in drawings:
         ax = Figure().add_subplot()
         assert plot(result, ax=ax) is ax
+        ax.figure.draw_without_rendering()
         assert ax.has_data()
         assert ax.get_xlabel()

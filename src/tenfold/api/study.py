@@ -9,6 +9,7 @@ import pandas as pd
 
 from tenfold.api.outputs import check_writable, held_out_frame, write_outputs
 from tenfold.api.tables import is_path, labelled_request, open_table
+from tenfold.cluster import connected
 from tenfold.data.read.settings import Habits, Overrides, Request
 from tenfold.data.sample import Sample
 from tenfold.errors import InputError
@@ -118,6 +119,7 @@ def fit(
     log_target: bool = False,
     seed: int = 0,
     jobs: int = -1,
+    scheduler: Any = None,
     sheet: str | int | None = None,
     encoding: str | None = None,
     separator: str | None = None,
@@ -157,6 +159,8 @@ def fit(
         Model the target's logarithm, and predict its mean in the original units.
     seed, jobs : int
         The result depends on the seed, and not on the number of threads.
+    scheduler : address, "local" or a Dask client
+        Run the fits on a Dask cluster. It needs the extra `dask`, and gives the same results.
     sheet, encoding, separator, decimal, header, day_first, gaps, text : optional
         How to read the file, as in `read_table`. The model remembers what later files need of these.
     progress : function, optional
@@ -203,7 +207,7 @@ def fit(
     if out is not None:
         check_writable(out)
     # One BLAS thread throughout: our tasks use the cores, and rounding then never depends on `jobs`.
-    with collecting() as findings, blas_threads(1):
+    with collecting() as findings, blas_threads(1), connected(scheduler, jobs):
         # A stray cell is no error in a column that will not be used as numbers.
         lenient = (*options.drop, *options.categorical, *([] if group is None else [str(group)]))
         frame, source, habits = open_table(table, "the table", Request(reading, lenient=lenient))
@@ -225,7 +229,7 @@ def fit(
 
 
 def _test_rows(
-    test: Any, prepared: Prepared, reading: Overrides, habits: Habits | None
+    test: Any, prepared: Prepared, training: pd.DataFrame, reading: Overrides, habits: Habits | None
 ) -> tuple[Sample, str]:
     if habits is not None:  # where the table lies in its file is not a thing that the two must share
         reading = replace(reading, sheet=None, header=None, text=())
@@ -235,4 +239,6 @@ def _test_rows(
             test, "the test table", labelled_request(reading, schema, habits, target, roles)
         )
     relay(replace(each, message=f"In the test table: {each.message}") for each in findings)
-    return prepare_new(frame, source, schema, target, roles), source
+    rows = prepare_new(frame, source, schema, target, roles)
+    check_apart(prepared, training, rows, frame)
+    return rows, source

@@ -1,5 +1,6 @@
 """The report's view of the winner's held-out errors."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -74,7 +75,7 @@ def _classification(results: Results) -> list[Block]:
     two, decided = len(labels) == 2, decide(chances, target.costs)
     sample_weight = weights if evidence.rows.weighted else None
     confusion = assess.confusion(y, decided, sample_weight=sample_weight)
-    confusion.matrix.rename(index=lambda code: labels[code], columns=lambda code: labels[code], inplace=True)
+    confusion = replace(confusion, matrix=confusion.matrix.rename(index=labels.item, columns=labels.item))
     at = (
         ""
         if target.costs is None
@@ -114,7 +115,7 @@ def _classification(results: Results) -> list[Block]:
             if rates is None
             else [
                 Grid.of(
-                    rates.assign(rows=counts[rates.index]).rename(index=lambda code: labels[code]),
+                    rates.assign(rows=counts[rates.index]).rename(index=labels.item),
                     "Each class against the rest.",
                 )
             ]

@@ -81,7 +81,7 @@ def attempt_all(tasks: Sequence[Task], sample: Sample, jobs: int, step: Callable
     alone = [few and hasattr(task[0].estimator, "n_estimators") for task in tasks]
     work = partial(_attempt, sample)
     together = [task for task, apart in zip(tasks, alone, strict=True) if not apart]
-    finished = iter(run_tasks(work, together, jobs, lambda _: step()))
+    finished = iter(run_tasks(work, together, jobs, lambda _: step(), portable=True))
     return [
         run_tasks(work, [task], 1, lambda _: step())[0] if apart else next(finished)
         for task, apart in zip(tasks, alone, strict=True)

@@ -33,7 +33,7 @@ class Explanation:
 def explain(results: Results) -> Explanation | None:
     """None if the winner uses no columns, or the table has more than `MOST_COLUMNS`."""
     evidence, options = results.evidence, results.options
-    schema = evidence.rows.table.schema
+    schema = evidence.fits[0]._state.schema
     if results.winner == "baseline" or len(schema) > MOST_COLUMNS:
         return None
     budget = int(np.clip(_CELLS // len(schema) ** 2, _FEWEST_ROWS, _MOST_ROWS))

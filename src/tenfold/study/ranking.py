@@ -72,6 +72,11 @@ class Ranking:
             np.array([self.losses.full[baseline], loss]), np.array([self.losses.left_out[baseline], draws])
         )
 
+    def lead_over_baseline(self, name: str) -> Estimate:
+        """The same for a model that was chosen on other rows."""
+        pair = [self.names.index(each) for each in ("baseline", name)]
+        return self.shortfall(self.losses.full[pair], self.losses.drawn[pair])
+
     def _corrected(self, losses: Resampled) -> tuple[float, Vector]:
         """BBC-CV (Tsamardinos, Greasidou and Borboudakis 2018): the corrected loss, and draws of it.
 

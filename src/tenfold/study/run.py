@@ -28,6 +28,7 @@ from tenfold.study.scoring import (
     assess_once,
     held_out_of,
     in_original_units,
+    plain_scores,
     smeared,
     smearing,
 )
@@ -119,67 +120,63 @@ def run_study(
 
     own = predictions[ranking.winner]
     factor = smearing(held_out, own) if target.log else 1.0
+    rows = _own_columns(rows, models[ranking.winner])
     fits = next(each.fits for each in contenders if each.name == ranking.winner)
     compared = Evidence(rows, held_out, fits, own, smeared(held_out, own) if target.log else own)
     leaderboard, tested = ranking.leaderboard(), None
     if plan.test is None:
-        assessment, beside, skill = (
-            _corrected_assessment(ranking, predictions, target),
-            leaderboard,
-            ranking.skill(),
-        )
+        assessment, skill = _corrected_assessment(ranking, predictions, target), ranking.skill()
+        final = predictions
     else:
-        tested, on_test = _test(plan.test, models, ranking, target, factor)
+        tested, final = _test(plan.test, models, ranking.winner, target, factor)
         assessment = assess_once(tested.held_out, tested.predictions, target, factor, seed)
-        beside = on_test.leaderboard()
-        pair = [on_test.names.index(name) for name in ("baseline", ranking.winner)]
-        skill = on_test.shortfall(on_test.losses.full[pair], on_test.losses.drawn[pair])
-    references = {name: Estimate(*beside.loc[name].iloc[:3]) for name in REFERENCES if name in beside.index}
+        skill = Ranking.of(tested.held_out, metric, final, seed).lead_over_baseline(ranking.winner)
 
-    def used(part: Sample) -> Sample:
-        """A winner with a formula is given only the columns that the formula uses."""
-        return replace(
-            part, table=match_table(part.table, models[ranking.winner]._state.schema, ranking.winner)
-        )
-
-    values = used(plan.sample).table.values
-    promised = {name: (each.estimate, each.lower, each.upper) for name, each in assessment.items()}
-    winner = Winner(
-        ranking.winner,
-        models[ranking.winner],
-        target,
-        prepared.roles,
-        metric,
-        promised,
-        np.fmin.reduce(values, axis=0),
-        np.fmax.reduce(values, axis=0),
-    )
+    winner = _winner(ranking.winner, models[ranking.winner], prepared, plan.sample, assessment)
     model: RegressionModel | ClassificationModel = ClassificationModel(winner)
     if target.classes is None:
-        spread, ranks = learn_spread(used(rows), own, seed, options.jobs)
+        spread, ranks = learn_spread(rows, own, seed, options.jobs)
         model, compared = RegressionModel(winner, factor, spread), replace(compared, ranks=ranks)
         if tested is not None:
-            tested = replace(tested, ranks=spread.ranks_of(used(tested.rows), tested.predictions))
+            tested = replace(tested, ranks=spread.ranks_of(tested.rows, tested.predictions))
+    scored = (tested or compared).held_out
     results = Results(
-        *sources,
-        options,
-        target,
-        prepared.roles,
-        metric,
-        prepared.sample,
-        "folds" if plan.by_folds else "validation",
-        leaderboard,
-        assessment,
-        references,
-        skill,
-        compared,
-        tested,
-        {name: models[name] for name in leaderboard.index},
-        model,
+        source=sources[0],
+        test_source=sources[1],
+        options=options,
+        target=target,
+        roles=prepared.roles,
+        metric=metric,
+        sample=prepared.sample,
+        route="folds" if plan.by_folds else "validation",
+        leaderboard=leaderboard,
+        assessment=assessment,
+        references={name: plain_scores(scored, final[name], target) for name in REFERENCES if name in final},
+        skill=skill,
+        compared=compared,
+        tested=tested,
+        models={name: models[name] for name in leaderboard.index},
+        model=model,
     )
     review(results, predictions)
     progress(total, total)
     return results
+
+
+def _own_columns(rows: Sample, estimator: Estimator[Any]) -> Sample:
+    """A winner with a formula is given only the columns that the formula uses."""
+    return replace(rows, table=match_table(rows.table, estimator._state.schema, "the winner"))
+
+
+def _winner(
+    name: str, estimator: Estimator[Any], prepared: Prepared, trained: Sample, assessment: dict[str, Estimate]
+) -> Winner:
+    promised = {metric: (each.estimate, each.lower, each.upper) for metric, each in assessment.items()}
+    columns = _own_columns(trained, estimator).table.values
+    lowest, highest = np.fmin.reduce(columns, axis=0), np.fmax.reduce(columns, axis=0)
+    return Winner(
+        name, estimator, prepared.target, prepared.roles, prepared.metric, promised, lowest, highest
+    )
 
 
 def _check_metric(held_out: HeldOut, metric: str, rows: Sample) -> None:
@@ -244,17 +241,14 @@ def _corrected_assessment(
 
 
 def _test(
-    test: Sample, models: dict[str, Estimator[Any]], ranking: Ranking, target: Target, factor: float
-) -> tuple[Evidence, Ranking]:
-    """The winner's one meeting with the test rows. The references meet them too, but nothing is chosen."""
-    held_out = held_out_of(test, target)
+    test: Sample, models: dict[str, Estimator[Any]], winner: str, target: Target, factor: float
+) -> tuple[Evidence, dict[str, Array]]:
+    """The winner's one meeting with the test rows. The references predict them too, but nothing is chosen."""
     with collecting() as findings:
         predictions = {
-            name: predict_rows(models[name], test) for name in (ranking.winner, *REFERENCES) if name in models
+            name: predict_rows(models[name], test) for name in (winner, *REFERENCES) if name in models
         }
     relay(replace(each, message=f"In the test rows: {each.message}", quiet=True) for each in findings)
-    own = predictions[ranking.winner]
-    evidence = Evidence(
-        test, held_out, (models[ranking.winner],), own, np.exp(own) * factor if target.log else own
-    )
-    return evidence, Ranking.of(held_out, ranking.metric, predictions, ranking.seed)
+    own, test = predictions[winner], _own_columns(test, models[winner])
+    in_units = np.exp(own) * factor if target.log else own
+    return Evidence(test, held_out_of(test, target), (models[winner],), own, in_units), predictions

@@ -68,6 +68,14 @@ def assess_once(
     return scores
 
 
+def plain_scores(held_out: HeldOut, predictions: Array, target: Target) -> dict[str, float]:
+    """Every metric without an interval."""
+    scores = {metric: held_out.score(metric, predictions) for metric in target.metrics}
+    if target.log:
+        scores[ORIGINAL_SCALE] = in_original_units(held_out).score("rmse", smeared(held_out, predictions))
+    return scores
+
+
 def _bounded_exp(values: Vector) -> Vector:
     """A wild prediction must make its model lose, and not overflow when it is squared."""
     return np.exp(np.minimum(values, 150))

@@ -15,7 +15,7 @@ from tenfold.data.sample import Sample
 from tenfold.data.table import Schema, Table
 from tenfold.findings import collecting, notify
 from tenfold.models.trees.forest import RandomForestRegressor
-from tenfold.parallel import task_rng
+from tenfold.parallel import running_on, task_rng
 from tenfold.resampling.folds import make_folds
 from tenfold.store.records import record, require
 
@@ -78,7 +78,7 @@ def learn_spread(rows: Sample, predictions: Vector, seed: int, jobs: int) -> tup
         forest = RandomForestRegressor(
             n_estimators=60, max_features=0.5, min_samples_leaf=leaf, random_state=seed, n_jobs=jobs
         )
-        with collecting():
+        with collecting(), running_on(None):  # too small to be worth sending to a cluster
             return forest._fit_sample(train.renumbered())
 
     sizes = np.empty(len(sample))

@@ -197,7 +197,7 @@ def grow_ensemble(sample: Sample, plan: Plan, n_jobs: int | None) -> tuple[Ensem
     problem, seeds = Problem.of(sample, plan, n_jobs), member_seeds(plan.seed, plan.n_trees).tolist()
     size = min(1 + CELLS_PER_TASK // (len(sample) * plan.max_features), MOST_TREES_PER_TASK)
     batches = [seeds[start : start + size] for start in range(0, len(seeds), size)]
-    grown = run_tasks(partial(_grow_batch, problem, plan.bootstrap), batches, n_jobs)
+    grown = run_tasks(partial(_grow_batch, problem, plan.bootstrap), batches, n_jobs, portable=True)
     trees, out_of_bag, shares = zip(*(each for batch in grown for each in batch), strict=True)
     return Ensemble.of(trees, sample.n_classes), np.stack(out_of_bag), as_shares(np.sum(shares, axis=0))
 

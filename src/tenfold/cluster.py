@@ -1,0 +1,136 @@
+"""Running portable tasks on a Dask cluster. Only this module talks to the scheduler."""
+
+import logging
+from collections.abc import Iterator
+from concurrent.futures import CancelledError
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from typing import Any
+from uuid import uuid4
+
+from tenfold import __version__, parallel
+from tenfold.errors import InputError, TenfoldError, printable
+from tenfold.findings import Finding
+
+CONNECT_SECONDS = 4
+# How long a cluster may have no workers, at the start or after losing them, before the run gives up.
+WORKER_SECONDS = 30
+_RESENDS = 3
+
+
+@contextmanager
+def connected(scheduler: Any, jobs: int) -> Iterator[None]:
+    """Send portable tasks to a scheduler's address, a client, or "local" workers. None changes nothing."""
+    if scheduler is None:
+        yield
+        return
+    with ExitStack() as stack:
+        session = _Session(_client(scheduler, jobs, stack))
+        session.check_workers()
+        stack.enter_context(parallel.running_on(session.run))
+        yield
+
+
+def _client(scheduler: Any, jobs: int, stack: ExitStack) -> Any:
+    try:
+        from distributed import Client, LocalCluster
+    except ImportError:
+        raise InputError('--scheduler needs Dask. Install the extra, as in pip install ".[dask]".') from None
+    if isinstance(scheduler, Client):
+        return scheduler
+    if scheduler == "local":
+        settings = {
+            "host": "127.0.0.1",
+            "dashboard_address": None,
+            "silence_logs": logging.ERROR,
+            "memory_limit": None,
+        }
+        scheduler = stack.enter_context(
+            LocalCluster(n_workers=parallel.thread_count(jobs), threads_per_worker=1, **settings)
+        )
+    try:
+        return stack.enter_context(Client(scheduler, timeout=CONNECT_SECONDS, set_as_default=False))
+    except (OSError, ValueError, TypeError) as error:
+        raise InputError(
+            f"Cannot reach a Dask scheduler at {printable(scheduler)} ({printable(error)}). Start one with "
+            "`dask scheduler`, give its address as tcp://HOST:PORT, or use --scheduler local."
+        ) from None
+
+
+def _installed_version() -> str:
+    return __version__
+
+
+class _Session:
+    """One run's tasks. What they share is sent to each worker once, and stays there for the whole run."""
+
+    def __init__(self, client: Any) -> None:
+        self.client = client
+        self.sent: dict[int, tuple[object, Any]] = {}  # each value is kept, so that its id stays its own
+
+    def check_workers(self) -> None:
+        self._wait_for_a_worker()
+        try:
+            versions = set(self.client.run(_installed_version).values())
+        except Exception as error:  # what a failed import becomes depends on Dask's version
+            raise InputError(
+                f"A worker cannot run tenfold ({printable(error)}). Install it on every machine."
+            ) from None
+        if versions - {__version__}:
+            raise InputError(
+                f"Workers have tenfold {', '.join(sorted(versions))}. Install {__version__} on every machine."
+            )
+
+    def run(self, function: "partial[Any]", items: list[Any]) -> Iterator[tuple[Any, list[Finding]]]:
+        from distributed import KilledWorker
+
+        done, bare = 0, partial(function.func, **function.keywords)
+        for _ in range(_RESENDS):
+            try:
+                shared = [self._send(value) for value in function.args]
+                # Dask would take a tuple or a list for a part of its graph, so the item travels in a partial.
+                tasks = [partial(parallel.run_on_worker, bare, item) for item in items[done:]]
+                futures = [self.client.submit(task, *shared, key=f"tenfold-{uuid4().hex}") for task in tasks][
+                    ::-1
+                ]
+                while futures:
+                    yield self._result(futures.pop())
+                    done += 1
+                return
+            except (CancelledError, KilledWorker, OSError):
+                # The scheduler runs a lost task again by itself. This is for when every copy of the table is lost.
+                self.sent.clear()
+                self._wait_for_a_worker()
+        raise TenfoldError(
+            "The cluster keeps losing its workers, perhaps for lack of memory. See their logs."
+        )
+
+    def _send(self, value: object) -> Any:
+        if id(value) not in self.sent:
+            self.sent[id(value)] = value, self.client.scatter([value], broadcast=True, hash=False)[0]
+        return self.sent[id(value)][1]
+
+    def _result(self, future: Any) -> Any:
+        while True:
+            try:
+                return future.result(timeout=2)
+            except TimeoutError:
+                if future.status == "error":
+                    raise
+                self._wait_for_a_worker()
+
+    def _wait_for_a_worker(self) -> None:
+        try:
+            if self.client.status == "running":
+                self.client.wait_for_workers(1, timeout=WORKER_SECONDS)
+                return
+        except TimeoutError:
+            raise TenfoldError(
+                f"The Dask scheduler has had no workers for {WORKER_SECONDS} seconds. Start some with "
+                "`dask worker ADDRESS`."
+            ) from None
+        except (OSError, CancelledError):
+            pass
+        raise TenfoldError(
+            "The connection to the Dask scheduler was lost. Start it again, and repeat the run."
+        )

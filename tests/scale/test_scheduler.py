@@ -1,0 +1,64 @@
+import socket
+
+import pytest
+from pandas.testing import assert_frame_equal
+
+import tenfold
+from support import command, mixed_frame
+from tenfold.data.sample import Sample
+
+OPTIONS = {"models": "ridge,forest", "folds": 4}
+
+
+@pytest.fixture(scope="module")
+def at_home():
+    return tenfold.fit(mixed_frame(), "y", **OPTIONS)
+
+
+def assert_same_study(study, expected):
+    for part in ("leaderboard", "assessment", "held_out", "findings"):
+        assert_frame_equal(getattr(study, part), getattr(expected, part), check_exact=True)
+    forests = [each.models["forest"].predict(mixed_frame(1)).tolist() for each in (study, expected)]
+    assert forests[0] == forests[1]
+
+
+def test_a_cluster_gives_the_same_results_and_gets_the_table_once(cluster, at_home, monkeypatch):
+    sent, scatter = [], cluster.client.scatter
+    monkeypatch.setattr(
+        cluster.client, "scatter", lambda values, **options: sent.extend(values) or scatter(values, **options)
+    )
+    with pytest.importorskip("distributed").get_task_stream(cluster.client) as stream:
+        assert_same_study(tenfold.fit(mixed_frame(), "y", scheduler=cluster.client, **OPTIONS), at_home)
+    assert sum(isinstance(value, Sample) for value in sent) == 1
+    # Three candidates on four folds, two refits, and then the final forest's trees.
+    assert len(stream.data) > 3 * 4 + 2
+    assert len({task["worker"] for task in stream.data}) == 2
+
+
+def test_a_worker_lost_in_mid_run_costs_only_time(cluster, at_home):
+    def stop_a_worker(done, total):
+        if done == 1:
+            lost = cluster.workers.pop()
+            lost.kill()
+            lost.wait()
+
+    assert_same_study(
+        tenfold.fit(mixed_frame(), "y", scheduler=cluster.address, progress=stop_a_worker, **OPTIONS), at_home
+    )
+    assert len(cluster.client.nthreads()) == 1
+    cluster.add_worker()
+    cluster.client.wait_for_workers(2, timeout=120)
+
+
+def test_a_scheduler_that_cannot_be_reached_is_a_clear_error(tmp_path, monkeypatch):
+    pytest.importorskip("distributed")
+    monkeypatch.setattr("tenfold.cluster.CONNECT_SECONDS", 0.5)
+    mixed_frame().to_csv(tmp_path / "table.csv")
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))  # held, and never listening
+        address = f"tcp://127.0.0.1:{unused.getsockname()[1]}"
+        result = command(
+            "fit", tmp_path / "table.csv", "--target", "y", "--out", tmp_path, "--scheduler", address
+        )
+    assert result.exit_code == 2
+    assert f"Cannot reach a Dask scheduler at {address}" in result.stderr
