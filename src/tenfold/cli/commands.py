@@ -63,7 +63,9 @@ def fit(
     log_target: Annotated[bool, typer.Option("--log-target", help="Model the target's logarithm.")] = False,
     seed: Annotated[int, _option("N", "The seed of everything random.")] = 0,
     jobs: Annotated[int, _option("N", "The number of threads; -1 is every core.")] = -1,
-    scheduler: Annotated[str | None, _option("ADDRESS", "Run the fits on a Dask cluster, or on local workers.")] = None,
+    scheduler: Annotated[
+        str | None, _option("ADDRESS", "Run the fits on a Dask cluster, or on local workers.")
+    ] = None,
     *,
     reading: dict[str, Any],
 ) -> None:

@@ -2,7 +2,8 @@
 
 A small forest learns the typical size of a residual from the row and its prediction. Residuals
 divided by that size are close to exchangeable, and their quantiles give the limits: normalised
-conformal prediction.
+conformal prediction. The shape of the residuals may still change with the prediction, so the sizes
+are then corrected to give each band of predictions the same upper quantile.
 """
 
 from dataclasses import replace
@@ -20,6 +21,7 @@ from tenfold.resampling.folds import make_folds
 from tenfold.store.records import record, require
 
 _MOST_ROWS = 20_000
+_MOST_BANDS, _ROWS_A_BAND = 8, 200
 
 
 @record("residual_spread")
@@ -28,12 +30,15 @@ class ResidualSpread:
 
     forest: Any
     floor: float
+    centres: Vector
+    corrections: Vector
     ratios: Vector
     ranks: Vector
 
     def check(self) -> None:
         require(isinstance(self.forest, RandomForestRegressor), "a forest of residual sizes")
         require(len(self.ratios) == len(self.ranks) > 0, "a rank for each residual")
+        require(len(self.centres) == len(self.corrections) > 0, "a correction for each band")
 
     def check_schema(self, schema: Schema) -> None:
         require(
@@ -49,13 +54,16 @@ class ResidualSpread:
             )
             notify("level", message)
         ends = np.interp([(1 - level) / 2, (1 + level) / 2], self.ranks, self.ratios)
-        sizes = _sizes(self.forest, _with_prediction(table, predictions), self.floor)
-        return np.asarray(predictions[:, None] + np.outer(sizes, ends))
+        return np.asarray(predictions[:, None] + np.outer(self._sizes(table, predictions), ends))
 
     def ranks_of(self, rows: Sample, predictions: Vector) -> Vector:
         """Where the residuals of new rows fall among the held-out ones, from 0 to 1."""
-        sizes = _sizes(self.forest, _with_prediction(rows.table, predictions), self.floor)
+        sizes = self._sizes(rows.table, predictions)
         return np.interp(_ratios(rows.y - predictions, sizes), self.ratios, self.ranks, left=0, right=1)
+
+    def _sizes(self, table: Table, predictions: Vector) -> Vector:
+        sizes = _sizes(self.forest, _with_prediction(table, predictions), self.floor)
+        return sizes * np.interp(predictions, self.centres, self.corrections)
 
 
 def learn_spread(rows: Sample, predictions: Vector, seed: int, jobs: int) -> tuple[ResidualSpread, Vector]:
@@ -84,11 +92,22 @@ def learn_spread(rows: Sample, predictions: Vector, seed: int, jobs: int) -> tup
     sizes = np.empty(len(sample))
     for train, test in make_folds(sample, 5, seed):
         sizes[test] = _sizes(fit(sample.take(train)), table.take(test), floor)
-    ratios = _ratios(residuals, sizes)
+    centres, corrections = _band_corrections(predictions, np.abs(_ratios(residuals, sizes)))
+    ratios = _ratios(residuals, sizes * np.interp(predictions, centres, corrections))
     order = np.argsort(ratios, kind="stable")
     weights = sample.weights[order]
     ranks[used[order]] = shares = (np.cumsum(weights) - weights / 2 + 0.5) / (len(weights) + 1)
-    return ResidualSpread(fit(sample), floor, ratios[order], shares), ranks
+    return ResidualSpread(fit(sample), floor, centres, corrections, ratios[order], shares), ranks
+
+
+def _band_corrections(predictions: Vector, ratios: Vector) -> tuple[Vector, Vector]:
+    """Each band's median prediction, and the 90th percentile of its ratios as a share of all rows'."""
+    count = int(np.clip(len(ratios) // _ROWS_A_BAND, 1, _MOST_BANDS))
+    band = np.searchsorted(np.sort(predictions), predictions) * count // len(ratios)
+    members = [band == each for each in np.unique(band)]
+    upper = np.array([np.quantile(ratios[rows], 0.9) for rows in members])
+    corrections = np.clip(upper / (np.quantile(ratios, 0.9) or 1), 0.25, 4)
+    return np.array([np.median(predictions[rows]) for rows in members]), corrections
 
 
 def _ratios(residuals: Vector, sizes: Vector) -> Vector:
