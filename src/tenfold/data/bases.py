@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from scipy import special
 
-from tenfold.arrays import Matrix, Vector
+from tenfold.arrays import EPSILON, Mask, Matrix, Vector
 from tenfold.data.scaling import mean_of
 from tenfold.store.records import record, require
 
@@ -160,4 +160,11 @@ def spread_points(x: Vector, weights: Vector, count: int) -> Vector:
     last = np.cumsum(repeats) - 1
     ranks = np.column_stack([last - repeats + 1, last]).ravel()
     points = np.interp(shares * last[-1], ranks, np.repeat(values, 2))
-    return np.asarray(points if (np.diff(points) > 0).all() else np.unique(np.quantile(values, shares)))
+    if not _apart(points).all():
+        points = np.quantile(values, shares)
+    return np.asarray(points[_apart(points)])
+
+
+def _apart(points: Vector) -> Mask:
+    """Whether each of these sorted points differs from the last by more than rounding, as 0.1 + 0.2 and 0.3 do not."""
+    return np.asarray(np.diff(points, prepend=-np.inf) > 16 * EPSILON * (np.abs(points) + abs(points[0])))

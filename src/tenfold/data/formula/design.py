@@ -40,7 +40,7 @@ class FormulaBlueprint(Blueprint):
     def check(self) -> None:
         used = {index for product in self.products for index in product}
         require(all(self.products) and used == set(range(len(self.factors))), "products of the factors")
-        width = sum(math.prod(len(self.factors[index]) for index in product) for product in self.products)
+        width = max((columns.stop for _, columns in self.blocks()), default=0)
         require(width == len(self.terms) == len(self.sources) == len(self.indicator), "a name for each term")
         require(((self.sources >= 0) & (self.sources < len(self.names))).all(), "sources in range")
 
@@ -56,14 +56,19 @@ class FormulaBlueprint(Blueprint):
         coded = ((each.column, each.coding) for each in self.factors if isinstance(each, CategoryFactor))
         return {schema.names[at]: coding.reference for at, coding in coded if coding.reference is not None}
 
+    def blocks(self) -> Iterator[tuple[tuple[int, ...], slice]]:
+        """Each product, and its columns in the design."""
+        stop = 0
+        for product in self.products:
+            start, stop = stop, stop + math.prod(len(self.factors[index]) for index in product)
+            yield product, slice(start, stop)
+
     def apply(self, table: Table) -> Matrix:
-        design, start = np.empty((len(table), len(self)), order="F"), 0
+        design = np.empty((len(table), len(self)), order="F")
         with collecting() as findings, np.errstate(over="ignore", invalid="ignore"):
             values = [factor.apply(table) for factor in self.factors]
-            for product in self.products:
-                block = reduce(_cross, (values[index] for index in product))
-                design[:, start : start + block.shape[1]] = block
-                start += block.shape[1]
+            for product, columns in self.blocks():
+                design[:, columns] = reduce(_cross, (values[index] for index in product))
         relay(findings)  # once, though a column may be coded in two ways
         if not np.isfinite(design).all():
             row, column = np.argwhere(~np.isfinite(design))[0]
@@ -116,17 +121,24 @@ def learn_formula(
 ) -> Blueprint:
     """Learn a formula's levels, bases and fills. Without `reference`, every category keeps all its levels."""
     table, schema = sample.table, sample.table.schema
-    if formula.references and not reference:
-        message = f"A penalised model keeps every level, so {quote_all(formula.references)} has no reference."
-        notify("reference_unused", message, formula.references, quiet=True)
     if formula.terms == tuple((Factor(name),) for name in schema.names) and not formula.references:
         # Plain columns keep the design that needs no copy, and that leaves a sparse table sparse.
         return learn_blueprint(
             table, sample.weights, reference=reference, intercept=intercept, max_levels=max_levels
         )
-    learner = _Learner(formula, table, sample.weights, max_levels)
+    return learn_products(formula, sample, reference=reference, intercept=intercept, max_levels=max_levels)
+
+
+def learn_products(
+    formula: Formula, sample: Sample, *, reference: bool, intercept: bool, max_levels: int | None
+) -> FormulaBlueprint:
+    """`learn_formula` in the general form, whose design is always a new array."""
+    if formula.references and not reference:
+        message = f"A penalised model keeps every level, so {quote_all(formula.references)} has no reference."
+        notify("reference_unused", message, formula.references, quiet=True)
+    learner = _Learner(formula, sample.table, sample.weights, max_levels)
     with np.errstate(over="ignore", invalid="ignore"):  # applying the blueprint names the term
-        for source, whole in enumerate(_whole_factors(formula, schema, intercept)):
+        for source, whole in enumerate(_whole_factors(formula, sample.table.schema, intercept)):
             learner.add_term(source, whole, reference)
     return learner.blueprint()
 
@@ -178,7 +190,7 @@ class _Learner:
         if width > _MOST_COLUMNS + 2 * len(self.position) or width * len(self.table) > _MOST_CELLS:
             raise self.formula.mistake(
                 term[-1],
-                f"With {quote(_name(term))}, the design has {len(self.table):,} rows and {width:,} columns, "
+                f"With {quote(term_name(term))}, the design has {len(self.table):,} rows and {width:,} columns, "
                 "which is too large. Cross fewer factors, use smaller bases, or lower max_levels.",
             )
         self._add_block(source, product)
@@ -244,13 +256,13 @@ class _Learner:
             terms,
             np.array([source for _, source, _ in self.columns], dtype=np.int64),
             np.array([indicator for _, _, indicator in self.columns], dtype=bool),
-            tuple(map(_name, self.formula.terms)),
+            tuple(map(term_name, self.formula.terms)),
             tuple(self.factors),
             tuple(self.products),
         )
 
 
-def _name(term: tuple[Factor, ...]) -> str:
+def term_name(term: tuple[Factor, ...]) -> str:
     return ":".join(factor.name for factor in term)
 
 

@@ -143,8 +143,8 @@ def _learn_basis(factor: Factor, x: Vector, weights: Vector) -> bases.Basis | No
             return bases.Powers(degree)
         case "poly", _ if points > 1:
             return bases.learn_polynomials(x, weights, points - 1)
-        case "spline", _ if points > 1:
-            return bases.NaturalSpline(bases.spread_points(x, weights, points))
+        case "spline", _ if len(knots := bases.spread_points(x, weights, points)) > 1:
+            return bases.NaturalSpline(knots)
         case "fourier", (order, period):
             return bases.Fourier(order, period)
         case "rbf", (centres,):

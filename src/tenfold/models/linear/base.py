@@ -61,10 +61,12 @@ class LinearModel(Estimator[Fit]):
             check_formula(formula, sample)
         return sample
 
+    def _max_levels(self) -> int | None:
+        return None if self.max_levels is None else check_count("max_levels", self.max_levels, 2)
+
     def _blueprint(self, sample: Sample, *, reference: bool = False) -> Blueprint:
         """The design of the formula, or else of every column. With `reference`, categories leave a level out."""
-        most = None if self.max_levels is None else check_count("max_levels", self.max_levels, 2)
-        table, intercept = sample.table, bool(self.fit_intercept)
+        table, intercept, most = sample.table, bool(self.fit_intercept), self._max_levels()
         if self.formula is None:
             return learn_blueprint(
                 table, sample.weights, reference=reference, intercept=intercept, max_levels=most
