@@ -159,7 +159,7 @@ def learn_blueprint(
     }
     gapped = table.has_gaps.copy()
     gapped[list(codings)] = False
-    fills: Array = weights @ table.values / weights.sum()
+    fills: Array = (table.sums if (weights == 1).all() else weights @ table.values) / weights.sum()
     for column in np.flatnonzero(table.has_gaps).tolist():
         seen = ~np.isnan(table.values[:, column])
         fills[column] = mean_of(table.values[seen, column], weights[seen]) if seen.any() else 0.0

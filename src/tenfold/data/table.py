@@ -81,12 +81,24 @@ class Table:
         return bool(sparse.issparse(self.values))
 
     @cached_property
+    def sums(self) -> Array:
+        """Each column's sum. One pass serves both the search for gaps and the means that fill them."""
+        values, width = self.values, len(self.schema)
+        # BLAS reads long rows much faster than short ones, so it is given several rows as one.
+        joined = 2048 // width if width and not self.is_sparse and values.flags.c_contiguous else 0
+        count = len(self) // joined if joined else 0
+        with np.errstate(invalid="ignore", over="ignore"):
+            if not count:
+                return np.asarray(np.ones(len(self)) @ values)
+            parts = np.ones(count) @ values[: count * joined].reshape(count, -1)
+            return np.asarray(parts.reshape(joined, width).sum(axis=0) + values[count * joined :].sum(axis=0))
+
+    @cached_property
     def suspect(self) -> Indices:
         """The columns that may hold a gap or an infinity, found in one fast pass."""
         if self.is_sparse:
             return np.unique(self.values.indices[~np.isfinite(self.values.data)]).astype(np.int64)
-        with np.errstate(invalid="ignore", over="ignore"):
-            return np.flatnonzero(~np.isfinite(np.ones(len(self)) @ self.values))
+        return np.flatnonzero(~np.isfinite(self.sums))
 
     @cached_property
     def has_gaps(self) -> Mask:
