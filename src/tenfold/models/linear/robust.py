@@ -1,0 +1,352 @@
+"""Linear regression under a loss that outlying targets cannot dominate."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from tenfold.arrays import Matrix, Vector, row_blocks
+from tenfold.data.blueprint import MAX_LEVELS
+from tenfold.data.sample import Sample, to_numbers
+from tenfold.errors import InputError, plural
+from tenfold.estimator.settings import (
+    check_choice,
+    check_count,
+    check_flag,
+    check_level,
+    check_number,
+    is_auto,
+)
+from tenfold.estimator.summary import Part
+from tenfold.findings import notify
+from tenfold.models.linear.base import LinearFit, LinearRegressor
+from tenfold.models.linear.inference import notify_design
+from tenfold.models.linear.predictor import LinearPredictor
+from tenfold.parallel import root_seed, run_tasks, task_rng
+from tenfold.resampling.bootstrap import resampling_units
+from tenfold.solvers import robust
+from tenfold.solvers.least_squares import Basis, factorize
+from tenfold.solvers.rows import Block
+from tenfold.store.records import record, require, saveable
+
+LOSSES = ("huber", "absolute", "quantile", "epsilon")
+
+# For Gaussian noise of standard deviation σ, the ε-insensitive fit varies least at ε = 0.612σ.
+_BEST_EPSILON = 0.612
+_LEAST_RESAMPLES = 20
+
+Solver = Callable[[Matrix, Vector, Vector], robust.RobustSolution]
+
+
+@record("robust_fit")
+class RobustFit(LinearFit):
+    """In the coordinates of `basis`, `draws` (resamples × rank) are the bootstrap's fits less this one.
+
+    Without a bootstrap, Huber's coordinates each have the standard error `deviation`; otherwise it is NaN.
+    `noise` holds evenly spaced quantiles of a new row's error.
+    """
+
+    loss: str
+    statistics: dict[str, float]
+    basis: Basis
+    deviation: float
+    draws: Matrix | None
+    noise: Vector
+
+    def check(self) -> None:
+        require(self.loss in LOSSES and len(self.noise) > 1, "a known loss, and quantiles of the noise")
+        require(len(self.basis.kept) == len(self.predictor.blueprint), "a mark of aliasing for each term")
+        if self.draws is not None:
+            require(
+                len(self.draws) > 1 and self.draws.shape[1] == self.basis.rank, "a draw for each direction"
+            )
+
+    def spread(self, directions: Matrix, level: float) -> tuple[Vector, Matrix]:
+        """For each row's combination of the coordinates: its standard error, and the offsets of its limits."""
+        tails = np.array([1 - level, 1 + level]) / 2
+        if self.draws is None:
+            errors = self.deviation * np.linalg.norm(directions, axis=1)
+            return errors, np.outer(errors, special.stdtrit(self.statistics["df_residual"], tails))
+        errors, offsets = np.empty(len(directions)), np.empty((len(directions), 2))
+        for rows in row_blocks(len(directions), len(self.draws)):
+            draws = directions[rows] @ self.draws.T
+            errors[rows] = draws.std(axis=1, ddof=1)
+            offsets[rows] = np.quantile(draws, tails, axis=1, method="weibull").T
+        return errors, offsets
+
+    @property
+    def has_spread(self) -> bool:
+        return self.draws is not None or bool(np.isfinite(self.deviation))
+
+
+@saveable("robust_regression")
+class RobustRegression(LinearRegressor[RobustFit]):
+    """A linear model that minimises Σ loss(r) over its residuals r, for a loss that grows only linearly.
+
+    It resists outlying targets. It does not resist rows that are far out in X.
+
+    Parameters
+    ----------
+    loss : "huber", "absolute", "quantile" or "epsilon"
+        "huber" is r²/2 near the fit and linear beyond `threshold` scales, where the scale is
+        median |r| / 0.6745 and is estimated along with the fit. "absolute" is |r|, and fits the median.
+        "quantile" is r(τ − [r < 0]), and fits that quantile. "epsilon" is max(|r| − ε, 0).
+    quantile : float
+        τ, between 0 and 1, for `loss="quantile"`.
+    epsilon : "auto" or float
+        ε, in the units of y, for `loss="epsilon"`. "auto" is 0.612 times the scale of the median fit's residuals.
+    threshold : float
+        Where `loss="huber"` turns linear, in scales. The default is 95% efficient for Gaussian noise.
+    n_bootstrap : int
+        Refit this many times, say 500, for standard errors and percentile intervals. With 0, only
+        Huber's fit has them, from its large-sample formula.
+    formula, fit_intercept, missing, max_levels
+        As for `Ridge`. Each category leaves out a reference level.
+    random_state, n_jobs : int
+        The seed of the bootstrap, and the number of threads.
+    """
+
+    def __init__(
+        self,
+        loss: str = "huber",
+        *,
+        quantile: float = 0.5,
+        epsilon: Any = "auto",
+        threshold: float = robust.HUBER_THRESHOLD,
+        n_bootstrap: int = 0,
+        formula: str | None = None,
+        fit_intercept: bool = True,
+        missing: str = "fill",
+        max_levels: int | None = MAX_LEVELS,
+        random_state: Any = 0,
+        n_jobs: int | None = -1,
+    ) -> None:
+        self.loss = loss
+        self.quantile = quantile
+        self.epsilon = epsilon
+        self.threshold = threshold
+        self.n_bootstrap = n_bootstrap
+        self.formula = formula
+        self.fit_intercept = fit_intercept
+        self.missing = missing
+        self.max_levels = max_levels
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def _learn(self, sample: Sample) -> RobustFit:
+        self._check_settings()
+        intercept, weights = bool(self.fit_intercept), sample.weights
+        blueprint = self._blueprint(sample, reference=True)
+        design = blueprint.apply(sample.table)
+        center = robust.weighted_median(sample.y, weights) if intercept else 0.0
+        y = sample.y - center
+        basis = factorize(Block(design, y, weights), intercept=intercept).basis
+        if not basis.rank:
+            raise InputError("Every column is 0 and fit_intercept is False, so there is nothing to fit.")
+        notify_design(blueprint, sample.table.schema, basis, condition=1.0)  # only the aliased terms
+        # No loss here depends on the columns' coordinates, and orthonormal ones keep the solvers' digits.
+        columns = basis.apply(design)
+        solver, settings = self._solver(columns, y, weights)
+        solution = solver(columns, y, weights)
+        residuals, freedom = y - columns @ solution.coefficients, len(y) - basis.rank
+        _report(solution, freedom)
+
+        values = basis.uncentered(basis.root @ solution.coefficients[:, None])
+        coefficients = np.zeros((len(blueprint), 1))
+        coefficients[basis.kept] = values[int(intercept) :]
+        predictor = LinearPredictor(
+            blueprint, coefficients, values[:intercept].sum(axis=0) + center, "identity"
+        )
+        statistics = {
+            **settings,
+            "scale": solution.scale if self.loss == "huber" else robust.robust_scale(residuals, weights),
+            "objective": solution.objective,
+            "mae": float(np.average(np.abs(residuals), weights=weights)),
+            "df_residual": freedom,
+            "iterations": solution.iterations,
+        }
+        draws = None
+        if self.n_bootstrap and freedom:
+            draws = self._bootstrap(sample, partial(solver, columns, y)) - solution.coefficients
+        independent = sample.groups is None and sample.times is None
+        deviation = np.nan
+        if solution.scale > 0 and freedom and independent:
+            deviation = _huber_deviation(residuals, weights, self.threshold * solution.scale, basis.rank)
+        return RobustFit(
+            predictor, self.loss, statistics, basis, deviation, draws, _noise(residuals, weights, basis.rank)
+        )
+
+    def _check_settings(self) -> None:
+        check_choice("loss", self.loss, LOSSES)
+        check_flag("fit_intercept", self.fit_intercept)
+        if 0 < check_count("n_bootstrap", self.n_bootstrap, 0) < _LEAST_RESAMPLES:
+            raise InputError(f"n_bootstrap must be 0, or {_LEAST_RESAMPLES} or more; got {self.n_bootstrap}.")
+        given = {
+            ("quantile", "quantile"): check_number("quantile", self.quantile, 0, 1, strict=True) != 0.5,
+            ("epsilon", "epsilon"): not is_auto(self.epsilon) and check_number("epsilon", self.epsilon) >= 0,
+            ("threshold", "huber"): check_number("threshold", self.threshold, strict=True)
+            != robust.HUBER_THRESHOLD,
+        }
+        for (name, loss), is_given in given.items():
+            if is_given and loss != self.loss:
+                message = f'{name} belongs to loss="{loss}", so it has no effect on loss="{self.loss}".'
+                hint = " Huber's constant is threshold." if (name, self.loss) == ("epsilon", "huber") else ""
+                notify("unused_setting", message + hint)
+
+    def _solver(self, columns: Matrix, y: Vector, weights: Vector) -> tuple[Solver, dict[str, float]]:
+        """The loss's solver, and the setting that it was given."""
+        if self.loss == "huber":
+            threshold = float(self.threshold)
+            return partial(robust.fit_huber, threshold=threshold), {"threshold": threshold}
+        if self.loss == "absolute":
+            return robust.fit_absolute, {}
+        if self.loss == "quantile":
+            quantile = float(self.quantile)
+            return partial(robust.fit_quantile, quantile=quantile), {"quantile": quantile}
+        if is_auto(self.epsilon):
+            residuals = y - columns @ robust.fit_absolute(columns, y, weights).coefficients
+            epsilon = _BEST_EPSILON * robust.robust_scale(residuals, weights)
+        else:
+            epsilon = float(self.epsilon)
+        return partial(robust.fit_epsilon, epsilon=epsilon), {"epsilon": epsilon}
+
+    def _bootstrap(self, sample: Sample, refit: Callable[[Vector], robust.RobustSolution]) -> Matrix:
+        """Fits under random exponential weights (Rubin's Bayesian bootstrap), one for each row or group.
+
+        Drawing rows would leave some resamples without a rare level, and so without its coefficient.
+        """
+        units, seed = resampling_units(sample), root_seed(self.random_state)
+        if not units.any():
+            raise InputError("The bootstrap needs two groups or more, but there is only 1.")
+
+        def draw(index: int) -> robust.RobustSolution:
+            return refit(sample.weights * task_rng(seed, index).exponential(size=units.max() + 1)[units])
+
+        solutions = run_tasks(draw, range(self.n_bootstrap), self.n_jobs)
+        if failed := sum(not solution.converged for solution in solutions):
+            notify(
+                "convergence", f"{plural(failed, 'bootstrap fit')} did not converge, so intervals are rough."
+            )
+        return np.array([solution.coefficients for solution in solutions])
+
+    @property
+    def scale_(self) -> float:
+        """median |r| / 0.6745: an estimate of the noise's standard deviation that outliers do not move."""
+        return self._model.statistics["scale"]
+
+    @property
+    def aliased_(self) -> list[str]:
+        """The terms that earlier ones reproduce. They are left out of the fit, and are 0 in `coef_`."""
+        model = self._model
+        return [model.predictor.blueprint.terms[term] for term in np.flatnonzero(~model.basis.kept)]
+
+    def statistics(self) -> pd.Series:
+        """The loss's setting, `scale`, the summed loss `objective`, `mae`, `df_residual` and `iterations`."""
+        return pd.Series(self._model.statistics)
+
+    def coefficients(self, level: float = 0.95) -> pd.DataFrame:
+        """Each term's `estimate` and, for Huber's loss or with a bootstrap, `std_error`, `lower` and `upper`.
+
+        Huber's formula also gives a t `statistic` and its `p_value`. An aliased term's row is NaN.
+        """
+        frame, model = super().coefficients(level), self._model
+        basis = model.basis
+        kept = self._stacked(basis.kept, np.array(True))
+        frame.loc[~kept, "estimate"] = np.nan
+        if not model.has_spread:
+            return frame
+        errors, offsets = np.full(len(frame), np.nan), np.full((len(frame), 2), np.nan)
+        errors[kept], offsets[kept] = model.spread(basis.uncentered(basis.root), level)
+        frame["std_error"] = errors
+        if model.draws is None:
+            frame["statistic"] = frame["estimate"] / errors
+            frame["p_value"] = 2 * special.stdtr(model.statistics["df_residual"], -frame["statistic"].abs())
+        frame[["lower", "upper"]] = frame[["estimate"]].to_numpy() + offsets
+        return frame
+
+    def predict_interval(self, X: Any, level: float = 0.95, kind: str = "prediction") -> Matrix:
+        """Lower and upper limits for a new row's target or, with `kind="mean"`, for the fitted line itself.
+
+        A new row's limits are quantiles of the residuals, so they allow for skew and for outliers, but have
+        one width for all rows. If the spread varies, fit `loss="quantile"` at two quantiles instead.
+        """
+        model, table, level = self._model, self._table(X), check_level(level)
+        if check_choice("kind", kind, ("prediction", "mean")) == "prediction":
+            return np.asarray(
+                model.predict(table)[:, None] + np.quantile(model.noise, [(1 - level) / 2, (1 + level) / 2])
+            )
+        if not model.has_spread:
+            raise InputError("This fit has no standard errors. Fit again with n_bootstrap=500.")
+        directions = model.basis.apply(model.predictor.blueprint.apply(table))
+        return np.asarray(model.predict(table)[:, None] + model.spread(directions, level)[1])
+
+    def diagnostics(self, X: Any, y: Any) -> pd.DataFrame:
+        """Each row's `fitted` value, its `residual`, and that in scales, `standardized`.
+
+        For Huber's loss, `weight` is the share of a least-squares row's pull that the row has kept.
+        """
+        fitted, statistics = self.predict(X), self._model.statistics
+        residuals = to_numbers(y, "y", len(fitted)) - fitted
+        index = X.index if isinstance(X, pd.DataFrame) else None
+        frame = pd.DataFrame({"fitted": fitted, "residual": residuals}, index=index)
+        frame["standardized"] = residuals / (self.scale_ or np.nan)
+        if "threshold" in statistics:
+            frame["weight"] = (statistics["threshold"] / frame["standardized"].abs()).clip(upper=1)
+        return frame
+
+    def _describe(self) -> list[Part]:
+        model = self._model
+        if model.draws is not None:
+            source = f"Intervals are percentiles of {len(model.draws):,} bootstrap fits."
+        elif model.has_spread:
+            source = "Standard errors are from Huber's large-sample formula."
+        else:
+            source = "For standard errors, set n_bootstrap."
+        return [
+            f'Minimises the "{model.loss}" loss. {source}',
+            self.statistics(),
+            *self._describe_coefficients(),
+        ]
+
+
+def _report(solution: robust.RobustSolution, freedom: int) -> None:
+    if not solution.converged:
+        notify(
+            "convergence",
+            f"The fit stopped after {plural(solution.iterations, 'step')}, short of the minimum. Look for "
+            "rows with extreme values or weights.",
+        )
+    if not freedom:
+        notify("saturated", "There are as many terms as rows, so outliers are fitted too. Use fewer columns.")
+    elif solution.scale == 0:
+        notify(
+            "zero_scale",
+            "More than half of the rows are fitted exactly, so the scale is 0 and Huber's fit is that of "
+            'loss="absolute".',
+        )
+
+
+def _noise(residuals: Vector, weights: Vector, rank: int) -> Vector:
+    """The residuals' quantiles, stretched as in least squares: they vary as σ²(n − p), and new errors as σ²(n + p)."""
+    n_rows, order = len(residuals), np.argsort(residuals)
+    if n_rows == rank:
+        return np.full(2, np.nan)
+    counts = weights[order] / weights.mean()
+    positions = (np.cumsum(counts) + (1 - counts) / 2) / (n_rows + 1)
+    quantiles = np.interp(np.linspace(0, 1, 2001), positions, residuals[order])
+    middle = quantiles[1000]
+    return np.asarray(middle + (quantiles - middle) * np.sqrt((n_rows + rank) / (n_rows - rank)))
+
+
+def _huber_deviation(residuals: Vector, weights: Vector, delta: float, rank: int) -> float:
+    """Huber's K √(Σψ² / (n − p)) / mean ψ′, with ψ the clipped residual and K his correction for small n."""
+    n_rows = len(residuals)
+    inside = float(np.average(np.abs(residuals) <= delta, weights=weights))
+    if not inside:
+        return np.nan
+    correction = 1 + rank / (n_rows - 1) * (1 - inside) / inside
+    variance = weights @ np.square(np.clip(residuals, -delta, delta)) / (n_rows - rank)
+    return float(correction * np.sqrt(variance) / inside)
