@@ -1,0 +1,148 @@
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+from support import prostate, reference
+from tenfold import InputError, SubsetRegression, TenfoldWarning
+from tenfold.solvers import branch_and_bound
+
+METHODS = ["best", "forward", "backward"]
+
+
+def tangled(seed, n=50):
+    """Correlated numbers, on which greedy searches go wrong, and two categories."""
+    rng = np.random.default_rng(seed)
+    X = pd.DataFrame(rng.normal(size=(n, 3)) @ rng.normal(size=(3, 6)) + 0.3 * rng.normal(size=(n, 6)))
+    y = X.to_numpy() @ rng.normal(size=6) + rng.normal(size=n)
+    X = X.add_prefix("x").assign(kind=rng.choice(list("abcd"), n), side=rng.choice(list("lmr"), n))
+    return X, y + (X["kind"] == "b").to_numpy(), rng.uniform(0.5, 2, n)
+
+
+def rss(X, y, weights, names):
+    parts = [pd.get_dummies(X[name]) if name in ("kind", "side") else X[name] for name in names]
+    design = np.column_stack([np.ones(len(y)), *parts]) * np.sqrt(weights)[:, None]
+    target = y * np.sqrt(weights)
+    return np.sum((target - design @ np.linalg.lstsq(design, target, rcond=1e-10)[0]) ** 2)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_each_size_matches_leaps(method):
+    X, y, X_test, y_test = prostate()
+    model = SubsetRegression(method, criterion="bic").fit(X, y)
+    for case in reference("subsets")["exhaustive" if method == "best" else method]:
+        row, names = model.subsets_.loc[case["size"]], ["rss", "r2", "adj_r2", "cp", "aic", "bic"]
+        assert row["features"] == case["features"]
+        assert_allclose(row[names].to_numpy(float), [case[name] for name in names], rtol=1e-10)
+        assert_allclose(
+            model.path_.loc[case["size"], ["(intercept)", *case["features"]]], case["coef"], rtol=1e-9
+        )
+        fixed = SubsetRegression(method, size=case["size"]).fit(X, y)
+        assert np.mean((y_test - fixed.predict(X_test)) ** 2) == pytest.approx(case["test_mse"], rel=1e-10)
+
+
+def test_the_best_subset_column_of_the_books_table_3_3():
+    X, y, X_test, y_test = prostate()
+    both, printed = pd.concat([X, X_test]), reference("published")["table_3_3"]["best_subset"]
+    model = SubsetRegression(size=2).fit((X - both.mean()) / both.std(), y)
+    errors = (y_test - model.predict((X_test - both.mean()) / both.std())) ** 2
+    assert model.selected_ == ["lcavol", "lweight"]
+    assert np.round([model.intercept_, *model.coef_[:2]], 3).tolist() == printed["coef"]["printed"]
+    assert np.round([errors.mean(), errors.sem()], 3).tolist() == printed["test_error_and_se"]["printed"]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_branch_and_bound_equals_trying_every_subset(seed):
+    X, y, weights = tangled(seed)
+    if seed % 2:
+        X["x5"] = X["x0"] - X["x1"]
+    found = SubsetRegression(criterion="bic").fit(X, y, weights).subsets_
+    for size, row in found.iterrows():
+        least = min(rss(X, y, weights, names) for names in combinations(X, size))
+        assert (row["rss"], rss(X, y, weights, row["features"])) == pytest.approx((least, least), rel=1e-9)
+
+
+def test_branch_and_bound_is_exact_on_enough_columns_to_sort_inside_the_tree():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(25, 15)) + rng.normal(size=(25, 1)), rng.normal(size=25)
+    found = SubsetRegression(fit_intercept=False, criterion="bic").fit(X, y).subsets_["rss"]
+    for size in range(1, 15):
+        bases = np.linalg.qr(X.T[np.array(list(combinations(range(15), size)))].transpose(0, 2, 1))[0]
+        assert found[size] == pytest.approx(y @ y - np.square(y @ bases).sum(axis=1).max(), rel=1e-9)
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("method", ["forward", "backward"])
+def test_each_greedy_step_is_the_best_single_step(method, seed):
+    X, y, weights = tangled(seed)
+    if seed == 2:
+        X["x5"] = X["x0"] - X["x1"]
+    found = SubsetRegression(method, criterion="bic").fit(X, y, weights).subsets_
+    for size in range(1, 8):
+        before = set(found["features"][size + (1 if method == "backward" else -1)])
+        steps = [before ^ {name} for name in X if len(before ^ {name}) == size]
+        assert found["rss"][size] == pytest.approx(
+            min(rss(X, y, weights, names) for names in steps), rel=1e-9
+        )
+
+
+@pytest.mark.parametrize("criterion", ["cp", "aic", "bic"])
+def test_a_criterion_takes_its_least_value_and_counts_a_categorys_terms(criterion):
+    model = SubsetRegression(criterion=criterion).fit(*tangled(0)[:2])
+    assert model.size_ == model.subsets_[criterion].idxmin()
+    assert model.subsets_["df"].iloc[-1] == 1 + 6 + 3 + 2
+    assert list(model.coefficients()) == ["estimate"]
+
+
+def test_selection_inside_the_folds_finds_no_skill_in_500_noise_columns():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(50, 500)), rng.normal(size=50)
+    model = SubsetRegression("forward", size=[0, 5]).fit(X, y)
+    baseline, five = model.tuning_["error"]
+    assert model.subsets_["r2"][5] > 0.5
+    assert five > baseline
+    assert model.size_ == 0
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_an_exact_fit_gets_no_further_columns(method):
+    X = tangled(0)[0]
+    assert SubsetRegression(method).fit(X, X["x2"] * 3).selected_ == ["x2"]
+
+
+def test_a_formulas_parts_are_the_candidates():
+    X = tangled(0)[0]
+    model = SubsetRegression(size=1, formula="x0 + poly(x1, 2) + kind").fit(X, X["x1"] ** 2)
+    assert model.selected_ == ["poly(x1, 2)"]
+    assert "poly(x1, 2)" in model.summary()
+
+
+def test_stopping_at_max_size_is_said():
+    with pytest.warns(TenfoldWarning, match="larger max_size"):
+        SubsetRegression(max_size=1).fit(*tangled(0))
+
+
+def test_a_search_that_cannot_end_is_refused(monkeypatch):
+    rng = np.random.default_rng(0)
+    monkeypatch.setattr(branch_and_bound, "MOST_NODES", 4000)
+    with pytest.raises(InputError, match="did not end"):
+        SubsetRegression().fit(rng.normal(size=(20, 40)), rng.normal(size=20))
+
+
+@pytest.mark.parametrize(
+    ("settings", "shape", "words"),
+    [
+        ({}, (100, 41), "limit of 40 columns"),
+        ({"method": "backward"}, (10, 12), "more rows"),
+        ({"method": "forward", "criterion": "cp"}, (10, 12), "Cp needs"),
+        ({"size": 4}, (10, 3), "only 3 columns"),
+        ({"size": 1.5}, (10, 3), "whole number"),
+        ({"method": "all"}, (10, 3), "method must be"),
+    ],
+)
+def test_what_cannot_be_done_is_refused(settings, shape, words):
+    rng = np.random.default_rng(0)
+    with pytest.raises(InputError, match=words):
+        SubsetRegression(**settings).fit(rng.normal(size=shape), rng.normal(size=shape[0]))
