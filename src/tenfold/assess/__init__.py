@@ -7,6 +7,7 @@ from tenfold.assess._cross_validation import cross_validate, split
 from tenfold.assess._curves import complexity_curve, learning_curve
 from tenfold.assess._decisions import least_cost, threshold
 from tenfold.assess._inspection import partial_dependence, permutation_importance
+from tenfold.assess._mistake_bound import mistake_bound
 from tenfold.assess._roc import precision_recall, roc
 from tenfold.assess._statistic import bootstrap
 
@@ -19,6 +20,7 @@ __all__ = [
     "cross_validate",
     "learning_curve",
     "least_cost",
+    "mistake_bound",
     "partial_dependence",
     "permutation_importance",
     "precision_recall",

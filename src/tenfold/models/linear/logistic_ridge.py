@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from tenfold.arrays import Array, Matrix, Vector
+from tenfold.arrays import Array, Mask, Matrix, Vector
 from tenfold.data.blueprint import MAX_LEVELS, Blueprint
 from tenfold.data.sample import Sample
 from tenfold.data.scaling import Scaling
 from tenfold.data.table import Table
 from tenfold.errors import InputError
-from tenfold.estimator.settings import check_grid, is_auto, is_list
+from tenfold.estimator.settings import check_flag, check_grid, check_number, is_auto, is_list
+from tenfold.estimator.streaming import StreamingClassifier, with_every_level
 from tenfold.estimator.summary import Part
 from tenfold.estimator.tuning import (
     Curve,
@@ -28,14 +29,15 @@ from tenfold.estimator.tuning import (
 )
 from tenfold.findings import notify
 from tenfold.models.linear.base import LinearClassifier, LinearFit
+from tenfold.models.linear.logistic_stream import LogisticStream, new_stream, stream_after_fit
 from tenfold.models.linear.predictor import LinearPredictor, in_data_units
-from tenfold.parallel import root_seed
+from tenfold.parallel import root_seed, task_rng
 from tenfold.resampling.folds import resolve_folds
 from tenfold.resampling.losses import ROW_LOSSES
 from tenfold.solvers import newton
 from tenfold.solvers.losses import Loss, class_contrasts, class_loss, prior_outputs, probabilities
 from tenfold.solvers.spectrum import Spectrum, decompose
-from tenfold.store.records import record, saveable
+from tenfold.store.records import record, require, saveable
 
 
 @record("logistic_ridge_fit")
@@ -43,6 +45,13 @@ class LogisticRidgeFit(LinearFit):
     alpha: float
     tuning: Tuning | None
     statistics: dict[str, float]
+    stream: LogisticStream
+
+    def check(self) -> None:
+        n_terms, n_scores = self.predictor.coefficients.shape
+        require(
+            self.stream.descent.theta.shape == (n_terms + 1, max(n_scores - 1, 1)), "a descent of this model"
+        )
 
 
 @dataclass(frozen=True)
@@ -111,16 +120,23 @@ class _Problem:
 
 
 @saveable("logistic_ridge")
-class LogisticRidge(LinearClassifier[LogisticRidgeFit]):
+class LogisticRidge(LinearClassifier[LogisticRidgeFit], StreamingClassifier[LogisticRidgeFit]):
     """Logistic regression, or softmax for three or more classes: it minimises Σ log loss + α‖β‖²/2.
+
+    `fit` finds the minimum by Newton's method. `partial_fit` approaches it by mini-batch stochastic
+    gradient descent, with the sum and the columns' scales taken over all the rows passed so far.
 
     Parameters
     ----------
     alpha : "auto", number or list
         The penalty, above 0: scikit-learn's 1 / C. A list is searched. "auto" builds a grid from the
-        design, and extends it while the best point is at an edge.
+        design, and extends it while the best point is at an edge. A stream cannot be searched:
+        there, "auto" is what `fit` chose, or else 1.
     cv : "auto", count, splitter or list of splits
         "auto" is approximate leave-one-out for two classes and up to 1,000 terms, and else five folds.
+    stream_size : number, optional
+        For `partial_fit`: the number of rows (or their total weight) that the sum of losses stands for. Set
+        it when passing a table more than once, or each pass will count as new rows and weaken the penalty.
     rule, formula, standardize, fit_intercept, missing, max_levels, random_state, n_jobs
         As for `Ridge`.
     """
@@ -131,6 +147,7 @@ class LogisticRidge(LinearClassifier[LogisticRidgeFit]):
         *,
         cv: Any = "auto",
         rule: str = "min",
+        stream_size: float | None = None,
         formula: str | None = None,
         standardize: bool = True,
         fit_intercept: bool = True,
@@ -142,6 +159,7 @@ class LogisticRidge(LinearClassifier[LogisticRidgeFit]):
         self.alpha = alpha
         self.cv = cv
         self.rule = rule
+        self.stream_size = stream_size
         self.formula = formula
         self.standardize = standardize
         self.fit_intercept = fit_intercept
@@ -166,7 +184,48 @@ class LogisticRidge(LinearClassifier[LogisticRidgeFit]):
             "objective": solution.objective,
             "iterations": solution.iterations,
         }
-        return LogisticRidgeFit(problem.predictor(solution), alpha, tuning, statistics)
+        predictor = problem.predictor(solution)
+        stream = stream_after_fit(
+            sample, self._scaled(problem.blueprint), bool(self.fit_intercept), predictor
+        )
+        return LogisticRidgeFit(predictor, alpha, tuning, statistics, stream)
+
+    def _learn_batch(self, model: LogisticRidgeFit | None, sample: Sample) -> LogisticRidgeFit:
+        alpha = self._stream_alpha(model)
+        total = (
+            None if self.stream_size is None else check_number("stream_size", self.stream_size, strict=True)
+        )
+        if model is None:
+            blueprint = self._blueprint(with_every_level(sample))
+            stream = new_stream(
+                sample, self._scaled(blueprint), check_flag("fit_intercept", self.fit_intercept)
+            )
+        else:
+            blueprint, stream = model.predictor.blueprint, model.stream
+        order = task_rng(root_seed(self.random_state), stream.descent.steps).permutation(len(sample))
+        stream = stream.after(blueprint.apply(sample.table), sample, alpha, total, order)
+        statistics = {"alpha": alpha, "steps": stream.descent.steps}
+        return LogisticRidgeFit(
+            stream.predictor(blueprint, sample.n_classes), alpha, None, statistics, stream
+        )
+
+    def _stream_alpha(self, model: LogisticRidgeFit | None) -> float:
+        if not is_auto(self.alpha) and not is_list(self.alpha):
+            return check_number("alpha", self.alpha, strict=True)
+        if model is not None:
+            return model.alpha
+        if is_list(self.alpha):
+            raise InputError(
+                "partial_fit cannot search a list. Give alpha a number, or call fit on a first batch."
+            )
+        message = (
+            "partial_fit cannot tune alpha, so it is 1. Give alpha a number, or call fit on a first batch."
+        )
+        notify("alpha_untuned", message)
+        return 1.0
+
+    def _scaled(self, blueprint: Blueprint) -> Mask:
+        return ~blueprint.indicator & check_flag("standardize", self.standardize)
 
     def _problem(self, sample: Sample) -> _Problem:
         blueprint, design, scaling = self._penalised_design(sample, self.standardize)
@@ -206,7 +265,10 @@ class LogisticRidge(LinearClassifier[LogisticRidgeFit]):
         return self._model.alpha
 
     def statistics(self) -> pd.Series:
-        """`alpha`, `deviance`, `null_deviance`, the penalised `objective`, and Newton's `iterations`."""
+        """`alpha`, `deviance`, `null_deviance`, the penalised `objective`, and Newton's `iterations`.
+
+        After `partial_fit`, which keeps no rows, only `alpha` and the descent's `steps`.
+        """
         return pd.Series(self._model.statistics)
 
     def _describe(self) -> list[Part]:
