@@ -17,6 +17,7 @@ from support import mixed_table
 from tenfold import InputError, KernelRidge, Ridge, TenfoldWarning
 from tenfold.kernels import Gaussian, Laplacian, Linear, Periodic, Polynomial, Precomputed
 from tenfold.models.kernel import base
+from tenfold.solvers import spectrum
 
 ALL, TARGETS = make_friedman1(100, 5, noise=0.5, random_state=0)
 X, NEW, y = ALL[:60], ALL[60:], TARGETS[:60]
@@ -85,6 +86,18 @@ def test_repeated_rows_with_no_penalty_interpolate_their_means(alpha):
     assert_allclose(model.predict(X), y, atol=1e-6)
     assert_allclose(model.predict(NEW), KernelRidge(Gaussian(1.0), 0).fit(X, y).predict(NEW), atol=1e-6)
     assert np.isfinite(model.predict_interval(NEW)).all()
+
+
+def test_a_thin_factor_gives_the_fit_of_the_full_decomposition(monkeypatch):
+    x, noisy, _ = wave(450)
+    weights, model = np.linspace(0.5, 2, 450), KernelRidge(Gaussian(0.3), [1, 1e-3, 1e-6])
+    with monkeypatch.context() as patch:
+        patch.delattr(np.linalg, "eigh")
+        thin = model.fit(x, noisy, weights).tuning_["error"], model.predict_interval(x), model.dual_coef_
+    monkeypatch.setattr(spectrum, "_thin_factor", lambda gram, noise: None)
+    full = model.fit(x, noisy, weights).tuning_["error"], model.predict_interval(x), model.dual_coef_
+    for ours, expected in zip(thin, full, strict=True):
+        assert_allclose(ours, expected, rtol=1e-6, atol=1e-8)
 
 
 def test_a_constant_target_is_predicted_near_and_far():

@@ -89,6 +89,13 @@ def decompose_gram(gram: Matrix, noise: float, without: Vector | None = None) ->
     `without` is a unit vector that the matrix sends to 0, such as the intercept's. It is moved to a
     negative eigenvalue, so that rounding cannot mix it into the eigenvectors of small ones.
     """
+    factor = _thin_factor(gram, noise)
+    if factor is not None:
+        if without is not None:
+            factor -= np.outer(without, without @ factor)
+        thin = _by_svd(factor)
+        rank = np.count_nonzero(thin.values > noise)
+        return Spectrum(thin.values[:rank], thin.vectors[:, :rank], thin.rounding)
     if without is not None:
         shift = np.linalg.norm(gram) + noise
         for rows in row_blocks(*gram.shape):
@@ -96,6 +103,23 @@ def decompose_gram(gram: Matrix, noise: float, without: Vector | None = None) ->
     values, vectors = np.linalg.eigh(gram)  # unlike SciPy's, it lets other threads run
     first = np.searchsorted(values, noise, side="right")
     return Spectrum(values[first:], vectors[:, first:], 1000 * EPSILON)
+
+
+def _thin_factor(gram: Matrix, noise: float) -> Matrix | None:
+    """F with FFᵀ equal to a large Gram matrix to within `noise`, if F can have few columns.
+
+    A smooth kernel on a few columns has one, and it spares nearly all of the eigensolver's work. Every
+    fourth row is tried first, which costs next to nothing when there is none.
+    """
+    if len(gram) < 400:
+        return None
+    for part in (gram[::4, ::4], gram):
+        lower, pivots, rank, _ = linalg.lapack.dpstrf(part, tol=noise / len(gram), lower=True)
+        if not 0 < rank < min(0.9 * len(part), len(gram) / 3):
+            return None
+    factor: Matrix = np.tril(lower[:, :rank])[np.argsort(pivots)]
+    left_over = np.diagonal(gram) - np.square(factor).sum(axis=1)
+    return factor if np.abs(left_over).sum() <= noise else None
 
 
 def decompose_features(features: Matrix, noise: float) -> Spectrum:
