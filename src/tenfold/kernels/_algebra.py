@@ -1,6 +1,7 @@
 """What every kernel can do, and the sums, products and multiples that are kernels again."""
 
 import math
+import re
 from collections.abc import Iterator
 from numbers import Real
 from typing import Any, ClassVar
@@ -60,6 +61,9 @@ class Kernel(BaseEstimator):
 
     def __rmul__(self, other: object) -> "Kernel":
         return self * other
+
+    def __repr__(self) -> str:
+        return re.sub(r"\n *", " ", super().__repr__())  # on one line, since it stands in sums and sentences
 
     def _gram(self, X: Matrix, Z: Matrix, columns: Columns) -> Matrix:
         """The formula, as a new matrix."""

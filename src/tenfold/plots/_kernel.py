@@ -48,7 +48,7 @@ def kernel_tuning(model: Any, *, ax: Axes | None = None) -> Axes:
     ticks = errors.index[:: 1 + len(errors) // 12]
     ax.set_yticks(ticks, [f"{value:.3g}" for value in ticks])
     ax.minorticks_off()
-    ax.legend(loc="best", handletextpad=0.1)
+    ax.legend(loc="lower right", bbox_to_anchor=(1, 1), frameon=False, borderaxespad=0, handletextpad=0.1)
     bar = ax.figure.colorbar(mesh, ax=ax, extend="max" if top < most else "neither", ticks=MaxNLocator(5))
     bar.set_label(f"held-out {search.attrs['metric']}")
     return ax
