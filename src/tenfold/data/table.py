@@ -1,6 +1,7 @@
 """A table as numbers: one float matrix, and a schema that says what its columns mean."""
 
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal
@@ -142,7 +143,11 @@ class Table:
         changed = [
             column for column in schema.categories if schema.levels[column] != self.schema.levels[column]
         ]
-        values = self.values.copy(order="K") if changed else self.values
+        if not changed:
+            same = copy(self)  # it keeps what has been found out about the gaps
+            object.__setattr__(same, "schema", schema)
+            return same
+        values = self.values.copy(order="K")
         for column in changed:
             position = {level: code for code, level in enumerate(schema.levels[column])}
             lookup = [position.get(level, UNSEEN) for level in self.schema.levels[column]]
