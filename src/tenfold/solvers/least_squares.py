@@ -25,6 +25,7 @@ _WELL_CONDITIONED = 300.0
 # A column is aliased if earlier ones reproduce it to this share of their spread. The last power in
 # NIST's Filip problem, which must be kept, is some hundred times further off.
 _ALIASED = 1e-12
+_MANY_ROWS = 10_000
 
 
 @record("orthonormal_basis")
@@ -107,12 +108,10 @@ class Factor:
         root = _inverse(self.triangle[:-1, :-1]) / self.scale[:-1, None]
         return Basis(self.intercept, self.kept, self.center[int(self.intercept) : -1], root, self.recipes)
 
-    def columns(self, block: Block) -> Matrix:
-        """A block of A."""
-        return (_augmented(block, self.intercept, self.kept) - self.center) / self.scale
-
     def exact_columns(self, block: Block) -> Extended:
-        return Extended.sum(_augmented(block, self.intercept, self.kept), -self.center) * (1 / self.scale)
+        """A block of A, with nothing lost to centring."""
+        columns = _centered(block.design[:, self.kept], block.y, self.intercept, np.zeros_like(self.center))
+        return Extended.sum(columns, -self.center) * (1 / self.scale)
 
 
 @dataclass(frozen=True, eq=False)
@@ -157,7 +156,10 @@ def solve(rows: Rows, *, intercept: bool = True) -> Solution:
     inverse = _inverse(factor.triangle[:-1, :-1])
     theta = Extended.of(inverse @ factor.triangle[:-1, -1])
     # Each pass corrects θ by (RᵀR)⁻¹AᵀWr, which multiplies its error by about the condition number times ε.
-    for _ in range(3 if delicate else 1):
+    # RSS = TSS − explained loses digits to a close fit too, and a pass is skipped only if it has some to spare.
+    rss, tss = factor.triangle[-1, -1] ** 2, np.square(factor.triangle[:, -1]).sum()
+    settled = len(rows) > _MANY_ROWS and factor.condition**2 * tss < 1e4 * rss
+    for _ in range(3 if delicate else 0 if settled else 1):
         term = _exact_residual_terms if delicate else _residual_terms
         moments, rss = rows.total(partial(term, factor, theta), add_each)
         missed = moments.high[:-1] @ inverse
@@ -169,16 +171,13 @@ def solve(rows: Rows, *, intercept: bool = True) -> Solution:
 def factorize(rows: Rows, *, intercept: bool = True) -> Factor:
     """Find the aliased columns, and the triangle of the others."""
     with np.errstate(over="ignore", invalid="ignore"):
-        weight, sums = rows.total(partial(_sums, intercept), add_each)
-        center = sums / weight * intercept
-        center[: int(intercept)] = 0
-        moments = rows.total(partial(_moments, intercept, center))
+        center, moments = _centered_moments(rows, intercept)
     if not np.isfinite(moments).all():
         raise InputError("A column holds values too large to square (above about 1e150). Rescale it.")
     lengths = np.sqrt(np.diag(moments))
     scale = np.ldexp(1.0, np.frexp(lengths)[1])
     # Each value is uncertain in its last digits, and those are digits of the value before centring.
-    noise = (_ALIASED * lengths + 2 * EPSILON * math.sqrt(weight) * np.abs(center)) / scale
+    noise = (_ALIASED * lengths + 2 * EPSILON * lengths[0] * np.abs(center)) / scale
 
     triangle = _by_cholesky(moments / np.outer(scale, scale))
     if triangle is None:
@@ -190,21 +189,36 @@ def factorize(rows: Rows, *, intercept: bool = True) -> Factor:
     return Factor(intercept, used[terms], center[used], scale[used], triangle, recipes, condition)
 
 
-def _augmented(block: Block, intercept: bool, kept: Mask | None = None) -> Matrix:
-    design = block.design if kept is None or kept.all() else block.design[:, kept]
-    return np.concatenate([np.ones((len(block), int(intercept))), design, block.y[:, None]], axis=1)
+def _centered(design: Matrix, y: Vector, intercept: bool, center: Vector) -> Matrix:
+    """[1, X, y] − center."""
+    columns, first = np.empty((len(design), len(center))), int(intercept)
+    columns[:, :first], columns[:, -1] = 1, y - center[-1]
+    np.subtract(design, center[first:-1], out=columns[:, first:-1])
+    return columns
 
 
-def _sums(intercept: bool, block: Block) -> tuple[float, Vector]:
-    weights = block.weights
-    return weights.sum(), np.concatenate(
-        [np.zeros(int(intercept)), weights @ block.design, [weights @ block.y]]
-    )
+def _centered_moments(rows: Rows, intercept: bool) -> tuple[Vector, Matrix]:
+    """The mean of [X, y] (or 0, without an intercept), and the moments of [1, X, y] about it.
+
+    One pass about a few rows' mean serves, unless that is more than a standard deviation out.
+    """
+    few = rows.thinned(1000)
+    center = np.zeros(intercept + few.design.shape[1] + 1)
+    if not intercept:
+        return center, rows.total(partial(_moments, False, center))
+    center[1:] = [*few.design[0], few.y[0]]
+    center[1:] += few.weights @ _centered(few.design, few.y, True, center)[:, 1:] / few.weights.sum()
+    moments = rows.total(partial(_moments, True, center))
+    mean = np.append(0, center[1:] + moments[0, 1:] / moments[0, 0])
+    shift = mean - center
+    if (2 * moments[0, 0] * shift**2 > np.diag(moments)).any():
+        return mean, rows.total(partial(_moments, True, mean))
+    moments -= np.outer(shift, moments[0])
+    return mean, moments - np.outer(moments[:, 0], shift)
 
 
 def _weighted(intercept: bool, center: Vector, block: Block) -> Matrix:
-    columns = _augmented(block, intercept)
-    columns -= center
+    columns = _centered(block.design, block.y, intercept, center)
     if (block.weights != 1).any():
         columns *= np.sqrt(block.weights)[:, None]
     return columns
@@ -289,8 +303,8 @@ def _reorthogonalised(factor: Factor, rows: Rows) -> Factor:
 
 def _residual_terms(factor: Factor, theta: Extended, block: Block) -> tuple[Extended, float]:
     """AᵀWr and rᵀWr."""
-    columns = _augmented(block, factor.intercept, factor.kept)
-    columns -= factor.center
+    design = block.design if factor.kept.all() else block.design[:, factor.kept]
+    columns = _centered(design, block.y, factor.intercept, factor.center)
     residuals = columns @ (np.append(-theta.high, 1) / factor.scale)
     weighted = block.weights * residuals
     return Extended.of(weighted @ columns / factor.scale), weighted @ residuals

@@ -76,12 +76,21 @@ class Likelihood:
 
     def slope(self, theta: Matrix) -> tuple[float, Matrix]:
         """The loss and its gradient."""
-        coefficients = self.outer @ theta
+        basis, coefficients = self.basis, self.outer @ theta
+        near = np.abs(basis.center) * np.sqrt(self.class_weights.sum()) < 100 * basis.lengths
+        # Centring the sums in place of the rows saves a copy of each block, and costs two digits at most.
+        as_given = basis.intercept and basis.kept.all() and near.all() and not self.delicate
+        raw = basis.uncentered(coefficients) if as_given else coefficients
 
         def term(block: Block) -> tuple[float, Matrix]:
-            columns, loss = self.columns(block), self.loss(block)
-            scores = columns @ coefficients
-            return loss.value(scores), loss.derivatives(scores)[0].T @ columns
+            columns, loss = block.design if as_given else self.columns(block), self.loss(block)
+            scores = columns @ raw[1:] + raw[0] if as_given else columns @ raw
+            errors = loss.derivatives(scores)[0]
+            sums = errors.T @ columns
+            if as_given:
+                total = errors.sum(axis=0)[:, None]
+                sums = np.concatenate([total, sums - total * basis.center], axis=1)
+            return loss.value(scores), sums
 
         value, gradient = self.rows.total(term, add_each)
         return value, (gradient @ self.outer).T
@@ -108,6 +117,8 @@ class Estimate:
     likelihood: Likelihood
     theta: Matrix
     penalty: Matrix | None = None
+    # A cheap stand-in for the Hessian, to take the first step from here.
+    guess: Matrix | None = None
 
     @cached_property
     def _slope(self) -> tuple[float, Matrix]:
@@ -137,10 +148,12 @@ class Estimate:
         return information if self.penalty is None else information + self.penalty
 
     def line(self, step: Matrix) -> Callable[[float], Self]:
-        return lambda length: replace(self, theta=self.theta - length * step)
+        return lambda length: replace(self, theta=self.theta - length * step, guess=None)
 
     def descend(self, tolerance: float = 1e-16, floor: float = -np.inf) -> newton.Descent[Self]:
-        steps: Callable[[Self, float], Matrix] = newton.cholesky_steps(lambda point: point.hessian)
+        steps: Callable[[Self, float], Matrix] = newton.cholesky_steps(
+            lambda point: point.hessian, self.guess
+        )
         return newton.descend(self, steps, tolerance=tolerance, floor=floor)
 
 
@@ -152,9 +165,10 @@ def first_estimate(likelihood: Likelihood, penalty: Matrix | None = None) -> Est
         return null
     pilot, total = likelihood.rows.thinned(count), likelihood.class_weights.sum()
     # The slight penalty holds back whatever the subsample alone would separate.
-    slight = 1e-4 * pilot.weights.sum() / total * np.eye(null.theta.size)
+    share = pilot.weights.sum() / total
+    slight = 1e-4 * share * np.eye(null.theta.size)
     rough = Estimate(replace(likelihood, rows=pilot), null.theta, slight).descend(1e-3).point
-    start = replace(null, theta=rough.theta)
+    start = replace(null, theta=rough.theta, guess=rough.hessian / share)
     return start if start.loss < null_loss(likelihood) else null
 
 

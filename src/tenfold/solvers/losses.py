@@ -54,7 +54,7 @@ class Logistic:
 
     @cached_property
     def _against(self) -> Vector:
-        return np.where(self.y == 1, -1.0, 1.0)
+        return 1.0 - 2.0 * (self.y == 1)
 
     def value(self, scores: Matrix) -> float:
         return float(self.weights @ softplus(self._against * scores[:, 0]))
@@ -64,7 +64,7 @@ class Logistic:
         against = self._against * scores[:, 0]
         odds = np.exp(-np.abs(against))
         larger = 1 / (1 + odds)
-        wrong = np.where(against > 0, larger, odds * larger)
+        wrong = np.maximum(odds, against > 0) * larger  # np.where would stall on each wrong guess of a branch
         return (self.weights * self._against * wrong)[:, None], ScalarCurvature(
             self.weights * odds * larger**2
         )

@@ -121,9 +121,11 @@ def descend(
     return Descent(point, gap, iteration, gap <= max(tolerance, 1e3 * EPSILON))
 
 
-def cholesky_steps(hessian_at: Callable[[Place], Matrix]) -> Callable[[Place, float], Matrix]:
-    """Newton steps that keep an old Hessian for as long as each step still gains a digit and a half."""
-    factor = None
+def cholesky_steps(
+    hessian_at: Callable[[Place], Matrix], guess: Matrix | None = None
+) -> Callable[[Place, float], Matrix]:
+    """Newton steps that keep an old Hessian, or a `guess`, while each still gains a digit and a half."""
+    factor = None if guess is None else cholesky(guess)
 
     def direction(point: Place, last_decrement: float) -> Matrix:
         nonlocal factor

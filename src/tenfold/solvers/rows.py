@@ -49,7 +49,7 @@ class Block:
     def blocks(self) -> Iterator["Block"]:
         """Parts that stay in cache, yet are tall enough for a square summary to be worth making."""
         width = self.design.shape[1] + 2
-        for rows in row_blocks(len(self), width, cells=max(1 << 16, 8 * width**2)):
+        for rows in row_blocks(len(self), width, cells=max(1 << 17, 8 * width**2)):
             checkpoint()
             yield self.take(rows)
 

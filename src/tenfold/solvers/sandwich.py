@@ -32,7 +32,7 @@ def slack_of(leverage: Array, condition: float) -> Array:
 
 
 def squared_lengths(rows: Matrix) -> Vector:
-    return np.asarray(np.einsum("ij,ij->i", rows, rows))
+    return np.asarray(np.vecdot(rows, rows))
 
 
 def meat(unit: Matrix, gradient: Vector, curvature: Vector, kind: str, condition: float) -> Meat:

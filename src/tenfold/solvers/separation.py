@@ -54,6 +54,8 @@ def maximize(likelihood: Likelihood) -> Maximum:
     """The maximum likelihood estimate, with its Hessian, or the directions in which there is none."""
     floor = likelihood.least_weight * math.log(2) / 2
     point, iterations = first_estimate(likelihood), 0
+    # The Hessian is off by about as much as the scores are. Where passes are costly, seven digits will do.
+    close = (1e-9 if point.guess is None else 1e-7) * math.sqrt(likelihood.class_weights.sum())
     nothing = np.empty((point.theta.size, 0))
     # Beyond the first round, the aim is only to take the Hessian at the maximum itself.
     for tolerance in (_TOLERANCE, 1e-16, 1e-20):
@@ -67,7 +69,7 @@ def maximize(likelihood: Likelihood) -> Maximum:
         if not (curved and length < 0.1 * math.sqrt(likelihood.least_weight)):
             if (unbounded := _uninformed_directions(point)).size:
                 return Maximum(point, unbounded, iterations, False)
-        elif length < 1e-9 * math.sqrt(likelihood.class_weights.sum()):
+        elif length < close:
             return Maximum(point, nothing, iterations, True)
     return Maximum(point, nothing, iterations, descent.converged)
 

@@ -258,7 +258,7 @@ class LinearRegression(InferredModel[LeastSquaresFit], LinearRegressor[LeastSqua
         if model.covariance is None:
             return rows.y - rows.design @ self.coef_ - self.intercept_, np.full(len(rows), np.nan)
         residuals, leverage = np.empty(len(rows)), np.empty(len(rows))
-        for part in row_blocks(len(rows), rows.design.shape[1], cells=1 << 16):
+        for part in row_blocks(*rows.design.shape):
             residuals[part], unit = _fitted_rows(
                 model.covariance.basis, model.level, self.coef_, rows.take(part)
             )
