@@ -108,6 +108,11 @@ class LinearModel(Estimator[Fit]):
         estimates = self._stacked(predictor.coefficients, predictor.intercept).T.ravel()
         return pd.DataFrame({"estimate": estimates}, index=self._term_index(classes))
 
+    def _describe_references(self) -> list[Part]:
+        references = self._model.predictor.blueprint.references(self._state.schema)
+        levels = [f"{quote(level)} in {quote(name)}" for name, level in references.items()]
+        return [f"Reference levels: {', '.join(levels)}."] if levels else []
+
     def _describe_coefficients(self) -> list[Part]:
         table = self.coefficients()
         if len(table) <= _MOST_TERMS_SHOWN:

@@ -198,9 +198,7 @@ class InferredModel(LinearModel[Fit]):
         return sample, Block(design, sample.y, sample.weights)
 
     def _describe_design(self) -> list[Part]:
-        references = self._model.predictor.blueprint.references(self._state.schema)
-        levels = [f"{quote(level)} in {quote(name)}" for name, level in references.items()]
-        parts: list[Part] = [f"Reference levels: {', '.join(levels)}."] if levels else []
+        parts = self._describe_references()
         covariance = self._model.covariance
         if covariance is not None and covariance.kind != "classical":
             parts.append(f"Standard errors and tests use the {covariance.kind} sandwich covariance.")

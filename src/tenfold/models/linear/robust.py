@@ -308,6 +308,7 @@ class RobustRegression(LinearRegressor[RobustFit]):
         return [
             f'Minimises the "{model.loss}" loss. {source}',
             self.statistics(),
+            *self._describe_references(),
             *self._describe_coefficients(),
         ]
 

@@ -341,4 +341,9 @@ class SubsetRegression(LinearRegressor[SubsetFit]):
         first = max(0, min(model.size - _MOST_SIZES_SHOWN // 2, len(model.members) - _MOST_SIZES_SHOWN))
         sizes = self.subsets_.drop(columns=["features", "chosen"])[first : first + _MOST_SIZES_SHOWN]
         chosen = model.members[model.size][model.predictor.blueprint.sources]
-        return [*parts, sizes, self.coefficients()[self._stacked(chosen, np.array(True))]]
+        return [
+            *parts,
+            sizes,
+            *self._describe_references(),
+            self.coefficients()[self._stacked(chosen, np.array(True))],
+        ]
