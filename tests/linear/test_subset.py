@@ -64,12 +64,14 @@ def test_branch_and_bound_equals_trying_every_subset(seed):
         assert (row["rss"], rss(X, y, weights, row["features"])) == pytest.approx((least, least), rel=1e-9)
 
 
-def test_branch_and_bound_is_exact_on_enough_columns_to_sort_inside_the_tree():
+@pytest.mark.parametrize(("shared", "signal"), [(1, 0), (0, 1), (1, 1)])
+def test_branch_and_bound_is_exact_when_all_columns_matter_equally(shared, signal):
     rng = np.random.default_rng(0)
-    X, y = rng.normal(size=(25, 15)) + rng.normal(size=(25, 1)), rng.normal(size=25)
+    X = rng.normal(size=(40, 13)) + shared * rng.normal(size=(40, 1))
+    y = signal * X.sum(axis=1) + rng.normal(size=40)
     found = SubsetRegression(fit_intercept=False, criterion="bic").fit(X, y).subsets_["rss"]
-    for size in range(1, 15):
-        bases = np.linalg.qr(X.T[np.array(list(combinations(range(15), size)))].transpose(0, 2, 1))[0]
+    for size in range(1, 13):
+        bases = np.linalg.qr(X.T[np.array(list(combinations(range(13), size)))].transpose(0, 2, 1))[0]
         assert found[size] == pytest.approx(y @ y - np.square(y @ bases).sum(axis=1).max(), rel=1e-9)
 
 

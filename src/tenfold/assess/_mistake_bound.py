@@ -61,6 +61,8 @@ def mistake_bound(X: Any, y: Any, fit_intercept: bool = True) -> MistakeBound:
     if sample.n_classes < 2:
         raise InputError("y has only one class, so there is nothing to separate. It needs two or more.")
     design = learn_blueprint(sample.table, sample.weights).apply(sample.table)
+    if sparse.issparse(design) and design.nnz:  # the search is dense, and empty columns play no part in it
+        design = design[:, np.unique(design.indices)]
     rows = _Rows(design, sample.y, sample.n_classes, intercept)
     radius = rows.radius()
     plane = rows.widest()

@@ -44,5 +44,5 @@ def mistakes(model: Perceptron, bound: MistakeBound | float | None = None, *, ax
     ax.set(xlim=(0, curve["rows"].iloc[-1]), xlabel="rows presented", ylabel="cumulative mistakes")
     ax.xaxis.set_major_locator(MaxNLocator(6, integer=True))
     ax.xaxis.set_major_formatter(EngFormatter(sep=""))
-    ax.legend(frameon=False, loc="lower right")
+    ax.legend(frameon=False, loc="best")
     return ax
