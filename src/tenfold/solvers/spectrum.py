@@ -100,13 +100,13 @@ def decompose_gram(gram: Matrix, noise: float, without: Vector | None = None) ->
         shift = np.linalg.norm(gram) + noise
         for rows in row_blocks(*gram.shape):
             gram[rows] -= np.outer(shift * without[rows], without)
-    values, vectors = np.linalg.eigh(gram)  # unlike SciPy's, it lets other threads run
+    values, vectors = np.linalg.eigh(gram.T)  # unlike SciPy's, it lets other threads run
     first = np.searchsorted(values, noise, side="right")
     return Spectrum(values[first:], vectors[:, first:], 1000 * EPSILON)
 
 
 def _thin_factor(gram: Matrix, noise: float) -> Matrix | None:
-    """F with FFᵀ equal to a large Gram matrix to within `noise`, if F can have few columns.
+    """F with FFᵀ equal to a large Gram matrix but for rounding, if F can have few columns.
 
     A smooth kernel on a few columns has one, and it spares nearly all of the eigensolver's work. Every
     fourth row is tried first, which costs next to nothing when there is none.
@@ -118,8 +118,9 @@ def _thin_factor(gram: Matrix, noise: float) -> Matrix | None:
         if not 0 < rank < min(0.9 * len(part), len(gram) / 3):
             return None
     factor: Matrix = np.tril(lower[:, :rank])[np.argsort(pivots)]
+    # The matrix's own rounding leaves about `noise` over. Far more means that a pivot was only rounding.
     left_over = np.diagonal(gram) - np.square(factor).sum(axis=1)
-    return factor if np.abs(left_over).sum() <= noise else None
+    return factor if np.abs(left_over).sum() <= 10 * noise else None
 
 
 def decompose_features(features: Matrix, noise: float) -> Spectrum:
