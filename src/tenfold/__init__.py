@@ -10,28 +10,53 @@ from typing import TYPE_CHECKING, Any
 from tenfold.errors import InputError, ModelFileError, TenfoldError, TenfoldWarning
 
 if TYPE_CHECKING:
-    from tenfold import assess, plots
+    from tenfold import assess, kernels, plots
     from tenfold.api.files import load, save
     from tenfold.api.study import Study, fit
     from tenfold.data.read import read_table
+    from tenfold.models.kernel.logistic import KernelLogistic
+    from tenfold.models.kernel.ridge import KernelRidge
+    from tenfold.models.linear.additive import AdditiveLogistic, AdditiveRegression
+    from tenfold.models.linear.lasso import Lasso
+    from tenfold.models.linear.least_squares import LinearRegression
+    from tenfold.models.linear.logistic import LogisticRegression
+    from tenfold.models.linear.logistic_lasso import LogisticLasso
     from tenfold.models.linear.logistic_ridge import LogisticRidge
     from tenfold.models.linear.ridge import Ridge
+    from tenfold.models.linear.robust import RobustRegression
+    from tenfold.models.linear.subset import SubsetRegression
+    from tenfold.models.perceptron import Perceptron
     from tenfold.models.trees.forest import RandomForestClassifier, RandomForestRegressor
+    from tenfold.models.trees.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "AdditiveLogistic",
+    "AdditiveRegression",
+    "DecisionTreeClassifier",
+    "DecisionTreeRegressor",
     "InputError",
+    "KernelLogistic",
+    "KernelRidge",
+    "Lasso",
+    "LinearRegression",
+    "LogisticLasso",
+    "LogisticRegression",
     "LogisticRidge",
     "ModelFileError",
+    "Perceptron",
     "RandomForestClassifier",
     "RandomForestRegressor",
     "Ridge",
+    "RobustRegression",
     "Study",
+    "SubsetRegression",
     "TenfoldError",
     "TenfoldWarning",
     "assess",
     "fit",
+    "kernels",
     "load",
     "plots",
     "read_table",
@@ -52,14 +77,14 @@ _HOMES = {
     "models.linear.least_squares": ("LinearRegression",),
     "models.linear.logistic": ("LogisticRegression",),
     "models.linear.logistic_lasso": ("LogisticLasso",),
+    "models.linear.logistic_ridge": ("LogisticRidge",),
+    "models.linear.ridge": ("Ridge",),
     "models.linear.robust": ("RobustRegression",),
     "models.linear.subset": ("SubsetRegression",),
     "models.perceptron": ("Perceptron",),
     "models.trees.bagging": ("BaggingClassifier", "BaggingRegressor"),
-    "models.trees.tree": ("DecisionTreeClassifier", "DecisionTreeRegressor"),
-    "models.linear.logistic_ridge": ("LogisticRidge",),
-    "models.linear.ridge": ("Ridge",),
     "models.trees.forest": ("RandomForestClassifier", "RandomForestRegressor"),
+    "models.trees.tree": ("DecisionTreeClassifier", "DecisionTreeRegressor"),
 }
 
 

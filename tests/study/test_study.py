@@ -16,10 +16,12 @@ from support import finding, mixed_frame
 from tenfold.findings import collecting
 from tenfold.resampling.folds import make_folds
 from tenfold.study import run
-from tenfold.study.candidates import FAMILIES, choose_candidates
+from tenfold.study.candidates import choose_candidates
 from tenfold.study.compare import compare
+from tenfold.study.families import FAMILIES
 from tenfold.study.options import Options
 from tenfold.study.prepare import prepare
+from tenfold.study.shape import Shape
 
 QUICK = {"models": "ridge", "folds": 4}
 
@@ -51,7 +53,7 @@ def test_changing_held_out_rows_does_not_change_that_folds_model(classes):
         changed = frame.copy()
         changed.loc[test, ["a", "b", "region", "y"]] = [1e6, np.nan, "atlantis", frame["y"].iloc[0]]
         fits = [
-            compare(choose_candidates(sample, options), each, [split], 1, lambda: None)
+            compare(choose_candidates(Shape.of(sample, 2), options), each, [split], 1, lambda: None)
             for each in (sample, prepare(changed, "table", options).sample)
         ]
         assert len(fits[0]) >= len(FAMILIES) - 2

@@ -1,22 +1,21 @@
-"""The models that the main job can compare, and how each is set up for a table of a given shape."""
+"""Which models the main job compares."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from sklearn.base import clone, is_classifier, is_regressor
 
-from tenfold.data.sample import Sample
 from tenfold.errors import InputError, quote, suggestion
 from tenfold.estimator.base import Estimator
 from tenfold.findings import notify
-from tenfold.models.baseline import BaselineClassifier, BaselineRegressor
 from tenfold.models.foreign import ForeignClassifier, ForeignRegressor
-from tenfold.models.linear.logistic_ridge import LogisticRidge
-from tenfold.models.linear.ridge import Ridge
-from tenfold.models.trees.forest import RandomForestClassifier, RandomForestRegressor
+from tenfold.study.families import FAMILIES, Family, forest_cost
 from tenfold.study.options import Options
 from tenfold.study.shape import Shape
+
+# A default model may cost this many seconds in all, or twice what the forest costs if that is more.
+_SECONDS_A_MODEL = 200
 
 
 @dataclass(frozen=True)
@@ -25,41 +24,6 @@ class Candidate:
 
     name: str
     estimator: Estimator[Any]
-
-
-@dataclass(frozen=True)
-class Family:
-    """`unsuited` and `costly` give a reason to leave the family out. Naming it overrides only the second."""
-
-    build: Callable[[Shape], Estimator[Any]]
-    default: bool = True
-    unsuited: Callable[[Shape], str | None] = lambda shape: None
-    costly: Callable[[Shape], str | None] = lambda shape: None
-
-
-def _baseline(shape: Shape) -> Estimator[Any]:
-    return BaselineClassifier() if shape.classes else BaselineRegressor()
-
-
-def _ridge(shape: Shape) -> Estimator[Any]:
-    return LogisticRidge() if shape.classes else Ridge()
-
-
-def _forest(shape: Shape) -> Estimator[Any]:
-    # With many rows, larger leaves and fewer trees bound the model's size at little cost in error.
-    size: dict[str, Any] = {
-        "n_estimators": 500 if shape.rows <= 20_000 else 200,
-        "min_samples_leaf": 1 + shape.rows // 100_000 * 2,
-    }
-    return RandomForestClassifier(calibrate=True, **size) if shape.classes else RandomForestRegressor(**size)
-
-
-# From the simplest, which is the order that settles an exact tie.
-FAMILIES = {
-    "baseline": Family(_baseline),
-    "ridge": Family(_ridge),
-    "forest": Family(_forest),
-}
 
 
 def check_models(models: Any) -> tuple[str, ...] | Mapping[str, Any] | None:
@@ -84,27 +48,33 @@ def check_models(models: Any) -> tuple[str, ...] | Mapping[str, Any] | None:
     return tuple(dict.fromkeys(names))
 
 
-def choose_candidates(sample: Sample, options: Options) -> list[Candidate]:
+def choose_candidates(shape: Shape, options: Options) -> list[Candidate]:
     """The baseline, then each model that was asked for and suits the table. The others are findings."""
-    shape, models = Shape.of(sample, options.folds), options.models
-    estimators = {"baseline": _baseline(shape)}
-    if isinstance(models, Mapping):
-        for name, estimator in models.items():
-            if is_regressor(estimator) if shape.classes else is_classifier(estimator):
-                _leave_out(name, f"it is not a {'classifier' if shape.classes else 'regressor'}")
-            else:
-                estimators[name] = _own(estimator, shape, options.seed)
-    else:
-        for name, family in FAMILIES.items():
-            if not (family.default if models is None else name in models):
-                continue
-            if reason := family.unsuited(shape):
-                _leave_out(name, reason)
-            elif models is None and (reason := family.costly(shape)):
-                _leave_out(name, f"{reason}. Name it in --models to run it anyway")
-            else:
-                estimators[name] = _set(family.build(shape), random_state=options.seed)
+    models, estimators = options.models, {}
+    for name, family in FAMILIES.items():
+        named = name == "baseline" or (isinstance(models, tuple) and name in models)
+        if not named and not (models is None and family.default):
+            continue
+        build = family.classifier if shape.classes else family.regressor
+        if build is None:
+            _leave_out(name, "it is for regression only")
+        elif not named and (reason := family.unwise(shape) or _costly(family, shape)):
+            _leave_out(name, f"{reason}. Name it in --models to run it anyway")
+        else:
+            estimators[name] = _set(build(shape), random_state=options.seed)
+    for name, estimator in models.items() if isinstance(models, Mapping) else ():
+        if is_regressor(estimator) if shape.classes else is_classifier(estimator):
+            _leave_out(name, f"it is not a {'classifier' if shape.classes else 'regressor'}")
+        else:
+            estimators[name] = _own(estimator, shape, options.seed)
     return [Candidate(name, _set(estimator, n_jobs=options.jobs)) for name, estimator in estimators.items()]
+
+
+def _costly(family: Family, shape: Shape) -> str | None:
+    if shape.fits * family.cost(shape) <= max(_SECONDS_A_MODEL, 2 * shape.fits * forest_cost(shape)):
+        return None
+    classes = f" and {shape.classes} classes" if shape.classes > 2 else ""
+    return f"with {shape.rows:,} rows of {shape.terms:,} terms{classes}, it would take far longer than the others"
 
 
 def _leave_out(name: str, reason: str) -> None:

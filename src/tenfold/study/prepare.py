@@ -155,6 +155,8 @@ def _sample(frame: pd.DataFrame, table: Table, rows: Indices, target: Target, ro
     if roles.time is not None:
         times = _times(_complete(frame, rows, roles.time, "--time"), rows, roles.time)
     weights = np.ones(len(rows)) if roles.weights is None else _weights(frame, rows, roles.weights)
+    # Weights are relative. Taken as counts, a survey's would make every model far too sure of itself.
+    weights = weights / weights.mean()
     y = target.encode(frame[target.name].iloc[rows], rows)
     table = table if len(rows) == len(table) else table.take(rows)
     return Sample(table, y, weights, rows, len(frame), target.classes, groups, times)

@@ -33,7 +33,7 @@ from tenfold.study.scoring import (
     smearing,
 )
 from tenfold.study.screen import screen
-from tenfold.study.shape import MAX_ROWS_FOR_FOLDS
+from tenfold.study.shape import MAX_ROWS_FOR_FOLDS, Shape
 from tenfold.study.spread import learn_spread
 from tenfold.study.target import Target
 
@@ -103,7 +103,7 @@ def run_study(
     held_out = held_out_of(rows, target, folds)
     _check_metric(held_out, metric, rows)
     screen(prepared.sample, target, seed)
-    candidates = choose_candidates(plan.sample, options)
+    candidates = choose_candidates(Shape.of(plan.sample, len(plan.splits) + 1), options)
 
     total, done = len(candidates) * (len(plan.splits) + 1) + 1, 0
 

@@ -15,15 +15,19 @@ class Shape:
 
     rows: int
     columns: int
+    numeric: int
     terms: int
     classes: int
     fits: int
 
     @classmethod
-    def of(cls, sample: Sample, folds: int) -> "Shape":
+    def of(cls, sample: Sample, fits: int) -> "Shape":
         schema = sample.table.schema
         levels = sum(max(min(len(levels), MAX_LEVELS), 1) for levels in schema.levels)
-        fits = folds + 1 if len(sample) <= MAX_ROWS_FOR_FOLDS else 2
-        return cls(
-            len(sample), len(schema), levels + int(sample.table.has_gaps.sum()), sample.n_classes, fits
-        )
+        terms, numeric = levels + int(sample.table.has_gaps.sum()), len(schema) - len(schema.categories)
+        return cls(len(sample), len(schema), numeric, terms, sample.n_classes, fits)
+
+    @property
+    def scores(self) -> int:
+        """How many sets of coefficients a linear model has."""
+        return max(self.classes - 1, 1)
