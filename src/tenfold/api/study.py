@@ -210,7 +210,7 @@ def fit(
     with collecting() as findings, blas_threads(1), connected(scheduler, jobs):
         # A stray cell is no error in a column that will not be used as numbers.
         lenient = (*options.drop, *options.categorical, *([] if group is None else [str(group)]))
-        frame, source, habits = open_table(table, "the table", Request(reading, lenient=lenient))
+        frame, source, habits = open_table(table, "the table", Request(reading, lenient=lenient, jobs=jobs))
         prepared, test_rows, test_source = prepare(frame, source, options), None, None
         if test is not None:
             test_rows, test_source = _test_rows(test, prepared, frame, reading, habits)

@@ -29,7 +29,7 @@ def data_rows(grid: Grid, header: Header, *, row_for_row: bool = False) -> Itera
     keep_empty = width == 1 or (row_for_row and grid.sheet is None)
     held, empty, repeats = Cells.of([], width), 0, 0
     for block in grid.blocks(header.start, width):
-        filled = np.delete(np.arange(len(held)), _empty_rows(held))
+        filled = np.delete(np.arange(len(held)), _empty_rows(held) if keep_empty else [])
         if len(filled) > _TAIL:
             yield _regular(held.between(0, filled[-_TAIL]), header, grid)
             held = held.between(filled[-_TAIL], len(held))
@@ -37,7 +37,7 @@ def data_rows(grid: Grid, header: Header, *, row_for_row: bool = False) -> Itera
         repeated = np.arange(0) if header.absent or width == 1 else block.rows_equal_to(header.written)
         empty, repeats = empty + len(blank), repeats + len(repeated)
         held = Cells.join([held, block.without(np.union1d(blank, repeated))])
-    last_line = _last_line_of_data(held.without(_empty_rows(held)), grid)
+    last_line = _last_line_of_data(held.without(_empty_rows(held)) if keep_empty else held, grid)
     yield _regular(held.between(0, int(np.searchsorted(held.lines, last_line, "right"))), header, grid)
     if empty:
         notify("empty_rows", f"Left out {plural(empty, f'empty {grid.unit}')}.", quiet=True)

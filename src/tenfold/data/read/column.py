@@ -2,8 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -23,6 +22,19 @@ from tenfold.errors import InputError, plural, quote
 
 _TRUE, _FALSE = ("true", "wahr", "vrai", "истина"), ("false", "falsch", "faux", "ложь")
 _SAMPLE = 1000
+
+Value = TypeVar("Value")
+
+
+class _Cached(Generic[Value]):
+    """`functools.cached_property` without the lock that, before Python 3.12, lets one thread work at a time."""
+
+    def __init__(self, compute: Callable[[Any], Value]) -> None:
+        self._compute = compute
+
+    def __get__(self, instance: Any, owner: type) -> Value:
+        value = vars(instance)[self._compute.__name__] = self._compute(instance)
+        return value
 
 
 @dataclass(frozen=True)
@@ -85,13 +97,13 @@ class Column:
         return f"{quote(self.cells[row].as_py().strip())} on {self.place(row)}"
 
     def _spread(self, levels: Strings) -> Any:
-        return levels.take(self._distinct[1]).to_pandas()
+        return levels.cast(pa.large_string()).take(self._distinct[1]).to_pandas()
 
-    @cached_property
+    @_Cached
     def _plain(self) -> Parsed | None:
         return plain_numbers(self.cells, self.request.overrides.decimal)
 
-    @cached_property
+    @_Cached
     def _trimmed(self) -> Strings:
         """The cells without surrounding space, and null for the commonest spellings of a gap."""
         if self._plain is not None:
@@ -99,24 +111,25 @@ class Column:
         cells = trim_all(self.cells)
         return pc.if_else(pc.is_in(cells, pa.array([*TEXT_GAPS, *self.request.gaps])), None, cells)
 
-    @cached_property
+    @_Cached
     def _distinct(self) -> tuple[Strings, Array, Array]:
         """The distinct cells, trimmed; each row's position among them; and how often each occurs."""
-        coded = pc.dictionary_encode(self.cells.cast(pa.large_string())).combine_chunks()
+        coded = pc.dictionary_encode(self.cells).combine_chunks()
         codes = to_numpy(coded.indices)
-        return trim_all(coded.dictionary).cast(pa.string()), codes, np.bincount(codes)
+        return trim_all(coded.dictionary), codes, np.bincount(codes)
 
-    @cached_property
+    @_Cached
     def _gaps(self) -> Mask:
         """Which distinct cells are gaps, if this is not a column of text."""
         spellings = pa.array([*GAPS, *(marker.lower() for marker in self.request.gaps)])
         cells = self._distinct[0]
         return flags(pc.is_in(pc.utf8_lower(cells), spellings)) | matches(cells, "^#{3,}$")
 
-    @cached_property
+    @_Cached
     def _has_digits(self) -> bool:
         """Whether enough cells, from all over the column, could be values for a closer look to be worth its cost."""
-        sample = self.cells.take(np.arange(0, len(self.cells), max(len(self.cells) // _SAMPLE, 1)))
+        step = max(len(self.cells) // _SAMPLE, 1)
+        sample = pa.concat_arrays([chunk.slice(0, 1 + len(chunk) // step) for chunk in self.cells.chunks])
         words = ~flags(pc.is_in(pc.utf8_lower(trim_all(sample)), pa.array([*GAPS, *self.request.gaps])))
         return bool(4 * matches(sample, r"\pN").sum() >= words.sum())
 

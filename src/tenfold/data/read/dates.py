@@ -45,6 +45,7 @@ _MONTH_FORMS = (
     r"(?P<month>\pL{3,})[-. ]+(?P<year>\d{4})",
 )
 _COMPACT = r"(?P<year>\d{4})(?P<month>\d\d)(?P<day>\d\d)"
+_SERIAL = r"^[1-6]\d{4}(\.\d+)?$"
 _NO_DATE = np.datetime64("NaT", "us")
 
 
@@ -59,7 +60,7 @@ def iso_dates(cells: Strings) -> Parsed | None:
 def written_dates(
     cells: Strings, counts: Array, day_first: bool | None = None, *, sure: bool = False
 ) -> Parsed:
-    """Any spelling, of cells and counts as for `written_numbers`. If `sure` of dates, 20240131 is one too."""
+    """Any spelling, of cells and counts as for `written_numbers`. If `sure` of dates, 20240131 and 45322 count."""
     cells, wanted = pc.utf8_lower(cells), counts > 0
     orders = [True, False] if day_first is None else [day_first]
     readings = {order: np.full(len(cells), _NO_DATE) for order in orders}
@@ -81,6 +82,11 @@ def written_dates(
             remark = "In {}, years of two digits are taken to lie from 1969 to 2068."
         elif matches(part["zone"], "[1-9]").any():
             remark = "In {}, times with a zone are converted to UTC."
+    if sure and (serial := left & matches(cells, _SERIAL)).any():
+        seconds = np.round(to_numpy(pc.cast(cells.filter(serial), pa.float64())) * 86400)
+        for values in readings.values():
+            values[serial] = np.datetime64("1899-12-30") + seconds.astype("timedelta64[s]")
+        remark = "In {}, numbers are taken for a spreadsheet's count of days: 45292 is 2024-01-01."
     parsed = best_readings(readings, counts)
     # 1.2.10 is as likely a version, and 18.05.00 a time: with such cells, any failure means text.
     if not sure and parsed.strays.any() and matches(cells, r"^\d\d?\.\d\d?\.\d\d$").any():

@@ -24,8 +24,10 @@ from tenfold.data.read.limits import MAX_CELL, MAX_LINE, check_columns
 from tenfold.data.read.settings import SEPARATORS, Request
 from tenfold.errors import InputError, quote
 from tenfold.findings import notify
+from tenfold.parallel import run_tasks
 
-BLOCK = 4_000_000  # characters
+BLOCK = 8_000_000  # characters
+_PIECES = 4  # of a block, which threads split side by side
 _HEAD_ROWS, _HEAD_CHARACTERS = 200, 1_000_000
 _OTHER_FORMATS = re.compile(r'\s*(\[\s*[{\[]|\{\s*"|<(\?xml|!doctype|html|table)|%PDF)', re.IGNORECASE)
 
@@ -54,7 +56,7 @@ def open_text(stream: IO[bytes], request: Request) -> Grid:
     with _decoded(stream, encoding) as text:
         rows = _rows(islice(_lines(text), above, None), separator, above + 1)
         head = list(islice(rows, max(len(sample), 1)))
-    return Grid(head, partial(_blocks, stream, encoding, separator), separator, encoding)
+    return Grid(head, partial(_blocks, stream, encoding, separator, request.threads), separator, encoding)
 
 
 def _absent_from(lines: list[str]) -> str:
@@ -131,27 +133,46 @@ def _check_quotes(record: list[str], separator: str, line: int) -> None:
         ) from None
 
 
-def _blocks(stream: IO[bytes], encoding: str, separator: str, line: int, width: int) -> Iterator[Cells]:
+def _blocks(
+    stream: IO[bytes], encoding: str, separator: str, threads: int, line: int, width: int
+) -> Iterator[Cells]:
     """A blank line is no row, except in a single column, where it is a gap."""
-    size = BLOCK * min(1 + width // 1000, 16)  # each column of each block has a fixed cost
+    size = BLOCK // _PIECES * min(1 + width // 250, 16)  # each column of each piece has a fixed cost
     with _decoded(stream, encoding) as text:
         lines = _lines(text)
         for _ in islice(lines, line - 1):
             pass
-        while block := text.read(size):
-            block += next(lines, "" if block.endswith("\n") else "\n")
-            split = _split_regular(block, separator, line, width)
-            cells, line = split or _split_irregular(block, lines, separator, line, width)
-            yield cells
+
+        def piece() -> str:
+            start = text.read(size)
+            return start and start + next(lines, "" if start.endswith("\n") else "\n")
+
+        while pieces := list(islice(iter(piece, ""), _PIECES)):
+            parts = []
+            for split in run_tasks(
+                partial(_split_regular, separator=separator, width=width), pieces, threads
+            ):
+                if split is None:
+                    cells, line = _split_irregular(
+                        "".join(pieces[len(parts) :]), lines, separator, line, width
+                    )
+                    parts.append(cells)
+                    break
+                cells, n_lines = split
+                parts.append(Cells(cells.table, cells.lines + line))
+                line += n_lines
+            yield Cells.join(parts)
 
 
-def _split_regular(block: str, separator: str, line: int, width: int) -> tuple[Cells, int] | None:
-    """The block's rows and the line after them, or None if it is not regular."""
+def _split_regular(piece: str, separator: str, width: int) -> tuple[Cells, int] | None:
+    """The rows, with their lines counted from 0, and the number of lines; or None if they are not regular."""
     if separator == " " or not separator.isascii():
         return None
-    if '"' in block and " " in block and re.search(f'(?:{re.escape(separator)}|\n) +"', "\n" + block):
+    if '"' in piece and (
+        piece.startswith(" ") or (' "' in piece and re.search(f'[{re.escape(separator)}\n] +"', piece))
+    ):
         return None  # pyarrow takes a quote after a space for text
-    data, names = block.encode(errors="replace"), field_names(width)
+    data, names = piece.encode(errors="replace"), field_names(width)
     ends = np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\n"))
     lengths = np.diff(ends, prepend=-1) - 1
     if lengths.max() > MAX_CELL:
@@ -160,15 +181,17 @@ def _split_regular(block: str, separator: str, line: int, width: int) -> tuple[C
         table = pyarrow.csv.read_csv(
             pa.BufferReader(data),
             pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=len(data) + 1),
-            pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values=True, ignore_empty_lines=False),
+            pyarrow.csv.ParseOptions(
+                delimiter=separator, newlines_in_values=b'"' in data, ignore_empty_lines=False
+            ),
             pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
         )
     except pa.ArrowInvalid:
         return None
     if len(table) != len(ends) or "\n" in table.column(width - 1)[-1].as_py():
         return None
-    cells = Cells(table, np.arange(line, line + len(ends)))
-    return cells.without(np.flatnonzero(lengths == 0)) if width > 1 else cells, line + len(ends)
+    cells = Cells(table, np.arange(len(ends)))
+    return cells.without(np.flatnonzero(lengths == 0)) if width > 1 else cells, len(ends)
 
 
 def _split_irregular(

@@ -122,6 +122,9 @@ def _decodings(sample: bytes, remembered: str | None) -> dict[str, str]:
 
 def _garbled(text: str, encoding: str) -> int:
     signs = len(re.findall(_GARBLED[encoding], text)) if encoding in _GARBLED else 0
-    if encoding == "gb18030":  # nearly any bytes are valid in it, but everyday Chinese fits the older set
-        signs += len(text) - len(text.encode("gb2312", errors="ignore").decode("gb2312"))
+    if encoding == "gb18030":
+        # Nearly any bytes are valid in it. Everyday Chinese fits the older GB2312, mostly in its first level.
+        older = text.encode("gb2312", errors="ignore")
+        second_level = sum(pair[0] >= 0xD8 for pair in re.findall(rb"[\x80-\xff].", older))
+        signs += len(text) - len(older.decode("gb2312")) + second_level
     return signs

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,7 +22,9 @@ from tenfold.data.read.settings import Request
 from tenfold.data.table import Kind
 from tenfold.errors import InputError, plural, quote, quote_all
 from tenfold.findings import notify
+from tenfold.parallel import run_tasks
 
+_ROWS_FOR_THREADS = 20_000
 _ROUND_MARKER = re.compile(r"-(9{2,}|[1-9]0{2,})(\.9+)?")
 
 
@@ -43,7 +46,7 @@ class Typist:
     ) -> None:
         self.conventions = Conventions(request, separator, len(names))
         self.units: dict[str, str] = {}
-        self.notes = Notes()
+        self.notes = Notes(names)
         self._request, self._typed = request, typed
         self._positions = {name: position for position, name in enumerate(names)}
         self._carry = find_columns(request.carry, names, "The table")
@@ -73,17 +76,25 @@ class Typist:
         return {name: known[name] for name in names if name in known}
 
     def batch(self, table: Any, place: Callable[[int], str]) -> Batch:
-        found, columns = {}, {}
-        for name in self._kinds:
-            cells = table.column(self._positions[name])
-            columns[name] = column = Column(
-                name, self._as_text(name, cells), place, self._request, self.notes
+        def column(name: str) -> Column:
+            cells = self._as_text(name, table.column(self._positions[name]))
+            return Column(name, cells, place, self._request, self.notes)
+
+        def parse(name: str) -> Any:
+            own = columns[name]
+            # A copy, so that what it caches is freed at once.
+            return (
+                _stored(table.column(self._positions[name]))
+                if own.cells is None
+                else self._parse(replace(own))
             )
-            found[name] = self._parse(column) if column.cells is not None else _stored(cells)
-            if isinstance(found[name], Parsed):
-                self.conventions.observe(found[name])
-            columns[name] = Column(name, column.cells, place, self._request, self.notes)  # frees its caches
-        values = {name: self._finish(columns[name], found[name]) for name in found}
+
+        columns = {name: column(name) for name in self._kinds}
+        found = run_tasks(parse, columns, self._request.threads if len(table) > _ROWS_FOR_THREADS else 1)
+        for each in found:
+            if isinstance(each, Parsed):
+                self.conventions.observe(each)
+        values = {name: self._finish(columns[name], each) for name, each in zip(columns, found, strict=True)}
         carried = {name: _as_written(table.column(self._positions[name])) for name in self._carry}
         index = pd.RangeIndex(len(table))
         # Copying joins the columns into one block, which pandas needs once there are many.
@@ -119,8 +130,13 @@ class Typist:
                 self.notes.add("spelling", values.remark, column.name)
             parsed, values = values, self.conventions.settle(column, values)
             self._check_unit(column, parsed.unit, values)
-        if not isinstance(values, np.ndarray) or values.dtype.kind not in "iuf":
+        if not isinstance(values, np.ndarray):
             return values
+        if values.dtype.kind in "iuf":
+            values = self._checked_numbers(column, values)
+        return values if values.flags.writeable else values.copy()
+
+    def _checked_numbers(self, column: Column, values: Array) -> Array:
         if self._markers and (marked := np.isin(values, self._markers)).any():
             self.notes.gaps((f"{marker:.15g}" for marker in np.unique(values[marked])), column.name)
             values = np.where(marked, np.nan, values)
@@ -132,7 +148,7 @@ class Typist:
                 f"Column {quote(column.name)} has an infinite value on {place}. "
                 "Replace infinity with a number, or leave the cell empty."
             )
-        return values if values.flags.writeable else values.copy()
+        return values
 
     def _check_unit(self, column: Column, unit: str, values: Array) -> None:
         name = column.name
@@ -172,7 +188,7 @@ def spare_columns(table: Any, written: Sequence[str], names: Sequence[str], *, h
     empty = [position for position in unnamed if _is_empty(table.column(position))]
     if empty:
         notify("empty_columns", f"Left out {plural(len(empty), 'empty column')} with no name.", quiet=True)
-    others = [position for position in unnamed if position not in set(empty)]
+    others = sorted(set(unnamed) - set(empty))
     if headerless or not others:
         return empty
     first = others[0]

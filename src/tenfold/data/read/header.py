@@ -117,17 +117,14 @@ def find_header(grid: Grid, request: Request) -> Header:
 
 def unique_names(written: Sequence[str]) -> list[str]:
     """A name for each column: an empty one is named for its position, and a repeat gets a number."""
-    taken, names, repeats = set(written), [], Counter[str]()
+    reserved, names, repeats = set(written), dict[str, None](), Counter[str]()
     for position, own in enumerate(written):
         name = stem = own or position_name(position)
-        repeats[stem] += 1
-        if repeats[stem] > 1 or (not own and name in taken):
-            repeats[stem] = max(repeats[stem], 2)
-            while (name := f"{stem}_{repeats[stem]}") in taken:
-                repeats[stem] += 1
-        taken.add(name)
-        names.append(name)
-    return names
+        while name in names or (name != own and name in reserved):
+            repeats[stem] += 1
+            name = f"{stem}_{repeats[stem] + 1}"
+        names[name] = None
+    return list(names)
 
 
 def _end(row: Row) -> int:

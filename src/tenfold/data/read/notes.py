@@ -1,6 +1,5 @@
 """What typing the columns guessed, gathered so that each thing is said once for all columns and batches."""
 
-from collections import defaultdict
 from collections.abc import Iterable
 
 from tenfold.errors import quote_all
@@ -8,15 +7,16 @@ from tenfold.findings import notify
 
 
 class Notes:
-    def __init__(self) -> None:
-        self._shared: dict[tuple[str, str, bool], dict[str, None]] = defaultdict(dict)
+    def __init__(self, names: Iterable[str]) -> None:
+        self._positions = {name: position for position, name in enumerate(names)}
+        self._shared: dict[tuple[str, str, bool], set[str]] = {}
         self._single: dict[tuple[str, str], str] = {}
         self._spellings: set[str] = set()
-        self._gapped: dict[str, None] = {}
+        self._gapped: set[str] = set()
 
     def add(self, kind: str, template: str, column: str, *, quiet: bool = True) -> None:
         """A sentence whose first {} stands for all the columns that it is added for."""
-        self._shared[kind, template, quiet][column] = None
+        self._shared.setdefault((kind, template, quiet), set()).add(column)
 
     def say(self, kind: str, message: str, column: str) -> None:
         """A warning about one column."""
@@ -24,14 +24,17 @@ class Notes:
 
     def gaps(self, spellings: Iterable[str], column: str) -> None:
         if found := set(filter(None, spellings)):
-            self._spellings |= found
-            self._gapped[column] = None
+            self._spellings.update(found)
+            self._gapped.add(column)
 
     def report(self) -> None:
-        if self._gapped:
-            message = f"Read {quote_all(sorted(self._spellings))} as a gap in {quote_all(self._gapped)}."
-            notify("gaps", message, self._gapped, quiet=True)
-        for (kind, template, quiet), columns in self._shared.items():
+        """In the order of the columns, whichever thread got to each first."""
+        order = self._positions.__getitem__
+        if gapped := sorted(self._gapped, key=order):
+            message = f"Read {quote_all(sorted(self._spellings))} as a gap in {quote_all(gapped)}."
+            notify("gaps", message, gapped, quiet=True)
+        for (kind, template, quiet), names in sorted(self._shared.items()):
+            columns = sorted(names, key=order)
             notify(kind, template.replace("{}", quote_all(columns), 1), columns, quiet=quiet)
-        for (kind, column), message in self._single.items():
-            notify(kind, message, [column])
+        for kind, column in sorted(self._single, key=lambda key: (order(key[1]), key[0])):
+            notify(kind, self._single[kind, column], [column])

@@ -41,17 +41,19 @@ _TRIAL = 50  # cells that are tried before a whole column is
 
 def plain_numbers(cells: Strings, decimal: str | None = None) -> Parsed | None:
     """The quick route, for a column in which each cell is null or a number as programs write it."""
-    floats = _cast(cells, pa.float64())
-    if floats is None:
+    values = _cast(cells, pa.float64())
+    if values is None:
         return None
-    values, no_strays = to_numpy(floats), np.zeros(len(cells), dtype=bool)
+    no_strays = np.zeros(len(cells), dtype=bool)
     trial = [cell for cell in cells.slice(0, _TRIAL).to_pylist() if cell]
     if not any("." in cell for cell in trial):
-        integers = _cast(cells, pa.int64())
-        if integers is not None:
-            return Parsed({None: to_numpy(integers)}, no_strays)
+        if not cells.null_count and (integers := _cast(cells, pa.int64())) is not None:
+            return Parsed({None: integers}, no_strays)
         if not pc.any(pc.match_substring(cells, ".")).as_py():
-            return Parsed({None: values}, no_strays)
+            signed = pc.all(
+                pc.match_substring_regex(cells, r"^[-+]?\d+$")
+            ).as_py()  # Arrow's integers take no +
+            return Parsed({None: _whole(values) if signed else values}, no_strays)
     if decimal == ",":
         return None
     doubtful = decimal is None and all(re.match(_COULD_BE_THOUSANDS, cell) for cell in trial)
@@ -98,21 +100,22 @@ def written_numbers(cells: Strings, counts: Array, decimal: str | None = None) -
 def are_codes(cells: Strings, values: Array) -> bool:
     """Whether whole numbers would lose something as numbers: a postcode its zero, or a long key its last digits."""
     if values.dtype.kind == "f":
-        if np.nanmax(np.abs(values), initial=0) >= 2**53 and pc.all(pc.ascii_is_decimal(cells)).as_py():
-            return True
-        if (values[:_TRIAL] != np.floor(values[:_TRIAL]))[~np.isnan(values[:_TRIAL])].any():
+        if (values[:_TRIAL] > np.floor(values[:_TRIAL])).any():
             return False
+        if (values >= 2**53).any() and pc.all(pc.ascii_is_decimal(cells)).as_py():
+            return True
     padded = cells.filter(pc.and_(pc.starts_with(cells, "0"), pc.greater(pc.binary_length(cells), 1)))
     return len(padded) > 0 and bool(pc.all(pc.ascii_is_decimal(padded)).as_py())
 
 
-def _cast(cells: Strings, to: pa.DataType) -> Strings | None:
+def _cast(cells: Strings, to: pa.DataType) -> Array | None:
     try:
-        if len(cells) > 20 * _TRIAL:  # a cast that fails still visits every cell, slowly
-            pc.cast(cells.slice(0, _TRIAL), to)
-        return pc.cast(cells, to)
+        if len(cells) > 20 * _TRIAL:  # a cast that fails still visits every cell, and slowly
+            cells.slice(0, _TRIAL).cast(to)
+        chunks = [to_numpy(chunk) for chunk in cells.cast(to).chunks]
     except pa.ArrowInvalid:
         return None
+    return np.concatenate(chunks)
 
 
 def _whole(values: Array) -> Array:

@@ -8,8 +8,11 @@ from dataclasses import dataclass, field, fields
 from numbers import Integral
 from typing import Any
 
+import pyarrow as pa
+
 from tenfold.data.table import Schema
 from tenfold.errors import InputError, quote
+from tenfold.parallel import thread_count
 from tenfold.store.records import record, require
 
 SEPARATORS = {"\t": "tab", ";": "semicolon", "|": "bar", ",": "comma", " ": "space"}
@@ -90,6 +93,12 @@ class Request:
     optional: tuple[str, ...] = ()
     carry: tuple[str, ...] = ()
     lenient: tuple[str, ...] = ()
+    jobs: int = -1
+
+    @property
+    def threads(self) -> int:
+        """Arrow's own limit counts too, since that is where users of Arrow set one."""
+        return min(thread_count(self.jobs), int(pa.cpu_count()))
 
     @property
     def gaps(self) -> tuple[str, ...]:

@@ -1,0 +1,148 @@
+"""Finding the table in a file: its separator, its names and its rows."""
+
+import pandas as pd
+import pytest
+
+from tenfold import InputError
+from tenfold.data.read import delimited
+from tenfold.data.read.dialect import find_separator
+from tenfold.data.read.header import unique_names
+
+HEADER, ROWS = "name,size,price\n", "ash,1,2.5\nelm,20,0.25\noak,3,4.0\n"
+CLEAN = HEADER + ROWS
+FRAME = pd.DataFrame({"name": ["ash", "elm", "oak"], "size": [1, 20, 3], "price": [2.5, 0.25, 4.0]})
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN,
+        CLEAN.rstrip(),
+        CLEAN.replace("\n", "\r"),
+        CLEAN.replace("\n", "\r\r\n"),
+        "\ufeffsep=|\n" + CLEAN.replace(",", "|"),
+        CLEAN.replace(",", ";").replace(".", ","),
+        CLEAN.replace(",", "  \t "),
+        CLEAN.replace(",", " , ").replace("size", '"size"'),
+        CLEAN.replace("\n", ",,\n") + ",,,,\n" * 300,
+        HEADER + ROWS.replace("\n", ",\n"),
+        "\n\n" + CLEAN.replace("elm", "  \n,,\nelm"),
+        ",,,\n" + "".join(f",{line}\n" for line in CLEAN.split()),
+        FRAME.to_csv(),
+        '"name" "size" "price"\n"1" "ash" 1 2.5\n"2" "elm" 20 0.25\n"3" "oak" 3 4\n',
+        ",Measures,\n" + CLEAN,
+        "name,Measures,\n,size,price\n" + ROWS,
+        "Tree,Measures,Measures\n" + CLEAN,
+    ],
+)
+def test_routine_differences_give_the_same_frame_without_a_warning(read, text):
+    pd.testing.assert_frame_equal(read(text), FRAME)
+    assert not read.warnings
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        ("Trees of the park\n\n" + CLEAN, "1 line above"),
+        ("Trees,,\n" + CLEAN, "1 line above"),
+        ("Trees, by size\n" + CLEAN, "1 line above"),
+        ("Exported,2024-01-31,\nBy,Ann,\n,,\n" + CLEAN, "2 lines above"),
+        ("# made by a, b, c, d\n# today\n" + CLEAN, "2 lines above"),
+        ("```csv\n" + CLEAN + "```\n", "notes below"),
+        (HEADER + ",cm,EUR\n" + ROWS, "line 2, which holds units"),
+        (HEADER + ",[m2],\n" + ROWS, "line 2, which holds units"),
+        (CLEAN + "Total,24,6.75\n", "line 5, which holds totals"),
+        (CLEAN + "\nTotal,,6.75\nSource: the park, 2020\nAll rights reserved\n", "2 lines of notes"),
+        (CLEAN + "Figures are rounded to cents,,\n", "1 line of notes"),
+        (CLEAN.replace("oak", HEADER + "oak"), "1 repeat of the header"),
+    ],
+)
+def test_rows_that_are_not_data_are_left_out_with_a_warning(read, text, said):
+    pd.testing.assert_frame_equal(read(text), FRAME)
+    assert said in read.warnings
+
+
+@pytest.mark.parametrize("last", ["Total,2,1.5", "yew,,", ",,7"])
+def test_a_last_row_that_may_be_data_stays(read, last):
+    assert len(read(f"{CLEAN}{last}\n")) == 4
+
+
+@pytest.mark.parametrize(
+    ("text", "names", "rows"),
+    [
+        ("value\n1\n2\n", ["value"], 2),
+        ("value\n1,5\n2,25\n", ["value"], 2),
+        ("value\n1\n\n2\n\n", ["value"], 3),
+        ("full name\nAnn Lee\nBo Ek\n", ["full name"], 2),
+        ("day\n31 Jan 2024\n1 Feb 2024\n", ["day"], 2),
+        ("a,b\nx,y\nz,y\n", ["a", "b"], 2),
+        ("a,b\n1,2\n", ["a", "b"], 1),
+        ("By,Ann\n\na,b\n1,2\n3,4\n", ["a", "b"], 2),
+        ("land,2019,2020\nPeru,5,7\nChad,8,1\n", ["land", "2019", "2020"], 2),
+        ("0,1,2\n0.5,1.5,7\n2.5,3.5,1\n", ["0", "1", "2"], 2),
+        ("x,1,2\nx,3,4\n", ["column_1", "column_2", "column_3"], 2),
+        ("1,,\n3,4,5\n6,7,9\n", ["column_1", "column_2", "column_3"], 3),
+        ("1.5 2\n3.5 4\n", ["column_1", "column_2"], 2),
+        (",a\nash,1\nelm,2\n", ["column_1", "a"], 2),
+        ("a,a,,b\n1,2,3,\n4,5,6,\n", ["a", "a_2", "column_3", "b"], 2),
+        ("id,A,,B,\n,x,y,x,y\n1,2,3,4,9\n", ["id", "A x", "A y", "B x", "B y"], 1),
+    ],
+)
+def test_names_and_rows(read, text, names, rows):
+    frame = read(text)
+    assert (frame.columns.tolist(), len(frame)) == (names, rows)
+
+
+def test_the_header_can_be_given(read):
+    assert read("a,b\nc,d\n5,7\n1,2\n3,4\n", header=3).to_dict("list") == {"5": [1, 3], "7": [2, 4]}
+    assert read("a,b\nc,d\n", header=False)["column_1"].tolist() == ["a", "c"]
+    with pytest.raises(InputError, match="counted from 1"):
+        read(CLEAN, header=0)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (CLEAN.replace("elm", "elm,tall"), "4 fields on line 3"),
+        (CLEAN.replace("ash", "ash,tall"), "4 fields on line 2"),
+        ("a,b\n1,2,3\n", "3 fields on line 2"),
+        ("a,b\n5,2,3\n9,2,3\n7,1,1\n", "3 fields on line 2"),
+        (CLEAN[:-5], "2 fields on line 4"),
+        (CLEAN[:-8], "1 field on line 4"),
+        (CLEAN.replace("ash", '"a\nsh"') + "yew,1,2,3\n", "4 fields on line 6"),
+        ('a,b\n1,x\n2,"y\n3,z\n', "opens on line 3"),
+        ('a,b\n1,"x\n2,"y"\n3,z\n', "opens on line 2"),
+        ("", "empty"),
+        (HEADER, "no rows"),
+        ('[{"a": 1, "b": 2}]', "JSON"),
+    ],
+)
+def test_a_broken_table_is_refused_with_its_line(read, text, message):
+    with pytest.raises(InputError, match=message):
+        read(text)
+
+
+@pytest.mark.parametrize("block", [7, 64, 1000])
+def test_the_size_of_blocks_changes_nothing(read, monkeypatch, block):
+    frame = pd.DataFrame(
+        {"n": range(260), "text": ['a,"b"\nc' if row % 9 == 0 else "d" for row in range(260)]}
+    )
+    monkeypatch.setattr(delimited, "BLOCK", block)
+    pd.testing.assert_frame_equal(read(frame.to_csv(index=False) + "Source: made up\n"), frame)
+
+
+@pytest.mark.parametrize(
+    ("lines", "separator"),
+    [
+        (["1,5;2,5", "3,5;4,5"], ";"),
+        (["a,b", "x;y,1", "z;w,2"], ","),
+        (["a b", "1,5 2,5", "1,5 3,5"], " "),
+        (["a"], None),
+    ],
+)
+def test_the_separator_is_the_one_that_makes_rows_regular(lines, separator):
+    assert find_separator(lines) == separator
+
+
+def test_made_up_names_never_take_a_written_one():
+    assert unique_names(["a", "a", "a_2", "", "column_4"]) == ["a", "a_3", "a_2", "column_4_2", "column_4"]
