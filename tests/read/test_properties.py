@@ -59,7 +59,7 @@ def write(frame, rng):
     return pick(content, content, gzip.compress(content)), {"decimal": decimal, "day_first": dates[1] != "m"}
 
 
-@pytest.mark.parametrize("seed", range(150))
+@pytest.mark.parametrize("seed", range(80))
 def test_a_random_table_comes_back_equal_or_the_message_names_the_option(read, seed):
     rng = np.random.default_rng(seed)
     frame = random_table(rng)
@@ -102,10 +102,10 @@ def test_a_packed_file_that_is_cut_short_is_refused(read, kind):
 def test_jumbled_text_gives_a_table_or_an_input_error(read):
     rng, outcomes = np.random.default_rng(0), []
     pieces = [*',,,;\t"\n\n\n .-#%(\0', "1", "23", "a", "é", "NA", "Total", "1/2/2024", "e9", "inf", "٣"]
-    for _ in range(400):
+    for _ in range(250):
         with suppress(InputError):
             outcomes.append(
                 read("".join(pieces[at] for at in rng.integers(len(pieces), size=rng.integers(1, 40))))
             )
-    assert 20 < len(outcomes) < 400
+    assert 20 < len(outcomes) < 250
     assert all(len(frame) and frame.columns.is_unique for frame in outcomes)

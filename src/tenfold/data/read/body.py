@@ -124,6 +124,10 @@ def _is_prose(text: str) -> bool:
     return len(text.split()) > 3 or bool(re.search(r"[:：](\s|$)", text))
 
 
+def is_totals_label(cell: str) -> bool:
+    return _TOTAL.fullmatch(cell) is not None
+
+
 def _is_total(row: Row, above: list[Row]) -> bool:
     """A label such as "Total" may also be a level, so the row must differ from the others in some further way."""
     column, label = next(((column, cell) for column, cell in enumerate(row.cells) if cell), (0, ""))

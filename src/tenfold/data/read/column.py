@@ -97,6 +97,8 @@ class Column:
         return f"{quote(self.cells[row].as_py().strip())} on {self.place(row)}"
 
     def _spread(self, levels: Strings) -> Any:
+        if levels.cast(self.cells.type).equals(self._coded.dictionary):
+            return self.cells.to_pandas()
         return levels.cast(pa.large_string()).take(self._distinct[1]).to_pandas()
 
     @_Cached
@@ -112,11 +114,14 @@ class Column:
         return pc.if_else(pc.is_in(cells, pa.array([*TEXT_GAPS, *self.request.gaps])), None, cells)
 
     @_Cached
+    def _coded(self) -> Any:
+        return pc.dictionary_encode(self.cells).combine_chunks()
+
+    @_Cached
     def _distinct(self) -> tuple[Strings, Array, Array]:
         """The distinct cells, trimmed; each row's position among them; and how often each occurs."""
-        coded = pc.dictionary_encode(self.cells).combine_chunks()
-        codes = to_numpy(coded.indices)
-        return trim_all(coded.dictionary), codes, np.bincount(codes)
+        codes = to_numpy(self._coded.indices)
+        return trim_all(self._coded.dictionary).cast(pa.string()), codes, np.bincount(codes)
 
     @_Cached
     def _gaps(self) -> Mask:

@@ -148,7 +148,7 @@ def _blocks(
             return start and start + next(lines, "" if start.endswith("\n") else "\n")
 
         while pieces := list(islice(iter(piece, ""), _PIECES)):
-            parts = []
+            parts: list[Cells] = []
             for split in run_tasks(
                 partial(_split_regular, separator=separator, width=width), pieces, threads
             ):

@@ -21,7 +21,7 @@ class _Split(NamedTuple):
 
     @property
     def share_of_values(self) -> float:
-        looks = [look_of(trim(cell)) for row in self.rows[-20:] for cell in row[:50]]
+        looks = [look_of(trim(cell)) for row in (self.rows[1:] or self.rows)[-20:] for cell in row[:50]]
         return sum(look in ("number", "date") for look in looks) / max(len(looks), 1)
 
 

@@ -74,7 +74,8 @@ def first_bad_line(stream: IO[bytes], encoding: str) -> int | None:
     stream.seek(0)
     try:
         while chunk := stream.read(1 << 20):
-            decoder.decode(chunk)
+            if not (encoding == "utf-8" and chunk.isascii() and not decoder.getstate()[0]):
+                decoder.decode(chunk)
         decoder.decode(b"", final=True)
     except UnicodeError as error:
         end = stream.tell() - len(getattr(error, "object", b"")) + getattr(error, "start", 0)

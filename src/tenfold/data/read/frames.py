@@ -75,13 +75,19 @@ class Typist:
             return {name: known.get(name) for name in names}
         return {name: known[name] for name in names if name in known}
 
-    def batch(self, table: Any, place: Callable[[int], str]) -> Batch:
+    def batch(self, table: Any, place: Callable[[int], str], ready: dict[int, Array]) -> Batch:
+        """`ready` has, by position, the columns that are parsed already, with a decimal point if any."""
+
         def column(name: str) -> Column:
             cells = self._as_text(name, table.column(self._positions[name]))
             return Column(name, cells, place, self._request, self.notes)
 
         def parse(name: str) -> Any:
-            own = columns[name]
+            own, values = columns[name], ready.get(self._positions[name])
+            if values is not None:
+                return Parsed(
+                    {"." if values.dtype.kind == "f" else None: values}, np.zeros(len(values), dtype=bool)
+                )
             # A copy, so that what it caches is freed at once.
             return (
                 _stored(table.column(self._positions[name]))
@@ -102,7 +108,7 @@ class Typist:
 
     def _as_text(self, name: str, cells: Any) -> Any:
         """The cells as text, or None for those that a file stores in the type that is wanted."""
-        if cells.type == pa.string() and not cells.null_count:
+        if cells.type in (pa.string(), pa.large_string()) and not cells.null_count:
             return cells
         kind, dictionary = self._kinds[name], pa.types.is_dictionary(cells.type)
         inner = cells.type.value_type if dictionary else cells.type

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import IO, Any
 
 import pandas as pd
 
+from tenfold.arrays import Array
 from tenfold.data.read.body import data_rows
 from tenfold.data.read.cells import Cells, Grid, tidy
 from tenfold.data.read.delimited import open_text
@@ -15,6 +16,7 @@ from tenfold.data.read.header import Header, find_header
 from tenfold.data.read.naming import name_columns
 from tenfold.data.read.parquet import Parquet
 from tenfold.data.read.settings import Habits, Request
+from tenfold.data.read.shortcut import read_clean
 from tenfold.data.read.source import format_of, open_bytes, source_name
 from tenfold.data.read.workbook import open_workbook
 from tenfold.errors import InputError, printable
@@ -31,6 +33,7 @@ class _File:
     blocks: Iterator[Block]
     habits: Habits
     typed: bool = False
+    ready: dict[int, Array] = field(default_factory=dict)
 
 
 def read_frame(source: Any, request: Request) -> tuple[pd.DataFrame, Habits]:
@@ -39,12 +42,12 @@ def read_frame(source: Any, request: Request) -> tuple[pd.DataFrame, Habits]:
         file = _open(stream, request, whole=True)
         names = every = name_columns(file.header, request)
         ((table, place),) = file.blocks
-        if request.schema is None and not file.typed:
+        if request.schema is None and not (file.typed or file.ready):
             spare = set(spare_columns(table, file.header.written, names, headerless=file.header.absent))
             kept = [position for position in range(len(names)) if position not in spare]
             table, names = table.select(kept), [names[position] for position in kept]
         typist = Typist(names, request, file.habits.separator, typed=file.typed)
-        frame = typist.batch(table, place).frame
+        frame = typist.batch(table, place, file.ready).frame
     typist.notes.report()
     found = typist.conventions
     return frame, replace(
@@ -64,7 +67,7 @@ def read_batches(source: Any, request: Request) -> Iterator[Batch]:
         file = _open(stream, request, whole=False)
         typist = Typist(name_columns(file.header, request), request, file.habits.separator, typed=file.typed)
         for table, place in file.blocks:
-            yield typist.batch(table, place)
+            yield typist.batch(table, place, file.ready)
     typist.notes.report()
 
 
@@ -92,9 +95,11 @@ def _open(stream: IO[bytes], request: Request, *, whole: bool) -> _File:
         return _File(header, _not_empty(blocks), Habits(), typed=True)
     grid = open_workbook(stream, request) if kind == "workbook" else open_text(stream, request)
     header = find_header(grid, request)
+    habits = Habits(sheet=grid.sheet, encoding=grid.encoding, separator=grid.separator)
+    if whole and (clean := read_clean(stream, grid, header, request)):
+        return _File(header, iter([(clean[0], lambda row: f"line {row + 2}")]), habits, ready=clean[1])
     cells = data_rows(grid, header, row_for_row=not whole)
     blocks = _placed(iter([Cells.join(list(cells))]) if whole else cells, grid)
-    habits = Habits(sheet=grid.sheet, encoding=grid.encoding, separator=grid.separator)
     return _File(header, _not_empty(blocks), habits)
 
 
