@@ -40,8 +40,8 @@ class Thresholds(NamedTuple):
     l2: Vector
     tolerance: Vector
 
-    def value(self, beta: Vector) -> float:
-        return float(self.l1 @ np.abs(beta) + self.l2 @ (beta * beta) / 2)
+    def change(self, old: Vector, new: Vector) -> float:
+        return float(self.l1 @ (np.abs(new) - np.abs(old)) + self.l2 @ ((new - old) * (new + old)) / 2)
 
     def excess(self, beta: Vector, pull: Vector) -> float:
         """The worst KKT violation, in tolerances. `pull` is the loss's downhill gradient."""
@@ -186,14 +186,18 @@ class GramProblem:
         """values @ G[columns]."""
         return values @ self.gram[columns]
 
-    def largest_alpha(self) -> float:
+    def _start(self) -> tuple[Vector, Vector]:
+        """The fit of the unpenalised columns alone, and the downhill gradient there."""
         limits = self.penalty.at(0.0, 1.0, 0.0)._replace(l1=np.where(self.penalty.free, 0.0, np.inf))
         beta = Quadratic(self.gram).solve(np.zeros(len(self.gram)), self.target.copy(), limits, 1000)
-        return self.penalty.largest_alpha(self.target - self.gram @ beta)
+        return beta, self.target - self.gram @ beta
+
+    def largest_alpha(self) -> float:
+        return self.penalty.largest_alpha(self._start()[1])
 
     def path(self, alphas: Vector, ratio: float, effort: Effort) -> Solutions:
         """A solution for each alpha, from the largest, each started from the one before."""
-        quadratic, beta, pull = Quadratic(self.gram), np.zeros(len(self.gram)), self.target.copy()
+        quadratic, (beta, pull) = Quadratic(self.gram), self._start()
         betas, evidence = [], []
         for alpha in alphas:
             checkpoint()

@@ -171,12 +171,13 @@ def active_set(
     for turn in range(rounds):
         for j in range(len(beta)):
             before[j] = beta[j]
-        for count in range(4 + size // 8):
+        # Most violations at a new alpha vanish once the active coefficients have moved, so they go first.
+        for count in range(4 + size // 8 if turn or not size else 0):
             j = _worst_outsider(pull, l1, tolerance, signs)
             if j < 0:
                 break
             # A dependent column waits for the others to settle, which is all that a duplicate needs.
-            if not _append(gram, l2, factor, active, size, j, spare) and (count or not turn):
+            if not _append(gram, l2, factor, active, size, j, spare) and count:
                 break
             signs[j], size = np.sign(pull[j]), size + 1
         for j in active[:size]:

@@ -109,6 +109,7 @@ def exact_path(problem: Problem, smallest: float = 0.0, budget: float = np.inf) 
         checkpoint()
         u, v = line = active.line()
         candidates, signs = active.next_events(line)
+        candidates = np.append(candidates, 0.0)  # the path's end, which even a design of no columns has
         candidates[dependent] = 0
         column = int(np.argmax(candidates >= candidates.max() * (1 - 1e-12)))
         norm = weights[active.columns] * active.signs

@@ -10,19 +10,20 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from tenfold.arrays import Array, Indices, Matrix, Vector
 from tenfold.parallel import checkpoint
-from tenfold.solvers.lasso import Effort, Evidence, Penalty, Solutions, Thresholds
-from tenfold.solvers.lasso_working import WorkingSet
-from tenfold.solvers.losses import Logistic, Softmax, probabilities, softplus
+from tenfold.solvers.lasso import MOST_IN_GRAM, Effort, Evidence, Penalty, Solutions, Thresholds
+from tenfold.solvers.lasso_working import Lookout, WorkingSet
+from tenfold.solvers.losses import Logistic, Softmax, probabilities
 
 # A warm start is worth having only from an alpha at most this many times larger.
 _LONGEST_STRIDE = 2.0
 # The curvature is computed again when a step leaves more than this share of the violation.
-_SLOW = 0.1
+_SLOW = 0.2
 _MOST_NEWTON_STEPS = 200
+# A problem with this few coordinates stops screening once a third of them are in use.
+_FEW = 500
 
 
 @dataclass(frozen=True)
@@ -50,13 +51,20 @@ class RowProblem:
             return Logistic(self.y, self.shares)
         return Softmax(self.y, self.shares, np.eye(self.n_classes))
 
+    @cached_property
+    def _signed(self) -> tuple[Vector, Vector]:
+        signs = 2.0 * self.y - 1
+        return signs, signs * self.shares
+
     def loss(self, scores: Matrix) -> float:
-        if self.n_classes:
-            return self._log_loss.value(scores)
-        return float(self.shares @ np.square(self.y - scores[:, 0])) / 2
+        """The mean log loss."""
+        return self._log_loss.value(scores)
 
     def residuals(self, scores: Matrix) -> Matrix:
         """The loss's downhill gradient in each score."""
+        if self.n_classes == 2:  # the innermost step, so without the curvature that `derivatives` adds
+            signs, signed_shares = self._signed
+            return np.asarray(signed_shares / (1 + np.exp(np.minimum(signs * scores[:, 0], 700))))[:, None]
         if self.n_classes:
             return -self._log_loss.derivatives(scores)[0]
         return (self.shares * (self.y - scores[:, 0]))[:, None]
@@ -66,7 +74,8 @@ class RowProblem:
         if self.n_classes > 2:
             chances = np.ascontiguousarray(probabilities(scores).T)
             return self.shares * (chances + 1e-12), np.sqrt(self.shares) * chances
-        spread = np.exp(-softplus(scores.T) - softplus(-scores.T)) + 1e-12 if self.n_classes else 1.0
+        odds = np.exp(-np.abs(scores.T))
+        spread = odds / np.square(1 + odds) + 1e-12 if self.n_classes else 1.0
         return self.shares[None] * spread, np.zeros((1, len(scores)))
 
     @cached_property
@@ -101,7 +110,8 @@ def paths_together(
 ) -> list[Solutions]:
     """The paths of problems that share their columns. One matrix product checks them all at each alpha."""
     walks = [_Walk(problem) for problem in problems]
-    _look_outside(walks)
+    lookout = Lookout(problems[0].columns, single=len(problems) > 1)
+    _look_outside(walks, lookout)
     previous = max(float(walk.entry.max()) for walk in walks) / max(ratio, 1e-3)
     for alpha, wanted in _with_steps_between(previous, alphas):
         pending = list(zip(walks, efforts, strict=True))
@@ -111,7 +121,7 @@ def paths_together(
             checkpoint()
             for walk, effort in pending:
                 walk.solve(alpha, ratio, effort if wanted else effort._replace(tol=max(effort.tol, 1e-2)))
-            _look_outside([walk for walk, _ in pending])
+            _look_outside([walk for walk, _ in pending], lookout)
             pending = [(walk, effort) for walk, effort in pending if walk.admit(ratio * alpha)]
         previous = alpha
         for walk in walks if wanted else ():
@@ -131,16 +141,13 @@ def _with_steps_between(start: float, alphas: Vector) -> list[tuple[float, bool]
     return steps
 
 
-def _look_outside(walks: Sequence["_Walk"]) -> None:
-    """Find, for each coordinate outside its working set, the αρ at which it would enter."""
-    walks = [walk for walk in walks if len(walk.working) < walk.n_usable or walk.entry.any()]
+def _look_outside(walks: Sequence["_Walk"], lookout: Lookout) -> None:
+    """Show each walk its whole gradient, unless its working set already holds every coordinate."""
+    walks = [walk for walk in walks if len(walk.working) < walk.n_usable]
     if walks:
-        residuals, columns = np.concatenate([walk.residuals.T for walk in walks]), walks[0].problem.columns
-        pulls = (columns @ residuals.T).T if sparse.issparse(columns) else residuals @ columns.T
-        for walk, pull in zip(walks, pulls.reshape(len(walks), -1, columns.shape[0]), strict=True):
-            np.abs(pull, out=walk.entry)
-            walk.entry *= walk.problem.penalty.reach
-            walk.entry[walk.working.outputs, walk.working.terms] = 0
+        bounds = lookout.bounds(np.concatenate([walk.residuals.T for walk in walks]))
+        for walk, pull in zip(walks, bounds.reshape(len(walks), -1, bounds.shape[1]), strict=True):
+            walk.see(pull)
 
 
 class _Walk:
@@ -156,16 +163,24 @@ class _Walk:
         self.n_usable = n_outputs * np.count_nonzero(problem.penalty.sizes)
         self._beta = self._pull = self._drift = np.zeros(0)
         self._scores = np.zeros((len(problem.y), n_outputs))
-        self._loss, self.residuals = problem.loss(self._scores), problem.residuals(self._scores)
+        self.residuals = problem.residuals(self._scores)
         self._records: list[tuple[Indices, Indices, Vector, Evidence]] = []
         self._steps = 0
         self._add(*np.nonzero(np.tile(problem.penalty.free, (n_outputs, 1))))
         self._refresh()
         self.solve(0.0, 1.0, Effort(0.0, 1000))
 
+    def see(self, pull: Matrix) -> None:
+        """Find, for each coordinate outside the working set, the αρ at which it would enter."""
+        np.multiply(pull, self.problem.penalty.reach, out=self.entry)
+        self.entry[self.working.outputs, self.working.terms] = 0
+
     def screen(self, threshold: float) -> None:
         """Admit what the strong rule expects to enter, and let go of the idle once they are many."""
         self._steps = 0
+        if 3 * np.count_nonzero(self._beta) > self.n_usable and self.n_usable <= _FEW:
+            self.admit(0.0)  # carrying the rest costs less than checking on them
+            return
         needed = np.flatnonzero((self._beta != 0) | (np.abs(self._pull) >= threshold * self._penalty.weights))
         if len(self.working) > 1.5 * len(needed) + 50:
             self.working.keep(needed)
@@ -189,12 +204,12 @@ class _Walk:
         self.working.add(terms, outputs)
         self._beta = np.concatenate([self._beta, np.zeros(len(terms))])
         self._drift = np.concatenate([self._drift, np.zeros(len(terms))])
-        self._pull = self.working.products(self.residuals)
+        self._pull = np.concatenate([self._pull, self.working.products(self.residuals, len(self._pull))])
         self._penalty = self.problem.penalty.take(self.working.terms)
 
     def _refresh(self) -> None:
         self.working.set_curvature(*self.problem.curvature(self._scores))
-        self._fresh = True
+        self._fresh, self._drift = True, np.zeros(len(self._beta))
 
     def solve(self, alpha: float, ratio: float, effort: Effort) -> None:
         """Meet the KKT conditions on the working set."""
@@ -206,29 +221,50 @@ class _Walk:
             checkpoint()
             if slow and not self._fresh:
                 self._refresh()
-            fresh, self._steps = self._fresh, self._steps + 1
             # A model that is only approximate is not worth solving to the end.
             aim = limits.tightened(max(0.1, 1e-3 * excess) if self.problem.n_classes else 0.1)
-            moved = self._move(self.working.minimise(self._beta, self._pull, aim, effort.max_iter))
+            fresh, moved = self._fresh, self._step(aim, effort.max_iter)
             before, excess = excess, limits.excess(self._beta, self._pull)
             slow = excess > _SLOW * before
             if fresh and slow and (not moved or self._evidence().converged):
                 break
 
+    def _step(self, aim: Thresholds, max_iter: int) -> bool:
+        """One proximal Newton step.
+
+        A stale model errs in much the same way from one alpha to the next. `_drift` adds up its errors
+        in the gradient at one alpha, and corrects the first step at the next.
+        """
+        expected = self._pull.copy() if self._steps else self._pull + self._drift
+        self._steps += 1
+        goal = self.working.minimise(self._beta, expected, aim, max_iter)  # it moves `expected` to the goal
+        moved = self._move(goal)
+        trusted = self._beta is goal and self.problem.n_classes and len(goal) <= MOST_IN_GRAM
+        self._drift = self._drift + self._pull - expected if trusted else np.zeros(len(goal))
+        return moved
+
     def _move(self, goal: Vector) -> bool:
         """Go to `goal` or, halving the step, as far towards it as lowers the objective."""
-        ceiling = (self._loss + self._limits.value(self._beta)) * (1 + 1e-13)
         for _ in range(50):
             scores = self.working.scores(goal)
-            loss = self.problem.loss(scores)
-            if loss + self._limits.value(goal) <= ceiling:
-                self._beta, self._scores, self._loss = goal, scores, loss
-                self.residuals = self.problem.residuals(scores)
-                self._pull = self.working.products(self.residuals)
-                self._fresh = not self.problem.n_classes
+            residuals = self.problem.residuals(scores)
+            pull = self.working.products(residuals)
+            if not self.problem.n_classes or self._is_downhill(goal, scores, pull):
+                self._beta, self._scores, self.residuals, self._pull = goal, scores, residuals, pull
+                self._fresh = not self.problem.n_classes  # least squares is its own quadratic model
                 return True
             goal = (goal + self._beta) / 2
         return False
+
+    def _is_downhill(self, goal: Vector, scores: Matrix, pull: Vector) -> bool:
+        """While no score moves by 1, the log loss's curvature changes so little that the trapezoid rule
+        gives its change to within a quarter of the second-order term. That spares the logarithms.
+        """
+        step, rise = goal - self._beta, self._limits.change(self._beta, goal)
+        first, last = -float(self._pull @ step), -float(pull @ step)
+        if rise + (first + 3 * last) / 4 <= 0 and np.abs(scores - self._scores).max() < 1:
+            return True
+        return self.problem.loss(scores) + rise <= self.problem.loss(self._scores) * (1 + 1e-13)
 
     def _evidence(self) -> Evidence:
         return self._penalty.judge(self._limits, self._beta, self._pull, self._steps)

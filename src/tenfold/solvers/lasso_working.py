@@ -64,11 +64,11 @@ class WorkingSet:
         table[self._slots, self.outputs] = beta
         return np.asarray(self._columns.T @ table)
 
-    def products(self, values: Matrix) -> Vector:
-        """Each coordinate's column times its score's `values` (rows × scores)."""
+    def products(self, values: Matrix, first: int = 0) -> Vector:
+        """For each coordinate from `first` on, its column times its score's `values` (rows × scores)."""
         if self._n_outputs == 1:
-            return np.asarray(self._columns @ values[:, 0])
-        return np.asarray((self._columns @ values)[self._slots, self.outputs])
+            return np.asarray((self._columns[first:] if first else self._columns) @ values[:, 0])
+        return np.asarray((self._columns @ values)[self._slots[first:], self.outputs[first:]])
 
     def set_curvature(self, d: Matrix, a: Matrix) -> None:
         self._d, self._a, self._quadratic = d, a, None
@@ -82,7 +82,7 @@ class WorkingSet:
             self._quadratic = Quadratic(self._hessian(0))
         elif self._quadratic.width < len(self):
             self._quadratic.extend(self._hessian(self._quadratic.width))
-        return self._quadratic.solve(beta, pull.copy(), limits, max_iter)
+        return self._quadratic.solve(beta, pull, limits, max_iter)
 
     def _hessian(self, first: int) -> Matrix:
         """The model's second derivatives, in the rows from `first` on."""
@@ -118,6 +118,34 @@ class WorkingSet:
             if kernels.sweep_rows(*model, beta, pull, (limits.l1, limits.l2, limits.tolerance)) <= 1:
                 break
         return beta
+
+
+class Lookout:
+    """Upper bounds on the size of every column's gradient, to find those that a working set lacks.
+
+    The product is limited by memory, so one that serves many fits is taken in single precision, with the
+    most that rounding could have cost added on. A false alarm only enlarges a working set.
+    """
+
+    def __init__(self, columns: Any, *, single: bool) -> None:
+        self._columns, self._norms = columns, None
+        if single:
+            self._norms = np.sqrt(np.einsum("ji,ji->j", columns, columns))
+            self._columns = np.empty(columns.shape, dtype=np.float32)
+            np.divide(columns, np.where(self._norms, self._norms, 1.0)[:, None], out=self._columns)
+
+    def bounds(self, residuals: Matrix) -> Matrix:
+        """Scores × terms, from residuals as scores × rows."""
+        if self._norms is None:
+            return np.asarray(np.abs(self._columns @ residuals.T).T)
+        lengths = np.linalg.norm(residuals, axis=1, keepdims=True)
+        directions = (residuals / np.where(lengths, lengths, 1.0)).astype(np.float32)
+        cosines = np.abs(self._columns @ directions.T)
+        cosines += (residuals.shape[1] + 4) * np.finfo(np.float32).epsneg
+        bounds = cosines.T.astype(np.float64, order="C")
+        bounds *= self._norms
+        bounds *= lengths
+        return np.asarray(bounds)
 
 
 def _weighted_products(columns: Any, first: int, weights: Vector) -> Matrix:
