@@ -159,7 +159,7 @@ class Lasso(LassoModel[LassoFit], LinearRegressor[LassoFit]):
             knots = Knots(exact.event_alphas, exact.movers, exact.enters)
             if not is_list(self.alpha):
                 path = to_path(choice.scaling, exact.at(exact.alphas, self._effort().tol))
-        return LassoFit(predictor, choice.tuning, path, statistics, knots)
+        return LassoFit(predictor, choice.tuning, path, choice.scaling.scale, statistics, knots)
 
     @property
     def knots_(self) -> pd.DataFrame:

@@ -32,11 +32,13 @@ class PathFit(LinearFit):
 
     tuning: Tuning | None
     path: LassoPath
+    scale: Vector
     statistics: dict[str, float]
 
     def check(self) -> None:
         terms, (width, n_scores) = self.path.terms, self.predictor.coefficients.shape
         require(((terms >= 0) & (terms < width)).all(), "a path of the model's terms")
+        require(len(self.scale) == width, "a scale for each term")
         require(len(self.path.intercepts) == n_scores, "a path for each score")
         require({"alpha", "l1_ratio", "kkt_violation"} <= self.statistics.keys(), "the fit's settings")
         require(self.tuning is None or "alpha" in self.tuning.settings, "a search over alpha")

@@ -4,13 +4,18 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from tenfold.data.blueprint import MAX_LEVELS
 from tenfold.data.sample import Sample
+from tenfold.errors import quote_all
 from tenfold.estimator.summary import Part
+from tenfold.findings import collecting, notify
 from tenfold.models.linear.base import LinearClassifier
 from tenfold.models.linear.lasso_base import LassoModel, PathFit
 from tenfold.models.linear.lasso_folds import Solver
+from tenfold.models.linear.lasso_problem import Training
+from tenfold.models.linear.logistic import LogisticRegression
 from tenfold.solvers.lasso_rows import RowProblem
 from tenfold.store.records import record, saveable
 
@@ -83,6 +88,7 @@ class LogisticLasso(LassoModel[LogisticLassoFit], LinearClassifier[LogisticLasso
 
     def _learn(self, sample: Sample) -> LogisticLassoFit:
         choice = self._choose(sample, Solver(False, self._effort(), _FOLD_TOLERANCE))
+        _warn_if_free_terms_separate(choice.training)
         predictor = choice.predictor()
         assert isinstance(choice.problem, RowProblem)
         mean_loss = choice.problem.loss(choice.training.design @ predictor.coefficients + predictor.intercept)
@@ -92,7 +98,7 @@ class LogisticLasso(LassoModel[LogisticLassoFit], LinearClassifier[LogisticLasso
             deviance=2 * mean_loss * float(totals.sum()),
             null_deviance=float(-2 * totals @ np.log(totals / totals.sum())),
         )
-        return LogisticLassoFit(predictor, choice.tuning, choice.path, statistics)
+        return LogisticLassoFit(predictor, choice.tuning, choice.path, choice.scaling.scale, statistics)
 
     def statistics(self) -> pd.Series:
         """`alpha`, `l1_ratio`, `nonzero`, `l1_norm`, `deviance`, `null_deviance`, `objective`, `kkt_violation`."""
@@ -101,3 +107,23 @@ class LogisticLasso(LassoModel[LogisticLassoFit], LinearClassifier[LogisticLasso
     def _describe(self) -> list[Part]:
         tuning, classes = self._describe_tuning(), self._describe_classes()
         return [*tuning, self.statistics(), *classes, *self._describe_coefficients()]
+
+
+def _warn_if_free_terms_separate(training: Training) -> None:
+    """No alpha holds back an unpenalised term, so it has a finite estimate only if it would have one alone."""
+    free, sample = np.flatnonzero(training.factors == 0), training.sample
+    if not len(free):
+        return
+    terms = [training.blueprint.terms[term] for term in free]
+    if len(free) + training.center < len(sample):
+        columns = training.design[:, free]
+        frame = pd.DataFrame(columns.toarray() if sparse.issparse(columns) else columns, columns=terms)
+        with collecting() as findings:
+            LogisticRegression(fit_intercept=training.center).fit(frame, sample.y, sample.weights)
+        terms = [term for each in findings if each.kind == "separation" for term in each.columns]
+    if terms:
+        message = (
+            f"The classes are separated by {quote_all(terms)}, with no penalty, so those coefficients are "
+            "arbitrarily large. Give them a penalty_factor above 0."
+        )
+        notify("separation", message, terms)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import special
+from scipy import optimize, special
 
 from tenfold.arrays import Array, Matrix, Vector
 from tenfold.data.blueprint import MAX_LEVELS, Blueprint
@@ -27,6 +27,7 @@ from tenfold.estimator.tuning import (
     tuning_metric,
 )
 from tenfold.models.linear.base import LinearFit, LinearRegressor
+from tenfold.models.linear.budget import check_budget, note_unspent
 from tenfold.models.linear.predictor import LinearPredictor, in_data_units
 from tenfold.parallel import root_seed
 from tenfold.resampling.folds import resolve_folds
@@ -71,8 +72,10 @@ class RidgeFit(LinearFit):
     path: Matrix
     statistics: dict[str, float]
     spread: RidgeSpread | None
+    scale: Vector
 
     def check(self) -> None:
+        require(len(self.scale) == len(self.predictor.blueprint), "a scale for each term")
         require(
             self.path.shape == (len(self.predictor.blueprint) + 1, len(self.alphas)), "a path for each term"
         )
@@ -98,6 +101,21 @@ class _Problem:
         """From where every direction is shrunk to a hundredth, to where a typical one is untouched."""
         values = self.spectrum.values if len(self.spectrum.values) else np.ones(1)
         return np.geomspace(100 * values.max(), 1e-4 * np.median(values), 100)
+
+    def alpha_within(self, budget: float) -> float:
+        """The least alpha at which ‖β‖² = Σ λ(uᵀy)² / (λ + α)² is at most the budget."""
+        values = self.spectrum.values
+        pulls = np.sqrt(values) * (self.y @ self.spectrum.vectors) / np.sqrt(budget)
+
+        def excess(alpha: float) -> float:
+            return float(np.linalg.norm(pulls / (values + alpha))) - 1
+
+        if excess(0.0) <= 0:
+            note_unspent(budget)
+            return 0.0
+        return float(
+            optimize.brentq(excess, 0, 2 * np.linalg.norm(pulls), xtol=1e-15 * values.min(), maxiter=500)
+        )
 
     def leave_one_out_curve(self, alphas: Vector) -> Curve:
         loss, weights = ROW_LOSSES[tuning_metric(self.sample)], self.sample.weights
@@ -158,6 +176,9 @@ class Ridge(LinearRegressor[RidgeFit]):
     alpha : "auto", number or list
         The penalty, as in scikit-learn. A list is searched. "auto" builds a grid from the design,
         and extends it while the best point is at an edge.
+    budget : number, optional
+        In place of `alpha`: the least RSS with ‖β‖² at most this, on the scale that is penalised.
+        `alpha_` is then the penalty that gives the same fit.
     cv : "auto", count, splitter or list of splits
         "auto" is exact leave-one-out, with the scaling held fixed; with `groups`, ten folds.
     rule : "min" or "1se"
@@ -180,6 +201,7 @@ class Ridge(LinearRegressor[RidgeFit]):
         self,
         alpha: Any = "auto",
         *,
+        budget: float | None = None,
         cv: Any = "auto",
         rule: str = "min",
         formula: str | None = None,
@@ -191,6 +213,7 @@ class Ridge(LinearRegressor[RidgeFit]):
         n_jobs: int | None = -1,
     ) -> None:
         self.alpha = alpha
+        self.budget = budget
         self.cv = cv
         self.rule = rule
         self.formula = formula
@@ -202,9 +225,12 @@ class Ridge(LinearRegressor[RidgeFit]):
         self.n_jobs = n_jobs
 
     def _learn(self, sample: Sample) -> RidgeFit:
-        automatic = is_auto(self.alpha)
-        given = None if automatic else check_grid("alpha", self.alpha)
+        budget = check_budget(self.budget, self.alpha, strict=True)
+        given = None if is_auto(self.alpha) else check_grid("alpha", self.alpha)
         problem = self._problem(sample)
+        if budget is not None:
+            given = np.array([problem.alpha_within(budget)])
+        automatic = given is None
         alphas = problem.automatic_grid() if given is None else given
         tuning = self._tune(problem, alphas, automatic) if automatic or is_list(self.alpha) else None
         alphas, chosen = (alphas, 0) if tuning is None else (tuning.settings["alpha"], tuning.chosen)
@@ -215,9 +241,8 @@ class Ridge(LinearRegressor[RidgeFit]):
         alpha = float(alphas[chosen])
         statistics = problem.statistics(alpha)
         path = np.column_stack([intercepts, coefficients.T]).T  # the path is computed alpha by alpha
-        return RidgeFit(
-            predictor, alpha, tuning, alphas, path, statistics, problem.spread(alpha, statistics["sigma"])
-        )
+        spread = problem.spread(alpha, statistics["sigma"])
+        return RidgeFit(predictor, alpha, tuning, alphas, path, statistics, spread, problem.scaling.scale)
 
     def _problem(self, sample: Sample) -> _Problem:
         blueprint, design, scaling = self._penalised_design(sample, self.standardize)
