@@ -1,0 +1,164 @@
+"""What the two Bayesian models share: the ways to read a posterior, and the route to the lasso."""
+
+from dataclasses import dataclass
+from typing import Any, Protocol, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from tenfold.arrays import Array, Matrix, Vector
+from tenfold.errors import InputError
+from tenfold.estimator.settings import check_choice, check_count, check_level, check_number, is_auto
+from tenfold.estimator.summary import Part
+from tenfold.estimator.tuning import Tuning
+from tenfold.findings import notify
+from tenfold.models.bayes.axes import Axes, Loadings
+from tenfold.models.linear.base import LinearFit, LinearModel
+from tenfold.parallel import root_seed, task_rng
+from tenfold.store.records import require
+
+_SHARED_SETTINGS = ("formula", "standardize", "fit_intercept", "max_levels", "random_state", "n_jobs")
+
+
+class Posterior(Protocol):
+    """A distribution of coefficients. With several scores, each one's terms come in turn."""
+
+    @property
+    def axes(self) -> Axes: ...
+
+    @property
+    def is_symmetric(self) -> bool:
+        """Whether the mean is the MAP estimate."""
+
+    def describe(self, loadings: Loadings, level: float) -> dict[str, Vector]:
+        """`estimate` (the mean), `std_error`, `lower` and `upper` of each quantity."""
+
+    def covariance(self) -> Matrix: ...
+
+    def draw(self, count: int, rng: np.random.Generator) -> Matrix:
+        """Draws × coefficients."""
+
+
+@dataclass(frozen=True, eq=False)
+class BayesFit(LinearFit):
+    """The start of both records, which add a `posterior`. The predictor holds the MAP estimate."""
+
+    statistics: dict[str, float]
+    tuning: Tuning | None
+
+    def check(self) -> None:
+        require({"prior_scale", "alpha"} <= self.statistics.keys(), "the fit's scales")
+        posterior: Posterior | None = vars(self)["posterior"]
+        width = len(self.predictor.blueprint)
+        require(posterior is None or len(posterior.axes.center) == width, "a posterior of the model's terms")
+
+
+Fit = TypeVar("Fit", bound=BayesFit)
+Twin = TypeVar("Twin")
+
+
+def check_scale(name: str, value: object) -> float | None:
+    """A standard deviation whose square is safe to divide by, or None for "auto"."""
+    if is_auto(value):
+        return None
+    try:
+        return check_number(name, value, 1e-75, 1e75)
+    except InputError:
+        raise InputError(
+            f'{name} must be "auto", or a positive number (1e-75 to 1e75); got {value!r}.'
+        ) from None
+
+
+def notify_no_signal() -> None:
+    notify(
+        "no_signal",
+        "The evidence is greatest as prior_scale goes to 0, so the slopes and their intervals shrink to nothing. "
+        "For intervals that show how large the slopes could be, give prior_scale a number.",
+    )
+
+
+class BayesianModel(LinearModel[Fit]):
+    prior: str
+    random_state: Any
+
+    def _has_laplace_prior(self) -> bool:
+        return check_choice("prior", self.prior, ("gaussian", "laplace")) == "laplace"
+
+    def _penalised(self, family: type[Twin], **settings: Any) -> Twin:
+        """The penalised estimator with this one's design, whose fit is a MAP estimate."""
+        return family(**{name: getattr(self, name) for name in _SHARED_SETTINGS}, **settings)
+
+    @property
+    def _known_posterior(self) -> Posterior | None:
+        posterior: Posterior | None = vars(self._model)["posterior"]
+        return posterior
+
+    def _posterior(self, wanted: str, error: type[Exception] = InputError) -> Posterior:
+        posterior = self._known_posterior
+        if posterior is not None:
+            return posterior
+        if "nonzero" in self._model.statistics:
+            raise error(f'prior="laplace" gives only the MAP estimate. For {wanted}, use prior="gaussian".')
+        raise error(f"One row cannot tell the scales. For {wanted}, add rows, or give both scales numbers.")
+
+    def _coefficient_index(self) -> pd.Index:
+        return self._term_index(self._state.classes if len(self._model.predictor.intercept) > 1 else None)
+
+    def coefficients(self, level: float = 0.95) -> pd.DataFrame:
+        """Each term's posterior mean (`estimate`), deviation (`std_error`) and credible limits, `lower` and `upper`.
+
+        The limits leave equal tails. Where the posterior is not symmetric, `map` is the value in `coef_`.
+        Sampling adds `ess` and `r_hat`. With `prior="laplace"` there is only `estimate`, the MAP.
+        """
+        modes, posterior = super().coefficients(level), self._known_posterior
+        if posterior is None:
+            return modes
+        table = pd.DataFrame(posterior.describe(posterior.axes.of_terms(), check_level(level)), modes.index)
+        if posterior.is_symmetric:
+            return table.assign(estimate=modes["estimate"].to_numpy())
+        return table.assign(map=modes["estimate"].to_numpy())
+
+    def sample_posterior(self, n: int = 1000, random_state: Any = None) -> pd.DataFrame:
+        """`n` draws of the coefficients, in the data's own units: a row for each draw, a column for each term.
+
+        The seed is by default the estimator's. After `inference="sample"` they are picked from the chains'
+        draws, and repeat only if `n` is more than `n_draws`.
+        """
+        rng = task_rng(root_seed(self.random_state if random_state is None else random_state), 1)
+        draws: Array = self._posterior("draws").draw(check_count("n", n), rng)
+        return pd.DataFrame(draws, columns=self._coefficient_index())
+
+    @property
+    def posterior_mean_(self) -> pd.Series:
+        """The posterior mean of the intercept and of each slope."""
+        self._posterior("a mean", AttributeError)
+        return self.coefficients()["estimate"]
+
+    @property
+    def posterior_covariance_(self) -> pd.DataFrame:
+        """Their posterior covariance."""
+        index = self._coefficient_index()
+        return pd.DataFrame(self._posterior("a covariance", AttributeError).covariance(), index, index)
+
+    @property
+    def log_evidence_(self) -> float:
+        """The log density of y given X and the scales, with the flat prior of the intercept counted as 1."""
+        self._posterior("the evidence", AttributeError)
+        return self._model.statistics["log_evidence"]
+
+    @property
+    def prior_scale_(self) -> float:
+        """τ, as given or as chosen."""
+        return self._model.statistics["prior_scale"]
+
+    @property
+    def alpha_(self) -> float:
+        """The penalty at which ridge or, with `prior="laplace"`, the lasso has the same `coef_`."""
+        return self._model.statistics["alpha"]
+
+    def _describe_fit(self) -> list[Part]:
+        if self._known_posterior is None:
+            note = "The estimates are the posterior's mode."
+        else:
+            note = "The estimates are posterior means, with 95% credible intervals."
+        return [*self._describe_tuning(), pd.Series(self._model.statistics), note]
