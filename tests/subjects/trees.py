@@ -1,16 +1,32 @@
 from subjects import Subject
 from tenfold import (
+    BaggingClassifier,
+    BaggingRegressor,
     DecisionTreeClassifier,
     DecisionTreeRegressor,
     RandomForestClassifier,
     RandomForestRegressor,
+    Ridge,
 )
 
 BOOTSTRAP = {
     "check_sample_weight_equivalence_on_dense_data": "repeating rows changes what a bootstrap can draw"
 }
+DRAWN = {"integer_weights_equal_repeated_rows": "repeating rows changes what a bootstrap can draw"}
 
 SUBJECTS = [
+    Subject(
+        BaggingRegressor(n_estimators=8, min_samples_leaf=[1, 5]),
+        BaggingRegressor(Ridge(1.0), 3),
+        DRAWN,
+        BOOTSTRAP,
+    ),
+    Subject(
+        BaggingClassifier(n_estimators=9),
+        BaggingClassifier(n_estimators=5, aggregation="vote"),
+        DRAWN,
+        BOOTSTRAP,
+    ),
     Subject(
         DecisionTreeRegressor(cv=3),
         DecisionTreeRegressor(ccp_alpha=0.02),

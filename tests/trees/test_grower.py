@@ -121,14 +121,14 @@ def test_a_full_tree_learns_each_levels_class(n_levels, classes):
     y = (rng.permutation(n_levels + 1) % classes)[codes]
     model = tree(RandomForestClassifier).fit(X, y)
     assert_array_equal(model.predict(X), y)
-    assert len(model._model.trees.lists) < 5 * n_levels
+    assert len(model._model.members.lists) < 5 * n_levels
 
 
 def test_a_tree_whose_lists_outgrow_their_first_room_is_whole():
     X = pd.DataFrame({"level": [f"l{code}" for code in range(2000)]})
     y = np.random.default_rng(0).random(2000)
     model = tree().fit(X, y)
-    assert len(model._model.trees.lists) > 4 * len(y)
+    assert len(model._model.members.lists) > 4 * len(y)
     assert_array_equal(model.predict(X), y)
 
 

@@ -30,7 +30,7 @@ def damaged(path, field, change):
     with zipfile.ZipFile(path) as archive:
         entries = {name: archive.read(name) for name in archive.namelist()}
     manifest = json.loads(entries["model.json"])
-    fields = manifest["model"]["fitted"]["fields"]["model"]["fields"]["trees"]["fields"]
+    fields = manifest["model"]["fitted"]["fields"]["model"]["fields"]["members"]["fields"]
     if isinstance(fields[field], dict):
         name, stream = f"arrays/{fields[field]['array']}.npy", io.BytesIO()
         np.save(stream, change(np.load(io.BytesIO(entries[name]))))
@@ -61,9 +61,9 @@ def test_a_sound_file_opens(saved):
 
 def test_each_kind_of_damage_is_refused(saved):
     model, _, path = saved
-    first = model._model.trees.tree(0)
+    first = model._model.members.tree(0)
     mixed = np.flatnonzero((first.links[:, COLUMN] == 0) & (first.links[:, SIDES] > 0))[0]
-    town = np.flatnonzero(model._model.trees.links[:, COLUMN] == 6)[0]
+    town = np.flatnonzero(model._model.members.links[:, COLUMN] == 6)[0]
     leaf_list = first.links[mixed, SIDES]
     cases = [
         ("links", put((0, CHILD), 0), "lead onward"),
@@ -96,5 +96,5 @@ def test_each_kind_of_damage_is_refused(saved):
 
 def test_the_trees_do_not_grow_with_the_number_of_classes():
     X, y = np.random.default_rng(0).normal(size=(600, 3)), np.arange(600) % 200
-    trees = tenfold.RandomForestClassifier(5).fit(X, y)._model.trees
+    trees = tenfold.RandomForestClassifier(5).fit(X, y)._model.members
     assert trees.links.nbytes + trees.values.nbytes + trees.lists.nbytes < 24 * len(trees.values)

@@ -1,6 +1,7 @@
 """Trees that predict by their mean, in the layout of `nodes`. A single tree is an ensemble of one."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Annotated, NamedTuple
 
@@ -11,10 +12,12 @@ from tenfold.arrays import Array, Indices, Layout, Matrix, Vector
 from tenfold.data.table import UNSEEN, Schema, Table
 from tenfold.models.trees.nodes import CHILD, COLUMN, MASK_BITS, SIDES
 from tenfold.models.trees.traversal import ROWS_IN_STEP, Block, add_leaves
-from tenfold.parallel import run_tasks, thread_count
+from tenfold.parallel import checkpoint, run_tasks, thread_count
 from tenfold.store.records import record, require
 
 Links = Annotated[NDArray[np.uint32], Layout("uint32", 2)]
+# The centre and the scale of leaves whose squares are wanted.
+Squares = tuple[float, float] | None
 
 # A block should stay in cache while every tree visits it, and yet repay fetching each tree.
 CELLS_PER_BLOCK = 1 << 19
@@ -60,51 +63,88 @@ class Ensemble:
         nodes, lists = (slice(*starts[index : index + 2]) for starts in (self.node_starts, self.list_starts))
         return Tree(self.links[nodes], self.values[nodes], self.lists[lists])
 
+    def voting(self) -> "Ensemble":
+        """The same trees, with each leaf giving all of its share to its heaviest class."""
+        links, is_leaf = self.links.copy(), self.links[:, COLUMN] == 0
+        links[is_leaf, SIDES] = 0
+        return replace(self, links=links, values=np.where(is_leaf, np.rint(self.values), self.values))
+
     def predict(self, table: Table, n_jobs: int | None, chosen: Array | None = None) -> Array:
         """The mean of the trees' numbers or probabilities.
 
         `chosen` has, for each tree, a packed bit for every row that it should predict. A row that no tree
         predicts gets NaN. Each row adds its trees in order, so blocks and threads change nothing.
         """
-        size = min(max(CELLS_PER_BLOCK // (len(table.schema) + 1), 16), MOST_ROWS_PER_BLOCK)
-        threads = min(thread_count(n_jobs), 1 + len(table) // ROWS_IN_STEP)
-        count = threads * (1 + len(table) // (size * threads))  # the same number for each thread
-        blocks = [slice(k * len(table) // count, (k + 1) * len(table) // count) for k in range(count)]
-        marked = bool(table.schema.categories or table.has_gaps.any())
-        means = np.concatenate(run_tasks(partial(self._block_means, table, marked, chosen), blocks, n_jobs))
+        return self._shaped(self._averages(table, n_jobs, chosen, None))
+
+    def predict_with_spread(
+        self, table: Table, n_jobs: int | None, chosen: Array | None = None
+    ) -> tuple[Vector, Vector]:
+        """`predict` for a number, and the standard deviation among the trees: NaN for fewer than two."""
+        first = self.tree(0)
+        leaves = first.values[first.links[:, COLUMN] == 0]
+        centre, unit = leaves[0], float(np.ptp(leaves)) or 1.0  # so that squares keep their digits and range
+        means, squares, counts = self._averages(table, n_jobs, chosen, (centre, 1 / unit)).T
+        variances = np.maximum(squares - np.square((means - centre) / unit), 0) * counts
+        return means.copy(), unit * np.sqrt(variances / np.where(counts > 1, counts - 1, np.nan))
+
+    def each(self, table: Table, chosen: Iterable[Array]) -> Iterator[Array]:
+        """Each tree's own `predict`, for the rows of its packed bits."""
+        block = as_block(table)
+        for index, bits in enumerate(chosen):
+            checkpoint()
+            tree = Ensemble.of([self.tree(index)], self.n_classes)
+            yield self._shaped(tree._walk(block, bits[None], None))
+
+    def _shaped(self, means: Matrix) -> Array:
         if self.n_classes == 2:
             second = np.clip(means, 0, 1)
             return np.hstack([1 - second, second])
         return means if self.n_classes else means[:, 0]
 
-    def _block_means(self, table: Table, marked: bool, chosen: Array | None, rows: slice) -> Matrix:
-        part = table.take(rows)
-        large = len(part) >= ROWS_WORTH_SORTING and len(self) >= TREES_WORTH_SORTING
-        if chosen is not None or self.n_classes or not large:
-            return self._means(part, marked, chosen, rows.start)
-        # Rows that the first tree finds alike tend to meet the same nodes, and so to find them in cache.
-        first = Ensemble.of([self.tree(0)], self.n_classes)._means(part, marked, None, 0)
-        order = np.argsort(first[:, 0])
-        means = np.empty_like(first)
-        means[order] = self._means(part.take(order), marked, None, 0)
-        return means
+    def _averages(self, table: Table, n_jobs: int | None, chosen: Array | None, squares: Squares) -> Matrix:
+        size = min(max(CELLS_PER_BLOCK // (len(table.schema) + 1), 16), MOST_ROWS_PER_BLOCK)
+        threads = min(thread_count(n_jobs), 1 + len(table) // ROWS_IN_STEP)
+        count = threads * (1 + len(table) // (size * threads))  # the same number for each thread
+        blocks = [slice(k * len(table) // count, (k + 1) * len(table) // count) for k in range(count)]
+        task = partial(self._block_averages, table, _is_marked(table), chosen, squares)
+        return np.concatenate(run_tasks(task, blocks, n_jobs))
 
-    def _means(self, part: Table, marked: bool, chosen: Array | None, start: int) -> Matrix:
-        totals = np.zeros((len(part), self.n_classes if self.n_classes > 2 else 1))
-        counts = np.full(len(part), float(len(self)) if chosen is None else 0.0)
+    def _block_averages(
+        self, table: Table, marked: bool, chosen: Array | None, squares: Squares, rows: slice
+    ) -> Matrix:
+        block = as_block(table.take(rows), marked, rows.start)
+        large = rows.stop - rows.start >= ROWS_WORTH_SORTING and len(self) >= TREES_WORTH_SORTING
+        if chosen is not None or self.n_classes or not large:
+            return self._walk(block, chosen, squares)
+        # Rows that the first tree finds alike tend to meet the same nodes, and so to find them in cache.
+        order = np.argsort(Ensemble.of([self.tree(0)], self.n_classes)._walk(block, None, None)[:, 0])
+        numbers, marks = (cells.reshape(len(order), -1)[order].reshape(-1) for cells in block[:2])
+        sorted_averages = self._walk(block._replace(numbers=numbers, marks=marks), None, squares)
+        averages = np.empty_like(sorted_averages)
+        averages[order] = sorted_averages
+        return averages
+
+    def _walk(self, block: Block, chosen: Array | None, squares: Squares) -> Matrix:
+        """Each row's mean leaf and, with `squares`, also its mean square and its number of trees."""
+        n_rows = len(block.numbers) // block.width
+        totals = np.zeros((n_rows, self.n_classes if self.n_classes > 2 else 2 if squares else 1))
+        counts = np.full(n_rows, float(len(self)) if chosen is None else 0.0)
         add_leaves(
             self.links.reshape(-1),
             self.values,
             self.lists,
             self.node_starts,
             self.list_starts,
-            _block(part, marked, start),
+            block,
             np.empty((0, 0), dtype=np.uint8) if chosen is None else chosen,
             np.empty((2, 2 * ROWS_IN_STEP + 2), dtype=np.uint32),
             totals,
             counts,
+            *(squares or (0.0, 0.0)),
         )
-        return totals / np.where(counts > 0, counts, np.nan)[:, None]
+        totals /= np.where(counts > 0, counts, np.nan)[:, None]
+        return np.column_stack([totals, counts]) if squares else totals
 
     def check(self) -> None:
         require(self.links.shape == (len(self.values), 3), "three links and a value for each node")
@@ -129,7 +169,13 @@ def lists_levels(schema: Schema) -> Array:
     return np.array([len(levels) + 2 > MASK_BITS for levels in schema.levels], dtype=bool)
 
 
-def _block(table: Table, marked: bool, start: int) -> Block:
+def _is_marked(table: Table) -> bool:
+    return bool(table.schema.categories or table.has_gaps.any())
+
+
+def as_block(table: Table, marked: bool | None = None, start: int = 0) -> Block:
+    """Rows for the compiled loops. They need marks if they have a gap or a category."""
+    marked = _is_marked(table) if marked is None else marked
     schema = table.schema
     numbers = np.empty((len(table), len(schema) + 1))
     numbers[:, 0], numbers[:, 1:] = np.nan, table.values

@@ -38,8 +38,8 @@ MOST_ORDERS = 8
 
 Unsigned: Any = np.uint64
 Signed: Any = np.int64
-# One column's codes: its bytes, log2 of the bytes in a code, and the mask of a code's bits.
-Codes = tuple[Array, Any, Any]
+# One column's codes: the table's bytes, its start among them, log2 of the bytes in a code, and the mask of a code's bits.
+Codes = tuple[Array, Any, Any, Any]
 
 
 class Rules(NamedTuple):
@@ -119,9 +119,9 @@ def _code(_context: Any, codes: Any, _row: Any) -> Any:
     """A row's code: four bytes, masked to its width. So one compiled grower serves every width."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        array, shift, mask = (builder.extract_value(arguments[0], k) for k in range(3))
+        array, start, shift, mask = (builder.extract_value(arguments[0], k) for k in range(4))
         data = context.make_array(signature.args[0][0])(context, builder, array).data
-        place = builder.gep(data, [builder.shl(arguments[1], shift)])
+        place = builder.gep(builder.gep(data, [start]), [builder.shl(arguments[1], shift)])
         word = builder.load(builder.bitcast(place, ir.IntType(32).as_pointer()), align=1)
         return builder.and_(builder.zext(word, ir.IntType(64)), mask)
 
@@ -131,7 +131,7 @@ def _code(_context: Any, codes: Any, _row: Any) -> Any:
 @step
 def _codes_of(coded: Coded, column: int) -> Codes:
     shift = Unsigned(coded.shifts[column])
-    return coded.codes[coded.starts[column] :], shift, (Unsigned(1) << (Unsigned(8) << shift)) - Unsigned(1)
+    return coded.codes, coded.starts[column], shift, (Unsigned(1) << (Unsigned(8) << shift)) - Unsigned(1)
 
 
 @step
@@ -295,9 +295,14 @@ def _tally_unusual(work: Work, codes: Codes, usual: int, rows: Array, classes: i
     Adding to the same sum row after row would make each addition wait for the last.
     """
     count = Unsigned(0)
-    for i in range(len(rows)):
-        work.spare[count] = i
-        count += Unsigned(_code(codes, rows[i]) != Unsigned(usual))
+    if codes[2] == 0:  # this loop does so little else that reading plain bytes repays a copy of it
+        for i in range(len(rows)):
+            work.spare[count] = i
+            count += Unsigned(codes[0][Unsigned(codes[1]) + rows[i]] != usual)
+    else:
+        for i in range(len(rows)):
+            work.spare[count] = i
+            count += Unsigned(_code(codes, rows[i]) != Unsigned(usual))
     weight, rest = work.totals[0], work.totals[1]
     at = Unsigned(usual * (max(classes, 1) + 1))
     if 0 < Signed(count) < len(rows):
@@ -472,7 +477,7 @@ def _search(
     for drawn in range(len(columns)):
         if drawn >= rules.max_features and best_column >= 0:
             break
-        pick = Unsigned(drawn + rules.shuffles * _random_below(work.random, len(columns) - drawn))
+        pick = Unsigned(drawn + (_random_below(work.random, len(columns) - drawn) if rules.shuffles else 0))
         column = Unsigned(columns[pick])
         columns[pick], columns[drawn] = columns[drawn], column
         if work.constant[column, 0] <= start and end <= work.constant[column, 1]:

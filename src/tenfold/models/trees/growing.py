@@ -7,7 +7,7 @@ from numbers import Integral, Real
 
 import numpy as np
 
-from tenfold.arrays import Array, Indices, Matrix, Vector
+from tenfold.arrays import Array, Indices, Mask, Matrix, Vector
 from tenfold.data.sample import Sample
 from tenfold.errors import InputError
 from tenfold.models.trees import grower
@@ -27,7 +27,7 @@ MOST_ENUMERATED = 10
 class Plan:
     """Checked settings for a set of trees. A `lone` tree searches harder, and breaks no tie at random."""
 
-    n_trees: int
+    n_members: int
     max_features: int
     max_depth: int | None
     min_split: int
@@ -39,6 +39,21 @@ class Plan:
     min_decrease: float = 0.0
     max_leaves: int | None = None
     lone: bool = False
+    vote: bool = False
+
+    def grow(self, sample: Sample, n_jobs: int | None) -> tuple[Ensemble, Array, Vector]:
+        """The trees, the rows that each `left_out`, and each column's mean share of the fall in impurity."""
+        problem, seeds = Problem.of(sample, self, n_jobs), member_seeds(self.seed, self.n_members).tolist()
+        size = min(1 + CELLS_PER_TASK // (len(sample) * self.max_features), MOST_TREES_PER_TASK)
+        batches = [seeds[start : start + size] for start in range(0, len(seeds), size)]
+        grown = run_tasks(partial(_grow_batch, problem, self.bootstrap), batches, n_jobs, portable=True)
+        trees, out_of_bag, shares = zip(*(each for batch in grown for each in batch), strict=True)
+        ensemble = Ensemble.of(trees, sample.n_classes)
+        return (
+            ensemble.voting() if self.vote else ensemble,
+            np.stack(out_of_bag),
+            as_shares(np.sum(shares, axis=0)),
+        )
 
 
 def columns_to_try(setting: object, n_columns: int) -> int:
@@ -192,14 +207,8 @@ def left_out(draws: Array) -> Array:
     return np.packbits(draws == 0, bitorder="little")
 
 
-def grow_ensemble(sample: Sample, plan: Plan, n_jobs: int | None) -> tuple[Ensemble, Array, Vector]:
-    """The trees, the rows that each `left_out`, and each column's mean share of the fall in impurity."""
-    problem, seeds = Problem.of(sample, plan, n_jobs), member_seeds(plan.seed, plan.n_trees).tolist()
-    size = min(1 + CELLS_PER_TASK // (len(sample) * plan.max_features), MOST_TREES_PER_TASK)
-    batches = [seeds[start : start + size] for start in range(0, len(seeds), size)]
-    grown = run_tasks(partial(_grow_batch, problem, plan.bootstrap), batches, n_jobs, portable=True)
-    trees, out_of_bag, shares = zip(*(each for batch in grown for each in batch), strict=True)
-    return Ensemble.of(trees, sample.n_classes), np.stack(out_of_bag), as_shares(np.sum(shares, axis=0))
+def unpacked(bits: Array, n_rows: int) -> Mask:
+    return np.unpackbits(bits, count=n_rows, bitorder="little").view(bool)
 
 
 def _grow_batch(problem: Problem, bootstrap: bool, seeds: list[int]) -> list[tuple[Tree, Array, Vector]]:

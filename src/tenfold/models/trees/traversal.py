@@ -117,10 +117,13 @@ def add_leaves(
     scratch: Array,
     totals: Matrix,
     counts: Vector,
+    centre: float,
+    scale: float,
 ) -> None:
     """Add each row's leaf in each tree to `totals`. `links` is flat.
 
     Unless `chosen` is empty, a tree takes only the rows whose bit it has set there, and `counts` them.
+    If `totals` has two columns, the second sums the squares of the leaves, less `centre` and times `scale`.
     """
     walkers, arrived = scratch[0], scratch[1]
     per_cell = 1 / block.width
@@ -150,8 +153,98 @@ def add_leaves(
                 position = Signed(own_links[3 * leaf + SIDES])
                 if totals.shape[1] == 1:
                     totals[at, 0] += own_values[leaf]
+                elif totals.shape[1] == 2:
+                    deviation = (own_values[leaf] - centre) * scale
+                    totals[at, 0] += own_values[leaf]
+                    totals[at, 1] += deviation * deviation
                 elif position == 0:
                     totals[at, int(own_values[leaf])] += 1
                 else:
                     for pair in range(position + 1, position + 1 + int(own_lists[position]), 2):
                         totals[at, int(own_lists[pair])] += own_lists[pair + 1]
+
+
+class Shuffle(NamedTuple):
+    """Rows to score, and for each the row that lends it cells. Set g is `columns[starts[g] : starts[g + 1]]`."""
+
+    rows: Indices
+    donors: Indices
+    targets: Vector
+    weights: Vector
+    columns: Indices
+    starts: Indices
+    classifies: bool
+
+
+@entry
+def _first_splits(links: Array, columns: Indices, flags: Array, first: Array) -> int:
+    """For each node, one more than its highest ancestor that splits on one of `columns`, or 0.
+
+    Returns the number of such splits.
+    """
+    count = first[0] = 0
+    for k in range(len(columns)):
+        flags[columns[k]] = 1
+    for node in range(len(links) // 3):
+        at = Unsigned(3 * node)
+        child, splits, above = links[at + Unsigned(CHILD)], flags[links[at + Unsigned(COLUMN)]], first[node]
+        count += splits
+        first[child] = first[child + Unsigned(child != node)] = above + (above == 0) * splits * (node + 1)
+    for k in range(len(columns)):
+        flags[columns[k]] = 0
+    return int(count)
+
+
+@entry
+def _lend(
+    source: Block, block: Block, columns: Indices, rows: Indices, donors: Indices, which: Array
+) -> None:
+    for k in range(len(columns)):
+        for i in range(len(which)):
+            to = Unsigned(rows[which[i]] * block.width + columns[k])
+            start = Unsigned(donors[which[i]] * block.width + columns[k])
+            block.numbers[to] = source.numbers[start]
+            if len(block.marks):
+                block.marks[to] = source.marks[start]
+
+
+@entry
+def shuffled_losses(
+    links: Array, values: Vector, lists: Vector, source: Block, block: Block, shuffle: Shuffle, scratch: Array,
+    by_row: Array, flags: Array, first: Array, losses: Vector, rises: Vector,
+) -> None:  # fmt: skip
+    """Add to `rises` how much one tree's weighted loss rises when each set of columns comes from the donors.
+
+    A row moves only from the first split on those columns, so it starts there, or not at all if its path has
+    none. `block` is a copy of `source`, and is so again at the end. `by_row` has two lines for the table's rows.
+    """
+    walkers, arrived, which = scratch[0], scratch[1], scratch[2]
+    leaves, place, rows, per_cell = by_row[0], by_row[1], shuffle.rows, 1 / block.width
+    for i in range(len(rows)):
+        place[rows[i]] = i
+    for g in range(-1, len(rises)):  # the first round shuffles nothing
+        columns = shuffle.columns[shuffle.starts[max(g, 0)] : shuffle.starts[g + 1]]
+        if g >= 0 and _first_splits(links, columns, flags, first) == 0:
+            continue
+        i = 0
+        while i < len(rows):
+            count = 0
+            while i < len(rows) and count < ROWS_IN_STEP:
+                node = Signed(first[leaves[Unsigned(i)]]) - 1 if g >= 0 else 0
+                walkers[Unsigned(2 * count)], walkers[Unsigned(2 * count + 1)] = rows[i] * block.width, node
+                which[Unsigned(count)] = i
+                count += node >= 0
+                i += 1
+            _lend(source, block, columns, rows, shuffle.donors, which[:count])
+            _descend(links, values, lists, block, walkers, count, arrived)
+            _lend(source, block, columns, rows, rows, which[:count])
+            rise = 0.0
+            for j in range(count):
+                at, leaf = place[Unsigned(int(arrived[2 * j] * per_cell + 0.5))], arrived[2 * j + 1]
+                miss = values[leaf] - shuffle.targets[at]
+                loss = shuffle.weights[at] * (abs(miss) > 0.25 if shuffle.classifies else miss * miss)
+                if g < 0:
+                    leaves[at], losses[at] = leaf, loss
+                rise += loss - losses[at]
+            if g >= 0:
+                rises[g] += rise

@@ -68,7 +68,7 @@ class _DecisionTree(Estimator[PrunedTree]):
     def _plan(self, sample: Sample) -> Plan:
         leaves = self.max_leaf_nodes
         return Plan(
-            n_trees=1,
+            n_members=1,
             max_features=columns_to_try(self.max_features, len(sample.table.schema)),
             max_depth=None if self.max_depth is None else check_count("max_depth", self.max_depth),
             min_split=check_count("min_samples_split", self.min_samples_split, 2),
