@@ -39,7 +39,9 @@ def main() -> int:
     for max_features in (1, 3, 10):
         true_rho, rho, true_variance, variance = compare(max_features)
         print(f"| {max_features} | {true_rho:.3f} | {rho:.3f} | {true_variance:.1f} | {variance:.1f} |")
-        missed |= abs(rho - true_rho) > RHO_TOLERANCE or abs(variance / true_variance - 1) > VARIANCE_TOLERANCE
+        missed |= (
+            abs(rho - true_rho) > RHO_TOLERANCE or abs(variance / true_variance - 1) > VARIANCE_TOLERANCE
+        )
     return int(missed)
 
 

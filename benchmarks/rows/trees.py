@@ -38,7 +38,7 @@ def _importance_contest(threads: int) -> Contest:
 
     def fit(importance: str, result: str) -> Entry:
         call = (
-            f'ranger(x = X, y = y, num.trees = {task.n_trees}, mtry = {task.max_features}, '
+            f"ranger(x = X, y = y, num.trees = {task.n_trees}, mtry = {task.max_features}, "
             f'importance = "{importance}", '
             f'respect.unordered.factors = "order", num.threads = {threads}, seed = 1000001, verbose = FALSE)'
         )

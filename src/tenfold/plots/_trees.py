@@ -22,7 +22,7 @@ from tenfold.plots._style import BLUE, COLOURS, GREY, INK, axes, label, plain_ti
 MOST_LEAVES = 20
 MOST_POINTS = 2000
 # The width of a character, as a share of the font's size.
-CHARACTER = 0.56
+CHARACTER = 0.6
 
 
 @plot
@@ -41,7 +41,7 @@ def tree(model: Any, *, max_depth: int | None = None, ax: Axes | None = None) ->
     deepest = int(nodes["depth"].max())
     ax = axes(ax, height=min(1.2 + 0.3 * len(ends), 60), width=min(3 + 1.2 * deepest, 24))
     width, height = _share_of_figure(ax) * ax.figure.bbox.size * 72 / ax.figure.dpi
-    size = float(np.clip(min(height / (len(ends) + 1.5) / 1.6, width / (deepest + 2) / 8), 5, 9))
+    size = float(np.clip(min(height / (len(ends) + 1.5) / 1.6, width / (deepest + 2) / 9.5), 5, 9))
     texts = _draw_ends(ax, model, ends, size)
     room = max(1 - (CHARACTER * max(map(len, texts)) + 1.5) * size / width, 0.3)
     _draw_splits(ax, nodes, ends, size, room * width / (CHARACTER * size))
@@ -153,7 +153,8 @@ def decision_regions(
         colours = None if y is None else mesh.to_rgba(y[rows].astype(np.float64))
     spots = table.values[rows][:, pair].T
     ax.scatter(
-        spots[0], spots[1],
+        spots[0],
+        spots[1],
         s=14 if len(rows) < 500 else 6,
         color=INK if colours is None else colours,
         edgecolors="white",

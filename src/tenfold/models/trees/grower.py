@@ -38,7 +38,7 @@ MOST_ORDERS = 8
 
 Unsigned: Any = np.uint64
 Signed: Any = np.int64
-# One column's codes: the table's bytes, its start among them, log2 of the bytes in a code, and the mask of a code's bits.
+# One column's codes: the table's bytes, its start among them, log2 of a code's bytes, and a code's mask.
 Codes = tuple[Array, Any, Any, Any]
 
 
@@ -351,8 +351,8 @@ def _list_touched(work: Work, codes: Codes, n_codes: int, rows: Array) -> int:
 
 
 @step
-def _tally(coded: Coded, work: Work, column: int, rows: Array, classes: int) -> int:
-    codes, n_codes, usual = _codes_of(coded, column), coded.n_codes[column], coded.usual[column]
+def _tally(coded: Coded, work: Work, column: int, codes: Codes, rows: Array, classes: int) -> int:
+    n_codes, usual = coded.n_codes[column], coded.usual[column]
     if usual >= 0 and len(rows) >= 12:
         _tally_unusual(work, codes, usual, rows, classes)
     elif len(rows) >= max(n_codes * 3 // 4, 16):
@@ -483,14 +483,14 @@ def _search(
         if work.constant[column, 0] <= start and end <= work.constant[column, 1]:
             continue
         gap, is_category = coded.n_codes[column] - 1, coded.is_category[column]
-        # With the 0 spelled out, the compiler makes a copy of the loops that never asks about classes.
-        count = (
-            _tally(coded, work, column, rows, classes)
-            if classes
-            else _tally(coded, work, column, rows, Signed(0))
-        )
+        codes = _codes_of(coded, column)
+        if classes or codes[2]:
+            count = _tally(coded, work, column, codes, rows, classes)
+        else:  # with the constants spelled out, the compiler makes a copy of the loops for the commonest case
+            count = _tally(
+                coded, work, column, (codes[0], codes[1], Unsigned(0), Unsigned(255)), rows, Signed(0)
+            )
         if sized:
-            codes = _codes_of(coded, column)
             for i in range(len(rows)):
                 work.size_tally[_code(codes, rows[i])] += work.cases[rows[i], SIZE]
         term, enumerates = 1, False

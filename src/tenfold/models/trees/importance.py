@@ -79,16 +79,19 @@ def _shuffles(seeds: Indices, sample: Sample, batch: range) -> Iterator[tuple[in
 def _trees_rises(
     trees: Ensemble, seeds: Indices, sample: Sample, sets: list[list[int]], batch: range
 ) -> list[Vector]:
-    source, found = as_block(sample.table), []
+    # Rows that the first tree finds alike tend to meet the same nodes, and so to find them in cache.
+    alike = Ensemble.of([trees.tree(0)], 0).predict(sample.table, 1)
+    order = np.argsort(alike, kind="stable")
+    source, place, found = as_block(sample.table.take(order)), np.argsort(order), []
     block = source._replace(numbers=source.numbers.copy(), marks=source.marks.copy())
     columns, starts = np.concatenate(sets) + 1, np.cumsum([0, *map(len, sets)])
     scratch = np.empty((3, 2 * ROWS_IN_STEP + 2), dtype=np.uint32)
     by_row, flags = np.empty((2, len(sample)), dtype=np.uint32), np.zeros(source.width, dtype=np.uint32)
     for index, rows, donors, weights in _shuffles(seeds, sample, batch):
         (links, values, lists), rises = trees.tree(index), np.zeros(len(sets))
-        shuffle = Shuffle(
-            rows, donors, sample.y[rows].astype(np.float64), weights, columns, starts, trees.n_classes > 0
-        )
+        at = np.argsort(place[rows])
+        rows, targets = place[rows[at]], sample.y[rows[at]].astype(np.float64)
+        shuffle = Shuffle(rows, place[donors[at]], targets, weights[at], columns, starts, trees.n_classes > 0)
         first, losses = np.empty(len(values), dtype=np.uint32), np.empty(len(rows))
         shuffled_losses(
             links.reshape(-1),
