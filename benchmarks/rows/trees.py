@@ -10,6 +10,9 @@ from benchmarks.contest import Contest, Entry, Row, Timed
 from benchmarks.r import r_entry
 from benchmarks.rows.forests import diamonds, near
 
+# ranger is fitted twice, and all of its trees would take a minute.
+RANGER_TREES = 20
+
 
 def _tree_contest(threads: int) -> Contest:
     """Both grow to rpart's default node sizes, and keep the subtree of least ten-fold error."""
@@ -38,7 +41,7 @@ def _importance_contest(threads: int) -> Contest:
 
     def fit(importance: str, result: str) -> Entry:
         call = (
-            f"ranger(x = X, y = y, num.trees = {task.n_trees}, mtry = {task.max_features}, "
+            f"ranger(x = X, y = y, num.trees = {RANGER_TREES}, mtry = {task.max_features}, "
             f'importance = "{importance}", '
             f'respect.unordered.factors = "order", num.threads = {threads}, seed = 1000001, verbose = FALSE)'
         )
@@ -51,7 +54,7 @@ def _importance_contest(threads: int) -> Contest:
             seconds, importances = both.run()
             return Timed(seconds - plain.run().seconds, importances)
 
-        return Entry(run, np.asarray, warm_up=plain.warm_up)
+        return Entry(run, np.asarray, warm_up=plain.warm_up, scale=task.n_trees / RANGER_TREES)
 
     ours = Entry(partial(forest.importance, X, y), lambda frame: frame["importance"][X.columns].to_numpy())
     return Contest(ours, {"ranger": ranger}, _same_ranks)
