@@ -114,6 +114,10 @@ def running_on(remote: Remote | None) -> Iterator[None]:
         _cluster.reset(token)
 
 
+def has_cluster() -> bool:
+    return _cluster.get() is not None
+
+
 def run_on_worker(
     function: Callable[..., Result], item: object, *shared: object
 ) -> tuple[Result, list[Finding]]:

@@ -206,3 +206,21 @@ def test_the_four_files_agree_with_the_study(tmp_path):
         tenfold.load(tmp_path / "model.tenfold").predict_proba(frame), study.model.predict_proba(frame)
     )
     assert study.winner in (tmp_path / "report.html").read_text(encoding="utf-8")
+
+
+def test_a_job_that_cannot_fit_in_memory_is_refused_before_it_starts(monkeypatch):
+    monkeypatch.setattr("tenfold.machine.memory", lambda: 401e6)
+    steps = []
+    with pytest.raises(tenfold.InputError, match=r"needs at least 0\.4 GB.*fewer --jobs"):
+        tenfold.fit(mixed_frame(n=5000), "y", progress=lambda done, total: steps.append(done))
+    assert steps == []
+
+
+def test_a_costly_default_is_listed_with_its_reason_and_naming_it_forces_it():
+    digits = Shape(rows=5000, columns=663, numeric=663, terms=663, classes=10, fits=11, dependent=False)
+    with collecting() as findings:
+        chosen = [each.name for each in choose_candidates(digits, Options("y"))]
+        named = [each.name for each in choose_candidates(digits, Options("y", models=("additive", "subset")))]
+    assert chosen == ["baseline", "ridge", "kernel", "tree", "forest"]
+    assert named == ["baseline", "additive"]
+    assert [each.message.split('"')[1] for each in findings] == ["linear", "lasso", "additive", "subset"]

@@ -50,7 +50,7 @@ class Sample:
         """The total weight of each class."""
         return np.bincount(self.y, self.weights, minlength=self.n_classes).astype(np.float64)
 
-    def take(self, rows: Array) -> "Sample":
+    def take(self, rows: Array | slice) -> "Sample":
         return replace(
             self,
             table=self.table.take(rows),

@@ -1,8 +1,148 @@
-"""Each family's own view of the table."""
+"""Each family's own view of the table, read from its final fit."""
 
-from tenfold.report.blocks import Block
+from collections.abc import Callable
+from typing import Any
+
+import pandas as pd
+
+from tenfold import plots
+from tenfold.data.sample import Sample
+from tenfold.errors import InputError, printable, quote
+from tenfold.report.blocks import Block, Figure, Grid, Heading, Paragraph
 from tenfold.study.results import Results
+
+_MOST_TERMS = 12
+_MOST_LEAVES = 20
+
+Training = Callable[[], Sample]
+View = Callable[[Any, Training], list[Block]]
 
 
 def family_blocks(results: Results) -> list[Block]:
-    return []
+    """In the leaderboard's order. A model's views are those that its interface supports."""
+    blocks: list[Block] = []
+    for name, model in results.models.items():
+        own = [
+            block
+            for applies, view in _VIEWS
+            if applies(model)
+            for block in view(model, results.training[name])
+        ]
+        if own:
+            own.sort(key=lambda block: ["paragraph", "figure", "table"].index(block.kind))
+            blocks += [Heading(f"{printable(name)}: {type(model).__name__}"), *own]
+    scale = " They are on the log scale." if results.target.log else ""
+    lead = "These describe each model's final fit. Their tuning scores choose a setting, and do not compare models."
+    return [Paragraph(lead + scale), *blocks] if blocks else []
+
+
+def _coefficients(model: Any, training: Training) -> list[Block]:
+    table = model.coefficients()
+    terms = table.drop(
+        index="(intercept)", level="term" if table.index.nlevels > 1 else None, errors="ignore"
+    )
+    if not terms["estimate"].fillna(0).any():
+        return []
+    units = "the log odds" if hasattr(model, "classes_") else "the prediction"
+    reading = f"Each dot is the change in {units} for one unit of that term, with the others held fixed"
+    reading += (
+        "; a line that crosses zero leaves its sign in doubt."
+        if "lower" in table and table["lower"].notna().any()
+        else "."
+    )
+    height = 0.9 + 0.22 * max(min(len(terms), _MOST_TERMS), 5)
+    return [
+        Figure("Coefficients", reading, lambda ax: plots.coefficients(table, most=_MOST_TERMS, ax=ax), height)
+    ]
+
+
+def _tests(model: Any, training: Training) -> list[Block]:
+    try:
+        tests = model.anova().sort_values("p_value", kind="stable")
+    except InputError:  # a wide or penalised fit, which its finding explains
+        return []
+    shown = f"The {_MOST_TERMS} strongest of {len(tests):,} tests" if len(tests) > _MOST_TERMS else "Tests"
+    caption = (
+        f"{shown} for leaving one column out. They assume independent rows and a correct model, and are "
+        "not adjusted for their number."
+    )
+    return [Grid.of(tests[:_MOST_TERMS], caption)]
+
+
+def _path(model: Any, training: Training) -> list[Block]:
+    reading = (
+        "From left to right the penalty relaxes, and the lines that leave zero first or furthest matter most."
+    )
+    return [Figure("Coefficient path", reading, lambda ax: plots.coefficient_path(model, top=6, ax=ax))]
+
+
+def _tuning(model: Any, training: Training) -> list[Block]:
+    if hasattr(model, "bandwidth_"):
+        reading = (
+            "The error is least at the mark, and a broad region of the same shade around it means that "
+            "the choice matters little."
+        )
+        figure = Figure("Bandwidth and penalty", reading, lambda ax: plots.kernel_tuning(model, ax=ax))
+    else:
+        reading = "Models grow more flexible from left to right, and the lowest point of the curve is the one chosen."
+        figure = Figure("Tuning curve", reading, lambda ax: plots.tuning_curve(model, ax=ax))
+    return [*map(Paragraph, model._describe_tuning()), figure]
+
+
+def _effects(model: Any, training: Training) -> list[Block]:
+    sizes: pd.Series = model.effects()["size"].groupby(level="term").max()
+
+    def effect(name: str) -> Figure:
+        reading = (
+            f"This is what {quote(name)} adds to the model's score, with a 95% band; ticks mark where the "
+            "rows lie."
+        )
+        return Figure(
+            f"Effect of {quote(name)}", reading, lambda ax: plots.partial_effect(model, name, ax=ax)
+        )
+
+    return [effect(name) for name in sizes.nlargest(2).index]
+
+
+def _tree(model: Any, training: Training) -> list[Block]:
+    reading = (
+        "Start at the left, and take the upper branch when the answer is yes, to reach a row's prediction."
+    )
+    height = 0.8 + 0.26 * min(model.get_n_leaves(), _MOST_LEAVES)
+    return [Figure("The pruned tree", reading, lambda ax: plots.tree(model, ax=ax), height, width=9.6)]
+
+
+def _out_of_bag(model: Any, training: Training) -> list[Block]:
+    rows = training()
+    y = rows.y if rows.classes is None else rows.classes[rows.y]
+    reading = (
+        "Each row is predicted by the trees that did not see it, and a flat end means that more trees "
+        "would not help."
+    )
+    return [
+        Figure("Out-of-bag error", reading, lambda ax: plots.oob_curve(model.oob_curve(rows.table, y), ax=ax))
+    ]
+
+
+def _has(*names: str) -> Callable[[Any], bool]:
+    return lambda model: all(hasattr(model, name) for name in names)
+
+
+def _has_penalty_path(model: Any) -> bool:
+    return hasattr(model, "alpha_") and len(getattr(model, "path_", ())) > 1
+
+
+_VIEWS: list[tuple[Callable[[Any], bool], View]] = [
+    (
+        lambda model: (
+            hasattr(model, "coefficients") and not (_has_penalty_path(model) or hasattr(model, "effects"))
+        ),
+        _coefficients,
+    ),
+    (_has("anova"), _tests),
+    (_has_penalty_path, _path),
+    (_has("effects"), _effects),
+    (_has("get_n_leaves"), _tree),
+    (_has("oob_curve", "oob_error_"), _out_of_bag),
+    (_has("tuning_"), _tuning),
+]

@@ -41,7 +41,7 @@ class Family:
 
 
 def _linear_cost(shape: Shape) -> float:
-    return shape.rows * (shape.terms * shape.scores) ** 2 * (2e-9 if shape.classes else 3e-10)
+    return shape.rows * (shape.terms * shape.scores) ** 2 * (4e-9 if shape.classes else 1e-9)
 
 
 def _too_wide(shape: Shape) -> str | None:
@@ -64,14 +64,16 @@ def _additive_cost(shape: Shape) -> float:
 
 def _components(shape: Shape) -> int | None:
     """An exact fit takes time in rows³, and Nyström's in rows × components²."""
-    if shape.rows <= 2000:
+    if shape.rows <= 1500:
         return None
-    return 1000 if shape.rows <= MAX_ROWS_FOR_FOLDS else max(min(1000, 50_000_000 // shape.rows), 200)
+    most = 500 if shape.dependent else 600 if shape.classes > 2 else 1000
+    return max(min(most, 50_000_000 // shape.rows), 200)
 
 
 def _kernel_cost(shape: Shape) -> float:
     width = _components(shape) or shape.rows
-    return 1e-9 * shape.rows * width * (width + shape.terms / 2) * (1.5 if shape.classes else 1)
+    one_search = 1e-9 * shape.rows * width * (width + shape.terms / 2) * (1 + shape.classes / 4)
+    return one_search * (3 if shape.dependent else 1)
 
 
 def _tree_size(shape: Shape) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """Everything that a study found, for the report and the output files to read."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -57,6 +58,7 @@ class Results:
     compared: Evidence
     tested: Evidence | None
     models: dict[str, Estimator[Any]]
+    training: dict[str, Callable[[], Sample]]
     model: RegressionModel | ClassificationModel
     findings: tuple[Finding, ...] = ()
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,11 +13,13 @@ from tenfold.data.sample import Sample
 from tenfold.errors import InputError, TenfoldError, plural
 from tenfold.estimator.base import Estimator
 from tenfold.findings import collecting, notify, relay
+from tenfold.parallel import has_cluster
 from tenfold.resampling.bootstrap import Estimate, score_with_interval
 from tenfold.resampling.folds import Split, hold_out, make_folds
 from tenfold.resampling.scores import HeldOut
 from tenfold.study.candidates import choose_candidates
 from tenfold.study.compare import Contender, attempt_all, compare, predict_rows, report_failure
+from tenfold.study.memory import check_memory
 from tenfold.study.model import ClassificationModel, RegressionModel, Winner
 from tenfold.study.options import Options
 from tenfold.study.prepare import MIN_ROWS, Prepared
@@ -102,8 +105,10 @@ def run_study(
     folds = np.repeat(np.arange(len(plan.splits)), [len(held) for _, held in plan.splits])
     held_out = held_out_of(rows, target, folds)
     _check_metric(held_out, metric, rows)
+    shape = Shape.of(plan.sample, len(plan.splits) + 1)
+    candidates = choose_candidates(shape, options)
+    check_memory(shape, candidates, options.jobs, remote=has_cluster())
     screen(prepared.sample, target, seed)
-    candidates = choose_candidates(Shape.of(plan.sample, len(plan.splits) + 1), options)
 
     total, done = len(candidates) * (len(plan.splits) + 1) + 1, 0
 
@@ -156,11 +161,19 @@ def run_study(
         compared=compared,
         tested=tested,
         models={name: models[name] for name in leaderboard.index},
+        training=_training_rows(plan, models),
         model=model,
     )
     review(results, predictions)
     progress(total, total)
     return results
+
+
+def _training_rows(plan: Plan, models: dict[str, Estimator[Any]]) -> dict[str, Callable[[], Sample]]:
+    """The rows of each model's final fit, sliced only if they are asked for."""
+    part = plan.splits[0][0]
+    whole = {name: plan.by_folds or model._state.n_rows > len(part) for name, model in models.items()}
+    return {name: partial(plan.sample.take, slice(None) if whole[name] else part) for name in models}
 
 
 def _own_columns(rows: Sample, estimator: Estimator[Any]) -> Sample:

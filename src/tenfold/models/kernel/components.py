@@ -5,15 +5,13 @@ features. The components are an orthonormal basis of that span, so ‖f‖ is th
 coefficients on them, and every kernel model is a ridge model of the components.
 """
 
-import os
-from contextlib import suppress
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Literal
 
 import numpy as np
 from scipy.linalg import lapack
 
+from tenfold import machine
 from tenfold.arrays import EPSILON, Indices, Matrix, Vector, row_blocks
 from tenfold.data.sample import Sample
 from tenfold.errors import InputError
@@ -159,21 +157,10 @@ def require_memory(n_rows: int, n_components: int | None, copies: int) -> None:
     """Refuse a fit whose matrices cannot be held. `copies` counts those with a row for each training row."""
     width = n_components or n_rows
     # LAPACK's eigensolver works in four square matrices, and the best bandwidth's are kept meanwhile.
-    needed, available = 8 * width * (copies * n_rows + 6 * width), _memory()
+    needed, available = 8 * width * (copies * n_rows + 6 * width), machine.memory()
     if needed > available:
         what = "An exact kernel fit" if n_components is None else f"A fit with {width:,} components"
         raise InputError(
             f"{what} of {n_rows:,} rows needs about {needed / 1e9:,.1f} GB of memory, and this machine has "
             f'{available / 1e9:,.1f} GB. Set n_components to "auto", or to a smaller number.'
         )
-
-
-def _memory() -> float:
-    """The bytes of the machine or, if that is less, of the container. Infinite where neither can be asked."""
-    limits = [np.inf]
-    with suppress(AttributeError, OSError, ValueError):
-        limits.append(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
-    for name in ("memory.max", "memory/memory.limit_in_bytes"):
-        with suppress(OSError, ValueError):
-            limits.append(int(Path("/sys/fs/cgroup", name).read_text()))
-    return min(limits)
