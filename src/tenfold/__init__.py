@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from tenfold.api.files import load, save
     from tenfold.api.study import Study, fit
     from tenfold.data.read import read_table
+    from tenfold.models.bayes.logistic import BayesianLogistic
+    from tenfold.models.bayes.regression import BayesianRegression
     from tenfold.models.kernel.logistic import KernelLogistic
     from tenfold.models.kernel.ridge import KernelRidge
     from tenfold.models.linear.additive import AdditiveLogistic, AdditiveRegression
@@ -26,6 +28,7 @@ if TYPE_CHECKING:
     from tenfold.models.linear.robust import RobustRegression
     from tenfold.models.linear.subset import SubsetRegression
     from tenfold.models.perceptron import Perceptron
+    from tenfold.models.trees.bagging import BaggingClassifier, BaggingRegressor
     from tenfold.models.trees.forest import RandomForestClassifier, RandomForestRegressor
     from tenfold.models.trees.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
@@ -34,6 +37,10 @@ __version__ = "0.1.0"
 __all__ = [
     "AdditiveLogistic",
     "AdditiveRegression",
+    "BaggingClassifier",
+    "BaggingRegressor",
+    "BayesianLogistic",
+    "BayesianRegression",
     "DecisionTreeClassifier",
     "DecisionTreeRegressor",
     "InputError",

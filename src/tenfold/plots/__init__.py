@@ -17,13 +17,17 @@ from tenfold.plots._errors import prediction_errors
 from tenfold.plots._kernel import kernel_tuning
 from tenfold.plots._linear import coefficients, leverage, qq, residuals
 from tenfold.plots._online import mistakes
+from tenfold.plots._paths import coefficient_path, tuning_curve
+from tenfold.plots._trees import decision_regions, oob_curve, tree
 
 __all__ = [
     "bias_variance",
     "calibration",
+    "coefficient_path",
     "coefficients",
     "complexity_curve",
     "confusion",
+    "decision_regions",
     "decisions",
     "importance",
     "kernel_tuning",
@@ -31,6 +35,7 @@ __all__ = [
     "learning_curve",
     "leverage",
     "mistakes",
+    "oob_curve",
     "partial_dependence",
     "partial_effect",
     "precision_recall",
@@ -38,15 +43,6 @@ __all__ = [
     "qq",
     "residuals",
     "roc",
+    "tree",
+    "tuning_curve",
 ]
-
-
-def __getattr__(name: str) -> object:
-    import pkgutil
-    from importlib import import_module
-
-    for module in pkgutil.iter_modules(__path__):
-        found = getattr(import_module(f"{__name__}.{module.name}"), name, None)
-        if hasattr(found, "__wrapped__"):
-            return found
-    raise AttributeError(name)

@@ -11,6 +11,8 @@ from typing import Any
 
 from tenfold.estimator.base import Estimator
 from tenfold.models.baseline import BaselineClassifier, BaselineRegressor
+from tenfold.models.bayes.logistic import BayesianLogistic
+from tenfold.models.bayes.regression import BayesianRegression
 from tenfold.models.kernel.logistic import KernelLogistic
 from tenfold.models.kernel.ridge import KernelRidge
 from tenfold.models.linear.additive import AdditiveLogistic, AdditiveRegression
@@ -107,6 +109,7 @@ FAMILIES = {
     "linear": Family(lambda _: LinearRegression(), lambda _: LogisticRegression(), _linear_cost, _too_wide),
     "robust": Family(lambda _: RobustRegression(), None, default=False),
     "subset": Family(_subset, None, default=False),
+    "bayes": Family(lambda _: BayesianRegression(), lambda _: BayesianLogistic(), default=False),
     "ridge": Family(lambda _: Ridge(), lambda _: LogisticRidge()),
     "lasso": Family(lambda _: Lasso(), lambda _: LogisticLasso(), _lasso_cost),
     "additive": Family(lambda _: AdditiveRegression(), lambda _: AdditiveLogistic(), _additive_cost),
