@@ -130,18 +130,17 @@ def test_the_automatic_curve_equals_refitting_at_each_alpha(metric):
     model = DecisionTreeClassifier(cv=splits)._fit_sample(replace(sample, metric=metric))
     assert model.tuning_["leaves"].tolist() == model.pruning_path_["leaves"].tolist()
     for row in model.tuning_.itertuples():
-        errors, weights = [], []
+        errors = []
         for train, test in splits:
             refit = DecisionTreeClassifier(ccp_alpha=row.ccp_alpha).fit(X.iloc[train], y[train])
             p, truth = refit.predict_proba(X.iloc[test])[:, 1], sample.y[test]
             losses = {
                 "brier": (p - truth) ** 2,
                 "error": (p > 0.5) != truth,
-                "auc": 1 - roc_auc_score(truth, p),
+                "auc": 1 - roc_auc_score(truth, p) - np.log(np.where(truth, p, 1 - p).clip(1e-15)) / 20,
             }
             errors.append(np.mean(losses[metric]))
-            weights.append(truth.var() if metric == "auc" else 1)
-        assert row.error == pytest.approx(np.average(errors, weights=weights))
+        assert row.error == pytest.approx(np.mean(errors))
     assert model.get_n_leaves() == model.tuning_.query("chosen")["leaves"].item()
 
 
