@@ -54,7 +54,7 @@ class Logistic:
 
     @cached_property
     def _against(self) -> Vector:
-        return 1.0 - 2.0 * (self.y == 1)
+        return np.asarray(1.0 - 2.0 * (self.y == 1))
 
     def value(self, scores: Matrix) -> float:
         return float(self.weights @ softplus(self._against * scores[:, 0]))

@@ -12,6 +12,7 @@ it on the way:
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
@@ -42,7 +43,7 @@ class Maximum:
 
     @property
     def separated(self) -> bool:
-        return self.unbounded.shape[1] > 0
+        return bool(self.unbounded.shape[1])
 
     @property
     def complete(self) -> bool:
@@ -110,7 +111,7 @@ def separating_terms(maximum: Maximum) -> Indices:
         named[order[_enough_terms(maximum, order) :]] = False
     n_classes = len(likelihood.class_weights)
     named |= np.isin(columns, lone_separators(likelihood.rows, n_classes, basis.intercept))
-    return columns[order[named[order]]]
+    return np.asarray(columns[order[named[order]]])
 
 
 def _enough_terms(maximum: Maximum, order: Indices) -> int:
@@ -125,7 +126,8 @@ def _enough_terms(maximum: Maximum, order: Indices) -> int:
 
 def lone_separators(rows: Rows, n_classes: int, intercept: bool) -> Indices:
     """The columns in which a cut, ties allowed, has one class on one side and the rest on the other."""
-    tops = rows.total(partial(_class_maxima, n_classes), np.maximum)
+    larger: Callable[[Array, Array], Array] = np.maximum
+    tops = rows.total(partial(_class_maxima, n_classes), larger)
     found = np.zeros(tops.shape[2], dtype=bool)
     for own in range(n_classes):
         rest = np.delete(tops, own, axis=1).max(axis=1)
