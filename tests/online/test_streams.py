@@ -123,3 +123,13 @@ def test_a_refused_batch_changes_nothing(learner):
         with pytest.raises(InputError, match=words):
             model.partial_fit(*arguments)
     assert_array_equal(model.decision_function(X), before)
+
+
+@learners
+@pytest.mark.parametrize("formula", ["spline(x, 4)", "poly(x, 2)", "rbf(x, 3)", 'x + C(g, "b")'])
+def test_a_later_batch_need_not_support_the_formula_on_its_own(learner, formula):
+    X, y = pd.DataFrame({"x": np.arange(20.0), "g": list("ab") * 10}), np.arange(20) >= 10
+    model = clone(learner).set_params(formula=formula).partial_fit(X, y)
+    before, wrong = model.decision_function(X[:1])[0], ~model.predict(X[:1])
+    after = model.partial_fit(X[:1], wrong).decision_function(X[:1])[0]
+    assert np.sign(after - before) == (1 if wrong[0] else -1)

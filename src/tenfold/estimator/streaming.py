@@ -38,7 +38,8 @@ class Streaming(Estimator[Model]):
             sample = to_sample(
                 rows, y, sample_weight, classify=self._classifies, allow_sparse=self._accepts_sparse
             )
-            sample = self._usable_rows(sample)
+            # Only the first batch teaches the design, so only it must support a family's formula.
+            sample = self._usable_rows(sample) if before is None else Estimator._usable_rows(self, sample)
             if self._classifies:
                 sample = _among(sample, _stream_classes(sample, classes, before))
             if before is None:
