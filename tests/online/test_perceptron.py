@@ -175,3 +175,11 @@ def test_the_plot_shows_the_count_and_the_bound():
     model, found = Perceptron().fit(X, y), mistake_bound(X, y)
     count, bound = tenfold.plots.mistakes(model, found, ax=Figure().subplots()).lines
     assert (count.get_ydata()[-1], bound.get_ydata()[0]) == (model.mistakes_, found.bound)
+
+
+def test_an_average_that_lags_behind_a_perfect_pass_is_said():
+    X, y = np.arange(10.0, 14.0)[:, None], np.array([0, 0, 1, 1])
+    with pytest.warns(TenfoldWarning, match="averaged weights .* misclassify 2 training rows"):
+        model = Perceptron(average=True).fit(X, y)
+    assert np.count_nonzero(model.predict(X) != y) == 2
+    assert Perceptron(average=True).fit(X - 11.5, y).findings_.empty

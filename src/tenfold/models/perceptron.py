@@ -119,7 +119,10 @@ class Perceptron(LinearClassifier[PerceptronFit], StreamingClassifier[Perceptron
                 "plane separates the classes (see assess.mistake_bound), raise max_iter or set standardize=True. "
                 "If not, set average=True or use LogisticRidge.",
             )
-        return PerceptronFit(self._predictor(blueprint, scaling, state), state, scaling, passes, not mistakes)
+        fit = PerceptronFit(self._predictor(blueprint, scaling, state), state, scaling, passes, not mistakes)
+        if self.average and fit.converged:
+            _check_average(fit, sample)
+        return fit
 
     def _learn_batch(self, model: PerceptronFit | None, sample: Sample) -> PerceptronFit:
         if model is None:
@@ -208,6 +211,16 @@ class Perceptron(LinearClassifier[PerceptronFit], StreamingClassifier[Perceptron
         if len(self.classes_) == 2:
             parts.append(f"A score of 0 or more predicts {quote(self.classes_[1])}.")
         return [*parts, self.statistics(), *self._describe_coefficients()]
+
+
+def _check_average(fit: PerceptronFit, sample: Sample) -> None:
+    """The mean of θ lags behind it, so a pass with no mistakes does not vouch for the mean."""
+    if wrong := np.count_nonzero(fit.predict(sample.table).argmax(axis=1) != sample.y):
+        notify(
+            "convergence",
+            f"The last pass made no mistakes, but the averaged weights have not converged: they misclassify "
+            f"{plural(int(wrong), 'training row')}. The classes are separable, so set average=False.",
+        )
 
 
 def _scaled(design: Any, scaling: Scaling | None) -> Any:
