@@ -199,3 +199,13 @@ def test_the_plot_draws_the_largest_effect_or_the_column_named(model):
     for column in ("region", "day", "flag"):
         ax = tenfold.plots.partial_effect(classifier, column, ax=Figure().subplots())
         assert [text.get_text() for text in ax.get_legend().get_texts()] == list("pqr")
+
+
+def test_reml_says_that_it_ignores_groups_and_folds():
+    groups = np.arange(len(X)) // 10
+    with pytest.warns(tenfold.TenfoldWarning, match="REML takes rows to be independent"):
+        AdditiveRegression(max_df=3).fit(X, Y, groups=groups)
+    for setting in ({"cv": 3}, {"rule": "1se"}):
+        with pytest.warns(tenfold.TenfoldWarning, match="cv and rule .* no effect"):
+            AdditiveRegression(max_df=3, **setting).fit(X, Y)
+    assert AdditiveRegression([1, 10], max_df=3, cv=3).fit(X, Y, groups=groups).findings_.empty

@@ -101,7 +101,19 @@ class _Additive(LinearModel[AdditiveFit]):
             curve = cross_validate_path(partial(self._path, alphas), len(alphas), sample, folds, self.n_jobs)
             tuning = choose({"alpha": alphas}, curve, self.rule, sample)
             alpha = tuning.value("alpha")
+        else:
+            self._notify_unused_folds(sample)
         return replace(self._record(design, self._smooth(design, sample, alpha), sample), tuning=tuning)
+
+    def _notify_unused_folds(self, sample: Sample) -> None:
+        if not is_auto(self.cv) or self.rule != "min":
+            notify("unused_setting", "cv and rule search a list of alphas, so they have no effect here.")
+        if is_auto(self.alpha) and (sample.groups is not None or sample.times is not None):
+            notify(
+                "dependent_rows",
+                "REML takes rows to be independent, so with groups or times the curves may bend too freely and "
+                "their bands be too narrow. A list of alphas is searched on folds that respect them.",
+            )
 
     def _design(self, sample: Sample) -> Design:
         formula = read_formula(
