@@ -132,3 +132,20 @@ def test_a_setting_of_another_loss_is_not_ignored_silently():
 def test_a_bad_setting_is_named(name, value):
     with pytest.raises(InputError, match=name):
         RobustRegression(**{name: value}).fit(*line())
+
+
+def test_a_level_beyond_the_residuals_reach_is_said():
+    X, y = line(19)
+    model = RobustRegression().fit(X, y)
+    widest = model.predict_interval(X, level=0.9)
+    with pytest.warns(TenfoldWarning, match="19 rows support a level of about 0.9 at most"):
+        assert_allclose(model.predict_interval(X, level=0.99), widest)
+
+
+def test_a_saturated_fit_says_why_it_has_no_limits():
+    X, y = line(2)
+    with pytest.warns(TenfoldWarning, match="as many terms as rows"):
+        model = RobustRegression(n_bootstrap=20).fit(X, y)
+    with pytest.warns(TenfoldWarning, match="limits are NaN"):
+        assert np.isnan(model.predict_interval(X)).all()
+    assert "set n_bootstrap" not in str(model.summary())

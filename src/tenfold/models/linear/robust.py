@@ -275,6 +275,7 @@ class RobustRegression(LinearRegressor[RobustFit]):
         """
         model, table, level = self._model, self._table(X), check_level(level)
         if check_choice("kind", kind, ("prediction", "mean")) == "prediction":
+            self._check_reach(level)
             return np.asarray(
                 model.predict(table)[:, None] + np.quantile(model.noise, [(1 - level) / 2, (1 + level) / 2])
             )
@@ -282,6 +283,18 @@ class RobustRegression(LinearRegressor[RobustFit]):
             raise InputError("This fit has no standard errors. Fit again with n_bootstrap=500.")
         directions = model.basis.apply(model.predictor.blueprint.apply(table))
         return np.asarray(model.predict(table)[:, None] + model.spread(directions, level)[1])
+
+    def _check_reach(self, level: float) -> None:
+        """A new error falls within the range of n others with a chance of only (n − 1) / (n + 1)."""
+        n_rows = self._state.n_rows
+        if not self._model.statistics["df_residual"]:
+            notify("no_interval", "The limits are NaN, since the fit is saturated. Use fewer columns.")
+        elif level > (reach := (n_rows - 1) / (n_rows + 1)):
+            notify(
+                "short_interval",
+                f"The residuals of {n_rows:,} rows support a level of about {reach:.3g} at most, so these "
+                f"limits cover less than {level:g}. Lower level, or fit more rows.",
+            )
 
     def diagnostics(self, X: Any, y: Any) -> pd.DataFrame:
         """Each row's `fitted` value, its `residual`, and that in scales, `standardized`.
@@ -303,6 +316,8 @@ class RobustRegression(LinearRegressor[RobustFit]):
             source = f"Intervals are percentiles of {len(model.draws):,} bootstrap fits."
         elif model.has_spread:
             source = "Standard errors are from Huber's large-sample formula."
+        elif not model.statistics["df_residual"]:
+            source = "It is saturated, so it has no standard errors."
         else:
             source = "For standard errors, set n_bootstrap."
         return [
