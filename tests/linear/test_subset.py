@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from support import prostate, reference
-from tenfold import InputError, SubsetRegression, TenfoldWarning
+from tenfold import InputError, LinearRegression, SubsetRegression, TenfoldWarning
 from tenfold.solvers import branch_and_bound
 
 METHODS = ["best", "forward", "backward"]
@@ -148,3 +148,44 @@ def test_what_cannot_be_done_is_refused(settings, shape, words):
     rng = np.random.default_rng(0)
     with pytest.raises(InputError, match=words):
         SubsetRegression(**settings).fit(rng.normal(size=shape), rng.normal(size=shape[0]))
+
+
+@pytest.mark.parametrize("settings", [{"size": [5], "cv": 5}, {"size": 5}, {"criterion": "aic"}])
+def test_intervals_cover_though_the_search_has_fitted_noise(settings):
+    rng, covered = np.random.default_rng(0), []
+    for _ in range(25):
+        X = rng.normal(size=(450, 20))
+        y = 2 * X[:, 0] + rng.normal(size=450)
+        model = SubsetRegression("forward", n_jobs=1, **settings).fit(X[:50], y[:50])
+        lower, upper = model.predict_interval(X[50:], level=0.9).T
+        covered.append(np.mean((lower < y[50:]) & (y[50:] < upper)))
+    assert 0.87 < np.mean(covered) < 0.96
+
+
+@pytest.mark.parametrize("size", [1, [1]])
+def test_with_nothing_to_select_the_interval_is_about_that_of_least_squares(size):
+    X, y, weights = tangled(0, n=400)
+    model, plain = SubsetRegression("forward", size=size), LinearRegression()
+    own, other = (each.fit(X[["x0"]], y, 9 * weights).predict_interval(X) for each in (model, plain))
+    assert_allclose(np.diff(own), np.diff(other).mean(), rtol=0.02)
+
+
+def test_an_interval_that_cannot_be_honest_is_refused():
+    X = np.random.default_rng(0).normal(size=(10, 20))
+    model = SubsetRegression("forward", size=2).fit(X[:, 1:], X[:, 0])
+    with pytest.raises(InputError, match=r"size=\[2\]"):
+        model.predict_interval(X[:, 1:])
+    assert np.isfinite(model.set_params(size=[2]).fit(X[:, 1:], X[:, 0]).predict_interval(X[:, 1:])).all()
+    with pytest.raises(InputError, match="no valid interval"):
+        model.predict_interval(X[:, 1:], kind="mean")
+
+
+def test_without_an_intercept_any_category_can_stand_in_for_it():
+    X = tangled(0)[0][["kind", "side"]]
+    y = X["side"].map({"l": 1.0, "m": 2.0, "r": 4.0})
+    assert_allclose(SubsetRegression("forward", size=1, fit_intercept=False).fit(X, y).predict(X), y)
+
+
+def test_folds_that_a_criterion_does_not_use_are_said():
+    with pytest.warns(TenfoldWarning, match="cv belongs to"):
+        SubsetRegression("forward", criterion="bic", cv=5).fit(*tangled(0)[:2])

@@ -1,11 +1,12 @@
 """Least squares on the best few columns."""
 
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from tenfold.arrays import Array, Indices, Matrix, Vector
 from tenfold.data.blueprint import MAX_LEVELS, Blueprint
@@ -13,7 +14,7 @@ from tenfold.data.sample import Sample
 from tenfold.data.scaling import Scaling, learn_scaling, mean_of
 from tenfold.data.table import Schema, Table
 from tenfold.errors import InputError, plural, quote_all
-from tenfold.estimator.settings import check_choice, check_count, check_flag, is_auto, is_list
+from tenfold.estimator.settings import check_choice, check_count, check_flag, check_level, is_auto, is_list
 from tenfold.estimator.summary import Part
 from tenfold.estimator.tuning import Curve, Tuning, choose, cross_validate_path
 from tenfold.findings import notify
@@ -39,7 +40,10 @@ _MOST_SIZES_SHOWN = 12
 
 @record("subset_fit")
 class SubsetFit(LinearFit):
-    """`members` (sizes × sources), `path` ((intercept and terms) × sizes) and `table` cover sizes from 0 up."""
+    """`members` (sizes × sources), `path` ((intercept and terms) × sizes) and `table` cover sizes from 0 up.
+
+    A new row's error has the `variance`, on `freedom` degrees. It is NaN if nothing can estimate it.
+    """
 
     method: str
     size: int
@@ -47,6 +51,8 @@ class SubsetFit(LinearFit):
     members: Array
     path: Matrix
     table: dict[str, Vector]
+    variance: float
+    freedom: float
 
     def check(self) -> None:
         require(self.members.dtype == bool and self.members.ndim == 2, "a mark for each size and column")
@@ -54,6 +60,7 @@ class SubsetFit(LinearFit):
         require(0 <= self.size < count, "a size that was searched")
         require(self.path.shape == (len(self.predictor.blueprint) + 1, count), "coefficients for each size")
         require(all(len(column) == count for column in self.table.values()), "statistics for each size")
+        require(np.isnan(self.variance) or (self.variance >= 0 and self.freedom > 0), "an error's variance")
 
     def check_schema(self, schema: Schema) -> None:
         super().check_schema(schema)
@@ -96,10 +103,29 @@ class _Candidates:
         slopes[self.terms] = fits.slopes
         return in_data_units(self.scaling, slopes, self.mean)
 
+    @cached_property
+    def full(self) -> subsets.Fits:
+        """The fit of every column."""
+        return subsets.fit_each(self.problem, [np.arange(len(self.sources))])
+
+    def new_error(self, fits: subsets.Fits, size: int, tuning: Tuning | None) -> tuple[float, float]:
+        """The variance of the error of a new row of weight 1, and its degrees of freedom.
+
+        A subset's own residuals are too small, since the search made them so. Folds allow for that. Without
+        them, the subset is charged for every term that it might have used.
+        """
+        n_rows, total = len(self.sample), float(self.sample.weights.sum())
+        own, spare = (float(n_rows - self.intercept - rank) for rank in (fits.rank[size], self.full.rank[0]))
+        if tuning is not None and tuning.metric == "mse":
+            return float(tuning.error[tuning.chosen]) * total / n_rows, max(own, 1.0)
+        if spare <= 0:
+            return np.nan, np.nan
+        noise = total * float(max(fits.rss[size] / own, self.full.rss[0] / spare))
+        return noise * n_rows / spare, spare
+
     def table(self, fits: subsets.Fits) -> dict[str, Vector]:
         """Each subset's statistics. AIC and BIC count σ as a parameter, as R's `lm` does."""
-        n_rows, weights = len(self.sample), self.sample.weights
-        full = subsets.fit_each(self.problem, [np.arange(len(self.sources))])
+        n_rows, weights, full = len(self.sample), self.sample.weights, self.full
         df, tss = fits.rank + float(self.intercept), fits.rss[0]
         rss, full_rss = np.maximum(fits.rss, _EXACT * tss), max(full.rss[0], _EXACT * tss)
         full_freedom = n_rows - self.intercept - full.rank[0]
@@ -154,7 +180,7 @@ class SubsetRegression(LinearRegressor[SubsetFit]):
     rule : "min" or "1se"
         The least cross-validated error, or the smallest size within one standard error of it.
     formula, fit_intercept, missing, max_levels, random_state, n_jobs
-        As for `Ridge`. Each category leaves out a reference level.
+        As for `Ridge`. With an intercept, each category leaves out a reference level.
     """
 
     def __init__(
@@ -208,13 +234,15 @@ class SubsetRegression(LinearRegressor[SubsetFit]):
         predictor, (coefficients, intercepts) = candidates.predictor(found[size]), candidates.path(fits)
         path = np.vstack([intercepts, coefficients])
         path[:, size] = np.append(predictor.intercept, predictor.coefficients)
-        return SubsetFit(predictor, self.method, size, tuning, members, path, table)
+        error = candidates.new_error(fits, size, tuning)
+        return SubsetFit(predictor, self.method, size, tuning, members, path, table, *error)
 
     def _candidates(self, sample: Sample) -> _Candidates:
         intercept, shares = (
             check_flag("fit_intercept", self.fit_intercept),
             sample.weights / sample.weights.sum(),
         )
+        # Without an intercept any category may be the one chosen, so each needs all its levels.
         blueprint = self._blueprint(sample, reference=intercept)
         design = blueprint.apply(sample.table)
         scaling = learn_scaling(design, sample.weights, center=intercept)
@@ -279,8 +307,11 @@ class SubsetRegression(LinearRegressor[SubsetFit]):
         if self.criterion != "cp" and np.isnan(table["cp"][0]) and table["rss"][0]:
             message = f'With as many terms as rows, {name} favours large subsets. Use criterion="cv".'
             notify("criterion_unreliable", message)
-        if self.rule != "min":
-            notify("unused_setting", f'rule belongs to criterion="cv", so it has no effect on {name}.')
+        for setting, is_given in (("rule", self.rule != "min"), ("cv", not is_auto(self.cv))):
+            if is_given:
+                notify(
+                    "unused_setting", f'{setting} belongs to criterion="cv", so it has no effect on {name}.'
+                )
         with np.errstate(invalid="ignore"):  # a constant target has a likelihood without bound
             tuning = choose({"size": sizes}, Curve(values, np.full(len(sizes), np.nan), name), "min", sample)
         return replace(tuning, metric=self.criterion)
@@ -325,6 +356,27 @@ class SubsetRegression(LinearRegressor[SubsetFit]):
         return pd.Series(
             {"size": self.size_} | {name: at[self.size_] for name, at in self._model.table.items()}
         )
+
+    def predict_interval(self, X: Any, level: float = 0.95, kind: str = "prediction") -> Matrix:
+        """Lower and upper limits for a new row's target, of one width for all rows.
+
+        They allow for the search: by its cross-validated error or, if folds did not choose the size, by
+        charging for every candidate term. They assume Gaussian noise, and a row like those in training.
+        There are none for `kind="mean"`, since the bias from the columns left out is unknown.
+        """
+        model, level = self._model, check_level(level)
+        if check_choice("kind", kind, ("prediction", "mean")) == "mean":
+            raise InputError(
+                'Selection leaves no valid interval with kind="mean". Fit LinearRegression to selected_ on '
+                "other rows."
+            )
+        if np.isnan(model.variance):
+            raise InputError(
+                "With as many terms as rows, only cross-validation can estimate the error. Fit again with "
+                f'size=[{model.size}] and criterion="cv".'
+            )
+        half = special.stdtrit(model.freedom, (1 + level) / 2) * np.sqrt(model.variance)
+        return np.asarray(self.predict(X)[:, None] + [-half, half])
 
     def _describe(self) -> list[Part]:
         model = self._model
