@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.installed
 
-.PHONY: demo test lint format bench
+.PHONY: demo test lint format docs bench scaling calibrate simulate
 
 $(READY): pyproject.toml
 	$(PYTHON) -m venv $(VENV)
@@ -26,6 +26,10 @@ format: $(READY)
 	$(BIN)/ruff check --fix .
 	$(BIN)/ruff format .
 
+docs: $(READY)
+	$(BIN)/python -m tools.interface
+	$(BIN)/python -m tools.keep_models
+
 # The peers get an environment of their own. `make bench ROWS="F1 R2"` runs the named rows.
 .venv-bench/.installed: pyproject.toml benchmarks/peers.txt
 	$(PYTHON) -m venv .venv-bench
@@ -37,3 +41,16 @@ format: $(READY)
 
 bench: .venv-bench/.installed
 	.venv-bench/bin/python -m benchmarks $(ROWS)
+
+scaling: .venv-bench/.installed
+	.venv-bench/bin/python -m benchmarks.scaling
+
+calibrate: .venv-bench/.installed
+	.venv-bench/bin/python -m simulations.headline
+	.venv-bench/bin/python -m simulations.prediction_intervals
+
+# `make simulate NAMES=least_squares` runs the named ones.
+NAMES ?= $(filter-out __init__ headline prediction_intervals,$(basename $(notdir $(wildcard simulations/*.py))))
+
+simulate: $(READY)
+	for name in $(NAMES); do $(BIN)/python -m simulations.$$name || exit 1; done

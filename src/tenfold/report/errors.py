@@ -62,6 +62,10 @@ def _regression(results: Results) -> list[Block]:
         "Each dot is a fifth of the rows, and should lie near the dashed line if the intervals are as "
         "wide as they need to be."
     )
+    if results.tested is None:
+        reading = (
+            reading.removesuffix(".") + " (these rows also set the widths, so new rows are a sterner test)."
+        )
     return [
         *blocks,
         Figure("Coverage of the prediction intervals", reading, lambda ax: coverage(bands, _LEVEL, ax=ax)),

@@ -28,6 +28,7 @@ def family_blocks(results: Results) -> list[Block]:
             if applies(model)
             for block in view(model, results.training[name])
         ]
+        own += [Paragraph(each.message, "note") for each in model._state.findings if not each.quiet]
         if own:
             own.sort(key=lambda block: ["paragraph", "figure", "table"].index(block.kind))
             blocks += [Heading(f"{printable(name)}: {type(model).__name__}"), *own]

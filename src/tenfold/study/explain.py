@@ -18,7 +18,7 @@ from tenfold.study.scoring import held_out_of
 MOST_COLUMNS = 1000
 _CELLS = 10_000_000
 _FEWEST_ROWS, _MOST_ROWS = 150, 5000
-_COLUMNS_DRAWN = 4
+_COLUMNS_DRAWN = 3
 
 
 @dataclass(frozen=True)

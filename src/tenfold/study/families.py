@@ -55,7 +55,12 @@ def _too_wide(shape: Shape) -> str | None:
 def _lasso_cost(shape: Shape) -> float:
     if not shape.classes:
         return 5e-10 * shape.rows * shape.terms * min(shape.rows, shape.terms)
-    return 2e-6 * shape.rows * shape.terms * (1 if shape.classes == 2 else 3 * shape.classes)
+    return shape.rows * shape.terms * (3e-6 if shape.classes == 2 else 5e-6 * shape.classes)
+
+
+def _logistic_lasso(shape: Shape) -> LogisticLasso:
+    """Each class multiplies the work, so several get a shorter path and fewer folds."""
+    return LogisticLasso() if shape.classes == 2 else LogisticLasso(n_alphas=25, alpha_min_ratio=0.002, cv=5)
 
 
 def _additive_cost(shape: Shape) -> float:
@@ -111,7 +116,7 @@ FAMILIES = {
     "subset": Family(_subset, None, default=False),
     "bayes": Family(lambda _: BayesianRegression(), lambda _: BayesianLogistic(), default=False),
     "ridge": Family(lambda _: Ridge(), lambda _: LogisticRidge()),
-    "lasso": Family(lambda _: Lasso(), lambda _: LogisticLasso(), _lasso_cost),
+    "lasso": Family(lambda _: Lasso(), _logistic_lasso, _lasso_cost),
     "additive": Family(lambda _: AdditiveRegression(), lambda _: AdditiveLogistic(), _additive_cost),
     "kernel": Family(
         lambda shape: KernelRidge(n_components=_components(shape)),

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from textwrap import shorten
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from tenfold.arrays import Array
 from tenfold.errors import printable, quote
 from tenfold.estimator.base import Estimator
 from tenfold.estimator.summary import format_number
-from tenfold.findings import Finding, notify, relay
+from tenfold.findings import Finding, notify
 from tenfold.study.compare import Contender
 from tenfold.study.results import Evidence, Results
 
@@ -32,11 +33,13 @@ def relay_model_findings(
         if in_folds:
             first = replace(in_folds[0], message=f"In a fold: {in_folds[0].message}")
             owners.setdefault(first, []).append(contender.name)
-    relay(
-        replace(finding, message=f"{printable(', '.join(names))}: {finding.message}", quiet=True)
-        for finding, names in owners.items()
-        if winner in names or not finding.quiet or finding.kind == "gaps_filled"
-    )
+    for finding, names in owners.items():
+        if winner in names or not finding.quiet or finding.kind == "gaps_filled":
+            # A loser's details stand in its own part of the report, and in its `findings_`.
+            message = (
+                finding.message if winner in names else shorten(finding.message, 200, placeholder=" ...")
+            )
+            notify(finding.kind, f"{printable(', '.join(names))}: {message}", finding.columns, quiet=True)
 
 
 def review(results: Results, predictions: Mapping[str, Array]) -> None:
