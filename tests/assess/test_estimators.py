@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 from sklearn import inspection, model_selection
 from sklearn.feature_selection import SelectKBest, f_regression
 from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.metrics import roc_auc_score
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import LinearSVC
@@ -86,8 +87,53 @@ def test_forward_folds_cannot_see_a_later_shift():
     assert (result["prediction"] < result["actual"]).all()
 
 
-def test_a_classifier_without_probabilities_gets_its_error_rate(linear):
-    assert assess.cross_validate(LinearSVC(), linear[0], linear[1] > 0).scores.index.tolist() == ["error"]
+@pytest.mark.parametrize("cuts", [[0], [-1, 1]])
+def test_a_classifier_without_probabilities_gets_its_error_rate_and_auc(linear, cuts):
+    X, y = linear[0], np.digitize(linear[1], cuts)
+    train, test = np.arange(30), np.arange(30, 60)
+    model = LinearSVC().fit(X[train], y[train])
+    actual = y[test] if len(cuts) == 1 else np.eye(3)[y[test]]
+    auc = roc_auc_score(actual, model.decision_function(X[test]))
+    scores = assess.cross_validate(model, X, y, cv=[(train, test)]).scores["estimate"]
+    assert scores.to_dict() == pytest.approx({"error": 1 - model.score(X[test], y[test]), "auc": auc})
+    curve = assess.complexity_curve(model, X, y, "C", [1], metric="auc", cv=[(train, test)])
+    assert curve["held_out"].item() == pytest.approx(auc)
+    assert assess.permutation_importance(model, X[test], y[test], metric="auc").index[0] == "x0"
+
+
+def test_a_fold_that_trains_on_one_class_predicts_that_class(linear):
+    with pytest.warns(tenfold.TenfoldWarning, match="rare class"):
+        result = assess.cross_validate(LogisticRegression(), linear[0], np.arange(60) == 3, cv=3)
+    assert result.predictions.loc[3, "p_True"] == pytest.approx(0.5 / 41)
+
+
+@pytest.mark.parametrize(("role", "fault"), [("groups", "both sides"), ("time", "later than")])
+def test_splits_that_ignore_groups_or_time_are_named(linear, role, fault):
+    splits = list(model_selection.KFold(3).split(linear[0]))
+    with pytest.warns(tenfold.TenfoldWarning, match=fault):
+        assess.cross_validate(LinearRegression(), *linear, cv=splits, **{role: np.arange(60) % 10})
+
+
+def test_an_inner_search_is_given_the_groups(linear):
+    search = model_selection.GridSearchCV(
+        LinearRegression(), {"fit_intercept": [True]}, cv=model_selection.GroupKFold(2)
+    )
+    nested, plain = (
+        assess.cross_validate(each, *linear, cv=2, groups=np.arange(60) // 5)
+        for each in (search, LinearRegression())
+    )
+    assert_allclose(nested.scores, plain.scores)
+
+
+def test_a_split_names_a_gap_among_the_classes():
+    with pytest.raises(tenfold.InputError, match="gap"):
+        assess.split(np.zeros((9, 1)), pd.Series(["a", None, "b"] * 3))
+
+
+def test_one_column_can_be_named_without_a_list(linear):
+    X = pd.DataFrame(linear[0]).add_prefix("part")
+    model = LinearRegression().fit(X, linear[1])
+    assert assess.permutation_importance(model, X, linear[1], columns="part1").index.tolist() == ["part1"]
 
 
 def test_a_split_parts_all_rows_and_keeps_the_class_shares():

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 from sklearn.base import is_classifier
-from sklearn.utils.multiclass import type_of_target
 
 from tenfold.arrays import Array, Indices
 from tenfold.assess._models import fit_and_predict, indexable, labels_of, metrics_of, rows_of
@@ -69,7 +68,8 @@ def cross_validate(
     -------
     A record with `scores` (`estimate`, `lower` and `upper`, by metric) and `predictions` (`repeat`, `fold`,
     `actual`, `prediction` and `p_<class>`, indexed by the row's position). The AUC counts pairs within a fold
-    only, so leave-one-out has none.
+    only, so leave-one-out has none. A classifier without probabilities gets its `error` and, if it has a
+    `decision_function`, its `auc`.
     """
     X, seed, classify = indexable(X), root_seed(random_state), is_classifier(estimator)
     sample = rows_of(X.shape[0], y, classify, sample_weight, groups, time)
@@ -78,11 +78,14 @@ def cross_validate(
         raise InputError("Only shuffled folds can be repeated: give cv as a count, and no time.")
     rounds = [splits_of(cv, sample, seed + repeat) for repeat in range(repeats)]
     splits = [each for splits in rounds for each in splits]
-    parts = run_tasks(lambda each: fit_and_predict(estimator, X, *map(sample.take, each))[0], splits, n_jobs)
-    held_out, rows = pool(sample, [test for _, test in splits])
-    predicted = np.concatenate(parts)
     metrics = metrics_of(estimator, classify)
-    scores = [score_with_interval(held_out, metric, predicted, seed, level) for metric in metrics]
+    # Without probabilities, each metric reads an output of its own.
+    read = metrics if classify and "log_loss" not in metrics else metrics[:1]
+    parts = run_tasks(lambda each: fit_and_predict(estimator, X, *map(sample.take, each), metrics=read), splits, n_jobs)
+    held_out, rows = pool(sample, [test for _, test in splits])
+    by_metric = dict(zip(read, map(np.concatenate, zip(*parts, strict=True)), strict=True))
+    predicted = by_metric[metrics[0]]
+    scores = [score_with_interval(held_out, metric, by_metric.get(metric, predicted), seed, level) for metric in metrics]
     numbering = np.array(
         [(repeat, fold) for repeat, splits in enumerate(rounds, 1) for fold in range(1, len(splits) + 1)]
     )
@@ -96,6 +99,7 @@ def splits_of(cv: Any, sample: Sample, seed: int) -> list[Split]:
             raise InputError("Leave-one-out would train on the future. With time, give cv as a count.")
         cv = len(sample) if sample.groups is None else len(np.unique(sample.groups))
     splits = resolve_folds(cv, sample, 10, seed)
+    _report_leaks(sample, splits)
     if sample.classes is not None:
         absent = np.any(
             [np.bincount(sample.y[train], minlength=sample.n_classes) == 0 for train, _ in splits], axis=0
@@ -107,6 +111,18 @@ def splits_of(cv: Any, sample: Sample, seed: int) -> list[Split]:
                 f"The rare class {rare} is absent from some training folds, which cannot predict it.",
             )
     return splits
+
+
+def _report_leaks(sample: Sample, splits: Sequence[Split]) -> None:
+    """A splitter or a list of splits may ignore the groups or times that were given with it."""
+    groups, times = sample.groups, sample.times
+    if groups is not None and any(np.isin(groups[test], groups[train]).any() for train, test in splits):
+        fault = "puts rows of one group on both sides of a split"
+    elif times is not None and any(times[train].max() > times[test].min() for train, test in splits):
+        fault = "trains on rows that are later than those it predicts"
+    else:
+        return
+    notify("leak", f"cv {fault}, so the scores may be too good. Give cv as a count.")
 
 
 def pool(sample: Sample, held: Sequence[Indices]) -> tuple[HeldOut, Sample]:
@@ -147,8 +163,14 @@ def split(
     )
     if sum(shares) >= 1 or n_rows < 3:
         raise InputError("validation and test leave no rows for training.")
-    classify = y is not None and type_of_target(np.asarray(y)) in ("binary", "multiclass")
+    classify = y is not None and _holds_classes(y)
     sample = rows_of(n_rows, y if classify else np.zeros(n_rows), classify, None, groups, time)
     rest, tested = hold_out(sample, test, seed)
     train, validated = hold_out(sample.take(rest), validation / (1 - test), seed + 1)
     return Parts(rest[train], rest[validated], tested)
+
+
+def _holds_classes(y: Any) -> bool:
+    """Text, flags or whole numbers. Whole amounts, such as prices, are then spread evenly over the parts."""
+    values = np.asarray(y)
+    return values.ndim == 1 and (values.dtype.kind != "f" or not (np.nan_to_num(values) % 1).any())

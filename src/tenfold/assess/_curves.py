@@ -44,7 +44,9 @@ def complexity_curve(
     sample = rows_of(X.shape[0], y, is_classifier(estimator), sample_weight, groups, time)
     splits = splits_of(cv, sample, seed)
     points = [(clone(estimator).set_params(**{parameter: value}), splits) for value in values]
-    return _curve(points, pd.Index(values, name=parameter), X, sample, metric, seed, n_jobs)
+    # As numbers, a None such as max_depth's would become NaN.
+    kind = object if any(value is None for value in values) else None
+    return _curve(points, pd.Index(values, kind, name=parameter, tupleize_cols=False), X, sample, metric, seed, n_jobs)
 
 
 def learning_curve(
@@ -96,7 +98,7 @@ def _curve(
 
     def both(task: tuple[Any, Split]) -> Any:
         train, test = map(sample.take, task[1])
-        return fit_and_predict(task[0], X, train, train, test)
+        return fit_and_predict(task[0], X, train, train, test, metrics=[metric])
 
     lines = []
     for estimator, splits in points:

@@ -66,19 +66,19 @@ def permutation_importance(
     groups = (
         columns
         if isinstance(columns, Mapping)
-        else {names[_position(name, names)]: [name] for name in columns}
+        else {names[_position(name, names)]: [name] for name in _listed(columns)}
     )
     positions = [
-        [_position(name, names) for name in ([group] if isinstance(group, str) else group)]
+        [_position(name, names) for name in _listed(group)]
         for group in groups.values()
     ]
 
     def shuffled(group: int, order: Indices) -> Array:
         with collecting():
-            return outputs(model, _with_values(X, positions[group], order), classes, len(X))
+            return outputs(model, _with_values(X, positions[group], order), classes, len(X), metric)
 
     held_out = HeldOut(truth, sample.weights, np.zeros(len(X), dtype=np.int64), resampling_units(sample))
-    intact, repeats = outputs(model, X, classes, len(X)), check_count("repeats", repeats)
+    intact, repeats = outputs(model, X, classes, len(X), metric), check_count("repeats", repeats)
     return importance_frame(
         held_out, metric, intact, shuffled, list(groups), repeats, root_seed(random_state), n_jobs
     )
@@ -177,6 +177,10 @@ def _dense(X: Any) -> tuple[Any, list[str]]:
     return X, [str(name) for name in X.columns] if isinstance(X, pd.DataFrame) else [
         f"x{at}" for at in range(X.shape[1])
     ]
+
+
+def _listed(columns: Any) -> list[Any]:
+    return [columns] if isinstance(columns, str) or not np.iterable(columns) else list(columns)
 
 
 def _position(column: Any, names: list[str]) -> int:

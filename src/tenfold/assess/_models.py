@@ -1,5 +1,6 @@
 """Fitting and predicting with any scikit-learn estimator, on rows of any kind of table."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -53,9 +54,16 @@ def labels_of(sample: Sample) -> Array:
     return sample.y if sample.classes is None else sample.classes[sample.y]
 
 
-def fit_and_predict(estimator: Any, X: Any, train: Sample, *parts: Sample) -> list[Array]:
-    """A fresh fit on some rows, and its `outputs` for each of the parts."""
+def fit_and_predict(
+    estimator: Any, X: Any, train: Sample, *parts: Sample, metrics: Sequence[str | None] = (None,)
+) -> list[Array]:
+    """A fresh fit on some rows, and its `outputs` for each of the parts and, within a part, each metric."""
+    if train.classes is not None and np.count_nonzero(present := train.class_weights > 0) == 1:
+        # Few classifiers accept a single class, and it teaches nothing but itself.
+        return [over_all_classes(np.ones((len(part), 1)), present, len(train)) for part in parts for _ in metrics]
     model, options = clone(estimator), {}
+    if train.groups is not None and _searches_by_group(model):
+        options["groups"] = train.groups
     if train.weighted:
         options[weight_keyword(model)] = train.weights
     pairwise = get_tags(model).input_tags.pairwise
@@ -77,33 +85,54 @@ def fit_and_predict(estimator: Any, X: Any, train: Sample, *parts: Sample) -> li
             model._fit_sample(replace(own, groups=train.groups, times=train.times))
         else:
             model.fit(rows(train), labels_of(train), **options)
-        results = [outputs(model, rows(part), train.classes, len(train)) for part in parts]
+        results = [outputs(model, rows(part), train.classes, len(train), metric) for part in parts for metric in metrics]
     # Folds are expected to lack a level or a gap now and then.
     relay(each for each in findings if each.kind not in ("unseen_levels", "new_gaps"))
     return results
 
 
-def outputs(model: Any, X: Any, classes: Array | None, n_trained: int) -> Array:
-    """Numbers, or a probability of each of `classes`: 0 or 1 for a model that only decides."""
+def _searches_by_group(model: Any) -> bool:
+    """Whether it is a search, such as `GridSearchCV`, whose own splitter needs the groups."""
+    routing = getattr(getattr(model, "cv", None), "get_metadata_routing", None)
+    return hasattr(model, "refit") and routing is not None and bool(routing().consumes("split", ["groups"]))
+
+
+def outputs(model: Any, X: Any, classes: Array | None, n_trained: int, metric: str | None = None) -> Array:
+    """Numbers, or a probability of each of `classes`. A model without any gives 0 or 1 or, for the AUC, scores."""
     if classes is None:
         return np.asarray(model.predict(X), dtype=np.float64).reshape(-1)
     if not hasattr(model, "predict_proba"):
+        if metric == "auc":
+            return _margins(model, X, classes)
         return np.asarray(np.asarray(model.predict(X))[:, None] == classes, dtype=np.float64)
     chances = np.asarray(model.predict_proba(X))[:, np.argsort(model.classes_)]
     return over_all_classes(chances, np.isin(classes, model.classes_), n_trained)
+
+
+def _margins(model: Any, X: Any, classes: Array) -> Array:
+    """`decision_function`, with a column for each class. For a class that training lacked, all rows tie."""
+    scores = np.asarray(model.decision_function(X), dtype=np.float64)
+    scores = np.column_stack([-scores, scores]) if scores.ndim == 1 else scores
+    margins = np.zeros((len(scores), len(classes)))
+    margins[:, np.isin(classes, model.classes_)] = scores[:, np.argsort(model.classes_)]
+    return margins
 
 
 def metrics_of(model: Any, classify: bool) -> tuple[str, ...]:
     """The metrics that a model's outputs support, the default first."""
     if not classify:
         return REGRESSION_METRICS
-    return CLASSIFICATION_METRICS if hasattr(model, "predict_proba") else ("error",)
+    if hasattr(model, "predict_proba"):
+        return CLASSIFICATION_METRICS
+    settings = model.get_params() if hasattr(model, "get_params") else {}
+    of_pairs = any(name.endswith("decision_function_shape") and value == "ovo" for name, value in settings.items())
+    return ("error", "auc") if hasattr(model, "decision_function") and not of_pairs else ("error",)
 
 
 def check_metric(metric: str | None, model: Any, classify: bool) -> str:
     supported = metrics_of(model, classify)
     if metric in CLASSIFICATION_METRICS and classify and metric not in supported:
         raise InputError(
-            f"{type(model).__name__} gives no probabilities, so the only metric is {quote_all(supported)}."
+            f"{type(model).__name__} gives no probabilities, so it supports only {quote_all(supported)}."
         )
     return supported[0] if metric is None else check_choice("metric", metric, supported)
