@@ -157,3 +157,31 @@ def test_the_bootstrap_keeps_a_series_labels():
     frame = pd.DataFrame(np.random.default_rng(0).normal(size=(50, 2)) + np.array([0, 9]), columns=["a", "b"])
     result = assess.bootstrap(lambda rows: rows.mean(), frame, resamples=100)
     assert result.upper["a"] < 1 < 8 < result.lower["b"]
+
+
+@pytest.mark.parametrize(("positives", "negatives"), [(20, 200), (100, 100)])
+def test_the_interval_of_average_precision_covers(positives, negatives):
+    rng = np.random.default_rng(0)
+
+    def draw(times):
+        y = np.repeat([1, 0], [positives * times, negatives * times])
+        return assess.precision_recall(y, 1.5 * y + rng.normal(size=len(y)))
+
+    truth, runs = draw(500).average_precision, [draw(1) for _ in range(100)]
+    assert np.mean([run.lower <= truth <= run.upper for run in runs]) >= 0.9
+    spread = np.std([run.average_precision for run in runs])
+    assert np.mean([run.upper - run.lower for run in runs]) < 7 * spread
+
+
+def test_flags_can_predict_classes_of_0_and_1(rows):
+    y, called = rows[0], rows[1] > 0.5
+    assert_allclose(assess.confusion(y, called).matrix, metrics.confusion_matrix(y, called))
+    with pytest.raises(InputError, match="holds text"):
+        assess.confusion(y.astype(str), called)
+
+
+def test_least_cost_matches_a_frame_of_probabilities_by_label():
+    costs = pd.DataFrame([[0, 1], [1, 0]], ["a", "b"], ["a", "b"])
+    assert assess.least_cost(pd.DataFrame({"b": [0.9], "a": [0.1]}), costs).tolist() == ["b"]
+    with pytest.raises(InputError, match="negative"):
+        assess.least_cost([[2, -3]], costs)

@@ -58,7 +58,7 @@ def least_cost(probabilities: Any, costs: Any, classes: Any = None) -> Array:
     Parameters
     ----------
     probabilities : array
-        The output of `predict_proba`.
+        The output of `predict_proba`, or a frame whose columns are the row labels of `costs`.
     costs : array or frame
         The cost of each decision (column) when each class (row) is true. There may be more decisions
         than classes, such as one to refer a row to a person.
@@ -74,6 +74,8 @@ def least_cost(probabilities: Any, costs: Any, classes: Any = None) -> Array:
         order = sorted(costs.index) if labels is None else labels.tolist()
         if sorted(costs.index) != sorted(order):
             raise InputError("The rows of costs must be labelled with the classes, once each.")
+        if isinstance(probabilities, pd.DataFrame) and set(probabilities.columns) == set(order):
+            probabilities = probabilities[order]
         costs, labels = costs.loc[order], costs.columns.to_numpy()
     chances, matrix = np.asarray(probabilities, dtype=np.float64), np.asarray(costs, dtype=np.float64)
     if chances.ndim != 2 or matrix.ndim != 2 or chances.shape[1] != len(matrix):
@@ -82,6 +84,8 @@ def least_cost(probabilities: Any, costs: Any, classes: Any = None) -> Array:
         )
     if not (np.isfinite(chances).all() and np.isfinite(matrix).all()):
         raise InputError("probabilities and costs must be finite.")
+    if (chances < 0).any():
+        raise InputError("probabilities cannot be negative. Pass the output of predict_proba.")
     if labels is not None and len(labels) != matrix.shape[1]:
         raise InputError("With more decisions than classes, give costs as a frame whose columns name them.")
     best: Array = (chances @ matrix).argmin(axis=1)

@@ -12,6 +12,7 @@ from tenfold.arrays import Vector
 from tenfold.assess._labels import Scored, effective_rows, normal_reach, scored_rows
 from tenfold.errors import InputError
 from tenfold.estimator.settings import check_number
+from tenfold.resampling.bootstrap import wilson
 
 
 class PairedTest(NamedTuple):
@@ -27,7 +28,8 @@ class PairedTest(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class Roc:
     """`curve` has `threshold`, `fpr` and `tpr`: the rates when scores at or above a threshold are called
-    positive. `lower` and `upper` are DeLong's interval of `auc`, cut to lie within 0 and 1."""
+    positive. `lower` and `upper` are DeLong's interval of `auc`, cut to lie within 0 and 1. If the
+    scores separate the classes it has no width, however few the rows, and means nothing."""
 
     auc: float
     lower: float
@@ -123,22 +125,28 @@ def _delong_variance(rows: Scored, placements: Vector) -> float:
 
 @dataclass(frozen=True, eq=False)
 class PrecisionRecall:
-    """`curve` has `threshold`, `recall` and `precision`. Guessing has the precision `prevalence`."""
+    """`curve` has `threshold`, `recall` and `precision`. Guessing has the precision `prevalence`.
+    `lower` and `upper` are the interval of `average_precision`."""
 
     average_precision: float
+    lower: float
+    upper: float
     prevalence: float
     positive: Any
     curve: pd.DataFrame = field(repr=False)
 
 
 def precision_recall(
-    y: Any, scores: Any, positive: Any = None, *, sample_weight: Any = None
+    y: Any, scores: Any, positive: Any = None, *, level: float = 0.95, sample_weight: Any = None
 ) -> PrecisionRecall:
     """Precision against recall at every threshold. The arguments are those of `roc`.
 
+    The average precision is a mean, over the positive rows, of numbers from 0 to 1. Its interval is Wilson's
+    for a share of that many rows, which is approximate: it takes no account of the number of negative rows.
+
     Returns
     -------
-    A record with `curve`, `average_precision` and `prevalence`.
+    A record with `curve`, `average_precision`, its `lower` and `upper`, and `prevalence`.
     """
     rows = scored_rows(y, scores, positive, sample_weight)
     precision, recall, thresholds = metrics.precision_recall_curve(
@@ -148,6 +156,8 @@ def precision_recall(
         {"threshold": thresholds[::-1], "recall": recall[-2::-1], "precision": precision[-2::-1]}
     )
     average = float(np.diff(curve["recall"], prepend=0) @ curve["precision"])
+    trials = effective_rows(rows.weights[rows.is_positive])
+    lower, upper = wilson(min(average, 1), trials, normal_reach(level)).tolist()
     return PrecisionRecall(
-        average, float(np.average(rows.is_positive, weights=rows.weights)), rows.positive, curve
+        average, lower, upper, float(np.average(rows.is_positive, weights=rows.weights)), rows.positive, curve
     )

@@ -34,7 +34,7 @@ def roc(result: Any, *, ax: Axes | None = None) -> Axes:
     ax, curves = axes(ax), _named(result)
     for name, each, colour in curves:
         interval = (
-            f" ({each.lower:.3f} to {each.upper:.3f})" if len(curves) < 4 and np.isfinite(each.lower) else ""
+            f" ({each.lower:.3f} to {each.upper:.3f})" if len(curves) < 4 and each.variance > 0 else ""
         )
         ax.plot(
             each.curve["fpr"], each.curve["tpr"], color=colour, label=f"{name}AUC {each.auc:.3f}{interval}"
@@ -50,7 +50,7 @@ def precision_recall(result: Any, *, ax: Axes | None = None) -> Axes:
     ax = axes(ax)
     for name, each, colour in _named(result):
         recall, precision = np.append(0, each.curve["recall"]), each.curve["precision"].to_numpy()
-        text = f"{name}average precision {each.average_precision:.3f}"
+        text = f"{name}average precision {each.average_precision:.3f} ({each.lower:.3f} to {each.upper:.3f})"
         ax.step(recall, np.append(precision[0], precision), where="pre", color=colour, label=text)
         ax.axhline(each.prevalence, color=colour, linestyle=":", linewidth=1)
     _unit_square(ax, "recall (sensitivity)", "precision", diagonal=False)
