@@ -12,6 +12,7 @@ from sklearn.metrics import roc_auc_score
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import LinearSVC
+from sklearn.tree import DecisionTreeRegressor
 
 import tenfold
 from support import mixed_table
@@ -224,3 +225,20 @@ def test_every_result_can_be_drawn_on_given_axes(linear):
         ax.figure.draw_without_rendering()
         assert ax.has_data()
         assert ax.get_xlabel()
+
+
+def test_a_complexity_curve_draws_every_value_in_order(linear):
+    def drawn(model, name, values):
+        curve = assess.complexity_curve(model, *linear, name, values, cv=2)
+        return plots.complexity_curve(curve, ax=Figure().add_subplot())
+
+    ax = drawn(DecisionTreeRegressor(), "max_depth", [1, 2, None])
+    assert [text.get_text() for text in ax.get_xticklabels()] == ["1", "2", "None"]
+    ax = drawn(tenfold.Ridge(), "alpha", [100, 0, 0.01])
+    assert (ax.lines[0].get_xdata().tolist(), ax.get_xscale()) == ([0, 0.01, 100], "symlog")
+
+
+def test_partial_dependence_of_many_classes_shows_those_that_move_and_says_so():
+    frame = pd.DataFrame(np.outer([0, 1], np.arange(12)), pd.Index([0, 1], name="x")).add_prefix("p_")
+    legend = plots.partial_dependence(frame, ax=Figure().add_subplot()).get_legend()
+    assert (legend.get_title().get_text(), legend.get_texts()[-1].get_text()) == ("10 of 12", "11")

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from tenfold.estimator.summary import format_number
-from tenfold.plots._style import BLUE, COLOURS, GREEN, GREY, INK, ORANGE, axes, label, plot
+from tenfold.plots._style import BLUE, COLOURS, GREEN, GREY, INK, ORANGE, axes, label, plain_ticks, plot
 
 
 def _named(results: Any) -> list[tuple[str, Any, str]]:
@@ -125,10 +125,11 @@ def bias_variance(result: Any, *, ax: Axes | None = None) -> Axes:
     start, heights = np.zeros(len(results)), -np.arange(len(results))
     for part, colour in {**parts, "variance": BLUE}.items():
         widths = np.array([getattr(each, part) for each in results.values()])
-        ax.barh(heights, widths, left=start, color=colour, label=part.replace("_", " "))
+        ax.barh(heights, widths, 0.6, left=start, color=colour, label=part.replace("_", " "))
         start += widths
     ax.set_yticks(heights, [label(name) for name in results])
-    ax.set_xlabel("expected squared error")
+    ax.tick_params(axis="y", length=0)
+    ax.set(xlabel="expected squared error", ylim=(0.3 - len(results), 0.7))
     ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=3, frameon=False, fontsize="small")
     return ax
 
@@ -137,6 +138,7 @@ def bias_variance(result: Any, *, ax: Axes | None = None) -> Axes:
 def complexity_curve(curve: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     """Training and held-out scores from `assess.complexity_curve`."""
     ax, numeric = axes(ax), curve.index.dtype.kind in "if"
+    curve = curve.sort_index() if numeric else curve
     x = curve.index.to_numpy() if numeric else np.arange(len(curve))
     ax.fill_between(x, curve["lower"], curve["upper"], color=BLUE, alpha=0.15, linewidth=0)
     ax.plot(x, curve["held_out"], "o-", color=BLUE, markersize=4, label="held out, with 95% interval")
@@ -145,9 +147,12 @@ def complexity_curve(curve: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
         ax.set_xticks(x, [label(value, 12) for value in curve.index])
     elif x.min() > 0 and x.max() > 50 * x.min():
         ax.set_xscale("log")
+    elif x.min() == 0 and x.max() > 50 * (least := x[x > 0].min(initial=x.max())):
+        ax.set_xscale("symlog", linthresh=least)
     elif x.dtype.kind == "i":
         ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     ax.set(xlabel=label(curve.index.name), ylabel=curve.attrs.get("metric", "score"))
+    plain_ticks(ax.yaxis)
     ax.legend(frameon=False, fontsize="small")
     return ax
 

@@ -29,8 +29,12 @@ def importance(frame: pd.DataFrame, *, most: int = 15, ax: Axes | None = None) -
 
 @plot
 def partial_dependence(frame: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
-    """The mean prediction at each value of a column, from `assess.partial_dependence`."""
-    ax, shown = axes(ax), frame.iloc[:, 1:] if frame.shape[1] == 2 else frame.iloc[:, : len(COLOURS)]
+    """The mean prediction at each value of a column, from `assess.partial_dependence`.
+
+    Of more than ten classes, it shows the ten that move most.
+    """
+    moving = np.sort(np.argsort(-np.ptp(frame.to_numpy(), axis=0), kind="stable")[: len(COLOURS)])
+    ax, shown = axes(ax), frame.iloc[:, 1:] if frame.shape[1] == 2 else frame.iloc[:, moving]
     levels = frame.attrs.get("levels", frame.index.dtype.kind not in "ifM")
     names = [str(name).removeprefix("p_") for name in shown.columns]
     outcome = "mean prediction" if list(frame) == ["prediction"] else "mean probability"
@@ -61,5 +65,6 @@ def partial_dependence(frame: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     else:
         plain_ticks(ax.xaxis)
     if len(names) > 1:
-        ax.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False, fontsize="small")
+        title = f"{len(names)} of {frame.shape[1]}" if len(names) < frame.shape[1] else None
+        ax.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False, fontsize="small", title=title)
     return ax
