@@ -39,7 +39,9 @@ def confusion(
     kinds = {classes.dtype.kind for classes, _ in found}
     numeric = kinds <= set("biuf")  # so that `scores > 0.5` can predict classes of 0 and 1
     if not numeric and kinds & set("biuf"):
-        raise InputError("One of y and predicted holds text, and the other numbers. Give both as the classes.")
+        raise InputError(
+            "One of y and predicted holds text, and the other numbers. Give both as the classes."
+        )
     given = [(classes if numeric else classes.astype(object))[codes] for classes, codes in found]
     if len(given[0]) != len(given[1]):
         raise InputError(f"y has {len(given[0]):,} rows, but there are {len(given[1]):,} predictions.")

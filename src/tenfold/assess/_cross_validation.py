@@ -81,11 +81,16 @@ def cross_validate(
     metrics = metrics_of(estimator, classify)
     # Without probabilities, each metric reads an output of its own.
     read = metrics if classify and "log_loss" not in metrics else metrics[:1]
-    parts = run_tasks(lambda each: fit_and_predict(estimator, X, *map(sample.take, each), metrics=read), splits, n_jobs)
+    parts = run_tasks(
+        lambda each: fit_and_predict(estimator, X, *map(sample.take, each), metrics=read), splits, n_jobs
+    )
     held_out, rows = pool(sample, [test for _, test in splits])
     by_metric = dict(zip(read, map(np.concatenate, zip(*parts, strict=True)), strict=True))
     predicted = by_metric[metrics[0]]
-    scores = [score_with_interval(held_out, metric, by_metric.get(metric, predicted), seed, level) for metric in metrics]
+    scores = [
+        score_with_interval(held_out, metric, by_metric.get(metric, predicted), seed, level)
+        for metric in metrics
+    ]
     numbering = np.array(
         [(repeat, fold) for repeat, splits in enumerate(rounds, 1) for fold in range(1, len(splits) + 1)]
     )

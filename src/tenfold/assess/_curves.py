@@ -46,7 +46,9 @@ def complexity_curve(
     points = [(clone(estimator).set_params(**{parameter: value}), splits) for value in values]
     # As numbers, a None such as max_depth's would become NaN.
     kind = object if any(value is None for value in values) else None
-    return _curve(points, pd.Index(values, kind, name=parameter, tupleize_cols=False), X, sample, metric, seed, n_jobs)
+    return _curve(
+        points, pd.Index(values, kind, name=parameter, tupleize_cols=False), X, sample, metric, seed, n_jobs
+    )
 
 
 def learning_curve(

@@ -68,10 +68,7 @@ def permutation_importance(
         if isinstance(columns, Mapping)
         else {names[_position(name, names)]: [name] for name in _listed(columns)}
     )
-    positions = [
-        [_position(name, names) for name in _listed(group)]
-        for group in groups.values()
-    ]
+    positions = [[_position(name, names) for name in _listed(group)] for group in groups.values()]
 
     def shuffled(group: int, order: Indices) -> Array:
         with collecting():

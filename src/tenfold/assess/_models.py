@@ -60,8 +60,11 @@ def fit_and_predict(
     """A fresh fit on some rows, and its `outputs` for each of the parts and, within a part, each metric."""
     if train.classes is not None and np.count_nonzero(present := train.class_weights > 0) == 1:
         # Few classifiers accept a single class, and it teaches nothing but itself.
-        return [over_all_classes(np.ones((len(part), 1)), present, len(train)) for part in parts for _ in metrics]
-    model, options = clone(estimator), {}
+        return [
+            over_all_classes(np.ones((len(part), 1)), present, len(train)) for part in parts for _ in metrics
+        ]
+    model = clone(estimator)
+    options: dict[str, Array] = {}
     if train.groups is not None and _searches_by_group(model):
         options["groups"] = train.groups
     if train.weighted:
@@ -85,7 +88,11 @@ def fit_and_predict(
             model._fit_sample(replace(own, groups=train.groups, times=train.times))
         else:
             model.fit(rows(train), labels_of(train), **options)
-        results = [outputs(model, rows(part), train.classes, len(train), metric) for part in parts for metric in metrics]
+        results = [
+            outputs(model, rows(part), train.classes, len(train), metric)
+            for part in parts
+            for metric in metrics
+        ]
     # Folds are expected to lack a level or a gap now and then.
     relay(each for each in findings if each.kind not in ("unseen_levels", "new_gaps"))
     return results
@@ -125,7 +132,9 @@ def metrics_of(model: Any, classify: bool) -> tuple[str, ...]:
     if hasattr(model, "predict_proba"):
         return CLASSIFICATION_METRICS
     settings = model.get_params() if hasattr(model, "get_params") else {}
-    of_pairs = any(name.endswith("decision_function_shape") and value == "ovo" for name, value in settings.items())
+    of_pairs = any(
+        name.endswith("decision_function_shape") and value == "ovo" for name, value in settings.items()
+    )
     return ("error", "auc") if hasattr(model, "decision_function") and not of_pairs else ("error",)
 
 

@@ -33,9 +33,7 @@ def roc(result: Any, *, ax: Axes | None = None) -> Axes:
     """The curve of `assess.roc`, or a dict of names to several."""
     ax, curves = axes(ax), _named(result)
     for name, each, colour in curves:
-        interval = (
-            f" ({each.lower:.3f} to {each.upper:.3f})" if len(curves) < 4 and each.variance > 0 else ""
-        )
+        interval = f" ({each.lower:.3f} to {each.upper:.3f})" if len(curves) < 4 and each.variance > 0 else ""
         ax.plot(
             each.curve["fpr"], each.curve["tpr"], color=colour, label=f"{name}AUC {each.auc:.3f}{interval}"
         )
