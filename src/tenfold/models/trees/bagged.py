@@ -33,7 +33,7 @@ AUTOMATIC_FEATURES = ("sqrt", 1 / 3, 2 / 3, None)
 AUTOMATIC_LEAVES = (1, 3, 10, 30)
 
 
-@record("bagging.bagged")
+@record("bagging_fit")
 class Bagged:
     """The members, and their out-of-bag results if they were fitted on bootstrap samples."""
 

@@ -61,7 +61,7 @@ class _Bagging(BaggedEstimator):
         return any(getattr(member, "_holds_rows", False) for member in self._estimators)
 
 
-@saveable("BaggingRegressor")
+@saveable("bagging_regressor")
 class BaggingRegressor(_Bagging, BaggedRegressor):
     """The mean of one kind of model, fitted on each of many bootstrap samples.
 
@@ -102,7 +102,7 @@ class BaggingRegressor(_Bagging, BaggedRegressor):
         self.n_jobs = n_jobs
 
 
-@saveable("BaggingClassifier")
+@saveable("bagging_classifier")
 class BaggingClassifier(_Bagging, BaggedClassifier):
     """Bagging for classes, by mean probabilities or by the majority vote.
 

@@ -13,7 +13,7 @@ TEMPERATURES = (0.1, 100.0)
 MOST_ROWS = 20_000
 
 
-@record("trees.calibration")
+@record("forest_calibration")
 class Calibration:
     """p ∝ π·(q/π)^(1/T), where q = (1 − s)·votes + s·π and π holds the classes' shares.
 

@@ -21,7 +21,7 @@ from tenfold.resampling.losses import ROW_LOSSES, over_all_classes
 from tenfold.store.records import record, require
 
 
-@record("trees.nodes")
+@record("tree_nodes")
 class Nodes:
     """A tree, with what each node saw in training.
 

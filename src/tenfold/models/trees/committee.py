@@ -20,7 +20,7 @@ from tenfold.parallel import checkpoint, run_tasks
 from tenfold.store.records import record, require
 
 
-@record("bagging.committee")
+@record("bagging_committee")
 class Committee:
     """Fitted estimators that answer as an `Ensemble` does. Their classes are positions among the bag's own."""
 

@@ -32,7 +32,7 @@ class Tree(NamedTuple):
     lists: Vector
 
 
-@record("trees.ensemble")
+@record("tree_ensemble")
 class Ensemble:
     """Trees end to end. Positions within a tree count from its own starts. `n_classes` may be 0."""
 

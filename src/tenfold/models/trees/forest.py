@@ -31,7 +31,7 @@ class _RandomForest(BaggedEstimator):
         )
 
 
-@saveable("RandomForestRegressor")
+@saveable("random_forest_regressor")
 class RandomForestRegressor(_RandomForest, BaggedRegressor):
     """The mean of deep trees, each grown on a bootstrap sample with a random choice of columns at each split.
 
@@ -93,7 +93,7 @@ class RandomForestRegressor(_RandomForest, BaggedRegressor):
         self.n_jobs = n_jobs
 
 
-@saveable("RandomForestClassifier")
+@saveable("random_forest_classifier")
 class RandomForestClassifier(_RandomForest, BaggedClassifier):
     """A random forest that averages its leaves' shares of the classes.
 

@@ -33,7 +33,7 @@ TUNING_MEMBERS = 100
 SPREAD_FLOOR = 0.25
 
 
-@record("bagging.out_of_bag")
+@record("out_of_bag")
 class OutOfBag:
     """Held-out predictions, and enough to draw each member's bag again and to know the training rows.
 

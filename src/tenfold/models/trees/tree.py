@@ -29,7 +29,7 @@ MOST_AUC_SUBTREES = 100
 MOST_RULES_IN_SUMMARY = 20
 
 
-@record("trees.pruned")
+@record("decision_tree_fit")
 class PrunedTree:
     """The chosen subtree, and the whole sequence that it was chosen from."""
 
@@ -222,7 +222,7 @@ def _typical_alphas(sequence: Sequence, metric: str | None) -> Vector:
     return alphas
 
 
-@saveable("DecisionTreeRegressor")
+@saveable("decision_tree_regressor")
 class DecisionTreeRegressor(_DecisionTree, Regressor[PrunedTree]):
     """A regression tree with exact splits, grown in full and pruned to the least risk + α·leaves.
 
@@ -282,7 +282,7 @@ class DecisionTreeRegressor(_DecisionTree, Regressor[PrunedTree]):
         self.n_jobs = n_jobs
 
 
-@saveable("DecisionTreeClassifier")
+@saveable("decision_tree_classifier")
 class DecisionTreeClassifier(_DecisionTree, Classifier[PrunedTree]):
     """A classification tree with exact splits, pruned by cross-validation.
 
