@@ -159,3 +159,9 @@ def test_columns_that_say_nothing_are_reported():
 def test_bad_settings_are_named(settings):
     with pytest.raises(InputError, match=next(iter(settings))):
         BayesianLogistic(**settings).fit(X8, Y8)
+
+
+def test_separated_classes_get_a_moderate_prior_scale_and_a_warning():
+    with pytest.warns(TenfoldWarning, match="separate the classes"):
+        model = BayesianLogistic().fit(X8, np.sort(Y8))
+    assert 1 < model.prior_scale_ < 30

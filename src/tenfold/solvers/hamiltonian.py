@@ -89,6 +89,9 @@ def sample(
     """Draws from exp(−energy), whose covariance is roughly root @ rootᵀ. The warm-up is left out."""
     sampler, size = _Sampler(energy, gradient, rng), len(mode)
     points = mode + 1.5 * rng.standard_normal((n_chains, size)) @ root.T  # dispersed, as R-hat assumes
+    ceiling = energy(np.tile(mode, (n_chains, 1))) + 2 * size + 10
+    for _ in range(50):  # a chain that starts far up a wall would shrink the step of all
+        points = np.where((energy(points) > ceiling)[:, None], (mode + points) / 2, points)
     step = 0.5 / size**0.25
     for window in _WINDOWS:
         warm = sampler.run(points, root, step, window, adapt=True)

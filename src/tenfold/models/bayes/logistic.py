@@ -82,14 +82,29 @@ class _Modes:
         evidence = n_outputs * constant / 2 - solution.objective - np.log(factor.diagonal()).sum()
         return _Mode(alpha, solution, factor, float(evidence))
 
+    def _heights(self, log_alpha: float) -> tuple[float, float]:
+        """The log evidence, and the same less the intercepts' volume, which grows with τ if classes are separated."""
+        mode = self.at(float(np.exp(log_alpha)))
+        levels = np.flatnonzero(np.tile(self.problem.penalty(1.0) == 0, self.problem.loss.n_outputs))
+        picks = (np.arange(len(mode.factor))[:, None] == levels).astype(np.float64)
+        covariance = picks.T @ linalg.cho_solve((mode.factor, True), picks, check_finite=False)
+        return mode.log_evidence, mode.log_evidence - float(np.linalg.slogdet(covariance)[1]) / 2
+
     def best_alpha(self) -> float:
         if not self.problem.rank:
             return 1.0
         values = self.problem.spectrum.values
-        top = float(np.log(1e4 * values.max()))
-        log_alpha = _highest(
-            cache(lambda at: self.at(float(np.exp(at))).log_evidence), top, float(np.log(1e-4 * values.min()))
-        )
+        top, bottom = float(np.log(1e4 * values.max())), float(np.log(1e-4 * values.min()))
+        heights = cache(self._heights)
+        log_alpha = _highest(lambda at: heights(at)[0], top, bottom)
+        if log_alpha < bottom:
+            notify(
+                "separation",
+                "The columns separate the classes, so the evidence rises without end as prior_scale grows. It "
+                "is chosen with the intercept held at its mode instead. Laplace's approximation is too "
+                'cautious here: use inference="sample", or give prior_scale a number.',
+            )
+            log_alpha = _highest(lambda at: heights(at)[1], top, bottom)
         if log_alpha == top:
             notify_no_signal()
         return float(np.exp(log_alpha))
