@@ -11,6 +11,7 @@ from tenfold.data.read.cells import look_of, trim
 from tenfold.data.read.settings import SEPARATORS
 
 _COMMA_NUMBER = re.compile(r"-?\d[\d.]*(,\d+)?|-?\d{1,3}(,\d{3})+(\.\d+)?")
+_QUOTED_NAMES = re.compile(r'"[^"]*"( "[^"]*")+')  # as R's write.table has them
 
 
 class _Split(NamedTuple):
@@ -44,6 +45,8 @@ def find_separator(lines: Sequence[str]) -> str | None:
     lines = [line for line in lines if not line.startswith("# ")] or lines
     if len(lines) > 1 and _one_column_of_numbers(lines):
         return None
+    if lines and _QUOTED_NAMES.fullmatch(trim(lines[0])):
+        return " "
     splits = {mark: _split(lines, mark) for mark in SEPARATORS}
     spaced = splits.pop(" ")
     # A tie goes to the rarer character: a comma in every row may be a decimal mark.

@@ -71,7 +71,18 @@ class _Head:
     def is_series(self, row: Row, values: list[str]) -> bool:
         """Whether numbers are names, as years and wavelengths are: in step, as the rows below are not."""
         below = [self.above_values(other)[1] for other in self.rows if other.line > row.line][:5]
+        if below and self._are_positions(row, values):
+            return True
         return bool(below) and _in_step(values) and not any(map(_in_step, below))
+
+    def _are_positions(self, row: Row, values: list[str]) -> bool:
+        """Whether a row is the 0, 1 of pandas's unnamed columns: too short to be in step, so it needs another sign."""
+        if row is not self.rows[0] or not values or values != [str(at) for at in range(len(values))]:
+            return False
+        if not row.cells[0]:
+            return row.cells[1] == "0" and all(other.cells[0] for other in self.rows[1:])
+        below = [cell for other in self.rows[1:] for cell in self.above_values(other)[1]]
+        return len(values) > 1 and row.cells[0] == "0" and all("." in cell for cell in below)
 
     def recurs(self, row: Row) -> bool:
         """Whether each of a row's words occurs again in its column, as data do and names do not."""
@@ -191,7 +202,7 @@ def _names_at(head: _Head, index: int, grid: Grid, request: Request, *, sure: bo
         names, last = _merge(rows[index], rows[index + 1], grid), index + 1
     _report_titles(titles, grid)
     words, values = head.above_values(rows[last])
-    if not sure and len(values) > len(words) and not _in_step(values):
+    if not sure and len(values) > len(words) and not (_in_step(values) or head.is_series(rows[last], values)):
         notify(
             "header",
             f"Took {grid.unit} {rows[last].line} for the names, though it has numbers such as {quote(values[0])}. "
@@ -203,7 +214,7 @@ def _names_at(head: _Head, index: int, grid: Grid, request: Request, *, sure: bo
         notify(
             "rows_skipped", f"Left out {grid.unit} {rows[last].line}, which holds units or labels: {units}."
         )
-    names = [" ".join(tidy(name).split()) for name in _to_width(names, rows[last + 1 :], head.width)]
+    names = [" ".join(tidy(name).split()) for name in _to_width(names, rows[last + 1 :], head.width, grid)]
     after = [row.line for row in grid.head if row.line > rows[last].line]
     return Header(names, after[0] if after else _end(rows[last]))
 
@@ -231,7 +242,7 @@ def _is_units(head: _Head, row: Row, names: Row) -> bool:
     others = [cell for cell in row.cells if cell not in words and look_of(cell) != "gap"]
     if len(words) == 1:
         return bool(_UNIT.fullmatch(words[0])) and head.width > 1 and all(cell[0] in "[(" for cell in others)
-    return not any(re.search(r"(^|[\s<>~=])\d+([.,]\d+)?$", word) for word in words)
+    return not any(re.search(r"^[<>≤≥](?!.*>$)|(^|[\s<>~=])\d+([.,]\d+)?$", word) for word in words)
 
 
 def _merge(upper: Row, lower: Row, grid: Grid) -> list[str]:
@@ -252,13 +263,18 @@ def _merge(upper: Row, lower: Row, grid: Grid) -> list[str]:
     ]
 
 
-def _to_width(names: list[str], rows: Sequence[Row], width: int) -> list[str]:
+def _to_width(names: list[str], rows: Sequence[Row], width: int, grid: Grid) -> list[str]:
     """R leaves out the name above its row names. Any other difference from the rows' width is for them to answer."""
+    if len(names) == width + 1 and names[0] == "#" and grid.separator == " ":  # as numpy.savetxt has them
+        return names[1:]
     if len(names) == width - 1 and len(rows) > 1 and all(len(row.cells) == width for row in rows):
         labels = [row.cells[0] for row in rows]
         counted = labels == [str(number + 1) for number in range(len(rows))]
-        worded = len(set(labels)) == len(labels) and all(look_of(label) == "word" for label in labels)
-        if any(row.cells[-1] for row in rows) and (counted or worded):
+        worded = all(look_of(label) == "word" for label in labels)
+        # A subset keeps its rows' numbers. Between commas, they may be the whole parts of decimals.
+        numbered = grid.separator in (" ", "\t") and all(map(str.isdecimal, labels))
+        distinct = len(set(labels)) == len(labels)
+        if any(row.cells[-1] for row in rows) and distinct and (counted or worded or numbered):
             message = (
                 "The header is one name short, so the first column is taken for row names, as R writes them."
             )
