@@ -163,3 +163,14 @@ def test_inspect_shows_every_guess(folder):
     assert all(
         part in printed for part in ("60 rows", "semicolons", '"-200" as a gap', "2024-04-01 to 2024-04-28")
     )
+
+
+def test_bare_separators_after_the_last_row_are_reported(folder):
+    result = predict(folder, HEADER + lines()[0] + ";;;;;;\n")
+    assert len(predictions(result)) == 1
+    assert "Left out 1 empty line" in result.stderr
+
+
+def test_a_spreadsheets_count_of_days_is_the_date(folder, expected):
+    result = predict(folder, HEADER + lines()[0].replace("01/04/2024", "45383"))
+    assert predictions(result) == pytest.approx(expected[:1])

@@ -156,3 +156,10 @@ def test_the_separator_is_the_one_that_makes_rows_regular(lines, separator):
 
 def test_made_up_names_never_take_a_written_one():
     assert unique_names(["a", "a", "a_2", "", "column_4"]) == ["a", "a_3", "a_2", "column_4_2", "column_4"]
+
+
+def test_a_total_among_negative_numbers_must_be_their_sum(read):
+    firms = "firm,growth\nShell,-1.5\nBP,0.5\nEni,-2\n"
+    assert len(read(firms + "Total,-3\n")) == 3
+    assert len(read(firms + "Total,1\n")) == 4
+    assert 'Kept line 5, labelled "Total"' in read.warnings

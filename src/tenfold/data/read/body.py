@@ -39,6 +39,8 @@ def data_rows(grid: Grid, header: Header, *, row_for_row: bool = False) -> Itera
         held = Cells.join([held, block.without(np.union1d(blank, repeated))])
     last_line = _last_line_of_data(held.without(_empty_rows(held)) if keep_empty else held, grid)
     yield _regular(held.between(0, int(np.searchsorted(held.lines, last_line, "right"))), header, grid)
+    if keep_empty and width > 1:
+        empty += int((held.lines[_empty_rows(held)] > last_line).sum())
     if empty:
         notify("empty_rows", f"Left out {plural(empty, f'empty {grid.unit}')}.", quiet=True)
     if repeats:
@@ -91,6 +93,11 @@ def _last_line_of_data(block: Cells, grid: Grid) -> int:
         stop -= 1
         label = quote(next(filter(None, rows[stop].cells)))
         notify("rows_skipped", f"Left out {grid.unit} {rows[stop].line}, which holds totals: {label}.")
+    if stop > 2 and (match := _new_label(rows[stop - 1], rows[: stop - 1])) and not match["mean"]:
+        message = (
+            f"Kept {grid.unit} {rows[stop - 1].line}, labelled {quote(match[0])}, since it does not add up"
+        )
+        notify("totals_kept", f"{message} the rows above. If it is not data, remove it.")
     return rows[stop - 1].line if stop else 0
 
 
@@ -128,21 +135,33 @@ def is_totals_label(cell: str) -> bool:
     return _TOTAL.fullmatch(cell) is not None
 
 
+def _new_label(row: Row, above: list[Row]) -> re.Match[str] | None:
+    """A row's first cell, if it is a label such as "Total" that no row above has."""
+    column, label = next(((column, cell) for column, cell in enumerate(row.cells) if cell), (0, ""))
+    known = len(row.cells) == 1 or any(other.cells[column] == label for other in above)
+    return None if known else _TOTAL.fullmatch(label)
+
+
 def _is_total(row: Row, above: list[Row]) -> bool:
     """A label such as "Total" may also be a level, so the row must differ from the others in some further way."""
-    column, label = next(((column, cell) for column, cell in enumerate(row.cells) if cell), (0, ""))
-    match, labels = _TOTAL.fullmatch(label), [other.cells[column] for other in above]
-    if match is None or label in labels or len(row.cells) == 1:
+    if (match := _new_label(row, above)) is None:
         return False
+    labels = [other.cells[row.cells.index(match[0])] for other in above]
     if all(look_of(cell) != "word" or _TOTAL.fullmatch(cell) for cell in labels):
         return True
     for cell, *others in zip(row.cells, *(other.cells for other in above), strict=True):
         if not cell and all(others):
             return True
         sizes = [size for size in map(_size, others) if size]
-        if len(sizes) > 1 and (_size(cell) >= 0.99 * sum(sizes) or (match["mean"] and _is_mean(cell, sizes))):
+        if len(sizes) > 1 and (_is_sum(cell, sizes) or (match["mean"] and _is_mean(cell, sizes))):
             return True
     return False
+
+
+def _is_sum(cell: str, sizes: list[float]) -> bool:
+    """`sizes` may be only the last rows'. Their sum bounds the total only if none is negative."""
+    share = _size(cell) / sum(sizes) if sum(sizes) else 0.0
+    return share >= 0.99 and (share <= 1.01 or min(sizes) > 0)
 
 
 def _is_mean(cell: str, sizes: list[float]) -> bool:
