@@ -167,3 +167,15 @@ def test_the_frame_can_be_written_to(read):
     frame = read("a,b,c,d\n1,2.5,2024-01-31,true\n2,3.5,2024-02-01,false\n")
     frame.iloc[0] = frame.iloc[1]
     assert frame.duplicated().tolist() == [False, True]
+
+
+@pytest.mark.parametrize("cells", [" $2.50 \n $-   ", " 2,50 € \n -   € "])
+def test_an_accounting_dash_is_zero(read, cells):
+    assert read(f"paid\n{cells}\n", separator=";")["paid"].tolist() == [2.5, 0]
+
+
+def test_dates_that_may_start_with_a_short_year_get_a_warning(read):
+    read("day,n\n24-01-15,1\n24-02-20,2\n24-03-31,3\n")
+    assert "four digits" in read.warnings
+    read("day,n\n15-01-24,1\n20-02-24,2\n31-03-24,3\n")
+    assert not read.warnings

@@ -1,5 +1,6 @@
 """Text as dates and times."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -64,7 +65,7 @@ def written_dates(
     cells, wanted = pc.utf8_lower(cells), counts > 0
     orders = [True, False] if day_first is None else [day_first]
     readings = {order: np.full(len(cells), _NO_DATE) for order in orders}
-    left, remark = wanted.copy(), ""
+    left, remark, warning = wanted.copy(), "", ""
     for form in (*_FORMS, *_MONTH_FORMS, *[_COMPACT] * sure):
         rows = np.flatnonzero(left)
         found = pc.extract_regex(cells.take(rows), f"^{_WEEKDAY}{form}{_TIME}$")
@@ -80,6 +81,11 @@ def written_dates(
         left[rows[valid]] = False
         if matches(part["year"], r"^\d\d$").any():
             remark = "In {}, years of two digits are taken to lie from 1969 to 2068."
+            if not sure and "either" in part and _year_may_lead(part, moments.values()):
+                warning = (
+                    "In {}, the last two digits are taken for the year, but the first two would fit better. "
+                    "If 24-01-31 is in 2024, write the years with four digits."
+                )
         elif matches(part["zone"], "[1-9]").any():
             remark = "In {}, times with a zone are converted to UTC."
     if sure and (serial := left & matches(cells, _SERIAL)).any():
@@ -93,7 +99,15 @@ def written_dates(
         return Parsed({None: np.full(len(cells), _NO_DATE)}, wanted)
     if len(parsed.readings) > 1 and not matches(cells, r"^\d\d?[-/]").any():  # no country writes 12.31.2024
         parsed = replace(parsed, readings={True: parsed.readings[True]})
-    return replace(parsed, remark=remark)
+    return replace(parsed, remark=remark, warning=warning)
+
+
+def _year_may_lead(part: dict[str, Any], readings: Iterable[Array]) -> bool:
+    """Whether cells such as 24-01-31 are all dates with the year first too, and lie closer together so."""
+    turned = _moments({**part, "either": part["year"], "year": part["either"]}, day_first=True)
+    if np.isnat(turned).any() or not matches(part["either"], r"^\d\d$").all():
+        return False
+    return all(np.isnat(values).any() or 2 * np.ptp(turned) < np.ptp(values) for values in readings)
 
 
 def _integers(digits: Strings) -> Array:

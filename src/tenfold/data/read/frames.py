@@ -134,6 +134,8 @@ class Typist:
         if isinstance(values, Parsed):
             if values.remark:
                 self.notes.add("spelling", values.remark, column.name)
+            if values.warning:
+                self.notes.add("date_order", values.warning, column.name, quiet=False)
             parsed, values = values, self.conventions.settle(column, values)
             self._check_unit(column, parsed.unit, values)
         if not isinstance(values, np.ndarray):

@@ -66,6 +66,8 @@ def plain_numbers(cells: Strings, decimal: str | None = None) -> Parsed | None:
 def written_numbers(cells: Strings, counts: Array, decimal: str | None = None) -> Parsed:
     """Any spelling. `cells` are distinct and trimmed, and `counts` is how often each occurs, or 0 for a gap."""
     cells = map_foreign(cells, lambda cell: cell.translate(_PLAIN_SIGNS))
+    # A spreadsheet's accounting format writes zero as a dash beside the currency sign.
+    cells = pc.replace_substring_regex(cells, r"^(\p{Sc}) *-$|^- *(\p{Sc})$", r"\1\20")
     found = pc.extract_regex(cells, _NUMBER)
     part = {each.name: pc.struct_field(found, each.name).fill_null("") for each in found.type}
     marks = pc.binary_join_element_wise(part["lead"], part["sign"], part["trail"], part["close"], "")

@@ -15,13 +15,15 @@ Convention = Any
 class Parsed:
     """`readings` has two entries if the cells leave the convention open. `strays` are cells that did not parse.
 
-    `unit` stood beside the numbers. `remark` is a sentence for the user, with {} for the columns.
+    `unit` stood beside the numbers. `remark` is a sentence for the user, with {} for the columns, and
+    `warning` is one that must not go unseen.
     """
 
     readings: dict[Convention, Array]
     strays: Mask
     unit: str = ""
     remark: str = ""
+    warning: str = ""
 
     @property
     def first_doubt(self) -> int:
