@@ -71,16 +71,16 @@ class _Head:
     def is_series(self, row: Row, values: list[str]) -> bool:
         """Whether numbers are names, as years and wavelengths are: in step, as the rows below are not."""
         below = [self.above_values(other)[1] for other in self.rows if other.line > row.line][:5]
-        if below and self._are_positions(row, values):
+        if below and self.are_positions(row, values):
             return True
         return bool(below) and _in_step(values) and not any(map(_in_step, below))
 
-    def _are_positions(self, row: Row, values: list[str]) -> bool:
+    def are_positions(self, row: Row, values: list[str]) -> bool:
         """Whether a row is the 0, 1 of pandas's unnamed columns: too short to be in step, so it needs another sign."""
         if row is not self.rows[0] or not values or values != [str(at) for at in range(len(values))]:
             return False
         if not row.cells[0]:
-            return row.cells[1] == "0" and all(other.cells[0] for other in self.rows[1:])
+            return row.cells[1:2] == ["0"] and all(other.cells[0] for other in self.rows[1:])
         below = [cell for other in self.rows[1:] for cell in self.above_values(other)[1]]
         return len(values) > 1 and row.cells[0] == "0" and all("." in cell for cell in below)
 
@@ -184,7 +184,8 @@ def _is_sparse_header(head: _Head, index: int) -> bool:
     """Names for only some columns, or for too few. One cell on the left is a title."""
     row = head.rows[index]
     words, values = head.above_values(row)
-    return len(words) > len(values) and (head.filled(row) > 1 or not row.cells[0])
+    named = len(words) > len(values) or head.are_positions(row, values)
+    return named and (head.filled(row) > 1 or not row.cells[0])
 
 
 def _is_sparse_data(head: _Head, index: int) -> bool:
