@@ -179,3 +179,8 @@ def test_dates_that_may_start_with_a_short_year_get_a_warning(read):
     assert "four digits" in read.warnings
     read("day,n\n15-01-24,1\n20-02-24,2\n31-03-24,3\n")
     assert not read.warnings
+
+
+def test_a_name_typed_in_an_ascii_locale_is_found(read):
+    typed = "größe".encode().decode("ascii", "surrogateescape")
+    assert read("größe,n\n1,2\n3,4\n", text=typed)["größe"].tolist() == ["1", "3"]

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 
 from tenfold.errors import InputError, printable, quote, suggestion
 from tenfold.findings import notify
@@ -10,6 +11,9 @@ from tenfold.findings import notify
 
 def fold(name: str) -> str:
     """What is left of a name without its letter case, its Unicode form, and what parts its words."""
+    if not name.isascii():
+        with suppress(UnicodeError):  # an ASCII locale hands over the command's words as escaped bytes
+            name = name.encode(errors="surrogateescape").decode()
     return re.sub(r"[\s_]+|(?<=[^\W\d])[.-](?=\w)", "", unicodedata.normalize("NFKC", name).casefold())
 
 
