@@ -25,12 +25,14 @@ def saved(tmp_path_factory):
     return model, X, path
 
 
-def damaged(path, field, change):
+def damaged(path, field, change, within=("members",)):
     """A copy of the file in which `change` has been applied to one field of the trees."""
     with zipfile.ZipFile(path) as archive:
         entries = {name: archive.read(name) for name in archive.namelist()}
     manifest = json.loads(entries["model.json"])
-    fields = manifest["model"]["fitted"]["fields"]["model"]["fields"]["members"]["fields"]
+    fields = manifest["model"]["fitted"]["fields"]["model"]["fields"]
+    for name in within:
+        fields = fields[name]["fields"]
     if isinstance(fields[field], dict):
         name, stream = f"arrays/{fields[field]['array']}.npy", io.BytesIO()
         np.save(stream, change(np.load(io.BytesIO(entries[name]))))
@@ -70,6 +72,7 @@ def test_each_kind_of_damage_is_refused(saved):
         ("links", put((0, CHILD), len(first.links) - 1), "lead onward"),
         ("links", put((0, CHILD), 2**32 - 1), "lead onward"),
         ("links", put((mixed, CHILD), 0), "lead onward"),
+        ("links", put((0, CHILD), 3), "one parent"),
         ("links", put((0, COLUMN), 7), "columns that exist"),
         ("links", put((mixed, SIDES), 2**31), "no row onward"),
         ("links", put((mixed, SIDES), len(first.lists)), "start within"),
@@ -92,6 +95,21 @@ def test_each_kind_of_damage_is_refused(saved):
     for field, change, message in cases:
         with pytest.raises(tenfold.ModelFileError, match=message):
             tenfold.load(damaged(path, field, change))
+
+
+def test_a_damaged_decision_tree_is_refused(tmp_path):
+    model = tenfold.DecisionTreeRegressor(ccp_alpha=0, max_depth=3).fit(*mixed_table())
+    tenfold.save(model, path := tmp_path / "tree.tenfold")
+    leaf = model.nodes_["is_leaf"].idxmax()
+    for within, field, change, message in [
+        (("nodes", "routes"), "links", put((0, CHILD), 3), "one parent"),
+        (("nodes", "routes"), "links", put((0, COLUMN), 99), "columns that exist"),
+        (("nodes", "routes"), "values", put(leaf, 99), "their own numbers"),
+        (("nodes",), "margins", lambda margins: margins[:-1], "for each node"),
+        (("nodes",), "predictions", put(leaf, np.nan), "finite prediction"),
+    ]:
+        with pytest.raises(tenfold.ModelFileError, match=message):
+            tenfold.load(damaged(path, field, change, within))
 
 
 def test_the_trees_do_not_grow_with_the_number_of_classes():

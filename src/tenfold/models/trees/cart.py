@@ -44,9 +44,9 @@ class Nodes:
         require(self.predictions.dtype == np.float64 and self.predictions.ndim in (1, 2), "predictions")
         parts = (self.predictions, self.rows, self.weights, self.impurities, self.margins)
         require(all(len(part) == len(self) for part in parts), "statistics for each node")
-        leaves, lefts = np.flatnonzero(~self.is_split), np.sort(self.child[self.is_split])
+        require(np.isfinite(self.predictions).all(), "a finite prediction in each node")
+        leaves = np.flatnonzero(~self.is_split)
         require((self.routes.values[leaves] == leaves).all(), "leaves that hold their own numbers")
-        require(len(self) % 2 and np.array_equal(lefts, np.arange(1, len(self), 2)), "one parent a node")
 
     @cached_property
     def child(self) -> Indices:

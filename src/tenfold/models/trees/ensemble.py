@@ -193,12 +193,16 @@ def as_block(table: Table, marked: bool | None = None, start: int = 0) -> Block:
 
 
 def _check_tree(tree: Tree, n_classes: int) -> None:
-    """Every split leads onward within the tree, so every row comes to a leaf and stays there."""
+    """Every split leads onward within the tree, so every row comes to a leaf and stays there.
+
+    Importance and the rules also work down from each node's parent, so each needs exactly one.
+    """
     require(tree.lists[0] == 0, "an empty list at the start of each tree")
     child, own = tree.links[:, CHILD], np.arange(len(tree.links))
     is_leaf = tree.links[:, COLUMN] == 0
     onward = (child > own) & (child < len(own) - 1)
     require(np.where(is_leaf, child == own, onward).all(), "tree indices that lead onward to a leaf")
+    require(len(own) % 2 and np.array_equal(np.sort(child[~is_leaf]), own[1::2]), "one parent a node")
     values, positions = tree.values[is_leaf], tree.links[is_leaf, SIDES]
     require(np.isfinite(values).all(), "a finite value in each leaf")
     require((positions < 1 << (MASK_BITS - 1)).all(), "leaves that send no row onward")
