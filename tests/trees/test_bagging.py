@@ -9,9 +9,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.stats import spearmanr
 from sklearn.datasets import make_friedman1
 from sklearn.dummy import DummyRegressor
-from sklearn.linear_model import LinearRegression, RidgeClassifier
+from sklearn.linear_model import LinearRegression, LogisticRegression, RidgeClassifier
 from sklearn.model_selection import KFold, cross_val_predict
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
+from sklearn.pipeline import make_pipeline
 
 import tenfold
 from support import mixed_table, ozone, real_table, reference, saheart
@@ -85,6 +86,23 @@ def test_members_may_lack_probabilities_or_classes(member):
     assert (draws_of(model, 5)[:, 3:] == 0).all(axis=1).any()
     assert_allclose(model.predict_proba(X).sum(axis=1), 1)
     assert model.predict([[0], [12]]).tolist() == ["b", "c"]
+
+
+@pytest.mark.parametrize("labels", [[1, 2, 3], ["a", "b", "c"]])
+def test_a_members_class_weight_goes_by_the_classes_own_names(labels):
+    """The first class has one row, so some members lack it and number the others differently."""
+    X, y = np.zeros((41, 1)), np.repeat(labels, [1, 20, 20])
+    member = make_pipeline(LogisticRegression(class_weight={labels[1]: 100}))
+    assert BaggingClassifier(member, 8).fit(X, y).predict_proba(X[:1])[0, 1] > 0.95
+    with pytest.raises(tenfold.InputError, match="no class"):
+        BaggingClassifier(LogisticRegression(class_weight={0: 100}), 2).fit(X, y)
+
+
+def test_weights_reach_a_pipeline_that_has_no_probabilities():
+    X, y = np.zeros((40, 1)), np.arange(40) % 2
+    for heavy in (0, 1):
+        bag = BaggingClassifier(make_pipeline(RidgeClassifier()), 3).fit(X, y, 1 + 99 * (y == heavy))
+        assert bag.predict_proba(X[:1])[0, heavy] == 1
 
 
 def test_a_bag_of_foreign_members_pickles_but_is_not_saved(tmp_path):
@@ -225,6 +243,29 @@ def test_a_forest_of_one_tree_has_its_impurity_shares():
     )
     tree = DecisionTreeRegressor(ccp_alpha=0, max_depth=3, min_samples_split=6).fit(X, y)
     assert_allclose(forest.feature_importances_, tree.feature_importances_)
+
+
+def test_importance_takes_lists_as_groups_and_no_mask_as_positions():
+    X, y = mixed_table()
+    model = RandomForestRegressor(5).fit(X, y)
+    named = model.importance(X, y, columns={"a + b": ["a", "b"], "region": "region"})
+    pd.testing.assert_frame_equal(model.importance(X, y, columns=[["a", "b"], "region"]), named)
+    with pytest.raises(tenfold.InputError, match="no column"):
+        model.importance(X, y, columns=[False, False, True, False, False])
+
+
+def test_too_few_rows_out_of_bag_are_named_and_not_given_as_nan():
+    X, y = mixed_table()
+    with pytest.raises(tenfold.InputError, match="two or more members"):
+        RandomForestRegressor(1).fit(X, y).member_variance(X, y)
+    with pytest.raises(tenfold.InputError, match="left out"):
+        RandomForestRegressor(2).fit([[1.0]], [1.0]).importance([[1.0]], [1.0])
+
+
+def test_settings_are_compared_on_the_same_bags_without_a_fixed_seed():
+    """Neither setting allows a split, so only the bags could part their errors."""
+    forest = RandomForestRegressor(5, min_samples_leaf=[1000, 2000], random_state=np.random.RandomState(0))
+    assert forest.fit(*mixed_table()).tuning_["error"].nunique() == 1
 
 
 def test_out_of_bag_results_refuse_other_rows():

@@ -176,7 +176,8 @@ class BaggedEstimator(Estimator[Bagged]):
         X, y
             The rows that the model was fitted on, in the same order. It remembers their weights.
         columns : names, or a dict of a label to the names to shuffle together
-            By default, each column. Correlated columns hide each other unless they are shuffled together.
+            By default, each column. A list among the names is also shuffled together, under the label "a + b".
+            Correlated columns hide each other unless they are shuffled together.
 
         Returns
         -------
@@ -185,6 +186,8 @@ class BaggedEstimator(Estimator[Bagged]):
         """
         (results, sample), sets = self._training_rows(X, y), column_sets(columns, self._state.schema)
         found = rises_in_error(self._model.members, results.seeds, sample, list(sets.values()), self.n_jobs)
+        if not len(found):
+            raise InputError("Importance needs a row that some member left out. Raise n_estimators.")
         rises = pd.DataFrame(found, columns=pd.Index(list(sets), name="column"))
         frame = pd.DataFrame({"importance": rises.mean(), "std_error": rises.sem()})
         frame.attrs["metric"] = self._metric
@@ -216,6 +219,8 @@ class BaggedEstimator(Estimator[Bagged]):
         """
         (results, sample), model = self._training_rows(X, y), self._model
         _, within = variance_among(model.members.each(sample.table, results.bags()), sample.weights)
+        if math.isnan(within):
+            raise InputError("A variance needs rows that two or more members left out. Raise n_estimators.")
         rho = correlation(sample, self._recipe(sample, model.max_features, model.min_leaf), self.n_jobs)
         variance, reducible = within / (1 - rho) if rho < 1 else math.nan, within / len(model.members)
         total = rho * variance + reducible

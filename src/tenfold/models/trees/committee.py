@@ -11,10 +11,11 @@ from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from tenfold.arrays import Array, Matrix, Vector
 from tenfold.data.sample import Sample
 from tenfold.data.table import Schema, Table
+from tenfold.errors import InputError, quote, suggestion
 from tenfold.estimator.base import Estimator
 from tenfold.findings import Finding, collecting, relay
 from tenfold.models.baseline import BaselineClassifier
-from tenfold.models.foreign import ForeignClassifier, ForeignRegressor
+from tenfold.models.foreign import ForeignClassifier, ForeignRegressor, weight_keyword
 from tenfold.models.trees.growing import bootstrap_draws, left_out, member_seeds, unpacked
 from tenfold.parallel import checkpoint, run_tasks
 from tenfold.store.records import record, require
@@ -105,8 +106,7 @@ class CommitteePlan:
     bootstrap: bool = True
 
     def grow(self, sample: Sample, n_jobs: int | None) -> tuple[Committee, Array, Vector | None]:
-        positions = np.arange(sample.n_classes) if sample.n_classes else None
-        task = partial(_fit_member, self.estimator, replace(sample, classes=positions))
+        task = partial(_fit_member, self.estimator, sample)
         members, out_of_bag = zip(
             *run_tasks(task, member_seeds(self.seed, self.n_members).tolist(), n_jobs), strict=True
         )
@@ -115,21 +115,38 @@ class CommitteePlan:
 
 
 def _fit_member(estimator: Any, sample: Sample, seed: int) -> tuple[Estimator[Any], Array]:
-    draws, member = bootstrap_draws(seed, len(sample)), clone(estimator)
+    draws, member, classes = bootstrap_draws(seed, len(sample)), clone(estimator), sample.classes
+    sample = replace(sample, classes=None if classes is None else np.arange(len(classes)))
     member.set_params(**{key: seed % 2**31 for key in member.get_params() if key.endswith("random_state")})
     if isinstance(member, Estimator):
         # As weights, the copies of a row stay together when the member tunes itself.
         bag = replace(sample, weights=sample.weights * draws)
     else:
         bag = sample.take(np.repeat(np.arange(len(sample)), draws)).renumbered()
-        if not sample.n_classes:
+        if classes is None:
             member = ForeignRegressor(member)
         else:
+            _number_class_weights(member, classes.tolist(), classes[bag.class_weights > 0].tolist())
             member = ForeignClassifier(member if hasattr(member, "predict_proba") else _Voter(member))
     if sample.n_classes and np.count_nonzero(bag.class_weights) == 1:
         member = BaselineClassifier()
     with collecting():
         return member._fit_sample(bag), left_out(draws)
+
+
+def _number_class_weights(member: Any, classes: list[Any], drawn: list[Any]) -> None:
+    """A foreign member sees each class as its position among those `drawn`, so `class_weight` must too."""
+    for key, given in member.get_params().items():
+        if key.endswith("class_weight") and isinstance(given, dict):
+            unknown = [name for name in given if name not in classes]
+            if unknown and not given.keys() >= set(classes):  # as in scikit-learn: a fold may lack a class
+                raise InputError(
+                    f"class_weight names {quote(unknown[0])}, which is no class. "
+                    f"{suggestion(unknown[0], classes)}"
+                )
+            member.set_params(
+                **{key: {position: given.get(name, 1.0) for position, name in enumerate(drawn)}}
+            )
 
 
 def _gathered(findings: list[tuple[Finding, ...]]) -> Iterator[Finding]:
@@ -150,7 +167,7 @@ class _Voter(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.estimator = estimator
 
     def fit(self, X: Matrix, y: Array, sample_weight: Vector | None = None) -> "_Voter":
-        weights = {} if sample_weight is None else {"sample_weight": sample_weight}
+        weights = {} if sample_weight is None else {weight_keyword(self.estimator): sample_weight}
         self.estimator_, self.classes_ = clone(self.estimator).fit(X, y, **weights), np.unique(y)
         return self
 

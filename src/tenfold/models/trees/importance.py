@@ -29,10 +29,10 @@ def column_sets(columns: Any, schema: Schema) -> dict[str, list[int]]:
             str(label): [_position(name, schema) for name in _listed(own)] for label, own in columns.items()
         }
     else:
-        positions = (
-            range(len(schema)) if columns is None else [_position(name, schema) for name in _listed(columns)]
-        )
-        sets = {schema.names[position]: [position] for position in positions}
+        groups = [[position] for position in range(len(schema))]
+        if columns is not None:
+            groups = [[_position(name, schema) for name in _listed(own)] for own in _listed(columns)]
+        sets = {" + ".join(schema.names[position] for position in group): group for group in groups}
     if not sets or not all(sets.values()):
         raise InputError("columns has nothing to shuffle. Name at least one column in each set.")
     return sets
@@ -45,7 +45,7 @@ def _listed(names: Any) -> list[Any]:
 def _position(name: Any, schema: Schema) -> int:
     if str(name) in schema.names:
         return schema.names.index(str(name))
-    if isinstance(name, Integral) and 0 <= int(name) < len(schema):
+    if isinstance(name, Integral) and not isinstance(name, bool) and 0 <= int(name) < len(schema):
         return int(name)
     raise InputError(f"The model has no column {quote(name)}. {suggestion(name, schema.names)}")
 

@@ -161,8 +161,8 @@ def tuning_curve(
     sample: Sample, recipes: Sequence[Recipe], folds: list[Split] | None, calibrate: bool, n_jobs: int | None
 ) -> Curve:
     """Each recipe's error with few members, out of bag or on `folds`. All draw the same bags."""
-    full = recipes[0].n_members
-    small = [replace(recipe, n_members=min(full, TUNING_MEMBERS)) for recipe in recipes]
+    full, seed = recipes[0].n_members, recipes[0].seed
+    small = [replace(recipe, n_members=min(full, TUNING_MEMBERS), seed=seed) for recipe in recipes]
     if folds is not None:
         return cross_validate_path(partial(_path, small, calibrate), len(small), sample, folds, n_jobs)
     losses = np.array([_row_losses(sample, recipe, full, calibrate, n_jobs) for recipe in small])
