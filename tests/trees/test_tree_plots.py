@@ -52,8 +52,20 @@ def test_regions_and_the_curve_of_a_forest_on_a_mixed_table():
     assert plots.oob_curve(model.oob_curve(X, y), ax=new_axes()).lines[-1].get_ydata()[-1] == model.oob_error_
     for columns, message in [
         (None, "two different"),
+        (0, "two different"),
         (["a", "region"], "numbers"),
         (["a", "c"], "no column"),
     ]:
         with pytest.raises(tenfold.InputError, match=message):
             plots.decision_regions(model, X, columns=columns, ax=new_axes())
+
+
+def test_the_wrong_kind_of_target_or_frame_is_named():
+    X, y = mixed_table()
+    model = tenfold.DecisionTreeRegressor(ccp_alpha=0.1).fit(X, y)
+    drawn = plots.decision_regions(model, X, y, columns=["a", "b"], points=2, ax=new_axes())
+    assert len(np.unique(drawn.collections[1].get_facecolors(), axis=0)) > 10
+    with pytest.raises(tenfold.InputError, match="y must hold numbers"):
+        plots.decision_regions(model, X, ["p"] * len(y), columns=["a", "b"], points=2, ax=new_axes())
+    with pytest.raises(tenfold.InputError, match="takes the frame"):
+        plots.oob_curve(X, ax=new_axes())

@@ -13,7 +13,7 @@ from tenfold.arrays import Array
 from tenfold.data.convert import as_frame, to_table
 from tenfold.data.table import Table
 from tenfold.errors import InputError, plural, printable, quote, suggestion
-from tenfold.estimator.settings import check_count
+from tenfold.estimator.settings import check_count, is_list
 from tenfold.estimator.summary import format_number
 from tenfold.findings import collecting
 from tenfold.models.trees.tree import DecisionTreeClassifier, DecisionTreeRegressor
@@ -150,7 +150,7 @@ def decision_regions(
     else:
         mesh = ax.pcolormesh(*sides, predicted, cmap="viridis", rasterized=True)
         ax.figure.colorbar(mesh, ax=ax, label="prediction")
-        colours = None if y is None else mesh.to_rgba(y[rows].astype(np.float64))
+        colours = None if y is None else mesh.to_rgba(_as_numbers(y)[rows])
     spots = table.values[rows][:, pair].T
     ax.scatter(
         spots[0],
@@ -165,9 +165,16 @@ def decision_regions(
     return ax
 
 
+def _as_numbers(y: Array) -> Array:
+    try:
+        return np.asarray(pd.Series(y).astype("Float64").to_numpy(np.float64, na_value=np.nan))
+    except (TypeError, ValueError):
+        raise InputError("The model predicts numbers, so y must hold numbers too, or be left out.") from None
+
+
 def _two_columns(table: Table, columns: Any) -> list[int]:
     names = table.schema.names
-    wanted = names if columns is None else [columns] if isinstance(columns, str) else list(columns)
+    wanted = names if columns is None else list(columns) if is_list(columns) else [columns]
     pair = []
     for name in wanted:
         if str(name) not in names and name not in range(len(names)):
@@ -203,7 +210,7 @@ def _grid(X: Any, table: Table, pair: list[int], sides: list[Array]) -> Any:
 @plot
 def oob_curve(frame: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     """The out-of-bag error against the number of members, from a forest's or a bag's `oob_curve(X, y)`."""
-    if not isinstance(frame, pd.DataFrame):
+    if not isinstance(frame, pd.DataFrame) or "error" not in frame or frame.empty:
         raise InputError("plots.oob_curve takes the frame of model.oob_curve(X, y).")
     ax, errors = axes(ax), frame["error"]
     ax.axhline(errors.iloc[-1], color=GREY, linewidth=0.8, linestyle=":")
