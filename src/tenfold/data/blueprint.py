@@ -149,20 +149,52 @@ def learn_blueprint(
 
     Without an `intercept`, the first category stands in for it and keeps all its levels, as in R.
     """
-    schema = table.schema
+    totals = {column: _level_weights(table, column, weights) for column in table.schema.categories}
+    learnt = totals, column_means(table, weights), table.has_gaps, float(weights.min())
+    return blueprint_of(
+        table.schema, *learnt, reference=reference, intercept=intercept, max_levels=max_levels
+    )
+
+
+def column_means(table: Table, weights: Vector) -> Vector:
+    """Each column's weighted mean without its gaps, or 0 if it has nothing else."""
+    means: Array = (table.sums if (weights == 1).all() else weights @ table.values) / weights.sum()
+    for column in np.flatnonzero(table.has_gaps).tolist():
+        seen = ~np.isnan(table.values[:, column])
+        means[column] = mean_of(table.values[seen, column], weights[seen]) if seen.any() else 0.0
+    return means
+
+
+def _level_weights(table: Table, column: int, weights: Vector) -> Array:
+    return np.bincount(table.codes(column), weights, minlength=len(table.schema.levels[column]) + 1)
+
+
+def blueprint_of(
+    schema: Schema,
+    totals: dict[int, Vector],
+    fills: Vector,
+    has_gaps: Mask,
+    least_weight: float,
+    *,
+    reference: bool,
+    intercept: bool,
+    max_levels: int | None,
+) -> ColumnBlueprint:
+    """`learn_blueprint`, from the weights of each category's levels and gaps, and each column's mean."""
     whole = () if intercept else schema.categories[:1]
     codings = {
-        column: learn_coding(
-            table, column, weights, reference=reference and column not in whole, max_levels=max_levels
+        column: coding_of(
+            schema,
+            column,
+            totals[column],
+            least_weight,
+            reference=reference and column not in whole,
+            max_levels=max_levels,
         )
         for column in schema.categories
     }
-    gapped = table.has_gaps.copy()
+    gapped = has_gaps.copy()
     gapped[list(codings)] = False
-    fills: Array = (table.sums if (weights == 1).all() else weights @ table.values) / weights.sum()
-    for column in np.flatnonzero(table.has_gaps).tolist():
-        seen = ~np.isnan(table.values[:, column])
-        fills[column] = mean_of(table.values[seen, column], weights[seen]) if seen.any() else 0.0
     notify_filled(schema.names_of(gapped))
 
     # Most columns are one term under their own name, and a table may have tens of thousands.
@@ -191,9 +223,23 @@ def learn_coding(
     table: Table, column: int, weights: Vector, *, reference: bool | str, max_levels: int | None
 ) -> CategoryCoding:
     """Indicators for one category. `reference` is a level to leave out, or whether to choose one."""
-    name, labels = table.schema.names[column], [*table.schema.levels[column], GAP_LEVEL, POOLED_LEVEL]
-    totals = np.bincount(table.codes(column), weights, minlength=len(labels)).astype(np.float64)
-    pooled = _rare_levels(totals[:-2], max_levels, least=min(1.0, weights.min()))
+    totals, least = _level_weights(table, column, weights), float(weights.min())
+    return coding_of(table.schema, column, totals, least, reference=reference, max_levels=max_levels)
+
+
+def coding_of(
+    schema: Schema,
+    column: int,
+    totals: Vector,
+    least_weight: float,
+    *,
+    reference: bool | str,
+    max_levels: int | None,
+) -> CategoryCoding:
+    """`learn_coding`, from the weight of each level and then of the gaps."""
+    name, labels = schema.names[column], [*schema.levels[column], GAP_LEVEL, POOLED_LEVEL]
+    totals = np.append(totals, 0.0)
+    pooled = _rare_levels(totals[:-2], max_levels, least=min(1.0, least_weight))
     if isinstance(reference, str):
         pooled = pooled[pooled != labels.index(reference)]
     if len(pooled):
@@ -213,7 +259,7 @@ def learn_coding(
         if isinstance(reference, str):
             left_out = labels.index(reference)
         else:
-            left_out = choices[0 if name in table.schema.declared else np.argmax(totals[choices])]
+            left_out = choices[0 if name in schema.declared else np.argmax(totals[choices])]
         kept, slots[left_out] = kept[kept != left_out], _REFERENCE
     slots[kept] = np.arange(len(kept))
     # The last slot has served the pool; from here on it is the slot of an unseen level.

@@ -5,6 +5,7 @@ method. Its public fitted attributes are properties that read that record. The r
 field `tuning`, and a method `check_schema(schema)` that a loaded model must pass before it predicts.
 """
 
+import inspect
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any, ClassVar, Generic, Self, TypeVar, cast
@@ -15,10 +16,14 @@ from sklearn import exceptions
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 
 from tenfold.arrays import Array, Mask, Matrix, Vector
-from tenfold.data.convert import match_table
+from tenfold.data.convert import match_table, to_table
+from tenfold.data.dask_frames import is_dask
+from tenfold.data.formula.grammar import Formula
+from tenfold.data.partitions import Partitioned, partition, report_incomplete
 from tenfold.data.sample import Sample, to_sample
 from tenfold.data.table import UNSEEN, Schema, Table
 from tenfold.errors import InputError, TenfoldError, plural, quote, quote_all
+from tenfold.estimator.lazy import PREDICTING, lazy_on_dask
 from tenfold.estimator.settings import check_choice
 from tenfold.estimator.summary import Part, Summary
 from tenfold.estimator.tuning import RULES, Tuning
@@ -57,8 +62,18 @@ class Estimator(BaseEstimator, Generic[Model]):
     _classifies: ClassVar[bool] = False
     _least_classes: ClassVar[int] = 2
     _accepts_sparse: ClassVar[bool] = False
+    # Whether `_learn` can take a `Partitioned` sample. A subclass with its own `_learn` must say so again.
+    _accepts_partitions: ClassVar[bool] = False
     # What prediction does with a level or a gap that training did not have, for the warning.
     _fallback: ClassVar[str] = "get the training average"
+
+    def __init_subclass__(cls, **settings: Any) -> None:
+        super().__init_subclass__(**settings)
+        if "_learn" in vars(cls):
+            cls._accepts_partitions = vars(cls).get("_accepts_partitions", False)
+        for name in PREDICTING:
+            if inspect.isfunction(method := vars(cls).get(name)):
+                setattr(cls, name, lazy_on_dask(method))
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Fit the model, and tune whatever is set to "auto" or to a list.
@@ -66,7 +81,8 @@ class Estimator(BaseEstimator, Generic[Model]):
         Parameters
         ----------
         X : array, or a pandas, polars or Arrow frame
-            Numbers, booleans, text, categories, dates and gaps.
+            Numbers, booleans, text, categories, dates and gaps. `LinearRegression`, `Ridge`, `Lasso`,
+            `LogisticRegression` and `LogisticRidge` also take a Dask frame, with Dask series beside it.
         y : array
             The target.
         sample_weight : array, optional
@@ -75,15 +91,37 @@ class Estimator(BaseEstimator, Generic[Model]):
             Rows that share a group stay in the same fold during tuning.
         """
         with collecting() as findings:
-            sample = to_sample(
-                self._used_columns(X),
-                y,
-                sample_weight,
-                groups,
-                classify=self._classifies,
-                allow_sparse=self._accepts_sparse,
-            )
+            if is_dask(X):
+                sample: Sample = self._partitioned(X, y, sample_weight, groups)
+            else:
+                sample = to_sample(
+                    self._used_columns(X),
+                    y,
+                    sample_weight,
+                    groups,
+                    classify=self._classifies,
+                    allow_sparse=self._accepts_sparse,
+                )
         return self._fit_sample(sample, findings)
+
+    def _partitioned(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> Partitioned:
+        if not self._accepts_partitions:
+            raise InputError(
+                f"{type(self).__name__} needs all its rows in memory, so it cannot fit a Dask frame. Compute "
+                "the frame or a sample of it, or use LinearRegression, Ridge, Lasso, LogisticRegression or "
+                "LogisticRidge."
+            )
+        if groups is not None:
+            raise InputError("Folds of a Dask frame cannot keep groups whole. Compute it, or fix alpha.")
+        schema, drop = to_table(self._used_columns(X._meta)).schema, self._drops_rows()
+        return partition(X, y, sample_weight, schema, self._formula, classify=self._classifies, drop=drop)
+
+    def _formula(self, schema: Schema) -> Formula | None:
+        """The terms that the model makes of these columns, if it has a formula."""
+        return None
+
+    def _drops_rows(self) -> bool:
+        return check_choice("missing", getattr(self, "missing", "fill"), ("fill", "drop")) == "drop"
 
     def _fit_sample(self, sample: Sample, earlier: Iterable[Finding] = ()) -> Self:
         """`fit`, for rows that are already converted."""
@@ -91,8 +129,9 @@ class Estimator(BaseEstimator, Generic[Model]):
             check_choice("rule", self.rule, RULES)
         with collecting() as findings, blas_threads(getattr(self, "n_jobs", -1)):
             relay(earlier)
-            sample = replace(sample, table=self._used_columns(sample.table))
-            sample = _splittable(self._usable_rows(sample).compact())
+            if not isinstance(sample, Partitioned):  # whose survey has done all this
+                sample = replace(sample, table=self._used_columns(sample.table))
+                sample = _splittable(self._usable_rows(sample).compact())
             if sample.classes is not None and sample.n_classes < self._least_classes:
                 raise InputError(
                     f"y has only one class, {quote(sample.classes[0])}. A classifier needs two or more."
@@ -115,15 +154,11 @@ class Estimator(BaseEstimator, Generic[Model]):
 
     def _usable_rows(self, sample: Sample) -> Sample:
         keep = sample.weights > 0
-        if check_choice("missing", getattr(self, "missing", "fill"), ("fill", "drop")) == "drop":
+        if self._drops_rows():
             incomplete = keep & ~sample.table.complete_rows()
             keep &= ~incomplete
             names = sample.table.schema.names_of(sample.table.has_gaps)
-            if not keep.any():
-                raise InputError(f'Every row has a gap (in {quote_all(names)}). Use missing="fill".')
-            if incomplete.any():
-                count = plural(int(incomplete.sum()), "row")
-                notify("rows_dropped", f"Left out {count} with gaps in {quote_all(names)}.", names)
+            report_incomplete(int(incomplete.sum()), int(keep.sum()), names)
         return sample if keep.all() else sample.take(np.flatnonzero(keep))
 
     def _restore(self, fitted: Fitted) -> None:

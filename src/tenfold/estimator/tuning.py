@@ -139,10 +139,19 @@ def curve_from_folds(errors: Matrix, weights: Vector) -> Curve:
 
 def curve_from_rows(blocks: Iterable[tuple[Matrix, Vector]], method: str) -> Curve:
     """The same from single rows, given in blocks of (losses as settings × rows, the rows' weights)."""
-    sums = [(losses @ w, np.square(losses) @ w, w.sum(), len(w)) for losses, w in blocks]
-    first, second, total, count = (np.sum(part, axis=0) for part in zip(*sums, strict=True))
+    sums = [row_sums(losses, weights) for losses, weights in blocks]
+    return curve_from_sums([np.sum(part, axis=0) for part in zip(*sums, strict=True)], method)
+
+
+def row_sums(losses: Matrix, weights: Vector) -> tuple[Array, ...]:
+    """All that a curve needs of a block. Blocks add up."""
+    return losses @ weights, np.square(losses) @ weights, np.asarray(weights.sum()), np.asarray(len(weights))
+
+
+def curve_from_sums(sums: Sequence[Array], method: str) -> Curve:
+    first, second, total, count = sums
     mean = first / total
-    return Curve(mean, np.sqrt(np.maximum(second / total - mean**2, 0) / max(count - 1, 1)), method)
+    return Curve(mean, np.sqrt(np.maximum(second / total - mean**2, 0) / max(int(count) - 1, 1)), method)
 
 
 def join_curves(curves: Sequence[Curve]) -> Curve:

@@ -81,23 +81,32 @@ def hold_out(sample: Sample, share: float, seed: int) -> Split:
     else:
         held = np.zeros(len(sample), dtype=bool)
         evenly = ((np.arange(wanted) + 0.5) * len(sample) / wanted).astype(np.int64)
-        held[_shuffled_within_classes(sample, rng)[evenly]] = True
+        held[_shuffled_within_classes(len(sample), _classes_of(sample), rng)[evenly]] = True
     if held.all() or not held.any():
         raise InputError("The rows cannot be split in two: too many share one time or one group.")
     return np.flatnonzero(~held), np.flatnonzero(held)
 
 
-def _shuffled_within_classes(sample: Sample, rng: np.random.Generator) -> Indices:
-    order = rng.permutation(len(sample))
-    return order if sample.classes is None else order[np.argsort(sample.y[order], kind="stable")]
+def _classes_of(sample: Sample) -> Indices | None:
+    return None if sample.classes is None else sample.y
+
+
+def _shuffled_within_classes(n_rows: int, classes: Indices | None, rng: np.random.Generator) -> Indices:
+    order = rng.permutation(n_rows)
+    return order if classes is None else order[np.argsort(classes[order], kind="stable")]
+
+
+def deal_rows(n_rows: int, classes: Indices | None, count: int, rng: np.random.Generator) -> Indices:
+    """Each row's fold, shuffled and stratified by the rows' `classes`."""
+    fold = np.empty(n_rows, dtype=np.int64)
+    fold[_shuffled_within_classes(n_rows, classes, rng)] = np.arange(n_rows) % count
+    return fold
 
 
 def _assign(sample: Sample, count: int, rng: np.random.Generator) -> Indices:
     """Each row's fold. Unlike scikit-learn's splitters, this accepts a class with fewer rows than folds."""
     if sample.groups is None:
-        fold = np.empty(len(sample), dtype=np.int64)
-        fold[_shuffled_within_classes(sample, rng)] = np.arange(len(sample)) % count
-        return fold
+        return deal_rows(len(sample), _classes_of(sample), count, rng)
     # Largest first, each group joins the fold that has the fewest rows of its classes, then of all.
     groups = np.unique(sample.groups, return_inverse=True)[1]
     sizes = np.zeros((groups.max() + 1, max(sample.n_classes, 1)))

@@ -181,7 +181,7 @@ def factorize(rows: Rows, *, intercept: bool = True) -> Factor:
 
     triangle = _by_cholesky(moments / np.outer(scale, scale))
     if triangle is None:
-        triangle = rows.total(partial(_block_triangle, intercept, center, scale), _stacked)
+        triangle = rows.total(partial(_block_triangle, intercept, center, scale), stacked_triangles)
     used, triangle, recipes = _without_aliased(triangle, noise)
     terms = slice(int(intercept), -1)
     recipes = (recipes * scale[~used] / scale[used, None])[terms]
@@ -230,15 +230,15 @@ def _moments(intercept: bool, center: Vector, block: Block) -> Matrix:
 
 
 def _block_triangle(intercept: bool, center: Vector, scale: Vector, block: Block) -> Matrix:
-    return _triangle_of(_weighted(intercept, center, block) / scale)
+    return triangle_of(_weighted(intercept, center, block) / scale)
 
 
-def _stacked(first: Matrix, second: Matrix) -> Matrix:
+def stacked_triangles(first: Matrix, second: Matrix) -> Matrix:
     """The triangle of two blocks is the triangle of their triangles."""
-    return _triangle_of(np.vstack([first, second]))
+    return triangle_of(np.vstack([first, second]))
 
 
-def _triangle_of(columns: Matrix) -> Matrix:
+def triangle_of(columns: Matrix) -> Matrix:
     triangle: Matrix = linalg.qr(columns, mode="raw", overwrite_a=True, check_finite=False)[1]
     return triangle
 

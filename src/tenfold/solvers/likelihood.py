@@ -8,7 +8,7 @@ the scores.
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Generic, Self, TypeVar, cast
 
 import numpy as np
 
@@ -20,6 +20,25 @@ from tenfold.solvers.rows import Block, Rows, add_each
 
 # Rows for each parameter in the subsample that gives a tall problem its start.
 _PILOT_ROWS = 400
+
+
+Value = TypeVar("Value")
+
+
+class _CachedPass(Generic[Value]):
+    """`cached_property` without Python 3.11's lock, which all instances share.
+
+    Fits that share a pass over partitions wait for each other inside these properties.
+    """
+
+    def __init__(self, method: Callable[[Any], Value]) -> None:
+        self.method = method
+
+    def __get__(self, instance: Any, owner: type) -> Value:
+        if instance is None:
+            return cast(Value, self)
+        value = vars(instance)[self.method.__name__] = self.method(instance)
+        return value
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,7 +139,7 @@ class Estimate:
     # A cheap stand-in for the Hessian, to take the first step from here.
     guess: Matrix | None = None
 
-    @cached_property
+    @_CachedPass
     def _slope(self) -> tuple[float, Matrix]:
         return self.likelihood.slope(self.theta)
 
@@ -142,7 +161,7 @@ class Estimate:
     def gradient(self) -> Matrix:
         return self._slope[1] + self._pull
 
-    @cached_property
+    @_CachedPass
     def hessian(self) -> Matrix:
         information = self.likelihood.information(self.theta)
         return information if self.penalty is None else information + self.penalty

@@ -178,9 +178,13 @@ def left_out_scores(design: Matrix, loss: Loss, penalty: Array, scores: Matrix) 
     One Newton step without row i moves its score by gᵢqᵢ / (1 − cᵢqᵢ), where g and c are its
     loss's gradient and curvature, and qᵢ = zᵢᵀH⁻¹zᵢ.
     """
+    return scores_without_each(design, loss, scores, hessian(design, loss.derivatives(scores)[1], penalty, 1))
+
+
+def scores_without_each(design: Matrix, loss: Loss, scores: Matrix, whole_hessian: Matrix) -> Matrix:
+    """`left_out_scores`, for some of the rows."""
     gradient, curvature = loss.derivatives(scores)
-    factor = cholesky(hessian(design, curvature, penalty, 1))
-    root = linalg.lapack.dtrtri(factor, lower=True)[0].T
+    root = linalg.lapack.dtrtri(cholesky(whole_hessian), lower=True)[0].T
     blocks = row_blocks(len(design), design.shape[1], cells=max(1 << 17, 512 * design.shape[1]))
     q = np.concatenate([np.square(design[rows] @ root).sum(axis=1) for rows in blocks])
     slack = np.maximum(1 - curvature.entry(0, 0) * q, 1e-12)

@@ -144,7 +144,7 @@ def _by_svd(design: Matrix) -> Spectrum:
 
 
 def leave_one_out(
-    spectrum: Spectrum, y: Array, alphas: Vector, intercept_leverage: Vector
+    spectrum: Spectrum, y: Array, alphas: Vector, intercept_leverage: Vector, projection: Array | None = None
 ) -> Iterator[tuple[slice, Array, Matrix]]:
     """For blocks of rows, the leave-one-out residuals and the values of 1 − h, each as alphas × rows.
 
@@ -153,8 +153,9 @@ def leave_one_out(
     For a row with nothing outside, α cancels, and the ratio stays exact down to α = 0.
 
     Several targets (y as targets × rows) share the leverages, and give the residuals a leading axis.
+    If U and y hold only some of the rows, `projection` is Uᵀy over them all.
     """
-    projection = y @ spectrum.vectors
+    projection = y @ spectrum.vectors if projection is None else projection
     rank, inverse = len(spectrum.values), 1 / (alphas[:, None] + spectrum.values)
     weighted_projection = inverse * projection[..., None, :]
     for rows in row_blocks(y.shape[-1], rank + len(alphas), cells=max(1 << 17, 128 * rank)):

@@ -91,13 +91,11 @@ def check_formula(formula: Formula, sample: Sample) -> None:
     Tuning folds are not held to this: one may lack the reference level, or a distinct value.
     """
     table, position = sample.table, _positions(sample.table.schema)
+    check_kinds(formula, table.schema)
     for factor in formula.factors:
         column = position[factor.column]
         if factor.function == "C" or not (factor.function or factor.steps):
             continue
-        if table.schema.kinds[column] == "category":
-            message = f"{quote(factor.name)} needs numbers, but {quote(factor.column)} is a category."
-            raise formula.mistake(factor, message)
         x, needed = (
             factors.transformed(table, column, factor.steps, sample.rows),
             factors.values_needed(factor),
@@ -108,12 +106,30 @@ def check_formula(formula: Formula, sample: Sample) -> None:
                 f"{quote(factor.name)} needs {plural(needed, 'distinct value')}, but the training rows have "
                 f"{found:,}. Ask for a smaller basis, or use C().",
             )
-    for name, token in formula.references.items():
+    for name in formula.references:
         if name in position:
-            levels = _category_of(table, position[name])[1].compact().schema.levels[0]
-            if _level(token, levels) is None:
-                message = f"{quote(name)} has no level {quote(token.text)} in the training rows."
-                raise formula.mistake(token, f"{message} {suggestion(token.text, levels) if levels else ''}")
+            check_reference(formula, name, category_of(table, position[name])[1])
+
+
+def check_kinds(formula: Formula, schema: Schema) -> None:
+    categories = {schema.names[column] for column in schema.categories}
+    for factor in formula.factors:
+        if factor.function != "C" and (factor.function or factor.steps) and factor.column in categories:
+            message = f"{quote(factor.name)} needs numbers, but {quote(factor.column)} is a category."
+            raise formula.mistake(factor, message)
+
+
+def check_reference(formula: Formula, name: str, alone: Table) -> None:
+    """Refuse a reference level that a category's rows lack."""
+    token, levels = formula.references[name], alone.compact().schema.levels[0]
+    if _level(token, levels) is None:
+        message = f"{quote(name)} has no level {quote(token.text)} in the training rows."
+        raise formula.mistake(token, f"{message} {suggestion(token.text, levels) if levels else ''}")
+
+
+def is_plain(formula: Formula, schema: Schema) -> bool:
+    """Whether the terms are just the columns."""
+    return formula.terms == tuple((Factor(name),) for name in schema.names) and not formula.references
 
 
 def learn_formula(
@@ -121,7 +137,7 @@ def learn_formula(
 ) -> Blueprint:
     """Learn a formula's levels, bases and fills. Without `reference`, every category keeps all its levels."""
     table, schema = sample.table, sample.table.schema
-    if formula.terms == tuple((Factor(name),) for name in schema.names) and not formula.references:
+    if is_plain(formula, schema):
         # Plain columns keep the design that needs no copy, and that leaves a sparse table sparse.
         return learn_blueprint(
             table, sample.weights, reference=reference, intercept=intercept, max_levels=max_levels
@@ -133,14 +149,8 @@ def learn_products(
     formula: Formula, sample: Sample, *, reference: bool, intercept: bool, max_levels: int | None
 ) -> FormulaBlueprint:
     """`learn_formula` in the general form, whose design is always a new array."""
-    if formula.references and not reference:
-        message = f"A penalised model keeps every level, so {quote_all(formula.references)} has no reference."
-        notify("reference_unused", message, formula.references, quiet=True)
-    learner = _Learner(formula, sample.table, sample.weights, max_levels)
-    with np.errstate(over="ignore", invalid="ignore"):  # applying the blueprint names the term
-        for source, whole in enumerate(_whole_factors(formula, sample.table.schema, intercept)):
-            learner.add_term(source, whole, reference)
-    return learner.blueprint()
+    learner = Learner(formula, sample.table, sample.weights, max_levels)
+    return learner.learn(reference=reference, intercept=intercept)
 
 
 def _whole_factors(formula: Formula, schema: Schema, intercept: bool) -> Iterator[set[Factor]]:
@@ -170,7 +180,7 @@ def _whole_factors(formula: Formula, schema: Schema, intercept: bool) -> Iterato
             earlier[frozenset()].append({term[0]})
 
 
-class _Learner:
+class Learner:
     """Gathers the blocks of a design, learning each factor once."""
 
     def __init__(self, formula: Formula, table: Table, weights: Vector, max_levels: int | None) -> None:
@@ -182,6 +192,15 @@ class _Learner:
         self.products: list[tuple[int, ...]] = []
         self.columns: list[tuple[str, int, bool]] = []  # name, source, and whether it is an indicator
         self.marked: list[str] = []
+
+    def learn(self, *, reference: bool, intercept: bool) -> FormulaBlueprint:
+        if (named := self.formula.references) and not reference:
+            message = f"A penalised model keeps every level, so {quote_all(named)} has no reference."
+            notify("reference_unused", message, named, quiet=True)
+        with np.errstate(over="ignore", invalid="ignore"):  # applying the blueprint names the term
+            for source, whole in enumerate(_whole_factors(self.formula, self.table.schema, intercept)):
+                self.add_term(source, whole, reference)
+        return self.blueprint()
 
     def add_term(self, source: int, whole: set[Factor], reference: bool) -> None:
         term = self.formula.terms[source]
@@ -230,18 +249,22 @@ class _Learner:
         contrasted = (reference and not whole) if discrete else None
         if (factor, contrasted) not in self.known:
             learnt = (
-                factors.learn_numeric(factor, self.table, column, self.weights)
-                if contrasted is None
-                else self._category(column, contrasted)
+                self._numeric(factor, column) if contrasted is None else self._category(column, contrasted)
             )
             self.known[factor, contrasted] = self._keep(learnt, factors.labels_of(factor, learnt))
         return self.known[factor, contrasted]
 
-    def _category(self, column: int, contrasted: bool) -> CategoryFactor:
-        values, alone = _category_of(self.table, column)
+    def _numeric(self, factor: Factor, column: int) -> NumericFactor:
+        return factors.learn_numeric(factor, self.table, column, self.weights)
+
+    def _reference(self, alone: Table, contrasted: bool) -> bool | str:
         token = self.formula.references.get(alone.schema.names[0])
         named = _level(token, alone.compact().schema.levels[0]) if token and contrasted else None
-        reference = contrasted if named is None else named
+        return contrasted if named is None else named
+
+    def _category(self, column: int, contrasted: bool) -> CategoryFactor:
+        values, alone = category_of(self.table, column)
+        reference = self._reference(alone, contrasted)
         coding = learn_coding(alone, 0, self.weights, reference=reference, max_levels=self.max_levels)
         return CategoryFactor(column, values, coding)
 
@@ -270,7 +293,7 @@ def _positions(schema: Schema) -> dict[str, int]:
     return {name: column for column, name in enumerate(schema.names)}
 
 
-def _category_of(table: Table, column: int) -> tuple[Vector | None, Table]:
+def category_of(table: Table, column: int) -> tuple[Vector | None, Table]:
     natural = table.schema.kinds[column] == "category"
     values = None if natural else factors.distinct(factors.column_of(table, column))
     return values, factors.as_category(table, column, values)

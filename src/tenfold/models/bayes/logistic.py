@@ -22,7 +22,8 @@ from tenfold.models.bayes.base import BayesFit, BayesianModel, check_scale, noti
 from tenfold.models.bayes.classes import LaplacePosterior, SampledPosterior
 from tenfold.models.linear.base import LinearClassifier
 from tenfold.models.linear.logistic_lasso import LogisticLasso
-from tenfold.models.linear.logistic_ridge import LogisticRidge, _Problem
+from tenfold.models.linear.logistic_ridge import LogisticRidge
+from tenfold.models.linear.logistic_ridge_problem import LogisticProblem
 from tenfold.parallel import root_seed, task_rng
 from tenfold.solvers import hamiltonian, newton
 from tenfold.solvers.losses import class_loss, prior_outputs
@@ -67,7 +68,7 @@ class _Mode:
 class _Modes:
     """Modes at any α, each started from the last."""
 
-    def __init__(self, problem: _Problem) -> None:
+    def __init__(self, problem: LogisticProblem) -> None:
         self.problem = problem
         self.theta = np.zeros((problem.design.shape[1], problem.loss.n_outputs))
         self.theta[problem.rank :] = prior_outputs(problem.sample.class_weights, problem.contrasts)
@@ -130,7 +131,7 @@ def _highest(height: Callable[[float], float], top: float, bottom: float) -> flo
 
 
 def _run_chains(
-    problem: _Problem, alpha: float, start: LaplacePosterior, length: int, rng: np.random.Generator
+    problem: LogisticProblem, alpha: float, start: LaplacePosterior, length: int, rng: np.random.Generator
 ) -> hamiltonian.Chains:
     """The chains are stacked as further rows, so that one call of the loss gives every gradient."""
     design, sample, n_outputs = problem.design, problem.sample, start.n_outputs
@@ -291,7 +292,7 @@ class BayesianLogistic(BayesianModel[LogisticFit], LinearClassifier[LogisticFit]
         return [*self._describe_fit(), *self._describe_classes(), *self._describe_coefficients()]
 
 
-def _laplace(problem: _Problem, mode: _Mode) -> LaplacePosterior:
+def _laplace(problem: LogisticProblem, mode: _Mode) -> LaplacePosterior:
     scaling, rank = problem.scaling, problem.rank
     prior = Prior(np.zeros(len(scaling.scale)), 1 / scaling.scale)
     axes = Axes(prior, scaling.center, problem.spectrum.rotate(np.eye(rank)), problem.design.shape[1] > rank)

@@ -7,15 +7,16 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 
-from tenfold.arrays import Array, Matrix, Vector
+from tenfold.arrays import Array, Mask, Matrix, Vector
 from tenfold.data.blueprint import Blueprint, learn_blueprint
 from tenfold.data.convert import narrow_table
 from tenfold.data.formula.design import check_formula, learn_formula, read_formula
-from tenfold.data.formula.grammar import parse
+from tenfold.data.formula.grammar import Formula, parse
+from tenfold.data.partitions import Partitioned
 from tenfold.data.sample import Sample
 from tenfold.data.scaling import Scaling, learn_scaling
 from tenfold.data.table import Schema, Table
-from tenfold.errors import quote
+from tenfold.errors import InputError, quote
 from tenfold.estimator.base import Classifier, Estimator, Regressor
 from tenfold.estimator.settings import check_count, check_flag, check_level
 from tenfold.estimator.summary import Part
@@ -23,6 +24,8 @@ from tenfold.models.linear.predictor import LinearPredictor
 
 INTERCEPT = "(intercept)"
 _MOST_TERMS_SHOWN = 40
+# A matrix of moments this wide takes 200 MB, and a worker holds several.
+_MOST_PARTITIONED_TERMS = 5000
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +44,11 @@ class LinearFit:
 Fit = TypeVar("Fit", bound=LinearFit)
 
 
+def scaled_terms(blueprint: Blueprint, standardize: object) -> Mask:
+    """The terms that a penalty meets at unit variance."""
+    return ~blueprint.indicator & check_flag("standardize", standardize)
+
+
 class LinearModel(Estimator[Fit]):
     """An estimator whose record is a `LinearFit`."""
 
@@ -56,10 +64,14 @@ class LinearModel(Estimator[Fit]):
 
     def _usable_rows(self, sample: Sample) -> Sample:
         sample = super()._usable_rows(sample)
-        if self.formula is not None:
-            formula = read_formula(self.formula, sample.table.schema, intercept=bool(self.fit_intercept))
+        if (formula := self._formula(sample.table.schema)) is not None:
             check_formula(formula, sample)
         return sample
+
+    def _formula(self, schema: Schema) -> Formula | None:
+        if self.formula is None:
+            return None
+        return read_formula(self.formula, schema, intercept=bool(self.fit_intercept))
 
     def _max_levels(self) -> int | None:
         return None if self.max_levels is None else check_count("max_levels", self.max_levels, 2)
@@ -67,6 +79,16 @@ class LinearModel(Estimator[Fit]):
     def _blueprint(self, sample: Sample, *, reference: bool = False) -> Blueprint:
         """The design of the formula, or else of every column. With `reference`, categories leave a level out."""
         table, intercept, most = sample.table, bool(self.fit_intercept), self._max_levels()
+        if isinstance(sample, Partitioned):
+            blueprint = sample.census.blueprint(
+                table.schema, sample.formula, reference=reference, intercept=intercept, max_levels=most
+            )
+            if len(blueprint) > _MOST_PARTITIONED_TERMS:
+                raise InputError(
+                    f"The design has {len(blueprint):,} terms, and a Dask frame allows "
+                    f"{_MOST_PARTITIONED_TERMS:,}. Use fewer columns, or lower max_levels."
+                )
+            return blueprint
         if self.formula is None:
             return learn_blueprint(
                 table, sample.weights, reference=reference, intercept=intercept, max_levels=most
@@ -78,7 +100,7 @@ class LinearModel(Estimator[Fit]):
         """The blueprint with every level kept, the unscaled design, and the scaling that the penalty acts in."""
         blueprint = self._blueprint(sample)
         design = blueprint.apply(sample.table)
-        scaled = ~blueprint.indicator & check_flag("standardize", standardize)
+        scaled = scaled_terms(blueprint, standardize)
         center = check_flag("fit_intercept", self.fit_intercept)
         return blueprint, design, learn_scaling(design, sample.weights, scaled, center=center)
 

@@ -8,7 +8,6 @@ import pandas as pd
 from tenfold.arrays import Indices, Mask, Vector
 from tenfold.data.blueprint import MAX_LEVELS
 from tenfold.data.sample import Sample
-from tenfold.data.scaling import mean_of
 from tenfold.errors import InputError
 from tenfold.estimator.settings import check_choice, is_auto, is_list
 from tenfold.estimator.summary import Part
@@ -79,6 +78,8 @@ class Lasso(LassoModel[LassoFit], LinearRegressor[LassoFit]):
         As for `Ridge`.
     """
 
+    _accepts_partitions = True
+
     def __init__(
         self,
         alpha: Any = "auto",
@@ -147,12 +148,9 @@ class Lasso(LassoModel[LassoFit], LinearRegressor[LassoFit]):
 
     def _record(self, choice: Choice, exact: ExactPath | None) -> LassoFit:
         sample, predictor = choice.training.sample, choice.predictor()
-        weights, y = sample.weights, sample.y
-        fitted = choice.training.design @ predictor.coefficients[:, 0] + predictor.intercept[0]
-        rss = float(weights @ np.square(y - fitted))
-        tss = float(weights @ np.square(y - mean_of(y, weights) * self.fit_intercept))
+        rss, tss = choice.training.sums_of_squares(predictor)
         statistics = choice.statistics(
-            rss / (2 * weights.sum()), rss=rss, r2=1 - rss / tss if tss else np.nan
+            rss / (2 * sample.weights.sum()), rss=rss, r2=1 - rss / tss if tss else np.nan
         )
         path, knots = choice.path, None
         if exact is not None:

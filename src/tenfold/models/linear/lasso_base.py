@@ -1,12 +1,15 @@
 """What `Lasso` and `LogisticLasso` share: the search over alphas and ratios, and the fitted path."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
 
 from tenfold.arrays import Array, Vector
+from tenfold.data.blueprint import Blueprint
+from tenfold.data.partitions import Partitioned
 from tenfold.data.sample import Sample
 from tenfold.data.scaling import Scaling
 from tenfold.errors import InputError, plural
@@ -14,12 +17,15 @@ from tenfold.estimator.settings import check_count, check_flag, check_grid, chec
 from tenfold.estimator.summary import Part
 from tenfold.estimator.tuning import Tuning, choose, join_curves
 from tenfold.findings import notify
-from tenfold.models.linear.base import LinearFit, LinearModel
-from tenfold.models.linear.lasso_folds import Solver, choose_route
+from tenfold.models.linear.base import LinearFit, LinearModel, scaled_terms
+from tenfold.models.linear.lasso_folds import Route, Solver, choose_route
 from tenfold.models.linear.lasso_problem import LassoPath, Problem, Training, penalty_factors, to_path
+from tenfold.models.linear.partitioned import measure_folds
+from tenfold.models.linear.partitioned_lasso import PartitionedFolds, PartitionedTraining
 from tenfold.models.linear.predictor import LinearPredictor
 from tenfold.parallel import root_seed
 from tenfold.resampling.folds import resolve_folds
+from tenfold.resampling.partition_folds import fold_count
 from tenfold.solvers.lasso import Effort
 from tenfold.store.records import require
 
@@ -100,15 +106,24 @@ class LassoModel(LinearModel[Fit]):
     n_jobs: int | None
 
     def _training(self, sample: Sample) -> Training:
-        blueprint = self._blueprint(sample)
-        return Training(
-            sample,
-            blueprint,
-            blueprint.apply(sample.table),
-            ~blueprint.indicator & check_flag("standardize", self.standardize),
+        return self._training_under(sample, self._blueprint(sample))
+
+    def _training_under(self, sample: Sample, blueprint: Blueprint) -> Training:
+        penalty = (
+            scaled_terms(blueprint, self.standardize),
             penalty_factors(self.penalty_factor, blueprint, sample.table.schema),
             check_flag("fit_intercept", self.fit_intercept),
         )
+        if isinstance(sample, Partitioned):
+            return PartitionedTraining(sample, blueprint, None, *penalty)
+        return Training(sample, blueprint, blueprint.apply(sample.table), *penalty)
+
+    def _route(self, training: Training) -> Route:
+        sample, seed = training.sample, root_seed(self.random_state)
+        if isinstance(sample, Partitioned):
+            folds = measure_folds(sample, fold_count(self.cv, 10, len(sample)), seed, self._blueprint)[1]
+            return PartitionedFolds(training, folds, partial(self._training_under, sample), self.n_jobs)
+        return choose_route(training, resolve_folds(self.cv, sample, 10, seed), self._training, self.n_jobs)
 
     def _effort(self) -> Effort:
         return Effort(check_number("tol", self.tol), check_count("max_iter", self.max_iter))
@@ -129,9 +144,7 @@ class LassoModel(LinearModel[Fit]):
         return Choice(training, scaling, problem, path, 0, float(ratios[0]))
 
     def _search(self, training: Training, solver: Solver, given: Vector | None, ratios: Vector) -> Choice:
-        sample = training.sample
-        folds = resolve_folds(self.cv, sample, 10, root_seed(self.random_state))
-        route = choose_route(training, folds, self._training, self.n_jobs)
+        sample, route = training.sample, self._route(training)
         if given is None:
             grid = self._automatic_grid(route.problem.largest_alpha(), training.is_wide)
             # With no L1 part nothing is ever 0, so the grid starts where glmnet's does.

@@ -116,13 +116,19 @@ class FoldMoments:
 
     def run(self, solver: Solver, alphas: Vector, ratio: float) -> tuple[LassoPath, Curve]:
         def score(fold: tuple[Moments, Moments]) -> Vector:
-            scaling, problem = self._pose(fold[0])
-            path = to_path(scaling, solver.for_folds(alphas)(problem, alphas, ratio))
-            return fold[1].mean_squared_errors(path.terms, path.coefficients[:, 0], path.intercepts[0])
+            return fold_mean_squared_errors(*self._pose(fold[0]), fold[1], solver, alphas, ratio)
 
         errors = run_tasks(score, zip(complements(self._parts), self._parts, strict=True), self._n_jobs)
         curve = curve_from_folds(np.array(errors), np.array([part.weight for part in self._parts]))
         return to_path(self.scaling, solver(self.problem, alphas, ratio)), curve
+
+
+def fold_mean_squared_errors(
+    scaling: Scaling, problem: Problem, test: Moments, solver: Solver, alphas: Vector, ratio: float
+) -> Vector:
+    """The errors of a fold's path on the rows that it holds out."""
+    path = to_path(scaling, solver.for_folds(alphas)(problem, alphas, ratio))
+    return test.mean_squared_errors(path.terms, path.coefficients[:, 0], path.intercepts[0])
 
 
 @dataclass

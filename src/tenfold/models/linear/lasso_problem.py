@@ -16,7 +16,7 @@ from tenfold.data.table import Schema
 from tenfold.errors import InputError, plural, quote, suggestion
 from tenfold.estimator.settings import check_number, is_list
 from tenfold.findings import notify
-from tenfold.models.linear.predictor import in_data_units
+from tenfold.models.linear.predictor import LinearPredictor, in_data_units
 from tenfold.solvers.lasso import MOST_IN_GRAM, GramProblem, Penalty, Solutions
 from tenfold.solvers.lasso_moments import moments_of
 from tenfold.solvers.lasso_rows import RowProblem
@@ -114,6 +114,13 @@ class Training:
         factors = np.append(self.factors, 0.0)
         penalty = Penalty(factors, np.ones(len(factors)), np.sqrt(squares) * size, self.target_scale(shares))
         return scaling, RowProblem(columns, y, shares, sample.n_classes, level, penalty)
+
+    def sums_of_squares(self, predictor: LinearPredictor) -> tuple[float, float]:
+        """A regression's RSS and TSS."""
+        weights, y = self.sample.weights, self.sample.y
+        fitted = self.design @ predictor.coefficients[:, 0] + predictor.intercept[0]
+        level = mean_of(y, weights) * self.center
+        return float(weights @ np.square(y - fitted)), float(weights @ np.square(y - level))
 
     def target_scale(self, shares: Vector) -> float:
         """s, which frees the ridge part of the penalty from the target's units."""

@@ -10,6 +10,7 @@ from scipy import linalg
 
 from tenfold.arrays import EPSILON, Matrix, Vector, row_blocks
 from tenfold.data.blueprint import MAX_LEVELS, Blueprint
+from tenfold.data.partitions import Partitioned
 from tenfold.data.sample import Sample, to_weights
 from tenfold.data.scaling import learn_scaling, mean_of
 from tenfold.data.table import Schema
@@ -21,6 +22,7 @@ from tenfold.models.linear import inference
 from tenfold.models.linear.base import LinearRegressor
 from tenfold.models.linear.covariance import Covariance, Kind, check_kind
 from tenfold.models.linear.inference import InferredFit, InferredModel, Test
+from tenfold.models.linear.partitioned import unpenalised_rows
 from tenfold.models.linear.predictor import LinearPredictor
 from tenfold.solvers.least_squares import Basis, Solution, solve
 from tenfold.solvers.rows import Block, Rows, add_each
@@ -172,6 +174,8 @@ class LinearRegression(InferredModel[LeastSquaresFit], LinearRegressor[LeastSqua
         The number of threads.
     """
 
+    _accepts_partitions = True
+
     def __init__(
         self,
         formula: str | None = None,
@@ -192,6 +196,9 @@ class LinearRegression(InferredModel[LeastSquaresFit], LinearRegressor[LeastSqua
     def _learn(self, sample: Sample) -> LeastSquaresFit:
         kind, intercept = check_kind(self.covariance), check_flag("fit_intercept", self.fit_intercept)
         blueprint = self._blueprint(sample, reference=True)
+        if isinstance(sample, Partitioned):
+            passes = unpenalised_rows(sample, blueprint, intercept)
+            return fit_least_squares(passes, blueprint, sample.table.schema, intercept, kind)
         rows = Block(blueprint.apply(sample.table), sample.y, sample.weights)
         if inference.is_wide(rows.design, intercept):
             return _fit_minimum_norm(rows, blueprint, intercept)

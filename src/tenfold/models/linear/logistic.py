@@ -10,6 +10,7 @@ from scipy import linalg, special
 
 from tenfold.arrays import Array, Mask, row_blocks
 from tenfold.data.blueprint import MAX_LEVELS
+from tenfold.data.partitions import Partitioned
 from tenfold.data.sample import Sample
 from tenfold.errors import InputError, quote, quote_all, suggestion
 from tenfold.estimator.settings import check_choice, check_flag
@@ -29,6 +30,8 @@ from tenfold.models.linear.logistic_fit import (
     notify_separation,
 )
 from tenfold.models.linear.logistic_ridge import LogisticRidge
+from tenfold.models.linear.logistic_ridge_problem import check_columns
+from tenfold.models.linear.partitioned import unpenalised_rows
 from tenfold.solvers.firth import FirthEstimate, fit_firth
 from tenfold.solvers.least_squares import factorize
 from tenfold.solvers.likelihood import Estimate, Likelihood
@@ -59,6 +62,8 @@ class LogisticRegression(InferredModel[LogisticFit], LinearClassifier[LogisticFi
         With three or more classes, the one that the others are set against. By default, the first.
     """
 
+    _accepts_partitions = True
+
     def __init__(
         self,
         formula: str | None = None,
@@ -84,9 +89,12 @@ class LogisticRegression(InferredModel[LogisticFit], LinearClassifier[LogisticFi
         problem = Problem(
             blueprint, sample.table.schema, sample.n_classes, self._reference(sample), intercept, kind
         )
+        if isinstance(sample, Partitioned):
+            passes = unpenalised_rows(sample, blueprint, intercept)
+            check_columns(intercept or passes.total(lambda block: block.design.any()))
+            return fit_logistic(passes, problem)
         rows = Block(blueprint.apply(sample.table), sample.y, sample.weights)
-        if not intercept and not rows.design.any():
-            raise InputError("Every column is 0 and fit_intercept is False, so there is nothing to fit.")
+        check_columns(intercept or rows.design.any())
         wide = inference.is_wide(rows.design, intercept)
         if wide or len(blueprint) * (sample.n_classes - 1) > _MANY_PARAMETERS:
             fit = self._fit_by_ridge(sample, problem)

@@ -1,17 +1,16 @@
 """Logistic and softmax regression with a ridge penalty, tuned on a warm path."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from tenfold.arrays import Array, Mask, Matrix, Vector
+from tenfold.arrays import Array, Mask, Vector
 from tenfold.data.blueprint import MAX_LEVELS, Blueprint
+from tenfold.data.partitions import Partitioned
 from tenfold.data.sample import Sample
-from tenfold.data.scaling import Scaling
 from tenfold.data.table import Table
 from tenfold.errors import InputError
 from tenfold.estimator.settings import check_flag, check_grid, check_number, is_auto, is_list
@@ -22,21 +21,19 @@ from tenfold.estimator.tuning import (
     Tuning,
     can_leave_rows_out,
     cross_validate_path,
-    curve_from_rows,
-    join_curves,
     tune,
-    tuning_metric,
 )
 from tenfold.findings import notify
-from tenfold.models.linear.base import LinearClassifier, LinearFit
-from tenfold.models.linear.logistic_stream import LogisticStream, new_stream, stream_after_fit
-from tenfold.models.linear.predictor import LinearPredictor, in_data_units
+from tenfold.models.linear.base import LinearClassifier, LinearFit, scaled_terms
+from tenfold.models.linear.logistic_ridge_problem import LogisticProblem, check_columns
+from tenfold.models.linear.logistic_stream import LogisticStream, new_stream
+from tenfold.models.linear.partitioned import measure_folds
+from tenfold.models.linear.partitioned_logistic import PartitionedLogistic, logistic_fold_curves
 from tenfold.parallel import root_seed, task_rng
 from tenfold.resampling.folds import resolve_folds
-from tenfold.resampling.losses import ROW_LOSSES
-from tenfold.solvers import newton
-from tenfold.solvers.losses import Loss, class_contrasts, class_loss, prior_outputs, probabilities
-from tenfold.solvers.spectrum import Spectrum, decompose
+from tenfold.resampling.partition_folds import fold_count
+from tenfold.solvers.losses import class_contrasts, class_loss
+from tenfold.solvers.spectrum import decompose
 from tenfold.store.records import record, require, saveable
 
 
@@ -52,71 +49,6 @@ class LogisticRidgeFit(LinearFit):
         require(
             self.stream.descent.theta.shape == (n_terms + 1, max(n_scores - 1, 1)), "a descent of this model"
         )
-
-
-@dataclass(frozen=True)
-class _Problem:
-    """Training rows in principal-component coordinates, with the intercept's column last.
-
-    The penalty does not change under rotation. The rotation leaves no more columns than rows, and
-    makes them orthogonal, which conjugate gradients need.
-    """
-
-    sample: Sample
-    blueprint: Blueprint
-    scaling: Scaling
-    spectrum: Spectrum
-    design: Matrix
-    contrasts: Matrix
-    loss: Loss
-
-    @property
-    def rank(self) -> int:
-        return len(self.spectrum.values)
-
-    @property
-    def is_large(self) -> bool:
-        return newton.is_large(self.design.shape[1], self.loss.n_outputs)
-
-    def penalty(self, alpha: float) -> Vector:
-        return np.where(np.arange(self.design.shape[1]) < self.rank, alpha, 0.0)
-
-    def automatic_grid(self) -> Vector:
-        """Around the eigenvalues, the scale on which alpha acts. Costly fits get a short grid."""
-        values = self.spectrum.values if self.rank else np.ones(1)
-        if self.is_large:
-            return np.geomspace(values.mean() / 3, values.mean() / 1000, 6)
-        top, bottom = 10 * values.max(), 1e-4 * values.mean()
-        return np.geomspace(top, bottom, round(4 * np.log10(top / bottom)))
-
-    def path(self, alphas: Vector, *, exact: bool) -> Iterator[newton.Solution]:
-        """A solution for each alpha, from the largest, each started from the one before."""
-        theta = np.zeros((self.design.shape[1], self.loss.n_outputs))
-        theta[self.rank :] = prior_outputs(self.sample.class_weights, self.contrasts)
-        tolerance = 1e-16 if exact else 1e-3 if self.is_large else 1e-10
-        for alpha in alphas:
-            solution = newton.minimize(
-                self.design, self.loss, self.penalty(alpha), theta, tolerance=tolerance
-            )
-            if not solution.converged:
-                notify("convergence", f"The fit at alpha={alpha:.3g} did not converge. Try a larger alpha.")
-            theta = solution.coefficients
-            yield solution
-
-    def predictor(self, solution: newton.Solution) -> LinearPredictor:
-        theta = solution.coefficients @ self.contrasts.T
-        slopes = self.spectrum.rotate(theta[: self.rank])
-        coefficients, intercept = in_data_units(self.scaling, slopes, theta[self.rank :].sum(axis=0))
-        return LinearPredictor(self.blueprint, coefficients, intercept, "logit")
-
-    def leave_one_out_curve(self, alphas: Vector) -> Curve:
-        """Approximate leave-one-out, for two classes."""
-        loss, curves = ROW_LOSSES[tuning_metric(self.sample)], []
-        for alpha, solution in zip(alphas, self.path(alphas, exact=False), strict=True):
-            held_out = newton.left_out_scores(self.design, self.loss, self.penalty(alpha), solution.scores)
-            losses = loss(self.sample.y, probabilities(held_out))[None]
-            curves.append(curve_from_rows([(losses, self.sample.weights)], "approximate leave-one-out"))
-        return join_curves(curves)
 
 
 @saveable("logistic_ridge")
@@ -140,6 +72,8 @@ class LogisticRidge(LinearClassifier[LogisticRidgeFit], StreamingClassifier[Logi
     rule, formula, standardize, fit_intercept, missing, max_levels, random_state, n_jobs
         As for `Ridge`.
     """
+
+    _accepts_partitions = True
 
     def __init__(
         self,
@@ -179,15 +113,13 @@ class LogisticRidge(LinearClassifier[LogisticRidgeFit], StreamingClassifier[Logi
         shares = sample.class_weights / sample.class_weights.sum()
         statistics = {
             "alpha": alpha,
-            "deviance": 2 * problem.loss.value(solution.scores),
+            "deviance": problem.deviance(solution, alpha),
             "null_deviance": float(-2 * sample.class_weights @ np.log(shares)),
             "objective": solution.objective,
             "iterations": solution.iterations,
         }
         predictor = problem.predictor(solution)
-        stream = stream_after_fit(
-            sample, self._scaled(problem.blueprint), bool(self.fit_intercept), predictor
-        )
+        stream = problem.stream(self._scaled(problem.blueprint), bool(self.fit_intercept), predictor)
         return LogisticRidgeFit(predictor, alpha, tuning, statistics, stream)
 
     def _learn_batch(self, model: LogisticRidgeFit | None, sample: Sample) -> LogisticRidgeFit:
@@ -225,9 +157,12 @@ class LogisticRidge(LinearClassifier[LogisticRidgeFit], StreamingClassifier[Logi
         return 1.0
 
     def _scaled(self, blueprint: Blueprint) -> Mask:
-        return ~blueprint.indicator & check_flag("standardize", self.standardize)
+        return scaled_terms(blueprint, self.standardize)
 
-    def _problem(self, sample: Sample) -> _Problem:
+    def _problem(self, sample: Sample) -> LogisticProblem:
+        if isinstance(sample, Partitioned):
+            blueprint, center = self._blueprint(sample), check_flag("fit_intercept", self.fit_intercept)
+            return PartitionedLogistic.of(sample, blueprint, self._scaled(blueprint), center)
         blueprint, design, scaling = self._penalised_design(sample, self.standardize)
         scaled, roots = scaling.apply(design), np.sqrt(sample.weights)[:, None]
         scaled *= roots
@@ -237,23 +172,26 @@ class LogisticRidge(LinearClassifier[LogisticRidgeFit], StreamingClassifier[Logi
             spectrum.vectors, np.sqrt(spectrum.values), out=rotated[:, : len(spectrum.values)]
         )
         components /= roots
-        if not rotated.shape[1]:
-            raise InputError("Every column is 0 and fit_intercept is False, so there is nothing to fit.")
+        check_columns(rotated.shape[1])
         contrasts = class_contrasts(sample.n_classes)
         loss = class_loss(sample.y, sample.weights, contrasts)
-        return _Problem(sample, blueprint, scaling, spectrum, rotated, contrasts, loss)
+        return LogisticProblem(sample, blueprint, scaling, spectrum, rotated, contrasts, loss)
 
-    def _tune(self, problem: _Problem, grid: Vector, automatic: bool) -> Tuning:
+    def _tune(self, problem: LogisticProblem, grid: Vector, automatic: bool) -> Tuning:
         sample = problem.sample
         by_row = can_leave_rows_out(self.cv, sample) and sample.n_classes == 2 and not problem.is_large
-        folds = [] if by_row else resolve_folds(self.cv, sample, 5, root_seed(self.random_state))
-
-        def evaluate(alphas: Vector) -> Curve:
-            if by_row:
-                return problem.leave_one_out_curve(alphas)
-            return cross_validate_path(partial(self._path, alphas), len(alphas), sample, folds, self.n_jobs)
-
+        evaluate = problem.leave_one_out_curve if by_row else self._fold_curves(sample)
         return tune("alpha", grid, evaluate, self.rule, sample, extend=automatic)
+
+    def _fold_curves(self, sample: Sample) -> Callable[[Vector], Curve]:
+        seed = root_seed(self.random_state)
+        if isinstance(sample, Partitioned):
+            measured = measure_folds(sample, fold_count(self.cv, 5, len(sample)), seed, self._blueprint)
+            return logistic_fold_curves(*measured, self._scaled, bool(self.fit_intercept))
+        folds = resolve_folds(self.cv, sample, 5, seed)
+        return lambda alphas: cross_validate_path(
+            partial(self._path, alphas), len(alphas), sample, folds, self.n_jobs
+        )
 
     def _path(self, alphas: Vector, train: Sample, test: Table) -> Array:
         problem = self._problem(train)

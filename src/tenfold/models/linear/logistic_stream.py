@@ -92,11 +92,18 @@ def stream_after_fit(
     stream = new_stream(sample, scaled, intercept)._counting(
         predictor.blueprint.apply(sample.table), sample.weights
     )
+    return stream_at(stream, predictor, len(sample), float(sample.weights @ sample.weights))
+
+
+def stream_at(
+    stream: LogisticStream, predictor: LinearPredictor, n_rows: int, squared_weights: float
+) -> LogisticStream:
+    """The same, from a stream that has counted the rows and taken no step."""
     scaling, coefficients = stream.scaling, predictor.coefficients
     scores = np.vstack(
         [coefficients * scaling.scale[:, None], predictor.intercept + scaling.center @ coefficients]
     )
-    theta = scores @ class_contrasts(sample.n_classes)
+    theta = scores @ class_contrasts(max(scores.shape[1], 2))
     # On a term of unit spread, a row's squared gradient is about p(1 − p), which is at most a quarter.
-    squares = stream.descent.squares + sample.weights @ sample.weights / 4
-    return replace(stream, descent=Descent(theta, theta, squares, -(-len(sample) // BATCH_ROWS)))
+    squares = stream.descent.squares + squared_weights / 4
+    return replace(stream, descent=Descent(theta, theta, squares, -(-n_rows // BATCH_ROWS)))

@@ -1,67 +1,41 @@
 """Ridge regression, tuned by exact leave-one-out."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import optimize, special
+from scipy import special
 
-from tenfold.arrays import Array, Matrix, Vector
-from tenfold.data.blueprint import MAX_LEVELS, Blueprint
+from tenfold.arrays import Matrix, Vector
+from tenfold.data.blueprint import MAX_LEVELS
+from tenfold.data.partitions import Partitioned
 from tenfold.data.sample import Sample
-from tenfold.data.scaling import Scaling, mean_of
+from tenfold.data.scaling import mean_of
 from tenfold.data.table import Table
 from tenfold.errors import InputError
-from tenfold.estimator.settings import check_choice, check_grid, check_level, is_auto, is_list
+from tenfold.estimator.settings import check_choice, check_flag, check_grid, check_level, is_auto, is_list
 from tenfold.estimator.summary import Part
 from tenfold.estimator.tuning import (
     Curve,
     Tuning,
     can_leave_rows_out,
     cross_validate_path,
-    curve_from_rows,
     tune,
-    tuning_metric,
 )
-from tenfold.models.linear.base import LinearFit, LinearRegressor
-from tenfold.models.linear.budget import check_budget, note_unspent
-from tenfold.models.linear.predictor import LinearPredictor, in_data_units
+from tenfold.models.linear.base import LinearFit, LinearRegressor, scaled_terms
+from tenfold.models.linear.budget import check_budget
+from tenfold.models.linear.partitioned import Reduced, measure_folds
+from tenfold.models.linear.partitioned_ridge import PartitionedRidge, ridge_fold_curve
+from tenfold.models.linear.predictor import LinearPredictor
+from tenfold.models.linear.ridge_problem import RidgeProblem, RidgeSpread
 from tenfold.parallel import root_seed
 from tenfold.resampling.folds import resolve_folds
-from tenfold.resampling.losses import ROW_LOSSES
-from tenfold.solvers.spectrum import Spectrum, decompose, leave_one_out
+from tenfold.resampling.partition_folds import fold_count
+from tenfold.solvers.spectrum import decompose
 from tenfold.store.records import record, require, saveable
-
-# A wide design's principal axes cost more than the rest of the fit, and are as large as the table.
-_MOST_AXIS_CELLS = 1_000_000
-
-
-@record("ridge_spread")
-class RidgeSpread:
-    """The covariance σ²(ZᵀWZ + αI)⁻¹ of the scaled slopes, as principal axes and the variance along each.
-
-    This is the posterior under the prior that the penalty stands for. Unlike the sampling variance
-    of a ridge fit, it allows for the bias of shrinkage.
-    """
-
-    scaling: Scaling
-    axes: Matrix
-    variances: Vector
-    variance_elsewhere: float
-    variance_at_center: float
-
-    def check(self) -> None:
-        require(self.axes.shape == (len(self.scaling.scale), len(self.variances)), "a variance for each axis")
-
-    def variance_of_mean(self, design: Matrix) -> Vector:
-        scaled = self.scaling.apply(design)
-        along = scaled @ self.axes
-        elsewhere = np.square(scaled - along @ self.axes.T).sum(axis=1)
-        total = np.square(along) @ self.variances + elsewhere * self.variance_elsewhere
-        return np.asarray(total + self.variance_at_center)
 
 
 @record("ridge_fit")
@@ -78,92 +52,6 @@ class RidgeFit(LinearFit):
         require(len(self.scale) == len(self.predictor.blueprint), "a scale for each term")
         require(
             self.path.shape == (len(self.predictor.blueprint) + 1, len(self.alphas)), "a path for each term"
-        )
-
-
-@dataclass(frozen=True)
-class _Problem:
-    """Training rows, centred, scaled, multiplied by the roots of their weights, and decomposed."""
-
-    sample: Sample
-    blueprint: Blueprint
-    scaling: Scaling
-    spectrum: Spectrum
-    y: Vector
-    mean: float
-    intercept_leverage: Vector
-
-    def path(self, alphas: Vector) -> tuple[Matrix, Vector]:
-        """Coefficients (terms × alphas) and intercepts."""
-        return in_data_units(self.scaling, self.spectrum.coefficients(self.y, alphas), self.mean)
-
-    def automatic_grid(self) -> Vector:
-        """From where every direction is shrunk to a hundredth, to where a typical one is untouched."""
-        values = self.spectrum.values if len(self.spectrum.values) else np.ones(1)
-        return np.geomspace(100 * values.max(), 1e-4 * np.median(values), 100)
-
-    def alpha_within(self, budget: float) -> float:
-        """The least alpha at which ‖β‖² = Σ λ(uᵀy)² / (λ + α)² is at most the budget."""
-        values = self.spectrum.values
-        pulls = np.sqrt(values) * (self.y @ self.spectrum.vectors) / np.sqrt(budget)
-
-        def excess(alpha: float) -> float:
-            return float(np.linalg.norm(pulls / (values + alpha))) - 1
-
-        if excess(0.0) <= 0:
-            note_unspent(budget)
-            return 0.0
-        return float(
-            optimize.brentq(excess, 0, 2 * np.linalg.norm(pulls), xtol=1e-15 * values.min(), maxiter=500)
-        )
-
-    def leave_one_out_curve(self, alphas: Vector) -> Curve:
-        loss, weights = ROW_LOSSES[tuning_metric(self.sample)], self.sample.weights
-
-        def blocks() -> Iterator[tuple[Matrix, Vector]]:
-            for rows, residuals, _ in leave_one_out(self.spectrum, self.y, alphas, self.intercept_leverage):
-                if self.sample.weighted:
-                    residuals /= np.sqrt(weights[rows])
-                yield loss(residuals, np.zeros(1)), weights[rows]
-
-        return curve_from_rows(blocks(), "exact leave-one-out")
-
-    def complexity(self, alphas: Vector) -> dict[str, Array]:
-        """Effective degrees of freedom, without the intercept, and GCV = (RSS / n) / (1 − mean leverage)²."""
-        df = self.spectrum.degrees_of_freedom(alphas)
-        slack = 1 - (df + self.intercept_leverage.sum()) / len(self.y)
-        mse = self.spectrum.residual_sums(self.y, alphas) / self.sample.weights.sum()
-        defined = slack > self.spectrum.rounding
-        return {"df": df, "gcv": np.divide(mse, slack**2, out=np.full(len(df), np.nan), where=defined)}
-
-    def statistics(self, alpha: float) -> dict[str, float]:
-        alphas = np.array([alpha])
-        rss, tss = float(self.spectrum.residual_sums(self.y, alphas)[0]), float(self.y @ self.y)
-        press = noise = 0.0
-        for _, residuals, slack in leave_one_out(self.spectrum, self.y, alphas, self.intercept_leverage):
-            press += float(np.square(residuals).sum())
-            noise += float((np.square(residuals) * slack).sum())
-        return {
-            "alpha": alpha,
-            **{name: float(values[0]) for name, values in self.complexity(alphas).items()},
-            "loo_mse": press / float(self.sample.weights.sum()),
-            "rss": rss,
-            "r2": 1 - rss / tss if tss else np.nan,
-            # A leave-one-out residual has variance σ² / (1 − h), with or without a penalty.
-            "sigma": float(np.sqrt(noise / len(self.y))),
-        }
-
-    def spread(self, alpha: float, sigma: float) -> RidgeSpread | None:
-        values = self.spectrum.values
-        too_wide = self.spectrum.axes is None and len(values) * len(self.blueprint) > _MOST_AXIS_CELLS
-        if too_wide or not sigma > 0:
-            return None
-        return RidgeSpread(
-            self.scaling,
-            self.spectrum.rotate(np.eye(len(values))),
-            sigma**2 / (values + alpha),
-            sigma**2 / alpha if alpha else 0.0,
-            sigma**2 * float(self.intercept_leverage.sum() / self.sample.weights.sum()),
         )
 
 
@@ -196,6 +84,8 @@ class Ridge(LinearRegressor[RidgeFit]):
     random_state, n_jobs : int
         The seed of the folds, and the number of threads.
     """
+
+    _accepts_partitions = True
 
     def __init__(
         self,
@@ -244,7 +134,10 @@ class Ridge(LinearRegressor[RidgeFit]):
         spread = problem.spread(alpha, statistics["sigma"])
         return RidgeFit(predictor, alpha, tuning, alphas, path, statistics, spread, problem.scaling.scale)
 
-    def _problem(self, sample: Sample) -> _Problem:
+    def _problem(self, sample: Sample) -> RidgeProblem:
+        if isinstance(sample, Partitioned):
+            blueprint, center = self._blueprint(sample), check_flag("fit_intercept", self.fit_intercept)
+            return PartitionedRidge.of(sample, blueprint, scaled_terms(blueprint, self.standardize), center)
         blueprint, design, scaling = self._penalised_design(sample, self.standardize)
         weights = sample.weights
         mean = mean_of(sample.y, weights) if self.fit_intercept else 0.0
@@ -256,27 +149,41 @@ class Ridge(LinearRegressor[RidgeFit]):
         if sample.weighted:
             scaled *= np.sqrt(weights)[:, None]
             y *= np.sqrt(weights)
-        return _Problem(sample, blueprint, scaling, decompose(scaled), y, mean, leverage)
+        return RidgeProblem(sample, blueprint, scaling, decompose(scaled), y, mean, leverage)
 
-    def _tune(self, problem: _Problem, grid: Vector, automatic: bool) -> Tuning:
+    def _tune(self, problem: RidgeProblem, grid: Vector, automatic: bool) -> Tuning:
         sample = problem.sample
         if len(sample) < 2:
             raise InputError(
                 "Tuning alpha needs two rows or more, but there is 1 sample. Give alpha a number."
             )
-        by_row = can_leave_rows_out(self.cv, sample)
-        folds = [] if by_row else resolve_folds(self.cv, sample, 10, root_seed(self.random_state))
+        curve = (
+            problem.leave_one_out_curve if can_leave_rows_out(self.cv, sample) else self._fold_curves(sample)
+        )
 
         def evaluate(alphas: Vector) -> Curve:
-            if by_row:
-                curve = problem.leave_one_out_curve(alphas)
-            else:
-                curve = cross_validate_path(
-                    partial(self._path, alphas), len(alphas), sample, folds, self.n_jobs
-                )
-            return replace(curve, extras=problem.complexity(alphas))
+            return replace(curve(alphas), extras=problem.complexity(alphas))
 
         return tune("alpha", grid, evaluate, self.rule, sample, extend=automatic)
+
+    def _fold_curves(self, sample: Sample) -> Callable[[Vector], Curve]:
+        seed, center = root_seed(self.random_state), bool(self.fit_intercept)
+        if isinstance(sample, Partitioned):
+            measured = measure_folds(sample, fold_count(self.cv, 10, len(sample)), seed, self._blueprint)[1]
+            reduced = [
+                (
+                    fold,
+                    Reduced.of_moments(
+                        fold.train, scaled_terms(fold.view.blueprint, self.standardize), center
+                    ),
+                )
+                for fold in measured
+            ]
+            return partial(ridge_fold_curve, reduced)
+        folds = resolve_folds(self.cv, sample, 10, seed)
+        return lambda alphas: cross_validate_path(
+            partial(self._path, alphas), len(alphas), sample, folds, self.n_jobs
+        )
 
     def _path(self, alphas: Vector, train: Sample, test: Table) -> Matrix:
         problem = self._problem(train)

@@ -1,0 +1,194 @@
+"""All that a blueprint learns from rows, as totals that add up from one partition to the next."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from tenfold.arrays import Array, Mask, Vector
+from tenfold.data.blueprint import Blueprint, blueprint_of, coding_of, column_means
+from tenfold.data.formula import design
+from tenfold.data.formula.factors import CategoryFactor, NumericFactor, learn_numeric
+from tenfold.data.formula.grammar import Factor, Formula
+from tenfold.data.sample import Sample
+from tenfold.data.table import Schema, Table
+from tenfold.errors import InputError, quote
+
+# Every task is sent every level's name.
+MOST_LEVELS = 200_000
+
+
+@dataclass(frozen=True, eq=False)
+class Census:
+    """Some rows, column by column.
+
+    `filled` and `empty` are the weights of each column's values and of its gaps. `tallies` has the weight
+    of each level, by name, or of each number that a formula takes for a level. `factors` are the formula's
+    numeric ones, and `classes` has the weight of each class.
+    """
+
+    n_rows: int
+    least_weight: float
+    squared_weights: float
+    filled: Vector
+    empty: Vector
+    means: Vector
+    tallies: dict[int, pd.Series]
+    factors: dict[Factor, NumericFactor]
+    classes: pd.Series
+
+    @classmethod
+    def of(cls, sample: Sample, formula: Formula | None) -> "Census":
+        """`sample` must have a row."""
+        table, weights, schema = sample.table, sample.weights, sample.table.schema
+        filled, empty = np.full(len(schema), weights.sum()), np.zeros(len(schema))
+        for column in np.flatnonzero(table.has_gaps).tolist():
+            gaps = np.isnan(table.values[:, column])
+            filled[column], empty[column] = weights @ ~gaps, weights @ gaps
+        counted, factors = set(schema.categories), {}
+        for factor in () if formula is None else formula.factors:
+            column = schema.names.index(factor.column)
+            if factor.function == "C" or schema.kinds[column] == "boolean":
+                counted.add(column)
+            if factor.function != "C" and column not in schema.categories:
+                with np.errstate(over="ignore", invalid="ignore"):  # applying the blueprint names the term
+                    factors[factor] = learn_numeric(factor, table, column, weights)
+        tallies = {column: _tally(table, column, weights) for column in counted}
+        classes = (
+            pd.Series([weights.sum()])
+            if sample.classes is None
+            else pd.Series(sample.class_weights, pd.Index(sample.classes, dtype=object))
+        )
+        sizes = len(sample), float(weights.min()), float(weights @ weights)
+        return cls(
+            *sizes, filled, empty, column_means(table, weights), tallies, factors, classes[classes > 0]
+        )
+
+    def __add__(self, other: "Census") -> "Census":
+        filled = self.filled + other.filled
+        share = np.divide(other.filled, filled, out=np.zeros(len(filled)), where=filled > 0)
+        return Census(
+            self.n_rows + other.n_rows,
+            min(self.least_weight, other.least_weight),
+            self.squared_weights + other.squared_weights,
+            filled,
+            self.empty + other.empty,
+            self.means + share * (other.means - self.means),
+            {column: _added(tally, other.tallies[column]) for column, tally in self.tallies.items()},
+            {
+                factor: _pooled(learnt, other.factors[factor], share[learnt.column])
+                for factor, learnt in self.factors.items()
+            },
+            _added(self.classes, other.classes),
+        )
+
+    @property
+    def has_gaps(self) -> Mask:
+        return self.empty > 0
+
+    def class_weights(self, classes: Array) -> Vector:
+        return np.asarray(self.classes.reindex(pd.Index(classes, dtype=object), fill_value=0.0))
+
+    def check_size(self, schema: Schema) -> None:
+        for column, tally in self.tallies.items():
+            if len(tally) > MOST_LEVELS:
+                raise InputError(
+                    f"Column {quote(schema.names[column])} has more than {MOST_LEVELS:,} levels, which is "
+                    "too many for a Dask frame. Leave it out, or group its levels."
+                )
+
+    def outline(self, schema: Schema, n_rows: int = 1) -> Table:
+        """Rows that have a gap wherever these do, and say nothing else."""
+        return Table(np.tile(np.where(self.has_gaps, np.nan, 0.0), (n_rows, 1)), schema)
+
+    def levels(self, schema: Schema, column: int) -> tuple[Vector | None, Table]:
+        """As `design.category_of`, with one row for each level."""
+        tally, alone = self.tallies[column], schema.select([column])
+        cells = np.arange(len(alone.levels[0])) if column in schema.categories else tally.index
+        return design.category_of(Table(np.array(cells, dtype=np.float64)[:, None], alone), 0)
+
+    def totals(self, schema: Schema, column: int) -> Vector:
+        """The weight of each level, and then of the gaps."""
+        tally = self.tallies[column]
+        if column in schema.categories:
+            return np.append(tally.reindex(list(schema.levels[column]), fill_value=0.0), self.empty[column])
+        return np.append(tally.sort_index(), self.empty[column])
+
+    def blueprint(self, schema: Schema, formula: Formula | None, **settings: Any) -> Blueprint:
+        """What `learn_blueprint` or `learn_formula` would make of the rows, with the same `settings`."""
+        if formula is None or design.is_plain(formula, schema):
+            totals = {column: self.totals(schema, column) for column in schema.categories}
+            return blueprint_of(schema, totals, self.means, self.has_gaps, self.least_weight, **settings)
+        learner = _Learner(self, formula, schema, settings.pop("max_levels"))
+        return learner.learn(**settings)
+
+
+class _Learner(design.Learner):
+    def __init__(self, census: Census, formula: Formula, schema: Schema, max_levels: int | None) -> None:
+        super().__init__(formula, census.outline(schema), np.ones(1), max_levels)
+        self.census = census
+
+    def _numeric(self, factor: Factor, column: int) -> NumericFactor:
+        return self.census.factors[factor]
+
+    def _category(self, column: int, contrasted: bool) -> CategoryFactor:
+        census, schema = self.census, self.table.schema
+        values, alone = census.levels(schema, column)
+        coding = coding_of(
+            alone.schema,
+            0,
+            census.totals(schema, column),
+            census.least_weight,
+            reference=self._reference(alone, contrasted),
+            max_levels=self.max_levels,
+        )
+        return CategoryFactor(column, values, coding)
+
+
+def check_additive(formula: Formula, schema: Schema) -> None:
+    """Refuse a formula whose bases are placed by all the rows at once."""
+    design.check_kinds(formula, schema)
+    for factor in formula.factors:
+        if factor.function in ("spline", "rbf") or (factor.function == "poly" and not factor.arguments[1]):
+            raise formula.mistake(
+                factor,
+                f"{quote(factor.name)} learns its basis from all the rows at once, which a Dask frame does "
+                "not allow. Use poly(x, degree, raw=True), fourier(), log() or sqrt(), or compute the frame.",
+            )
+
+
+def merged_levels(first: tuple[str, ...], second: tuple[str, ...]) -> tuple[str, ...]:
+    """One order for two partitions' declared levels. Lists that were each sorted stay sorted together."""
+    both = tuple(dict.fromkeys((*first, *second)))
+    for whole in (first, second):
+        if len(whole) == len(both):
+            return whole
+    keys: tuple[Callable[[str], Any], ...] = (float, str)
+    for key in keys:
+        try:
+            if all(list(levels) == sorted(levels, key=key) for levels in (first, second)):
+                return tuple(sorted(both, key=key))
+        except ValueError:
+            continue
+    return both
+
+
+def _tally(table: Table, column: int, weights: Vector) -> pd.Series:
+    if column not in table.schema.categories:
+        return pd.Series(weights).groupby(table.values[:, column]).sum()
+    levels = table.schema.levels[column]
+    totals = np.bincount(table.codes(column), weights, len(levels) + 1)[:-1]
+    return pd.Series(totals, pd.Index(levels, dtype=object))[totals > 0]
+
+
+def _added(first: pd.Series, second: pd.Series) -> pd.Series:
+    return pd.concat([first, second]).groupby(level=0, sort=False).sum()
+
+
+def _pooled(first: NumericFactor, second: NumericFactor, share: float) -> NumericFactor:
+    """`share` is the second's. Rows that have only gaps learn no basis."""
+    if share in (0, 1):
+        return second if share else first
+    return replace(first, fills=first.fills + share * (second.fills - first.fills))

@@ -1,0 +1,68 @@
+"""What tenfold asks of Dask's frames. Dask is imported only once one has been passed."""
+
+import sys
+from collections.abc import Callable, Sequence
+from functools import partial, reduce
+from typing import Any, TypeVar
+
+import numpy as np
+
+from tenfold.errors import InputError, plural
+
+Term = TypeVar("Term")
+
+_TERMS_AT_ONCE = 8
+
+
+def is_dask(value: object, kind: str = "DataFrame") -> bool:
+    """Whether a value is a Dask "DataFrame" or "Series"."""
+    return isinstance(value, getattr(sys.modules.get("dask.dataframe"), kind, ()))
+
+
+def check_beside(X: Any, column: Any, name: str) -> None:
+    """Refuse a column whose partitions cannot be paired with the frame's."""
+    remedy = f'Take both from one Dask frame, as in table.drop(columns="{name}") and table["{name}"].'
+    if not is_dask(column, "Series"):
+        raise InputError(f"X is a Dask frame, so {name} must be a Dask series. {remedy}")
+    if column.npartitions != X.npartitions:
+        count = plural(X.npartitions, "partition")
+        raise InputError(f"X has {count}, but {name} has {column.npartitions:,}. {remedy}")
+
+
+def map_beside(function: Callable[..., Any], X: Any, columns: Sequence[Any], meta: Any) -> Any:
+    """`function` of each partition and its columns. Rows are paired by position, as they are in memory."""
+    return X.map_partitions(function, *columns, meta=meta, enforce_metadata=False, align_dataframes=False)
+
+
+def delayed_partitions(X: Any, *columns: Any) -> list[Any]:
+    """Each partition as a delayed tuple of the frame and its columns.
+
+    They come from one graph, so a shuffle behind them runs once and leaves them in one order. It is
+    simplified, so that only the columns in use are read. Full optimising would also join small files, and
+    not the same ones for the frame as for a column.
+    """
+    return list(map_beside(_together, X, columns, X._meta).simplify().to_delayed(optimize_graph=False))
+
+
+def _together(*parts: Any) -> tuple[Any, ...]:
+    return parts
+
+
+def add_up(
+    term: Callable[..., Term | None], items: Sequence[tuple[Any, ...]], combine: Callable[[Term, Term], Term]
+) -> Term | None:
+    """`term(*item)` of each item, combined in order on the current scheduler. None stands for no rows."""
+    import dask
+
+    measure = dask.delayed(partial(term), name="tenfold-term", pure=False)
+    join = dask.delayed(partial(combined, combine), name="tenfold-total", pure=False)
+    terms = [measure(*item) for item in items]
+    while len(terms) > 1:
+        terms = [join(*terms[at : at + _TERMS_AT_ONCE]) for at in range(0, len(terms), _TERMS_AT_ONCE)]
+    return terms[0].compute() if terms else None
+
+
+def combined(combine: Callable[[Term, Term], Term], *terms: Term | None) -> Term | None:
+    present = [term for term in terms if term is not None]
+    with np.errstate(over="ignore", invalid="ignore"):  # the caller checks the total, and names the cause
+        return reduce(combine, present) if present else None
