@@ -19,7 +19,7 @@ from distributed import Client, LocalCluster
 import tenfold
 
 WORKERS, LIMIT = 2, 600_000_000
-FILES, ROWS = 185, 50_000
+FILES, ROWS = 365, 25_000
 SLOPES = {f"x{column}": (-1) ** column * 0.5 / (1 + column) for column in range(48)}
 
 

@@ -299,9 +299,9 @@ def test_a_frame_with_no_rows_is_refused():
         Ridge().fit(frame[COLUMNS], frame["y"])
 
 
-def test_dask_is_not_imported_for_other_input():
+def test_ridge_in_memory_imports_neither_dask_nor_numba():
     code = "import sys, tenfold; tenfold.Ridge(1).fit([[1], [2]], [1, 2]).predict([[3]])"
-    code += "; sys.exit('dask' in sys.modules)"
+    code += "; sys.exit('dask' in sys.modules or 'numba' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
 
 

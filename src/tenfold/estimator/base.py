@@ -112,7 +112,7 @@ class Estimator(BaseEstimator, Generic[Model]):
                 "LogisticRidge."
             )
         if groups is not None:
-            raise InputError("Folds of a Dask frame cannot keep groups whole. Compute it, or fix alpha.")
+            raise InputError("Folds of a Dask frame cannot keep groups whole. Compute it, or omit groups.")
         schema, drop = to_table(self._used_columns(X._meta)).schema, self._drops_rows()
         return partition(X, y, sample_weight, schema, self._formula, classify=self._classifies, drop=drop)
 

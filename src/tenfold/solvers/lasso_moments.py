@@ -7,13 +7,16 @@ partitions of a table, or from both.
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from tenfold.arrays import Indices, Mask, Matrix, Vector, row_blocks
 from tenfold.data.scaling import Scaling, deviation_of, scaling_of
 from tenfold.parallel import checkpoint
-from tenfold.solvers.lasso import GramProblem, Penalty
+
+if TYPE_CHECKING:
+    from tenfold.solvers.lasso import GramProblem
 
 
 @dataclass(frozen=True)
@@ -42,8 +45,8 @@ class Moments:
     def mean(self) -> Vector:
         return self.origin + self.offset
 
-    def problem(self, scaled: Mask, factors: Vector, *, center: bool) -> tuple[Scaling, GramProblem]:
-        """The scaling that these rows teach, and least squares on the scaled columns."""
+    def standardised(self, scaled: Mask, *, center: bool) -> tuple[Scaling, Matrix, float]:
+        """The scaling that these rows teach, the mean products of [Z, y] under it, and y's deviation."""
         mean, products = self.mean, self.scatter / self.weight
         deviation = deviation_of(mean, products.diagonal())
         scaling = scaling_of(mean[:-1], deviation[:-1], scaled, center=center)
@@ -52,10 +55,18 @@ class Moments:
         factor = np.append(scaling.factor, 1.0)
         products *= factor
         products *= factor[:, None]
+        return scaling, products, float(deviation[-1])
+
+    def problem(self, scaled: Mask, factors: Vector, *, center: bool) -> tuple[Scaling, "GramProblem"]:
+        """That scaling, and least squares on the scaled columns."""
+        # It loads Numba, which other users of moments should not pay for in time or in a worker's memory.
+        from tenfold.solvers.lasso import GramProblem, Penalty
+
+        scaling, products, deviation = self.standardised(scaled, center=center)
         roots = np.sqrt(products.diagonal())
-        penalty = Penalty(factors, np.ones(len(factors)), roots[:-1] * roots[-1], float(deviation[-1]) or 1.0)
+        penalty = Penalty(factors, np.ones(len(factors)), roots[:-1] * roots[-1], deviation or 1.0)
         gram, target = products[:-1, :-1].copy(), products[-1, :-1].copy()
-        return scaling, GramProblem(gram, target, float(mean[-1]) * center, penalty)
+        return scaling, GramProblem(gram, target, float(self.mean[-1]) * center, penalty)
 
     def mean_squared_errors(self, terms: Indices, coefficients: Matrix, intercepts: Vector) -> Vector:
         """Each fit's error on these rows: the variance of its residuals, plus the square of their mean."""

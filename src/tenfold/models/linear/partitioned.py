@@ -207,8 +207,8 @@ class Reduced:
     @classmethod
     def of_rows(cls, rows: Rows, moments: Moments, scaled: Mask, center: bool) -> "Reduced":
         """By the QR factors of the blocks, which keep the digits that moments would lose."""
-        scaling, problem = moments.problem(scaled, np.ones(len(scaled)), center=center)
-        found = rows.total(partial(_scaled_triangle, scaling, problem.level, center), stacked_triangles)
+        scaling, level = moments.standardised(scaled, center=center)[0], float(moments.mean[-1]) * center
+        found = rows.total(partial(_scaled_triangle, scaling, level, center), stacked_triangles)
         triangle = np.zeros((found.shape[1], found.shape[1]))
         triangle[: len(found)] = found
         drift = triangle[0, 1:] / triangle[0, 0] if center else np.zeros(len(triangle))
@@ -218,17 +218,17 @@ class Reduced:
         kept = whole.values > (10 * EPSILON) ** 2 * len(rows) * whole.values.max(initial=0.0)
         axes = whole.rotate(np.eye(len(kept))[:, kept])
         spectrum = Spectrum(whole.values[kept], whole.vectors[:, kept], whole.rounding, axes)
-        return cls(scaling, spectrum, triangle[:, -1], problem.level, drift)
+        return cls(scaling, spectrum, triangle[:, -1], level, drift)
 
     @classmethod
     def of_moments(cls, moments: Moments, scaled: Mask, center: bool) -> "Reduced":
         """With no pass, for a fit that is only scored. Of y, it keeps only what the columns can explain."""
-        scaling, problem = moments.problem(scaled, np.ones(len(scaled)), center=center)
-        gram = problem.gram * moments.weight
+        scaling, products, _ = moments.standardised(scaled, center=center)
+        gram, level = products[:-1, :-1] * moments.weight, float(moments.mean[-1]) * center
         square = decompose_gram(gram, 10 * EPSILON * np.trace(gram))
-        y = moments.weight * problem.target @ square.vectors / np.sqrt(square.values)
+        y = moments.weight * products[-1, :-1] @ square.vectors / np.sqrt(square.values)
         spectrum = Spectrum(square.values, np.eye(len(y)), square.rounding, square.vectors)
-        return cls(scaling, spectrum, y, problem.level, np.zeros(len(scaled) + 1))
+        return cls(scaling, spectrum, y, level, np.zeros(len(scaled) + 1))
 
 
 def _scaled_triangle(scaling: Scaling, level: float, center: bool, block: Block) -> Matrix:
