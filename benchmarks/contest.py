@@ -99,7 +99,11 @@ def hold(row: Row, threads: int, repeats: int, peers: Collection[str] | None) ->
     for _ in range(repeats):
         for name, entry in entries.items():
             past = times[name]
-            if not past or sum(past) + past[-1] <= SECONDS_PER_ENTRY or (name == OURS and len(past) < 3):
+            if (
+                not past
+                or sum(past) + past[-1] <= SECONDS_PER_ENTRY
+                or (name == OURS and len(past) < 3 and past[-1] < SECONDS_PER_ENTRY)
+            ):
                 seconds, results[name] = _time(entry)
                 past.append(seconds)
     outcome.seconds = {name: statistics.median(times[name]) * entry.scale for name, entry in entries.items()}

@@ -166,3 +166,17 @@ def test_evaluate_sets_new_scores_beside_the_promised_ones(tmp_path):
         line(noise=noise, seed=1).to_csv(tmp_path / "new.csv", index=False)
         printed = command("evaluate", tmp_path / "model.tenfold", tmp_path / "new.csv").stdout
         assert next(row for row in printed.splitlines() if row.startswith("rmse")).strip().endswith(verdict)
+
+
+def test_test_rows_that_would_mislead_are_named():
+    with pytest.warns(tenfold.TenfoldWarning, match="400 of the 400 test rows are also training rows"):
+        tenfold.fit(line(), "y", test=line(), **QUICK)
+    with pytest.warns(tenfold.TenfoldWarning, match="only 4 test rows"):
+        tenfold.fit(line(), "y", test_size=0.01, **QUICK)
+
+
+def test_repeats_are_not_called_copies_among_few_values_or_within_a_group():
+    coarse = pd.DataFrame(np.random.default_rng(0).integers(3, size=(120, 3)), columns=["a", "b", "y"])
+    assert "unrelated rows" in finding(tenfold.fit(coarse, "y", **QUICK), "duplicates")["message"]
+    twice = pd.concat([line(60).assign(g=range(60))] * 2)
+    assert "duplicates" not in set(tenfold.fit(twice, "y", group="g", **QUICK).findings["kind"])

@@ -124,7 +124,7 @@ class _Pair(Kernel):
         return np.asarray(self._combine(self.k1._diagonal(X, columns), self.k2._diagonal(X, columns)))
 
 
-@saveable("kernel.sum")
+@saveable("sum_kernel")
 class Sum(_Pair):
     """k1 + k2, whose features are those of both."""
 
@@ -134,7 +134,7 @@ class Sum(_Pair):
         return f"{self.k1!r} + {self.k2!r}"
 
 
-@saveable("kernel.product")
+@saveable("product_kernel")
 class Product(_Pair):
     """k1 * k2, whose features are the products of one of each."""
 
@@ -144,7 +144,7 @@ class Product(_Pair):
         return f"{_as_factor(self.k1)} * {_as_factor(self.k2)}"
 
 
-@saveable("kernel.multiple")
+@saveable("multiple_kernel")
 class Multiple(Kernel):
     """factor * kernel."""
 

@@ -13,7 +13,7 @@ from tenfold.kernels._standard import Gaussian, Laplacian, Linear, Polynomial
 from tenfold.store.records import saveable
 
 
-@saveable("kernel.function")
+@saveable("function_kernel")
 class Function(Kernel):
     """A function of your own as a kernel. A model that uses one can be pickled, but not saved.
 
@@ -56,7 +56,7 @@ class Function(Kernel):
         ) from failure
 
 
-@saveable("kernel.precomputed")
+@saveable("precomputed_kernel")
 class Precomputed(Kernel):
     """A Gram matrix that you have computed, between strings, graphs or anything else.
 
@@ -108,7 +108,7 @@ class Precomputed(Kernel):
         return f"Precomputed({', '.join(gram + [f'columns={self.columns!r}'] * (self.columns is not None))})"
 
 
-@saveable("kernel.gram_rows")
+@saveable("gram_rows_kernel")
 class GramRows(Kernel):
     """What an estimator makes of `Precomputed()`: X holds rows of the Gram matrix, and Z positions in them."""
 

@@ -17,7 +17,7 @@ from tenfold.store.records import saveable
 _MOST_ROWS_COMPARED = 1000
 
 
-@saveable("kernel.linear")
+@saveable("linear_kernel")
 class Linear(Kernel):
     """k(x, z) = x·z.
 
@@ -37,7 +37,7 @@ class Linear(Kernel):
         return _squared_norms(columns.pick(X, self.columns))
 
 
-@saveable("kernel.polynomial")
+@saveable("polynomial_kernel")
 class Polynomial(Kernel):
     """k(x, z) = (1 + x·z)^degree, whose features are all products of up to `degree` columns.
 
@@ -116,7 +116,7 @@ class Radial(Kernel):
         return float(near), float(median)
 
 
-@saveable("kernel.gaussian")
+@saveable("gaussian_kernel")
 class Gaussian(Radial):
     """k(x, z) = exp(−‖x − z‖² / 2σ²), where σ is the bandwidth. scikit-learn's gamma is 1 / 2σ².
 
@@ -130,7 +130,7 @@ class Gaussian(Radial):
     """
 
 
-@saveable("kernel.laplacian")
+@saveable("laplacian_kernel")
 class Laplacian(Radial):
     """k(x, z) = exp(−Σ|xⱼ − zⱼ| / σ), where σ is the bandwidth. Its fits may have corners.
 
@@ -147,7 +147,7 @@ class Laplacian(Radial):
         return self._lengths(X, Z) / -bandwidth
 
 
-@saveable("kernel.periodic")
+@saveable("periodic_kernel")
 class Periodic(Radial):
     """k(x, z) = exp(−2 Σ sin²(π(xⱼ − zⱼ) / period) / σ²): a Gaussian kernel on columns wound round a circle.
 

@@ -55,7 +55,11 @@ class Foreign(Estimator[ForeignFit]):
             estimator = CalibratedClassifierCV(estimator, cv=make_folds(sample, 5, self.random_state))
         blueprint = learn_blueprint(sample.table, sample.weights)
         weights = {} if keyword is None else {keyword: sample.weights}
-        estimator.fit(np.array(blueprint.apply(sample.table)), sample.y.copy(), **weights)
+        estimator.fit(
+            np.array(blueprint.apply(sample.table)),
+            sample.y.copy() if sample.classes is None else sample.classes[sample.y],
+            **weights,
+        )
         return ForeignFit(blueprint, estimator, self._classifies)
 
     @property

@@ -23,7 +23,7 @@ def relay_model_findings(
 ) -> None:
     """Pass on what the final fits said, once each, and what went wrong in their folds."""
     owners: dict[Finding, list[str]] = {}
-    for contender in contenders:
+    for contender in (each for each in contenders if each.name != "baseline"):
         final = models[contender.name]._state.findings
         for finding in final:
             owners.setdefault(finding, []).append(contender.name)
@@ -46,8 +46,8 @@ def review(results: Results, predictions: Mapping[str, Array]) -> None:
     """`predictions` are every contender's, of the rows on which they were compared."""
     if len(results.leaderboard) > 1 and (results.winner == "baseline" or not results.skill.lower > 0):
         message = (
-            "No model is clearly better than the baseline, which uses no columns. Predicting "
-            f"{quote(results.target.name)} needs more rows or more telling columns."
+            f"By {results.metric}, no model is clearly better than the baseline, which uses no columns. To do "
+            f"better on {quote(results.target.name)}, find more rows or more telling columns."
         )
         notify("no_skill", message, [results.target.name], quiet=True)
     # Rows that sink a rival may be what decided the winner, so the rivals are looked at too.

@@ -35,7 +35,7 @@ from tenfold.study.scoring import (
     smeared,
     smearing,
 )
-from tenfold.study.screen import screen
+from tenfold.study.screen import screen, screen_test
 from tenfold.study.shape import MAX_ROWS_FOR_FOLDS, Shape
 from tenfold.study.spread import learn_spread
 from tenfold.study.target import Target
@@ -109,6 +109,8 @@ def run_study(
     candidates = choose_candidates(shape, options)
     check_memory(shape, candidates, options.jobs, remote=has_cluster())
     screen(prepared.sample, target, seed)
+    if plan.test is not None:
+        screen_test(plan.test, plan.sample, target, separate_table=test is not None)
 
     total, done = len(candidates) * (len(plan.splits) + 1) + 1, 0
 

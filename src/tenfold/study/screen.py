@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -19,6 +20,7 @@ _ID_WORDS = frozenset({"id", "idx", "index", "key", "row", "rowid", "rownames", 
 _SUBJECT_WORDS = frozenset({"customer", "household", "participant", "patient", "person", "subject", "user"})
 _LEAK_ROWS = 5000
 _RARE_CLASS_ROWS = 10
+_FEW_TEST_ROWS = 20
 
 
 def usable_columns(table: Table, rows: Indices, keep: Collection[str]) -> list[int]:
@@ -130,16 +132,64 @@ def _leaks(sample: Sample, target: Target, seed: int) -> None:
             notify("leak", message, [name])
 
 
+def _row_hashes(sample: Sample) -> pd.Series:
+    """Equal for rows with the same features and target."""
+    features = pd.util.hash_pandas_object(pd.DataFrame(sample.table.values, copy=False), index=False)
+    return pd.util.hash_pandas_object(pd.DataFrame({"features": features, "y": sample.y}), index=False)
+
+
+def _repeats_by_chance(sample: Sample) -> bool:
+    """Whether the columns have so few values that unrelated rows would often be equal."""
+    log_chance = 0.0
+    for values in (sample.y, *sample.table.values.T):
+        counts = np.unique(values[:: -(-len(values) // _LEAK_ROWS)], return_counts=True)[1]
+        log_chance += np.log(np.square(counts / counts.sum()).sum())
+    return bool(log_chance + np.log(len(sample)) > np.log(0.001))
+
+
 def _duplicates(sample: Sample) -> None:
-    hashes = pd.util.hash_pandas_object(pd.DataFrame(sample.table.values, copy=False), index=False)
-    repeats = int(pd.DataFrame({"features": hashes, "y": sample.y}).duplicated().sum())
-    if repeats:
-        message = (
-            f"{plural(repeats, 'row repeats', 'rows repeat')} an earlier row exactly "
-            f"({repeats / len(sample):.1%} of all). If they are copies, a model is tested on rows that it "
-            "has seen: remove them, or tie them together with --group."
+    rows = pd.DataFrame({"row": _row_hashes(sample)})
+    if sample.groups is not None:  # copies within a group are never on both sides of a split
+        rows = rows.assign(group=sample.groups).drop_duplicates()
+    if not (repeats := int(rows["row"].duplicated().sum())):
+        return
+    count = (
+        f"{plural(repeats, 'row repeats', 'rows repeat')} an earlier row exactly "
+        f"({repeats / len(sample):.1%} of all)."
+    )
+    if _repeats_by_chance(sample):
+        advice = "With so few distinct values, unrelated rows do that too, so remove only known copies."
+    else:
+        advice = (
+            "If they are copies, a model is tested on rows that it has seen: remove them, or tie them "
+            "together with --group."
         )
-        notify("duplicates", message, quiet=True)
+    notify("duplicates", f"{count} {advice}", quiet=True)
+
+
+def screen_test(test: Sample, training: Sample, target: Target, *, separate_table: bool) -> None:
+    """Report what could make the test rows' score mislead."""
+    if len(test) < _FEW_TEST_ROWS:
+        message = (
+            f"The headline rests on only {plural(len(test), 'test row')}. Use more, or none: the folds "
+            "then give it."
+        )
+        notify("small_test", message)
+    if test.classes is not None and not test.class_weights.all():
+        absent = quote_all(np.array(target.labels)[test.class_weights == 0])
+        notify(
+            "rare_class",
+            f"No test row is of the class {absent}, so the headline says nothing of it.",
+            [target.name],
+        )
+    if separate_table and not _repeats_by_chance(training):
+        known = replace(test, table=test.table.recode(training.table.schema))
+        if (copies := int(_row_hashes(known).isin(_row_hashes(training)).sum())) > 0.02 * len(test):
+            message = (
+                f"{copies:,} of the {len(test):,} test rows are also training rows, so the headline is "
+                "too good. Take them out."
+            )
+            notify("leak", message)
 
 
 def _many_gaps(table: Table) -> None:
