@@ -2,6 +2,8 @@
 
 Two workers get 600 MB each. The table is written to a temporary folder, and deleted afterwards. The peak
 and the bytes spilled are each worker's own counts since it started. Linux only.
+
+It fits `LinearRegression`, or the models named as arguments, from the keys of `MODELS`.
 """
 
 import logging
@@ -21,6 +23,13 @@ import tenfold
 WORKERS, LIMIT = 2, 600_000_000
 FILES, ROWS = 365, 25_000
 SLOPES = {f"x{column}": (-1) ** column * 0.5 / (1 + column) for column in range(48)}
+MODELS = {
+    "linear": (tenfold.LinearRegression(), "price"),
+    "ridge": (tenfold.Ridge(), "price"),
+    "lasso": (tenfold.Lasso(cv=5), "price"),
+    "logistic": (tenfold.LogisticRegression(), "sold"),
+    "logistic_ridge": (tenfold.LogisticRidge(alpha=1.0), "sold"),
+}
 
 
 def write_part(folder: Path, number: int) -> None:
@@ -40,17 +49,11 @@ def worker_metrics(dask_worker: Any) -> tuple[int, float]:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024, spilled
 
 
-def fit_all(client: Client, folder: Path) -> bool:
+def fit_all(client: Client, folder: Path, fits: list[tuple[Any, str]]) -> bool:
     """Whether every fit found the true slopes, on the first workers, within their limit and with no spill."""
     table, workers, passed = dd.read_parquet(folder), set(client.nthreads()), True
     print("| model | largest error of a slope | peak of a worker | spilled |\n|---|---|---|---|")
-    for model, target in [
-        (tenfold.LinearRegression(), "price"),
-        (tenfold.Ridge(), "price"),
-        (tenfold.Lasso(cv=5), "price"),
-        (tenfold.LogisticRegression(), "sold"),
-        (tenfold.LogisticRidge(alpha=1.0), "sold"),
-    ]:
+    for model, target in fits:
         model.fit(table.drop(columns=["price", "sold"]), table[target])
         error = (model.coefficients()["estimate"][list(SLOPES)] - pd.Series(SLOPES)).abs().max()
         metrics = client.run(worker_metrics)
@@ -60,7 +63,8 @@ def fit_all(client: Client, folder: Path) -> bool:
     return passed
 
 
-def main() -> int:
+def main(*names: str) -> int:
+    fits = [MODELS[name] for name in names or ["linear"]]
     settings = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": logging.ERROR}
     with (
         tempfile.TemporaryDirectory() as name,
@@ -73,8 +77,8 @@ def main() -> int:
         size = sum(path.stat().st_size for path in folder.iterdir())
         ratio = size / (WORKERS * LIMIT)
         print(f"{FILES * ROWS:,} rows, {size / 1e9:.2f} GB: {ratio:.2f} times the workers' total limit.\n")
-        return int(not (fit_all(client, folder) and ratio >= 3))
+        return int(not (fit_all(client, folder, fits) and ratio >= 3))
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(main(*sys.argv[1:]))
