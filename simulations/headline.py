@@ -1,7 +1,8 @@
 """Does the headline's 95% interval cover the saved model's true error?
 
 Each run draws a table from a known truth, runs the main job, and scores the saved model on 20,000 fresh
-rows. `python -m simulations.headline [RUNS] [MODELS]` sets the runs of each setting, and the candidates.
+rows. The candidates are four quick and unlike ones. `python -m simulations.headline RUNS MODELS` sets the
+runs of each setting, and names others, such as linear,ridge,kernel.
 """
 
 import sys
@@ -52,12 +53,33 @@ SETTINGS = [
 ]
 
 
+def quick_models(classes: bool) -> dict[str, object]:
+    if classes:
+        return {
+            "linear": tenfold.LogisticRegression(),
+            "ridge": tenfold.LogisticRidge(),
+            "tree": tenfold.DecisionTreeClassifier(max_depth=3, ccp_alpha=0, min_samples_leaf=5, smoothing=2),
+            "forest": tenfold.RandomForestClassifier(40, min_samples_leaf=5),
+        }
+    return {
+        "linear": tenfold.LinearRegression(),
+        "ridge": tenfold.Ridge(),
+        "tree": tenfold.DecisionTreeRegressor(max_depth=3, ccp_alpha=0, min_samples_leaf=5),
+        "forest": tenfold.RandomForestRegressor(40),
+    }
+
+
 def run(setting: Setting, seed: int, models: str | None) -> dict[str, float]:
     rng = np.random.default_rng([seed, SETTINGS.index(setting)])
     table, fresh = setting.draw(rng, setting.rows), setting.draw(rng, 20_000)
     with collecting():
         study = tenfold.fit(
-            table, "y", models=models, group="group" if setting.grouped else None, seed=seed, jobs=1
+            table,
+            "y",
+            models=models or quick_models(setting.classes),
+            group="group" if setting.grouped else None,
+            seed=seed,
+            jobs=1,
         )
         if setting.classes:
             true = metrics.log_loss(fresh["y"], study.model.predict_proba(fresh))
@@ -73,7 +95,7 @@ def run(setting: Setting, seed: int, models: str | None) -> dict[str, float]:
     }
 
 
-def main(runs: int = 200, models: str | None = None) -> int:
+def main(runs: int = 100, models: str | None = None) -> int:
     print(
         "| target | truth | rows | runs | covered | mean headline | mean true error | median width | mean AUC |"
     )

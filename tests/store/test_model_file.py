@@ -1,6 +1,5 @@
 import io
 import json
-import re
 import zipfile
 
 import numpy as np
@@ -85,8 +84,6 @@ def test_an_unknown_type_is_never_imported(saved, tmp_path):
 def test_a_wrong_shape_or_type_of_any_array_is_refused(saved, tmp_path, change):
     with zipfile.ZipFile(saved) as source:
         names = [name for name in source.namelist()[1:] if np.load(io.BytesIO(source.read(name))).size]
-        # Out-of-bag predictions have a row for each row given, dropped or not, so no length is wrong.
-        free = re.search(r'"oob_prediction":{"array":(\d+)', source.read("model.json").decode())
     accepted = []
     for name in names:
         try:
@@ -95,7 +92,7 @@ def test_a_wrong_shape_or_type_of_any_array_is_refused(saved, tmp_path, change):
             continue
         accepted.append(name)
     assert len(names) > 20
-    assert set(accepted) <= {f"arrays/{free[1]}.npy"}
+    assert accepted == []
 
 
 def test_a_file_that_unpacks_past_the_limit_is_refused(saved, tmp_path, monkeypatch):

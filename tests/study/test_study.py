@@ -211,7 +211,7 @@ def test_the_four_files_agree_with_the_study(tmp_path):
 def test_a_job_that_cannot_fit_in_memory_is_refused_before_it_starts(monkeypatch):
     monkeypatch.setattr("tenfold.machine.memory", lambda: 401e6)
     steps = []
-    with pytest.raises(tenfold.InputError, match=r"needs at least 0\.4 GB.*fewer --jobs"):
+    with pytest.raises(tenfold.InputError, match=r"needs at least 0\.\d GB.*has 0\.4 GB.*fewer --jobs"):
         tenfold.fit(mixed_frame(n=5000), "y", progress=lambda done, total: steps.append(done))
     assert steps == []
 

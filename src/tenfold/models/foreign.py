@@ -55,11 +55,13 @@ class Foreign(Estimator[ForeignFit]):
             estimator = CalibratedClassifierCV(estimator, cv=make_folds(sample, 5, self.random_state))
         blueprint = learn_blueprint(sample.table, sample.weights)
         weights = {} if keyword is None else {keyword: sample.weights}
-        estimator.fit(
-            np.array(blueprint.apply(sample.table)),
-            sample.y.copy() if sample.classes is None else sample.classes[sample.y],
-            **weights,
+        # Some libraries take only the positions of classes, but a dict of class weights names their labels.
+        named = any(
+            key.endswith("class_weight") and isinstance(value, dict)
+            for key, value in estimator.get_params().items()
         )
+        y = sample.classes[sample.y] if named and sample.classes is not None else sample.y.copy()
+        estimator.fit(np.array(blueprint.apply(sample.table)), y, **weights)
         return ForeignFit(blueprint, estimator, self._classifies)
 
     @property
