@@ -6,11 +6,12 @@ runs of each setting, and names others, such as linear,ridge,kernel.
 """
 
 import sys
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pandas as pd
-from joblib import Parallel, delayed
 from scipy.special import expit
 from sklearn import metrics
 
@@ -69,7 +70,7 @@ def quick_models(classes: bool) -> dict[str, object]:
     }
 
 
-def run(setting: Setting, seed: int, models: str | None) -> dict[str, float]:
+def run(setting: Setting, models: str | None, seed: int) -> dict[str, float]:
     rng = np.random.default_rng([seed, SETTINGS.index(setting)])
     table, fresh = setting.draw(rng, setting.rows), setting.draw(rng, 20_000)
     with collecting():
@@ -103,7 +104,8 @@ def main(runs: int = 100, models: str | None = None) -> int:
     missed = False
     for setting in SETTINGS:
         count = runs if setting.rows < 1000 else runs // 2
-        done = pd.DataFrame(Parallel(-1)(delayed(run)(setting, seed, models) for seed in range(count)))
+        with ProcessPoolExecutor() as pool:
+            done = pd.DataFrame(pool.map(partial(run, setting, models), range(count)))
         mean = done.mean()
         cells = [
             "two classes" if setting.classes else "number",

@@ -182,3 +182,9 @@ def test_dropping_incomplete_rows_is_said():
 def test_a_bad_setting_is_named(options):
     with pytest.raises(tenfold.InputError, match=next(iter(options))):
         Ridge(**options).fit(*random_problem(10, 2))
+
+
+def test_a_target_left_among_the_columns_is_named():
+    frame = mixed_table()[0]
+    with pytest.warns(tenfold.TenfoldWarning, match='X holds the target, "a"'):
+        Ridge().fit(frame, frame["a"])

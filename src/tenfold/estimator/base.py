@@ -102,6 +102,7 @@ class Estimator(BaseEstimator, Generic[Model]):
                     classify=self._classifies,
                     allow_sparse=self._accepts_sparse,
                 )
+                _check_target_apart(sample, getattr(y, "name", None))
         return self._fit_sample(sample, findings)
 
     def _partitioned(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> Partitioned:
@@ -289,6 +290,20 @@ class Classifier(ClassifierMixin, Estimator[Model]):
         """The most probable class of each row."""
         predictions: Array = self.classes_[self._predict_table(self._table(X)).argmax(axis=1)]
         return predictions
+
+
+def _check_target_apart(sample: Sample, name: object) -> None:
+    """R's `y ~ .` leaves the target out by itself, so it is an easy mistake to pass the whole frame as X."""
+    if isinstance(name, str) and name in sample.table.schema.names:
+        pairs = pd.DataFrame(
+            {"x": sample.table.values[:, sample.table.schema.names.index(name)], "y": sample.y}
+        )
+        if pairs["x"].nunique() == pairs["y"].nunique() == len(pairs.drop_duplicates()):
+            notify(
+                "leak",
+                f"X holds the target, {quote(name)}, so the model only copies it. Drop it from X.",
+                [name],
+            )
 
 
 def _splittable(sample: Sample) -> Sample:

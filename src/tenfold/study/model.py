@@ -32,6 +32,7 @@ class StudyModel:
 
     @property
     def estimator(self) -> Estimator[Any]:
+        """The fitted estimator. With a log target, it predicts the logarithm."""
         estimator: Estimator[Any] = self._winner.estimator
         return estimator
 
@@ -42,6 +43,7 @@ class StudyModel:
 
     @property
     def feature_names_in_(self) -> Array:
+        """The columns that the model needs."""
         return self.estimator.feature_names_in_
 
     def summary(self) -> Summary:
@@ -166,6 +168,7 @@ class ClassificationModel(StudyModel):
 
     @property
     def classes_(self) -> Array:
+        """The classes, sorted."""
         return np.asarray(self._winner.target.classes)
 
     def predict_proba(self, X: Any) -> Matrix:

@@ -220,6 +220,7 @@ class KernelLogistic(KernelModel[KernelLogisticFit], Classifier[KernelLogisticFi
 
     @property
     def intercept_(self) -> Vector:
+        """The unpenalised constant."""
         return self._model.predictor.intercept
 
     def statistics(self) -> pd.Series:

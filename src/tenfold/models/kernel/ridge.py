@@ -198,6 +198,7 @@ class KernelRidge(KernelModel[KernelRidgeFit], Regressor[KernelRidgeFit]):
 
     @property
     def intercept_(self) -> float:
+        """The unpenalised constant."""
         return float(self._model.predictor.intercept[0])
 
     @property

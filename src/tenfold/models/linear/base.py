@@ -150,6 +150,7 @@ class LinearRegressor(LinearModel[Fit], Regressor[Fit]):
 
     @property
     def intercept_(self) -> float:
+        """The prediction where every term is 0."""
         return float(self._model.predictor.intercept[0])
 
 
@@ -161,6 +162,7 @@ class LinearClassifier(LinearModel[Fit], Classifier[Fit]):
 
     @property
     def intercept_(self) -> Vector:
+        """The score where every term is 0: one for two classes, else one for each class."""
         return self._model.predictor.intercept
 
     def decision_function(self, X: Any) -> Array:

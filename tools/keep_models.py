@@ -1,0 +1,71 @@
+"""Save a small model of each kind, with its predictions, for later releases to open.
+
+`python -m tools.keep_models` adds the files that are missing. It never rewrites one.
+"""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, is_classifier
+
+import tenfold
+from tenfold.api.apply import prediction_frame
+from tenfold.findings import collecting
+from tenfold.store.archive import FORMAT_VERSION
+
+ROOT = Path(__file__).parents[1]
+KEPT = ROOT / "tests" / "release" / "models"
+
+
+def penguins() -> pd.DataFrame:
+    table = pd.read_csv(ROOT / "examples" / "penguins.csv")
+    return table[table["body_mass_g"].notna()].reset_index(drop=True)
+
+
+def outputs(model: Any) -> pd.DataFrame:
+    """What `tenfold predict` gives for a few rows, one with a gap and one with an unseen level."""
+    rows = penguins()[1::50].reset_index(drop=True)
+    rows.loc[0, "bill_length_mm"], rows.loc[1, "island"] = np.nan, "Atlantis"
+    with collecting():
+        return prediction_frame(model, rows, 0.9)
+
+
+def _estimators() -> Iterator[tuple[str, Any]]:
+    for name in tenfold.__all__:
+        cls = getattr(tenfold, name)
+        if isinstance(cls, type) and issubclass(cls, BaseEstimator):
+            yield name, cls(n_estimators=20) if "n_estimators" in cls().get_params() else cls()
+    kernels = tenfold.kernels
+    parts = (
+        kernels.Gaussian(2.0) * kernels.Periodic()
+        + 0.5 * kernels.Laplacian()
+        + kernels.Polynomial(2)
+        + kernels.Linear()
+    )
+    yield "KernelRidge-algebra", tenfold.KernelRidge(kernel=parts, alpha=1.0)
+    terms = "log(flipper_length_mm) * C(sex, 'male') + spline(bill_length_mm, 3) + poly(bill_depth_mm, 2) + island"
+    yield "Ridge-formula", tenfold.Ridge(formula=f"{terms} + fourier(year, 1, 4) + rbf(bill_depth_mm, 3)")
+    yield "RandomForestClassifier-calibrated", tenfold.RandomForestClassifier(20, calibrate=True)
+    yield "BaggingRegressor-ridge", tenfold.BaggingRegressor(tenfold.Ridge(1.0), n_estimators=3)
+
+
+def models() -> Iterator[tuple[str, Any]]:
+    table = penguins()[::5]
+    for name, estimator in _estimators():
+        target = "species" if is_classifier(estimator) else "body_mass_g"
+        yield name, estimator.fit(table.drop(columns=target), table[target])
+    yield "study-regression", tenfold.fit(table, "body_mass_g", models="ridge", log_target=True).model
+    yield "study-classes", tenfold.fit(table, "sex", models="ridge", cost="3:1").model
+
+
+if __name__ == "__main__":
+    with collecting():
+        for label, fitted in models():
+            path = KEPT / f"v{FORMAT_VERSION}-{label}.tenfold"
+            if not path.exists():
+                tenfold.save(fitted, path)
+                outputs(fitted).to_csv(path.with_suffix(".csv"), index=False)
+                print(f"kept {path.name}")
