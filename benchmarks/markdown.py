@@ -46,7 +46,7 @@ def cells(outcome: Outcome) -> tuple[str, ...]:
     }
     ours = times.pop(OURS)
     leads = [
-        f"{lead:.1f}× {next(iter(times)) if peer == FASTEST else peer} ({target:g}×)"
+        f"{lead:.{1 if lead > 1 else 2}f}× {next(iter(times)) if peer == FASTEST else peer} ({target:.2g}×)"
         for peer, target in row.targets.items()
         if (lead := outcome.lead(peer)) is not None
     ]

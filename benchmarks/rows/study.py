@@ -2,10 +2,11 @@
 
 The peer runs the first outer fold, and its time is multiplied by eleven: ten folds and the refit. It
 searches the grids that tenfold searched in that fold. Where that takes a refit for each setting (kernel
-ridge and the pruned tree), it runs a share of the settings, and that part's time is scaled up. Its accuracy
-is that of its best candidate, on the same fold as tenfold's winner.
+ridge and the pruned tree), it runs a share of the settings, and that part's time is scaled up. Accuracy is
+each side's best RMSE, pooled over the same ten folds.
 """
 
+import sys
 import time
 from collections.abc import Callable
 from typing import Any
@@ -98,14 +99,40 @@ def _one_fold(table: pd.DataFrame, study: Any, threads: int) -> Timed:
         ),
         timed(lambda: forest.fit(train, target)),
     ]
-    errors = timed(lambda: [each.predict(encoder.transform(X[held])) + centre - y[held] for each in fits])
-    return Timed(seconds, float(np.sqrt(np.mean(np.square(errors), axis=1)).min()))
+    timed(lambda: [each.predict(encoder.transform(X[held])) for each in fits])
+    return Timed(seconds, (X, y, study.held_out["fold"].to_numpy(), fits, kernel))
+
+
+def _best_pooled(result: tuple[pd.DataFrame, np.ndarray, np.ndarray, list[Any], pd.DataFrame]) -> float:
+    """The least RMSE over all ten folds among the peer's models, each tuned again in every fold.
+
+    Kernel ridge chooses among the bandwidths of the grid, each with its three best alphas. The tree, which is
+    far from winning, keeps its setting.
+    """
+    X, y, folds, (ridge, lasso, kernel, tree, forest), grid = result
+    shortlist = [
+        {"gamma": [0.5 / bandwidth**2], "alpha": rows.nsmallest(3, "error")["alpha"].tolist()}
+        for bandwidth, rows in grid.groupby("bandwidth")
+    ]
+    search = GridSearchCV(kernel, shortlist, scoring="neg_mean_squared_error", n_jobs=-1)
+    models = [ridge, lasso.set_params(n_jobs=-1), search, tree, forest.set_params(n_jobs=-1)]
+    errors = np.empty((len(models), len(y)))
+    for held in (folds == fold for fold in np.unique(folds)):
+        encoder, centre = _encoder(), y[~held].mean()
+        train, test = encoder.fit_transform(X[~held]), encoder.transform(X[held])
+        for position, model in enumerate(models):
+            errors[position, held] = (
+                clone(model).fit(train, y[~held] - centre).predict(test) + centre - y[held]
+            )
+    scores = np.sqrt(np.mean(np.square(errors), axis=1))
+    print(f"S1, the peer's RMSE for {MODELS}: {scores.round(4)}", file=sys.stderr)
+    return float(scores.min())
 
 
 def _no_worse(ours: float, peers: dict[str, Any]) -> tuple[bool | None, str]:
     if not peers:
         return None, ""
-    return ours <= peers["scikit-learn"], f"first fold's RMSE {ours:.4f} against {peers['scikit-learn']:.4f}"
+    return ours <= peers["scikit-learn"], f"the winner's RMSE {ours:.4f} against {peers['scikit-learn']:.4f}"
 
 
 def _contest(threads: int) -> Contest:
@@ -117,13 +144,12 @@ def _contest(threads: int) -> Contest:
         )
         return studies[-1]
 
-    def first_fold(study: Any) -> float:
-        rows = study.held_out.query("fold == 1")
-        return float(np.sqrt(np.mean((np.log(rows["actual"]) - rows["log_prediction"]) ** 2)))
+    def winner(study: Any) -> float:
+        return float(study.leaderboard["score"].iloc[0])
 
-    peer = Entry(lambda: _one_fold(table, studies[-1], threads), float, warm_up=lambda: None, scale=11)
+    peer = Entry(lambda: _one_fold(table, studies[-1], threads), _best_pooled, warm_up=lambda: None, scale=11)
     return Contest(
-        Entry(ours, first_fold, warm_up=lambda: ours(400, 2)), {"scikit-learn": lambda: peer}, _no_worse
+        Entry(ours, winner, warm_up=lambda: ours(400, 2)), {"scikit-learn": lambda: peer}, _no_worse
     )
 
 

@@ -67,7 +67,7 @@ def _draw_ends(ax: Axes, model: Any, ends: pd.DataFrame, size: float) -> list[st
         shares = ends.filter(regex="^p_").to_numpy()
         colours: Any = [COLOURS[best % len(COLOURS)] for best in shares.argmax(axis=1)]
         outcomes = [
-            f"{label(name, 14)} {p:.0%}"
+            f"{label(name, 14)}: {p:.0%}"
             for name, p in zip(ends["prediction"], shares.max(axis=1), strict=True)
         ]
     else:

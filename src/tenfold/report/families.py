@@ -109,6 +109,8 @@ def _tree(model: Any, training: Training) -> list[Block]:
     reading = (
         "Start at the left, and take the upper branch when the answer is yes, to reach a row's prediction."
     )
+    if model.get_n_leaves() > _MOST_LEAVES:
+        reading = reading.removesuffix(".") + "; an arrowhead stands for further splits that are not drawn."
     height = 0.8 + 0.26 * min(model.get_n_leaves(), _MOST_LEAVES)
     return [Figure("The pruned tree", reading, lambda ax: plots.tree(model, ax=ax), height, width=9.6)]
 

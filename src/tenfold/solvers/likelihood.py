@@ -169,6 +169,12 @@ class Estimate:
     def line(self, step: Matrix) -> Callable[[float], Self]:
         return lambda length: replace(self, theta=self.theta - length * step, guess=None)
 
+    def finished(self, step: Matrix) -> Self:
+        """After a last Newton step, so short that the loss and the Hessian need no further pass."""
+        last = self.line(step)(1.0)
+        vars(last).update(hessian=self.hessian, _slope=(self.loss, -last._pull))
+        return last
+
     def descend(self, tolerance: float = 1e-16, floor: float = -np.inf) -> newton.Descent[Self]:
         steps: Callable[[Self, float], Matrix] = newton.cholesky_steps(
             lambda point: point.hessian, self.guess

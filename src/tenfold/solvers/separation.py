@@ -71,7 +71,7 @@ def maximize(likelihood: Likelihood) -> Maximum:
             if (unbounded := _uninformed_directions(point)).size:
                 return Maximum(point, unbounded, iterations, False)
         elif length < close:
-            return Maximum(point, nothing, iterations, True)
+            return Maximum(point.finished(step), nothing, iterations, True)
     return Maximum(point, nothing, iterations, descent.converged)
 
 

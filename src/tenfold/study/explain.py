@@ -59,7 +59,9 @@ def explain(results: Results) -> Explanation | None:
         held_out, results.metric, intact, shuffled, schema.names, repeats, options.seed, options.jobs
     )
     frame = to_frame(rows.table)
-    leading = [name for name in importance.index[importance["importance"] > 0] if frame[name].nunique() > 1]
+    # A column whose importance is within its noise would draw a flat line that says nothing.
+    clear = importance.index[importance["importance"] > 2 * importance["std_error"]]
+    leading = [name for name in clear if frame[name].nunique() > 1]
     dependences = [
         partial_dependence(results.model, frame, name, points=12, max_rows=200)
         for name in leading[:_COLUMNS_DRAWN]

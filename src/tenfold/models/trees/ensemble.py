@@ -20,7 +20,7 @@ Links = Annotated[NDArray[np.uint32], Layout("uint32", 2)]
 Squares = tuple[float, float] | None
 
 # A block should stay in cache while every tree visits it, and yet repay fetching each tree.
-CELLS_PER_BLOCK = 1 << 19
+CELLS_PER_BLOCK = 1 << 18
 MOST_ROWS_PER_BLOCK = 1 << 14
 ROWS_WORTH_SORTING = 4096
 TREES_WORTH_SORTING = 20
