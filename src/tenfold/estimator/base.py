@@ -295,10 +295,12 @@ class Classifier(ClassifierMixin, Estimator[Model]):
 def _check_target_apart(sample: Sample, name: object) -> None:
     """R's `y ~ .` leaves the target out by itself, so it is an easy mistake to pass the whole frame as X."""
     if isinstance(name, str) and name in sample.table.schema.names:
-        pairs = pd.DataFrame(
-            {"x": sample.table.values[:, sample.table.schema.names.index(name)], "y": sample.y}
-        )
-        if pairs["x"].nunique() == pairs["y"].nunique() == len(pairs.drop_duplicates()):
+        column = sample.table.values[:, sample.table.schema.names.index(name)]
+        if sample.classes is not None:  # levels and classes may be numbered differently
+            same = np.array_equal(pd.factorize(column)[0], pd.factorize(sample.y)[0])
+        else:
+            same = np.array_equal(column, sample.y)
+        if same:
             notify(
                 "leak",
                 f"X holds the target, {quote(name)}, so the model only copies it. Drop it from X.",

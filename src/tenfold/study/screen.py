@@ -143,7 +143,9 @@ def _repeats_by_chance(sample: Sample) -> bool:
     log_chance = 0.0
     for values in (sample.y, *sample.table.values.T):
         counts = np.unique(values[:: -(-len(values) // _LEAK_ROWS)], return_counts=True)[1]
-        log_chance += np.log(np.square(counts / counts.sum()).sum())
+        if not (equal_pairs := counts @ (counts - 1)):
+            return False
+        log_chance += np.log(equal_pairs / (counts.sum() * (counts.sum() - 1)))
     return bool(log_chance + np.log(len(sample)) > np.log(0.001))
 
 

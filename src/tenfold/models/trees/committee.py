@@ -126,7 +126,7 @@ def _fit_member(estimator: Any, sample: Sample, seed: int) -> tuple[Estimator[An
         if classes is None:
             member = ForeignRegressor(member)
         else:
-            _number_class_weights(member, classes.tolist(), classes[bag.class_weights > 0].tolist())
+            _number_class_weights(member, classes.tolist(), np.flatnonzero(bag.class_weights).tolist())
             member = ForeignClassifier(member if hasattr(member, "predict_proba") else _Voter(member))
     if sample.n_classes and np.count_nonzero(bag.class_weights) == 1:
         member = BaselineClassifier()
@@ -134,8 +134,8 @@ def _fit_member(estimator: Any, sample: Sample, seed: int) -> tuple[Estimator[An
         return member._fit_sample(bag), left_out(draws)
 
 
-def _number_class_weights(member: Any, classes: list[Any], drawn: list[Any]) -> None:
-    """A foreign member sees each class as its position among those `drawn`, so `class_weight` must too."""
+def _number_class_weights(member: Any, classes: list[Any], drawn: list[int]) -> None:
+    """A member knows each class by its position, and only those `drawn`, so `class_weight` must too."""
     for key, given in member.get_params().items():
         if key.endswith("class_weight") and isinstance(given, dict):
             unknown = [name for name in given if name not in classes]
@@ -144,9 +144,7 @@ def _number_class_weights(member: Any, classes: list[Any], drawn: list[Any]) -> 
                     f"class_weight names {quote(unknown[0])}, which is no class. "
                     f"{suggestion(unknown[0], classes)}"
                 )
-            member.set_params(
-                **{key: {position: given.get(name, 1.0) for position, name in enumerate(drawn)}}
-            )
+            member.set_params(**{key: {code: given.get(classes[code], 1.0) for code in drawn}})
 
 
 def _gathered(findings: list[tuple[Finding, ...]]) -> Iterator[Finding]:
