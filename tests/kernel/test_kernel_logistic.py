@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -65,3 +67,16 @@ def test_landmarks_come_close_to_the_exact_fit():
     exact, approximate = (KernelLogistic(Gaussian(1.0), 0.1, n_components=m).fit(X, y) for m in (None, 100))
     assert approximate.dual_coef_.shape[1] <= 100
     assert_allclose(approximate.predict_proba(X), exact.predict_proba(X), atol=0.01)
+
+
+@pytest.mark.parametrize("alpha", [1.0, [10.0, 1.0]])
+def test_an_approximate_fit_holds_its_features_only_once(alpha):
+    X = np.random.default_rng(0).normal(size=(30_000, 8))
+    model = KernelLogistic(Gaussian(3.0), alpha, n_components=100)
+    tracemalloc.start()
+    try:
+        model.fit(X, X[:, 0] * X[:, 1] > X[:, 2])
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < 1.9 * 8 * 30_000 * 100

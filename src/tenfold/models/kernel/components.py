@@ -58,7 +58,8 @@ class Components:
     """A point's components are (k(x, centres) − `mean`) @ `spectrum.axes`.
 
     `origin` holds the mean feature vector as coefficients on the centres. `noise` is the size below
-    which an eigenvalue is only rounding.
+    which an eigenvalue is only rounding. `room`, if there is one, is a matrix whose first columns are
+    `spectrum.vectors`, with at least one to spare.
     """
 
     basis: Basis
@@ -66,19 +67,25 @@ class Components:
     mean: Vector
     origin: Vector
     noise: float
+    room: Matrix | None = None
 
-    def scores(self, weights: Vector, intercept: bool) -> Matrix:
-        """The training rows' components, then a column of ones if there is an intercept."""
-        rank = len(self.spectrum.values)
-        design = np.ones((len(weights), rank + intercept))
-        np.multiply(self.spectrum.vectors, np.sqrt(self.spectrum.values), out=design[:, :rank])
-        design[:, :rank] /= np.sqrt(weights)[:, None]
+    def into_scores(self, weights: Vector, intercept: bool) -> Matrix:
+        """The training rows' components, then a column of ones if there is an intercept.
+
+        They may be written over `spectrum.vectors`, so only `predictor` can be used afterwards.
+        """
+        rank, roots = len(self.spectrum.values), np.sqrt(self.spectrum.values)
+        width = rank + intercept
+        design = np.empty((len(weights), width)) if self.room is None else self.room[:, :width]
+        for rows in row_blocks(*design.shape):
+            design[rows, :rank] = self.spectrum.vectors[rows] * roots / np.sqrt(weights[rows, None])
+        design[:, rank:] = 1
         return design
 
     def predictor(
         self, theta: Matrix, link: Literal["identity", "logit"], level: float = 0
     ) -> KernelPredictor:
-        """The function whose coefficients on the columns of `scores` are θ, plus `level`."""
+        """The function whose coefficients on the columns of `into_scores` are θ, plus `level`."""
         rank = len(self.spectrum.values)
         coefficients = self.spectrum.rotate(theta[:rank])
         intercept = level + theta[rank:].sum(axis=0) - self.mean @ coefficients
@@ -118,7 +125,8 @@ def _nystrom_components(rows: Rows, basis: Basis, gram: Matrix) -> Components:
     whiten = np.triu(lapack.dtrtri(factor[:rank, :rank], lower=True)[0].T) if rank else np.zeros((1, 1))
     basis = basis.take(pivots[: len(whiten)] - 1)
     weights, shares = rows.sample.weights, rows.shares
-    features, mean, trace = np.empty((len(weights), len(whiten))), np.zeros(len(whiten)), 0.0
+    room = np.empty((len(weights), len(whiten) + 1))
+    features, mean, trace = room[:, :-1], np.zeros(len(whiten)), 0.0
     for block, values in basis.blocks(rows.points):
         mean += shares[block] @ values
         np.matmul(values, whiten, out=features[block])
@@ -130,7 +138,7 @@ def _nystrom_components(rows: Rows, basis: Basis, gram: Matrix) -> Components:
     spectrum = decompose_features(features, _noise(trace))
     assert spectrum.axes is not None
     return Components(
-        basis, replace(spectrum, axes=whiten @ spectrum.axes), mean, whiten @ centre, _noise(trace)
+        basis, replace(spectrum, axes=whiten @ spectrum.axes), mean, whiten @ centre, _noise(trace), room
     )
 
 

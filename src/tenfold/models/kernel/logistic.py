@@ -1,8 +1,8 @@
 """Kernel logistic regression: logistic or softmax ridge on the kernel's principal components."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -55,7 +55,7 @@ class _Problem:
     @classmethod
     def of(cls, rows: Rows, components: Components) -> "_Problem":
         sample, contrasts = rows.sample, class_contrasts(rows.sample.n_classes)
-        design = components.scores(sample.weights, rows.intercept)
+        design = components.into_scores(sample.weights, rows.intercept)
         return cls(sample, components, design, contrasts, class_loss(sample.y, sample.weights, contrasts))
 
     @property
@@ -146,24 +146,31 @@ class KernelLogistic(KernelModel[KernelLogisticFit], Classifier[KernelLogisticFi
 
     def _learn(self, sample: Sample) -> KernelLogisticFit:
         alphas = None if is_auto(self.alpha) else check_grid("alpha", self.alpha, strict=True)
-        plan, surface, squares, tuning = self._plan(sample, copies=2), None, None, None
+        plan, surface, squares, tuning = (
+            self._plan(sample, copies=1 if self._by_row(sample) else 2),
+            None,
+            None,
+            None,
+        )
         searched = is_searched(plan.kernel)
         if searched or alphas is None:
             # The squared error of fitted indicators is the Brier score.
             surface, kernel, squares = self._search_bandwidth(plan, replace(sample, metric="brier"), None)
             plan = replace(plan, kernel=kernel)
-        if squares is None:
-            problem = self._problem(plan, sample)
-        else:
-            problem = _Problem.of(replace(squares.rows, sample=sample), squares.components)
+
+        @cache  # folds have features of their own, so those of all rows are not made until they are needed
+        def whole() -> _Problem:
+            if squares is None:
+                return self._problem(plan, sample)
+            return _Problem.of(replace(squares.rows, sample=sample), squares.components)
+
         if alphas is None:
             assert surface is not None
-            tuning = self._tune(
-                plan, problem, surface.value("alpha") * np.logspace(-0.5, -2.5, 5), extend=True
-            )
+            grid = surface.value("alpha") * np.logspace(-0.5, -2.5, 5)
+            tuning = self._tune(plan, sample, whole, grid, extend=True)
         elif is_list(self.alpha):
-            tuning = self._tune(plan, problem, alphas, extend=False)
-        alpha = float(self.alpha) if tuning is None else tuning.value("alpha")
+            tuning = self._tune(plan, sample, whole, alphas, extend=False)
+        alpha, problem = float(self.alpha) if tuning is None else tuning.value("alpha"), whole()
         solution = next(problem.path(np.array([alpha]), final=True))
         shares = sample.class_weights / sample.class_weights.sum()
         statistics = {
@@ -181,14 +188,18 @@ class KernelLogistic(KernelModel[KernelLogisticFit], Classifier[KernelLogisticFi
         rows = plan.embed(sample)
         return _Problem.of(rows, find_components(rows, with_bandwidths(plan.kernel, {})))
 
-    def _tune(self, plan: Plan, problem: _Problem, grid: Vector, *, extend: bool) -> Tuning:
-        sample = problem.sample
-        by_row = can_leave_rows_out(self.cv, sample) and sample.n_classes == 2
+    def _by_row(self, sample: Sample) -> bool:
+        return can_leave_rows_out(self.cv, sample) and sample.n_classes == 2
+
+    def _tune(
+        self, plan: Plan, sample: Sample, whole: Callable[[], _Problem], grid: Vector, *, extend: bool
+    ) -> Tuning:
+        by_row = self._by_row(sample)
         folds = [] if by_row else self._folds(sample, plan.seed, 5 if len(sample) <= 2000 else 3)
 
         def evaluate(alphas: Vector) -> Curve:
             if by_row:
-                return problem.leave_one_out_curve(alphas)
+                return whole().leave_one_out_curve(alphas)
             return cross_validate_path(
                 partial(self._path, plan, alphas), len(alphas), sample, folds, self.n_jobs
             )

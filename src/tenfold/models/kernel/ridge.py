@@ -171,7 +171,7 @@ class KernelRidge(KernelModel[KernelRidgeFit], Regressor[KernelRidgeFit]):
         epsilon = deviation / 10 if is_auto(self.epsilon) else check_number("epsilon", self.epsilon)
         rows = plan.embed(sample)
         components = find_components(rows, with_bandwidths(plan.kernel, {}))
-        design, level = components.scores(sample.weights, rows.intercept), median * rows.intercept
+        design, level = components.into_scores(sample.weights, rows.intercept), median * rows.intercept
         penalised = np.arange(design.shape[1]) < len(components.spectrum.values)
         theta = None
         for alpha in alphas.tolist():

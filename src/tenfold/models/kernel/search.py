@@ -39,7 +39,6 @@ def with_bandwidths(kernel: Kernel, setting: Setting) -> Kernel:
 
 def automatic_alphas(rows: Rows, kernel: Kernel) -> Vector:
     """From where nothing is fitted, to where rounding would soon show. Each costs little."""
-
     return np.asarray(rows.trace(kernel) * np.logspace(1, -10, 45))
 
 
