@@ -22,6 +22,14 @@ def outcome(read, text):
         return pd.DataFrame(), str(error)
 
 
+def assert_same(read, monkeypatch, text):
+    frame, said = outcome(read, text)
+    monkeypatch.setattr(shortcut, "SMALLEST", 0)
+    quick, quick_said = outcome(read, text)
+    pd.testing.assert_frame_equal(quick, frame, check_exact=True)
+    assert quick_said == said
+
+
 @pytest.mark.parametrize(
     "last",
     [
@@ -37,14 +45,31 @@ def outcome(read, text):
         "Total,99999,True,2024-01-31,1.5",
         "name,n,ok,day,x",
         ",,,,",
+        " , , , , ",
+        ' "ash",1,True,2024-01-31,1.5',
+        'ash,1,True, "2024-01-31",1.5',
+        " ash, 1, True, 2024-01-31, 1.5",
+        "ash, ,True,2024-01-31, ",
+        "ash,,True,2024-01-31,nan",
     ],
 )
 def test_the_shortcut_changes_nothing(read, monkeypatch, last):
-    frame, said = outcome(read, CLEAN + last)
-    monkeypatch.setattr(shortcut, "SMALLEST", 0)
-    quick, quick_said = outcome(read, CLEAN + last)
-    pd.testing.assert_frame_equal(quick, frame, check_exact=True)
-    assert quick_said == said
+    assert_same(read, monkeypatch, CLEAN + last)
+
+
+@pytest.mark.parametrize("row", [", ", "2.5,", " ,a", "2.5, a"])
+def test_nor_does_it_with_text_in_the_last_column(read, monkeypatch, row):
+    assert_same(read, monkeypatch, "x,name\n" + "1.5,a\n" * 250 + f"{row}\n2.5,b\n")
+
+
+def test_doubtful_columns_go_through_the_stages_without_a_second_parse(read, monkeypatch):
+    rows = (
+        f"{row if row % 7 else ''},{x if row % 5 else 'NA'},1.{100 + row},{x}\n"
+        for row, x in enumerate(NUMBERS)
+    )
+    assert_same(read, monkeypatch, text := "n,n,m,x\n" + "".join(rows))
+    monkeypatch.delattr(stages, "data_rows")
+    assert read(text).isna().sum().tolist() == [36, 50, 0, 0]
 
 
 def test_a_clean_file_takes_the_shortcut(read, monkeypatch):
