@@ -146,3 +146,19 @@ def test_real_files(read, name, shape, kinds, gaps):
     frame = read(shared_path(f"data/{name}").read_bytes(), gaps=-200 if "Air" in name else None)
     assert (frame.shape, frame.isna().sum().sum()) == (shape, gaps)
     assert frame.dtypes.map(lambda dtype: dtype.kind).value_counts().to_dict() == kinds
+
+
+def test_overrides_typed_in_an_ascii_locale_match(read):
+    def typed(word):
+        return word.encode().decode("ascii", "surrogateescape")
+
+    book = workbook(first=[["a", "b"], [1, 2]], März=[["a", "b"], [3, "ungültig"], [4, 5]])
+    for sheet in ("März", "Ma\u0308rz"):
+        assert read(book, sheet=typed(sheet), gaps=typed("ungültig"))["b"].isna().tolist() == [True, False]
+    assert read("a¦b\n1¦2\n", separator=typed("¦")).shape == (1, 2)
+
+
+def test_a_stream_of_text_is_not_decoded_twice():
+    assert tenfold.read_table(io.StringIO("town,n\nKöln,1\n"), encoding="cp1252")["town"][0] == "Köln"
+    with pytest.raises(InputError, match="binary mode"):
+        tenfold.read_table(io.TextIOWrapper(io.BytesIO("town,n\nKöln,1\n".encode("cp1252")), "utf-8"))

@@ -163,3 +163,33 @@ def test_a_total_among_negative_numbers_must_be_their_sum(read):
     assert len(read(firms + "Total,-3\n")) == 3
     assert len(read(firms + "Total,1\n")) == 4
     assert 'Kept line 5, labelled "Total"' in read.warnings
+
+
+@pytest.mark.parametrize(
+    ("text", "shape", "said"),
+    [
+        ("street address\n12 Main\n", (1, 1), "--separator space"),
+        ("street address\n12 Main\n7 Elm\n40 Park\n", (3, 1), "--separator space"),
+        ("street address\n12 Main\n7 Main\n9 Main\n3 Main\n40 Park Lane\n", (5, 1), "--separator space"),
+        ("mass kind\n12 ash\n7 elm\n9 ash\n3 elm\n", (4, 2), "--separator tab"),
+        ("id kind\n1 ash\n2 elm\n", (2, 2), ""),
+        ("kind mass\nash 12\nelm 7\n", (2, 2), ""),
+        ("mass  kind\n12    ash\n7     elm\n", (2, 2), ""),
+        ("mass kind\n1.5 ash\n7.5 elm\n", (2, 2), ""),
+    ],
+)
+def test_a_number_before_words_may_be_one_cell(read, text, shape, said):
+    assert read(text).shape == shape
+    assert said in read.warnings if said else not read.warnings
+
+
+def test_a_models_names_settle_whether_spaces_part_the_columns():
+    assert find_separator(["Floor area", "Room 12", "Hall 7"], ["floor area"]) is None
+    assert find_separator(["street address", "12 Main"], ["street", "address"]) == " "
+
+
+def test_a_lone_year_above_other_numbers_is_a_name(read):
+    assert read("country,2019\nPeru,32.5\nChad,16\n").columns.tolist() == ["country", "2019"]
+    assert "--header none" in read.warnings
+    for data in ("Mali,2019\nPeru,2004\nChad,16\n", "ash,2019\nelm,32\nash,16\n", "2019\n32\n16\n"):
+        assert len(read(data)) == 3

@@ -34,6 +34,7 @@ def column(read):
         (["1,5 €", "-2 €"], [1.5, -2]),
         (["12%", "0.7 %", "0"], [0.12, 0.007, 0]),
         (["1.5 kg", "2kg"], [1.5, 2]),
+        (["1 Stück", "5 Stück", "12 Stück"], [1, 5, 12]),
         (["1", "NA", "?", "None", "-", "#DIV/0!", "n/a", ""], [1, *[nan] * 7]),
         (["", "NA"], [nan, nan]),
         (["1.5", "inf", "-Inf"], [1.5, np.inf, -np.inf]),
@@ -63,6 +64,8 @@ def test_a_late_fraction_is_kept(column):
         ["1.2.10", "1.0.11", "2.3.12"],
         ["2011-12", "2012-13"],
         ["0x1F", "0x20"],
+        ["12 Main"],
+        ["12 Main", "14 Main", "16 Main", "7 Elm"],
     ],
 )
 def test_text_stays_as_written(column, cells):
@@ -106,8 +109,6 @@ def test_unicode_forms_are_one_level_and_letter_case_is_reported(column, read):
                 "2024年1月31日",
             ]
         ),
-        ("January 31st, 2024", "2024-01-31"),
-        ("2024年1月31日", "2024-01-31"),
         ("03.04.2024", "2024-04-03"),
         ("2024-03", "2024-03-01"),
         ("1/31/2024 12:05 AM", "2024-01-31 00:05"),

@@ -9,12 +9,17 @@ from tenfold.errors import InputError, printable, quote, suggestion
 from tenfold.findings import notify
 
 
+def unescaped(word: str) -> str:
+    """A word as it was typed. An ASCII locale hands over the command's words as escaped bytes."""
+    with suppress(UnicodeError):
+        return word.encode(errors="surrogateescape").decode(errors="replace")
+    return word
+
+
 def fold(name: str) -> str:
     """What is left of a name without its letter case, its Unicode form, and what parts its words."""
-    if not name.isascii():
-        with suppress(UnicodeError):  # an ASCII locale hands over the command's words as escaped bytes
-            name = name.encode(errors="surrogateescape").decode()
-    return re.sub(r"[\s_]+|(?<=[^\W\d])[.-](?=\w)", "", unicodedata.normalize("NFKC", name).casefold())
+    plain = unicodedata.normalize("NFKC", unescaped(name)).casefold()
+    return re.sub(r"[\s_]+|(?<=[^\W\d])[.-](?=\w)", "", plain)
 
 
 def position_name(position: int) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import compress
 from typing import Any, Literal
 
 import numpy as np
@@ -130,8 +131,8 @@ class Table:
         """The same rows, under a schema that has only the levels that occur in them."""
         levels = list(self.schema.levels)
         for column in self.schema.categories:
-            used = np.unique(self.codes(column))
-            levels[column] = tuple(levels[column][code] for code in used if 0 <= code < len(levels[column]))
+            counts = np.bincount(self.codes(column) - UNSEEN)[1:]
+            levels[column] = tuple(compress(levels[column], counts))
         if tuple(levels) == self.schema.levels:
             return self
         return self.recode(replace(self.schema, levels=tuple(levels)))

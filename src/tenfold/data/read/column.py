@@ -61,6 +61,10 @@ class Column:
             )
             self.notes.add("codes", message, self.name)
             return self.levels()
+        if self._may_be_addresses(parsed):
+            message = f"Read {quote(self.name)} as text, since {quote(parsed.unit)} may be a name and not a unit."
+            self.notes.say("units", f"{message} If these are numbers, leave the word out.", self.name)
+            return self.levels()
         if not parsed.strays.any():
             return self._noting_gaps(parsed)
         what = "dates" if values.dtype.kind == "M" else "numbers"
@@ -187,6 +191,13 @@ class Column:
         if gaps.any():
             self.notes.gaps(trim_all(pc.unique(self.cells.filter(gaps))).to_pylist(), self.name)
         return parsed
+
+    def _may_be_addresses(self, parsed: Parsed) -> bool:
+        """A word with a capital is a unit, as in "12 Stück", only if several cells have it and none has another."""
+        if not (len(parsed.unit) > 2 and parsed.unit.isalpha() and parsed.unit.istitle()):
+            return False
+        others = matches(self._trimmed.filter(parsed.strays), r"^\d+ \p{Lu}")
+        return bool(others.any() or (~self._gaps).sum() < 3)
 
     def _are_faults(self, strays: Mask) -> bool:
         """Whether cells that do not parse are slips among values, and not a sign that the column is one of codes."""

@@ -48,7 +48,7 @@ def open_text(stream: IO[bytes], request: Request) -> Grid:
             "This is JSON, XML, HTML or PDF, and not a table. Save it as CSV, Parquet or a workbook."
         )
     declared = declared_separator(sample[0]) if sample else None
-    found = given.separator or declared or find_separator(sample)
+    found = given.separator or declared or find_separator(sample, request.names)
     if found not in (None, ",", given.separator):
         name = SEPARATORS.get(found, quote(found))
         notify("separator", f"Fields are separated by {name}s. If not, give --separator.", quiet=True)

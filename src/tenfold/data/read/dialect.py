@@ -7,8 +7,10 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from tenfold.data.read.cells import look_of, trim
+from tenfold.data.read.cells import look_of, tidy, trim
 from tenfold.data.read.settings import SEPARATORS
+from tenfold.errors import quote
+from tenfold.findings import notify
 
 _COMMA_NUMBER = re.compile(r"-?\d[\d.]*(,\d+)?|-?\d{1,3}(,\d{3})+(\.\d+)?")
 _QUOTED_NAMES = re.compile(r'"[^"]*"( "[^"]*")+')  # as R's write.table has them
@@ -25,6 +27,12 @@ class _Split(NamedTuple):
         looks = [look_of(trim(cell)) for row in (self.rows[1:] or self.rows)[-20:] for cell in row[:50]]
         return sum(look in ("number", "date") for look in looks) / max(len(looks), 1)
 
+    @property
+    def ends_in_levels(self) -> bool:
+        """Whether these are two named columns, and the second holds several words."""
+        words = {row[1] for row in self.rows[1:] if len(row) == 2 and look_of(row[1]) == "word"}
+        return len(words) > 1 and look_of(self.rows[0][0]) == "word"
+
 
 def split_lines(lines: Iterable[str], separator: str, *, strict: bool = False) -> Any:
     """A `csv.reader`. The separator " " stands for any run of spaces and tabs."""
@@ -39,11 +47,16 @@ def declared_separator(first_line: str) -> str | None:
     return match[1] if match else None
 
 
-def find_separator(lines: Sequence[str]) -> str | None:
-    """The separator that gives the most rows the same number of fields, or None for a single column."""
+def find_separator(lines: Sequence[str], names: Sequence[str] = ()) -> str | None:
+    """The separator that gives the most rows the same number of fields, or None for a single column.
+
+    `names` are those that a model needs.
+    """
     lines = [line for line in lines if trim(line)]
     lines = [line for line in lines if not line.startswith("# ")] or lines
     if len(lines) > 1 and _one_column_of_numbers(lines):
+        return None
+    if lines and len(names) == 1 and tidy(lines[0]).casefold() == names[0].casefold():
         return None
     if lines and _QUOTED_NAMES.fullmatch(trim(lines[0])):
         return " "
@@ -57,11 +70,45 @@ def find_separator(lines: Sequence[str]) -> str | None:
     )
     rival = _Split([[line] for line in lines], False) if best is None else splits[best]
     as_regular = best is None or len(spaced.rows) >= len(rival.rows)
-    if spaced.plausible and as_regular and spaced.share_of_values > rival.share_of_values:
+    # Whole, "1.5 m" looks like a number with its unit. It is not one if "2.5 f" follows.
+    to_beat = 0 if best is None and spaced.ends_in_levels else rival.share_of_values
+    if spaced.plausible and as_regular and spaced.share_of_values > to_beat:
         named = all(look_of(cell) == "word" for cell in spaced.rows[0])
         if named or spaced.share_of_values == 1 or len(lines[0].split()) > 1:
-            return " "
+            return None if best is None and len(names) < 2 and _are_phrases(lines) else " "
     return best
+
+
+def _are_phrases(lines: Sequence[str]) -> bool:
+    """Whether lines such as "12 Main" are cells of one column. Nothing can prove it, so either answer is said.
+
+    They are taken for several columns if they have the header's length, and either the numbers count the
+    rows or the words recur as levels do.
+    """
+    header, *rows = (trim(line).split(" ") for line in lines)
+    rows = [row for row in rows if look_of(" ".join(row)) != "gap"]
+    if not rows or 2 * sum(map(_is_phrase, rows)) <= len(rows) or any("\t" in line for line in lines):
+        return False
+    counted = [row[0] for row in rows] in ([str(at + first) for at in range(len(rows))] for first in (0, 1))
+    levels = 2 * len({tuple(row[1:]) for row in rows}) <= len(rows)
+    whole = any(len(row) != len(header) for row in rows) or not (counted or levels)
+    if whole:
+        message = "is read as one cell. If spaces part the columns, give --separator space."
+    else:
+        message = "is split at its spaces. If it is one cell, give --separator tab."
+    notify("separator", f"A line such as {quote(' '.join(rows[0]))} {message}", quiet=counted and not whole)
+    return whole
+
+
+def _is_phrase(words: Sequence[str]) -> bool:
+    """A whole number and then only words, with single spaces between."""
+    number, *rest = words
+    return (
+        number.isdecimal()
+        and bool(rest)
+        and all(look_of(word) == "word" for word in rest)
+        and len(rest[0]) > 2
+    )
 
 
 def _one_column_of_numbers(lines: Sequence[str]) -> bool:

@@ -14,6 +14,7 @@ from tenfold.findings import notify
 
 _JUDGED_COLUMNS = 300
 _YEAR = re.compile(r"(1[89]|20)\d\d")
+_RECENT_YEAR = re.compile(r"19[5-9]\d|20[0-5]\d")
 _UNIT = re.compile(r"[\[(].*[\])]|[^\s\d]{1,6}\d?(/\S{1,6})?")
 
 
@@ -66,7 +67,16 @@ class _Head:
 
     def is_names(self, row: Row) -> bool:
         words, values = self.above_values(row)
-        return bool(words) or self.is_series(row, values) or (not self.looks and not self.recurs(row))
+        if words or self.is_series(row, values):
+            return True
+        return (not self.looks or self.is_lone_year(row, values)) and not self.recurs(row)
+
+    def is_lone_year(self, row: Row, values: list[str]) -> bool:
+        """Whether a row's one number is a year above numbers that are not, as in "country,2019"."""
+        if len(values) != 1 or not _RECENT_YEAR.fullmatch(values[0]):
+            return False
+        below = [cell for other in self.rows if other.line > row.line for cell in self.above_values(other)[1]]
+        return 10 * sum(bool(_YEAR.fullmatch(cell)) for cell in below) < len(below)
 
     def is_series(self, row: Row, values: list[str]) -> bool:
         """Whether numbers are names, as years and wavelengths are: in step, as the rows below are not."""

@@ -10,6 +10,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from tenfold.data.names import unescaped
 from tenfold.data.table import Schema
 from tenfold.errors import InputError, quote
 from tenfold.parallel import thread_count
@@ -127,12 +128,12 @@ def _encoding(value: Any) -> str:
 
 
 def _sheet(value: Any) -> str | int:
-    return int(value) if isinstance(value, Integral) else str(value)
+    return int(value) if isinstance(value, Integral) else unescaped(str(value))
 
 
 def _separator(value: Any) -> str:
     named = {name: mark for mark, name in SEPARATORS.items()} | {"\\t": "\t", "pipe": "|", "whitespace": " "}
-    mark = named.get(str(value).lower(), str(value))
+    mark = named.get(str(value).lower(), unescaped(str(value)))
     if len(mark) != 1 or mark in '"\r\n\0':
         raise InputError(
             f"--separator takes one character, or comma, semicolon, tab, bar or space; got {quote(value)}."
@@ -168,7 +169,7 @@ def _day_first(value: Any) -> bool:
 
 def _several(value: Any) -> tuple[str, ...]:
     several = isinstance(value, Iterable) and not isinstance(value, str)
-    return tuple(str(item) for item in (value if several else [value]))
+    return tuple(unescaped(str(item)) for item in (value if several else [value]))
 
 
 def _gaps(value: Any) -> tuple[str, ...]:

@@ -45,6 +45,11 @@ def open_bytes(source: Any) -> Iterator[IO[bytes]]:
         yield _unpack(stream, stack) if peek(stream, 2) == b"\x1f\x8b" else stream
 
 
+def is_decoded(source: Any) -> bool:
+    """Whether a source is a stream of text. `open_bytes` gives that as UTF-8, whatever its file was in."""
+    return hasattr(source, "read") and isinstance(source.read(0), str)
+
+
 def peek(stream: IO[bytes], size: int) -> bytes:
     """The first bytes. The stream is left at its start."""
     stream.seek(0)
@@ -73,10 +78,15 @@ def _standard_input() -> Any:
 
 def _copy(stream: Any, stack: ExitStack) -> IO[bytes]:
     copy = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
-    if isinstance(stream.read(0), str):
-        copy.writelines(line.encode(errors="replace") for line in stream)
-    else:
+    if not is_decoded(stream):
         shutil.copyfileobj(stream, copy)
+        return copy
+    try:
+        copy.writelines(line.encode(errors="replace") for line in stream)
+    except UnicodeDecodeError as error:
+        raise InputError(
+            f"It is not valid {error.encoding}. Open it in binary mode, or give its path."
+        ) from None
     return copy
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import IO, Any
 
 import pandas as pd
+import pyarrow as pa
 
 from tenfold.arrays import Array
 from tenfold.data.read.body import data_rows
@@ -17,7 +18,7 @@ from tenfold.data.read.naming import name_columns
 from tenfold.data.read.parquet import Parquet
 from tenfold.data.read.settings import Habits, Request
 from tenfold.data.read.shortcut import read_clean
-from tenfold.data.read.source import format_of, open_bytes, source_name
+from tenfold.data.read.source import format_of, is_decoded, open_bytes, source_name
 from tenfold.data.read.workbook import open_workbook
 from tenfold.errors import InputError, printable
 
@@ -38,7 +39,17 @@ class _File:
 
 def read_frame(source: Any, request: Request) -> tuple[pd.DataFrame, Habits]:
     """The whole table, and how it was written."""
+    try:
+        return _read_frame(source, request)
+    finally:
+        # Arrow would otherwise keep the memory of the cells' text, which NumPy cannot use.
+        pa.default_memory_pool().release_unused()
+
+
+def _read_frame(source: Any, request: Request) -> tuple[pd.DataFrame, Habits]:
     with _opened(source) as stream:
+        if is_decoded(source):
+            request = replace(request, overrides=replace(request.overrides, encoding=None))
         file = _open(stream, request, whole=True)
         names = every = name_columns(file.header, request)
         ((table, place),) = file.blocks

@@ -9,7 +9,7 @@ from typing import IO, Any
 
 from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
-from tenfold.data.read.cells import Cells, Grid, Row
+from tenfold.data.read.cells import Cells, Grid, Row, tidy
 from tenfold.data.read.limits import MAX_SHEET_CELLS, check_unpacked
 from tenfold.data.read.settings import Request
 from tenfold.data.read.source import peek, size_of
@@ -83,7 +83,7 @@ def _choose_sheet(book: Any, request: Request) -> str:
 
 
 def _named_sheet(wanted: str | int, names: list[str]) -> str:
-    alike = [name for name in names if name.strip().casefold() == str(wanted).strip().casefold()]
+    alike = [name for name in names if tidy(name).casefold() == tidy(str(wanted)).casefold()]
     if alike:
         return str(wanted) if wanted in alike else alike[0]
     if str(wanted).isdecimal() and 1 <= int(wanted) <= len(names):
