@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from tenfold import assess, kernels, plots
     from tenfold.api.files import load, save
     from tenfold.api.study import Study, fit
-    from tenfold.data.read import read_table
+    from tenfold.api.tables import read_table
     from tenfold.models.bayes.logistic import BayesianLogistic
     from tenfold.models.bayes.regression import BayesianRegression
     from tenfold.models.kernel.logistic import KernelLogistic
@@ -74,7 +74,7 @@ _MODULES = ("assess", "kernels", "plots")
 _HOMES = {
     "api.files": ("load", "save"),
     "api.study": ("Study", "fit"),
-    "data.read": ("read_table",),
+    "api.tables": ("read_table",),
     "models.bayes.logistic": ("BayesianLogistic",),
     "models.bayes.regression": ("BayesianRegression",),
     "models.kernel.logistic": ("KernelLogistic",),

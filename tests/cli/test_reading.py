@@ -60,7 +60,7 @@ def expected(folder):
 
 def test_the_overrides_are_the_same_everywhere():
     names = {field.name for field in fields(Overrides)}
-    assert set(FLAGS) == names == set(inspect.signature(tenfold.read_table).parameters) - {"source"}
+    assert set(FLAGS) == names == set(inspect.signature(tenfold.read_table).parameters) - {"source", "model"}
     assert names <= set(inspect.signature(tenfold.fit).parameters)
 
 
@@ -174,3 +174,14 @@ def test_bare_separators_after_the_last_row_are_reported(folder):
 def test_a_spreadsheets_count_of_days_is_the_date(folder, expected):
     result = predict(folder, HEADER + lines()[0].replace("01/04/2024", "45383"))
     assert predictions(result) == pytest.approx(expected[:1])
+
+
+def test_a_file_read_for_a_model_is_read_as_predict_reads_it(folder, expected):
+    model = tenfold.load(folder / "model.tenfold")
+    for row in (0, 15):  # an open date, the level "NA", a decimal comma, and then the marker of a gap
+        text = HEADER.upper() + lines()[row].replace("01234", "1234")
+        frame = tenfold.read_table(io.StringIO(text), model=model)
+        assert model.predict(frame) == pytest.approx(expected[[row]], rel=1e-12)
+        assert frame["ID"].tolist() == [f"{row:03}"]
+    with pytest.raises(tenfold.InputError, match="fitted tenfold estimator"):
+        tenfold.read_table(folder / "train.csv", model=tenfold.Ridge())

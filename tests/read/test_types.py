@@ -46,6 +46,15 @@ def test_numbers(column, cells, values):
     assert found.dtype == np.array(values).dtype
 
 
+@pytest.mark.parametrize("last", ["7", "1,234", "-2,5E-3", "1.234,5", "NA", "-", "007,5"])
+def test_the_quick_route_for_decimal_commas_changes_nothing(column, read, monkeypatch, last):
+    cells = ["0,125", "-12,25", last]
+    quick, said = column(cells), read.findings
+    monkeypatch.setattr("tenfold.data.read.column.comma_numbers", lambda cells: None)
+    pd.testing.assert_series_equal(quick, column(cells), check_exact=True)
+    assert said == read.findings
+
+
 def test_a_late_fraction_is_kept(column):
     assert column([*range(30_000), 1.5]).iloc[-1] == 1.5
 

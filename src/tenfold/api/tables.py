@@ -1,8 +1,9 @@
 """A table from a path or a frame."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import IO, TYPE_CHECKING, Any, NamedTuple
 
 import pandas as pd
 
@@ -12,8 +13,10 @@ from tenfold.data.read.source import source_name
 from tenfold.data.read.stages import read_frame
 from tenfold.data.table import Kind, Schema
 from tenfold.errors import InputTypeError
-from tenfold.study.prepare import Roles
-from tenfold.study.target import Target
+
+if TYPE_CHECKING:
+    from tenfold.study.prepare import Roles
+    from tenfold.study.target import Target
 
 
 class Opened(NamedTuple):
@@ -22,6 +25,82 @@ class Opened(NamedTuple):
     frame: pd.DataFrame
     source: str
     habits: Habits | None = None
+
+
+def read_table(
+    source: str | os.PathLike[str] | IO[Any],
+    *,
+    sheet: str | int | None = None,
+    encoding: str | None = None,
+    separator: str | None = None,
+    decimal: str | None = None,
+    header: int | bool | str | None = None,
+    day_first: bool | None = None,
+    gaps: str | float | Sequence[str | float] | None = None,
+    text: str | Sequence[str] | None = None,
+    model: Any = None,
+) -> pd.DataFrame:
+    """Read a table as people save it: delimited text, a workbook or Parquet, packed with gzip or not.
+
+    Whatever is not given is found from the file. A guess that could be wrong, and any row that is left
+    out, raises a `TenfoldWarning`. What the file leaves open is an `InputError` that names the option.
+
+    Parameters
+    ----------
+    source : path, open file, or "-" for standard input
+    sheet : str or int, optional
+        A workbook's sheet, by name or counted from 1.
+    encoding : str, optional
+        Such as "utf-8", "cp1252" or "gb18030".
+    separator : str, optional
+        One character, or "comma", "semicolon", "tab", "bar", or "space" for any run of spaces and tabs.
+    decimal : "." or ",", optional
+        The decimal mark. The other one groups thousands.
+    header : int, or False or "none", optional
+        The line that holds the names, counted from 1. Without one, they are column_1, column_2, ...
+    day_first : bool, optional
+        Whether 03/04/2024 is in April.
+    gaps : one or several strings or numbers, optional
+        Further markers of a gap, such as -200. A number matches however it is written.
+    text : one or several names, optional
+        Columns to read as text, whatever they look like.
+    model : a study's model or a fitted tenfold estimator, optional
+        Read the file for this model, as `tenfold predict` does: its columns get the names and types that
+        they had in training, and a study's training file settles what this one leaves open.
+
+    Returns
+    -------
+    pandas.DataFrame
+        Columns of int64, float64, booleans, datetime64 or text.
+    """
+    overrides = Overrides.of(
+        sheet=sheet,
+        encoding=encoding,
+        separator=separator,
+        decimal=decimal,
+        header=header,
+        day_first=day_first,
+        gaps=gaps,
+        text=text,
+    )
+    request = Request(overrides) if model is None else replace(request_for(model, overrides), every=True)
+    return read_frame(source, request)[0]
+
+
+def request_for(model: Any, overrides: Overrides) -> Request:
+    """How to read rows that a model will predict."""
+    # These load scikit-learn, which reading alone does not need.
+    from tenfold.estimator.base import Estimator
+    from tenfold.study.model import StudyModel
+
+    if isinstance(model, StudyModel):
+        winner = model._winner
+        return Request(overrides, winner.schema, winner.habits or Habits(), winner.target.name)
+    if isinstance(model, Estimator) and model.__sklearn_is_fitted__():
+        return Request(overrides, model._state.schema)
+    raise InputTypeError(
+        f"model must be a study's model or a fitted tenfold estimator; got a {type(model).__name__}."
+    )
 
 
 def is_path(table: Any) -> bool:
@@ -41,7 +120,7 @@ def open_table(table: Any, role: str, request: Request) -> Opened:
 
 
 def labelled_request(
-    overrides: Overrides, schema: Schema, habits: Habits | None, target: Target, roles: Roles
+    overrides: Overrides, schema: Schema, habits: Habits | None, target: "Target", roles: "Roles"
 ) -> Request:
     """How to read further rows that have the target, as the training rows were read."""
     kind: Kind = "number" if target.classes is None else "category"

@@ -14,7 +14,7 @@ from tenfold.data.read.cells import GAPS, TEXT_GAPS, Strings, flags, matches, to
 from tenfold.data.read.dates import iso_dates, written_dates
 from tenfold.data.read.levels import known_levels, new_levels
 from tenfold.data.read.notes import Notes
-from tenfold.data.read.numbers import are_codes, plain_numbers, written_numbers
+from tenfold.data.read.numbers import are_codes, comma_numbers, plain_numbers, written_numbers
 from tenfold.data.read.parsed import Parsed
 from tenfold.data.read.settings import Overrides, Request
 from tenfold.data.table import Kind
@@ -62,7 +62,9 @@ class Column:
             self.notes.add("codes", message, self.name)
             return self.levels()
         if self._may_be_addresses(parsed):
-            message = f"Read {quote(self.name)} as text, since {quote(parsed.unit)} may be a name and not a unit."
+            message = (
+                f"Read {quote(self.name)} as text, since {quote(parsed.unit)} may be a name and not a unit."
+            )
             self.notes.say("units", f"{message} If these are numbers, leave the word out.", self.name)
             return self.levels()
         if not parsed.strays.any():
@@ -149,7 +151,10 @@ class Column:
             return None
         if kind == "date":
             return iso_dates(self._trimmed)
-        return plain_numbers(self._trimmed, self.request.overrides.decimal)
+        decimal = self.request.overrides.decimal
+        return plain_numbers(self._trimmed, decimal) or (
+            None if decimal == "." else comma_numbers(self._trimmed)
+        )
 
     def _written(self, kind: str, *, sure: bool = False) -> Parsed:
         (cells, codes, counts), given = self._distinct, self.request.overrides

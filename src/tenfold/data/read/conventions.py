@@ -32,6 +32,7 @@ class Conventions:
         )
         self._shown: set[Convention] = set()
         self._chosen: dict[str, Convention] = {}
+        self.assumed: dict[str, str] = {}  # the decimal marks for which no cell of the file gave a reason
 
     @property
     def decimal(self) -> Convention:
@@ -63,6 +64,8 @@ class Conventions:
             chosen = next(iter(parsed.readings))
         elif "." in parsed.readings:
             chosen, sure = self._choose_decimal(column, parsed.first_doubt)
+            if self._separator is not None and chosen not in self._shown:
+                self.assumed[column.name] = chosen
         else:
             chosen = self._choose_order(column, parsed.first_doubt)
         given = self._given.decimal if isinstance(chosen, str) else self._given.day_first

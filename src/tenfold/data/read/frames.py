@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -18,7 +17,7 @@ from tenfold.data.read.column import Column
 from tenfold.data.read.conventions import Conventions
 from tenfold.data.read.notes import Notes
 from tenfold.data.read.parsed import Parsed
-from tenfold.data.read.settings import Request
+from tenfold.data.read.settings import Request, numeric_markers
 from tenfold.data.table import Kind
 from tenfold.errors import InputError, plural, quote, quote_all
 from tenfold.findings import notify
@@ -54,10 +53,7 @@ class Typist:
         lenient = (*request.lenient, *request.optional)
         self._lenient = {fold(part) for name in lenient for part in (name, *name.split(","))}
         self._kinds = self._wanted(names)
-        self._markers = []
-        for marker in request.gaps:
-            with suppress(ValueError):
-                self._markers.append(float(marker))
+        self._markers = numeric_markers(request.gaps)
 
     def _wanted(self, names: Sequence[str]) -> dict[str, tuple[Kind, tuple[str, ...]] | None]:
         """The columns to type, each with its kind and levels if a model has them."""
@@ -69,9 +65,12 @@ class Typist:
             rest = [name for name in names if name not in self._carry or len(names) == len(schema)]
             return dict(zip(rest, kinds, strict=True)) if len(rest) == len(kinds) else dict.fromkeys(rest)
         known = dict.fromkeys(self._request.optional) | dict(zip(schema.names, kinds, strict=True))
-        if not set(schema.names) <= set(names):  # keep the others, so that the error can suggest one of them
-            self._lenient.update(map(fold, names))
+        if lacking := not set(schema.names) <= set(
+            names
+        ):  # keep the others, so that the error can suggest one
             self._text.update(names)
+        if lacking or self._request.every:
+            self._lenient.update(map(fold, names))
             return {name: known.get(name) for name in names}
         return {name: known[name] for name in names if name in known}
 

@@ -45,11 +45,11 @@ def known_levels(
     if exact.issuperset(written) and not markers:
         return cells
     for level in levels:
-        alike[_key(level)].append(level)
-    marked = set(map(_key, markers))
+        alike[level_key(level)].append(level)
+    marked = set(map(level_key, markers))
 
     def level_of(cell: str) -> str | None:
-        key = _key(cell)
+        key = level_key(cell)
         if key in marked:
             return None
         if cell in exact:
@@ -69,7 +69,7 @@ def _compatible(cell: str) -> str:
     return unicodedata.normalize("NFKC", cell)
 
 
-def _key(cell: str) -> str | Decimal:
+def level_key(cell: str) -> str | Decimal:
     """What stays the same when a spreadsheet saves a level again: 01 becomes 1, and true becomes TRUE."""
     text = _compatible(tidy(cell)).casefold().removesuffix(" 00:00:00")
     return Decimal(text.replace(",", ".")) if _NUMBER.fullmatch(text) else text

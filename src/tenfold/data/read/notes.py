@@ -11,8 +11,7 @@ class Notes:
         self._positions = {name: position for position, name in enumerate(names)}
         self._shared: dict[tuple[str, str, bool], set[str]] = {}
         self._single: dict[tuple[str, str], str] = {}
-        self._spellings: set[str] = set()
-        self._gapped: set[str] = set()
+        self.spellings: dict[str, set[str]] = {}  # of each column's gaps
 
     def add(self, kind: str, template: str, column: str, *, quiet: bool = True) -> None:
         """A sentence whose first {} stands for all the columns that it is added for."""
@@ -24,14 +23,14 @@ class Notes:
 
     def gaps(self, spellings: Iterable[str], column: str) -> None:
         if found := set(filter(None, spellings)):
-            self._spellings.update(found)
-            self._gapped.add(column)
+            self.spellings.setdefault(column, set()).update(found)
 
     def report(self) -> None:
         """In the order of the columns, whichever thread got to each first."""
         order = self._positions.__getitem__
-        if gapped := sorted(self._gapped, key=order):
-            message = f"Read {quote_all(sorted(self._spellings))} as a gap in {quote_all(gapped)}."
+        if gapped := sorted(self.spellings, key=order):
+            spellings = sorted(set().union(*self.spellings.values()))
+            message = f"Read {quote_all(spellings)} as a gap in {quote_all(gapped)}."
             notify("gaps", message, gapped, quiet=True)
         for (kind, template, quiet), names in sorted(self._shared.items()):
             columns = sorted(names, key=order)

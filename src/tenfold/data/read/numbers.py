@@ -36,6 +36,7 @@ _DIGITS = {
     ",": r"^(\d*|[1-9]\d{0,2}((\.\d{3})+|( \d{3})+|('\d{3})+))(,\d+)?$",
 }
 _COULD_BE_THOUSANDS = r"^[-+]?([1-9]\d{0,2}\.\d{3}|\d+)$"
+_PROVES_COMMA = re.compile(r"-?(0,\d+|\d+,(\d{1,2}|\d{4,}))")
 _TRIAL = 50  # cells that are tried before a whole column is
 
 
@@ -61,6 +62,17 @@ def plain_numbers(cells: Strings, decimal: str | None = None) -> Parsed | None:
         grouped = np.where(flags(pc.match_substring(cells, ".")), np.round(values * 1000), values)
         return Parsed({".": values, ",": _whole(grouped)}, no_strays)
     return Parsed({".": values}, no_strays)
+
+
+def comma_numbers(cells: Strings) -> Parsed | None:
+    """The quick route for cells like -1,5, if the first of them prove that the comma is a decimal mark."""
+    trial = filter(None, cells.slice(0, _TRIAL).to_pylist())
+    if not any(map(_PROVES_COMMA.fullmatch, trial)):
+        return None
+    if not pc.all(pc.match_substring_regex(cells, r"^-?\d+(,\d+)?([eE][-+]?\d{1,3})?$")).as_py():
+        return None
+    values = _cast(pc.replace_substring(cells, ",", "."), pa.float64())
+    return None if values is None else Parsed({",": values}, np.zeros(len(cells), dtype=bool))
 
 
 def written_numbers(cells: Strings, counts: Array, decimal: str | None = None) -> Parsed:

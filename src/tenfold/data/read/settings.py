@@ -4,6 +4,7 @@ import io
 import re
 import shlex
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field, fields
 from numbers import Integral
 from typing import Any
@@ -82,9 +83,9 @@ class Habits:
 class Request:
     """All that is known before a file is opened.
 
-    With a model's `schema`, only its columns and the `optional` ones are typed, and the schema decides
-    how. `carry` names columns that are also wanted as written. A `lenient` column is text, and not an
-    error, if it is not all numbers or all dates.
+    With a model's `schema`, only its columns and the `optional` ones are typed, or `every` column, and the
+    schema decides how. `carry` names columns that are also wanted as written. A `lenient` column is text,
+    and not an error, if it is not all numbers or all dates.
     """
 
     overrides: Overrides = field(default_factory=Overrides)
@@ -95,6 +96,7 @@ class Request:
     carry: tuple[str, ...] = ()
     lenient: tuple[str, ...] = ()
     jobs: int = -1
+    every: bool = False
 
     @property
     def threads(self) -> int:
@@ -109,6 +111,15 @@ class Request:
     def names(self) -> tuple[str, ...]:
         """The names that the header should have."""
         return self.schema.names if self.schema is not None and self.schema.named else ()
+
+
+def numeric_markers(markers: Iterable[str]) -> list[float]:
+    """The markers of a gap that are numbers, which match however they are written."""
+    numbers = []
+    for marker in markers:
+        with suppress(ValueError):
+            numbers.append(float(marker))
+    return numbers
 
 
 def is_encoding(name: Any) -> bool:

@@ -13,6 +13,7 @@ from tenfold.data.read.body import data_rows
 from tenfold.data.read.cells import Cells, Grid, tidy
 from tenfold.data.read.delimited import open_text
 from tenfold.data.read.frames import Batch, Typist, spare_columns
+from tenfold.data.read.guesses import note_guesses
 from tenfold.data.read.header import Header, find_header
 from tenfold.data.read.naming import name_columns
 from tenfold.data.read.parquet import Parquet
@@ -61,6 +62,10 @@ def _read_frame(source: Any, request: Request) -> tuple[pd.DataFrame, Habits]:
         frame = typist.batch(table, place, file.ready).frame
     typist.notes.report()
     found = typist.conventions
+    if request.schema is None:
+        gaps = {name: sorted(spellings) for name, spellings in typist.notes.spellings.items()}
+        separator = file.habits.separator if len(names) > 1 else None
+        note_guesses(frame, units=typist.units, gaps=gaps, marks=found.assumed, separator=separator)
     return frame, replace(
         file.habits,
         columns=tuple(every),
