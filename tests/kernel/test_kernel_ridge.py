@@ -268,6 +268,25 @@ def test_the_epsilon_loss_is_support_vector_regression():
     assert_allclose(ours.predict(NEW), theirs.predict(NEW), atol=1e-4)
 
 
+def test_the_automatic_epsilon_is_that_of_robust_regression():
+    ours = KernelRidge(Linear(), 1e-7, loss="epsilon").fit(X, y, WEIGHTS)
+    linear = tenfold.RobustRegression("epsilon").fit(X, y, WEIGHTS)
+    assert ours.statistics()["epsilon"] == pytest.approx(linear.statistics()["epsilon"], rel=1e-4)
+    assert_allclose(ours.predict(NEW), linear.predict(NEW), atol=1e-4)
+
+
+def test_a_median_fit_through_every_row_leaves_no_tube():
+    model = KernelRidge(Gaussian(0.5), 1e-4, loss="epsilon").fit(X, y)
+    assert model.statistics()["epsilon"] < 1e-6
+    assert_allclose(model.predict(X), y, atol=1e-6)
+
+
+@pytest.mark.parametrize("settings", [{"epsilon": 1.35, "loss": "huber"}, {"threshold": 2.0}])
+def test_a_setting_of_another_loss_is_said_to_have_no_effect(settings):
+    with pytest.warns(TenfoldWarning, match=f"{next(iter(settings))} belongs to"):
+        KernelRidge(Gaussian(2.0), 1.0, **settings).fit(X, y)
+
+
 def test_hubers_fit_meets_its_optimality_condition():
     model = KernelRidge(Gaussian(2.0), 0.3, loss="huber").fit(X, y)
     residuals, delta = y - model.predict(X), 1.345 * model.statistics()["scale"]

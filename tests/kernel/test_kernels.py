@@ -129,3 +129,9 @@ def test_the_check_tells_the_two_faults_apart():
     assert distance.smallest_eigenvalue == pytest.approx(np.linalg.eigvalsh(cdist(X, X))[0])
     assert (lopsided.symmetric, lopsided.positive_semidefinite, bool(lopsided)) == (False, True, False)
     assert check_kernel("precomputed", (X @ X.T).astype(np.float32))
+
+
+def test_a_list_of_kernels_can_be_summed_but_a_constant_cannot_be_added():
+    assert repr(sum([Gaussian(1.0), Linear()])) == repr(Gaussian(1.0) + Linear())
+    with pytest.raises(InputError, match="intercept"):
+        1 + Linear()

@@ -52,7 +52,19 @@ class Kernel(BaseEstimator):
         return np.asarray(np.sqrt(np.maximum(squares, 0)))
 
     def __add__(self, other: object) -> "Kernel":
-        return Sum(self, other) if isinstance(other, Kernel) else NotImplemented
+        if isinstance(other, Kernel):
+            return Sum(self, other)
+        if not isinstance(other, Real):
+            return NotImplemented
+        if other != 0:
+            raise InputError(
+                f"Only a kernel can be added to a kernel; got {other!r}. An estimator's intercept does the "
+                "work of a constant."
+            )
+        return self  # `sum` starts from 0
+
+    def __radd__(self, other: object) -> "Kernel":
+        return self.__add__(other)
 
     def __mul__(self, other: object) -> "Kernel":
         if isinstance(other, Kernel):
@@ -60,7 +72,7 @@ class Kernel(BaseEstimator):
         return Multiple(_check_factor(other), self) if isinstance(other, Real) else NotImplemented
 
     def __rmul__(self, other: object) -> "Kernel":
-        return self * other
+        return self.__mul__(other)
 
     def __repr__(self) -> str:
         return re.sub(r"\n *", " ", super().__repr__())  # on one line, since it stands in sums and sentences

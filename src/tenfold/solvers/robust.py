@@ -21,6 +21,8 @@ from tenfold.solvers.losses import Curvature, ScalarCurvature
 
 # In units of the noise's scale, the threshold that is 95% efficient when the noise is Gaussian.
 HUBER_THRESHOLD = 1.345
+# For Gaussian noise of standard deviation σ, the ε-insensitive fit varies least at ε = 0.612σ.
+_BEST_EPSILON = 0.612
 _MEDIAN_ABSOLUTE_NORMAL = 0.6745
 
 
@@ -211,6 +213,12 @@ def fit_epsilon(
         return fit_absolute(design, y, weights, penalty)
     kinks = _Kinks.of([y - epsilon, y + epsilon], [0.0, -1.0], [1.0, 0.0], [0.5, -0.5])
     return _interior_point(design, weights, penalty, kinks)
+
+
+def automatic_epsilon(design: Matrix, y: Vector, weights: Vector, penalty: Vector | None = None) -> float:
+    """The best ε for Gaussian noise, whose scale is taken from the residuals of the median fit."""
+    residuals = y - design @ fit_absolute(design, y, weights, penalty).coefficients
+    return _BEST_EPSILON * robust_scale(residuals, weights)
 
 
 class _Kinks(NamedTuple):

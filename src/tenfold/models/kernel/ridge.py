@@ -53,8 +53,8 @@ class KernelRidge(KernelModel[KernelRidgeFit], Regressor[KernelRidgeFit]):
     threshold : number
         Where Huber's loss turns from square to linear, in units of the noise's estimated scale.
     epsilon : "auto" or number
-        The error that the "epsilon" loss ignores, in y's units. "auto" is a tenth of y's robust
-        standard deviation.
+        The error that the "epsilon" loss ignores, in y's units. "auto" is 0.612 times the scale of
+        the residuals of the median fit with the same kernel and alpha, as in `RobustRegression`.
     cv : "auto", count, splitter or list of splits
         "auto" is exact leave-one-out, with the scaling held fixed; with `groups`, five folds.
     rule : "min" or "1se"
@@ -112,6 +112,13 @@ class KernelRidge(KernelModel[KernelRidgeFit], Regressor[KernelRidgeFit]):
     def _learn(self, sample: Sample) -> KernelRidgeFit:
         squared = check_choice("loss", self.loss, LOSSES) == "squared"
         alphas = None if is_auto(self.alpha) else check_grid("alpha", self.alpha, strict=not squared)
+        if self.loss != "epsilon" and not is_auto(self.epsilon):
+            _notify_unused("epsilon", "epsilon", self.loss)
+        if (
+            check_number("threshold", self.threshold, strict=True) != robust.HUBER_THRESHOLD
+            and self.loss != "huber"
+        ):
+            _notify_unused("threshold", "huber", self.loss)
         return self._learn_squared(sample, alphas) if squared else self._learn_robust(sample, alphas)
 
     def _learn_squared(self, sample: Sample, alphas: Vector | None) -> KernelRidgeFit:
@@ -166,9 +173,8 @@ class KernelRidge(KernelModel[KernelRidgeFit], Regressor[KernelRidgeFit]):
     def _robust_fits(
         self, plan: Plan, alphas: Vector, sample: Sample
     ) -> Iterator[tuple[KernelPredictor, dict[str, float]]]:
-        threshold = check_number("threshold", self.threshold, strict=True)
-        median, deviation = _spread_of(sample)
-        epsilon = deviation / 10 if is_auto(self.epsilon) else check_number("epsilon", self.epsilon)
+        given = None if is_auto(self.epsilon) else check_number("epsilon", self.epsilon)
+        median = robust.weighted_median(sample.y, sample.weights)
         rows = plan.embed(sample)
         components = find_components(rows, with_bandwidths(plan.kernel, {}))
         design, level = components.into_scores(sample.weights, rows.intercept), median * rows.intercept
@@ -177,9 +183,11 @@ class KernelRidge(KernelModel[KernelRidgeFit], Regressor[KernelRidgeFit]):
         for alpha in alphas.tolist():
             problem = (design, sample.y - level, sample.weights, alpha * penalised)
             if self.loss == "huber":
-                solution = robust.fit_huber(*problem, threshold=threshold, start=theta)
+                solution = robust.fit_huber(*problem, threshold=float(self.threshold), start=theta)
+                width = {"scale": solution.scale}
             else:
-                solution = robust.fit_epsilon(*problem, epsilon=epsilon)
+                epsilon = robust.automatic_epsilon(*problem) if given is None else given
+                solution, width = robust.fit_epsilon(*problem, epsilon=epsilon), {"epsilon": epsilon}
             if not solution.converged:
                 notify("convergence", f"The fit at alpha={alpha:.3g} did not converge. Try a larger alpha.")
             theta = solution.coefficients
@@ -187,7 +195,7 @@ class KernelRidge(KernelModel[KernelRidgeFit], Regressor[KernelRidgeFit]):
                 "alpha": alpha,
                 "rkhs_norm": float(np.linalg.norm(theta[penalised])),
                 "objective": solution.objective,
-                **({"scale": solution.scale} if self.loss == "huber" else {"epsilon": epsilon}),
+                **width,
             }
             yield components.predictor(theta[:, None], "identity", level), statistics
 
@@ -243,6 +251,10 @@ class KernelRidge(KernelModel[KernelRidgeFit], Regressor[KernelRidgeFit]):
         return np.asarray(
             model.predict(table)[:, None] + np.outer(width * np.sqrt(variance + new_row), [-1, 1])
         )
+
+
+def _notify_unused(name: str, owner: str, loss: str) -> None:
+    notify("unused_setting", f'{name} belongs to loss="{owner}", so it has no effect on loss="{loss}".')
 
 
 def _spread_of(sample: Sample) -> tuple[float, float]:

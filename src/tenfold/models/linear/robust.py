@@ -34,8 +34,6 @@ from tenfold.store.records import record, require, saveable
 
 LOSSES = ("huber", "absolute", "quantile", "epsilon")
 
-# For Gaussian noise of standard deviation σ, the ε-insensitive fit varies least at ε = 0.612σ.
-_BEST_EPSILON = 0.612
 _LEAST_RESAMPLES = 20
 
 Solver = Callable[[Matrix, Vector, Vector], robust.RobustSolution]
@@ -207,8 +205,7 @@ class RobustRegression(LinearRegressor[RobustFit]):
             quantile = float(self.quantile)
             return partial(robust.fit_quantile, quantile=quantile), {"quantile": quantile}
         if is_auto(self.epsilon):
-            residuals = y - columns @ robust.fit_absolute(columns, y, weights).coefficients
-            epsilon = _BEST_EPSILON * robust.robust_scale(residuals, weights)
+            epsilon = robust.automatic_epsilon(columns, y, weights)
         else:
             epsilon = float(self.epsilon)
         return partial(robust.fit_epsilon, epsilon=epsilon), {"epsilon": epsilon}
