@@ -66,7 +66,7 @@ def test_every_split_is_the_best_of_all_splits(seed, classes, min_leaf, categori
         X["level"] = rng.choice(np.array([*"abcde", None]), n)
         X["mostly_a"] = rng.choice(list("abcd"), n, p=[0.76, 0.08, 0.08, 0.08])
     y = rng.integers(0, classes, n) if classes else 100 * rng.normal(size=n)
-    sample = to_sample(X, y, rng.uniform(0.2, 3, n), classify=classes > 0)
+    sample = to_sample(X, y, rng.uniform(0.2, 3, n) if seed else rng.integers(1, 4, n), classify=classes > 0)
     plan = Plan(1, X.shape[1], None, 2, min_leaf, True, None, 0, entropy=entropy, lone=categories)
     problem = Problem.of(sample, plan, 1)
     grower, unit = Grower(problem), problem.rules.target_unit
@@ -110,6 +110,24 @@ def test_a_column_of_many_distinct_values_gives_scikit_learns_tree():
     X, y = column(*rng.permutation(20_000)), rng.normal(size=20_000)
     expected = DecisionTreeRegressor(min_samples_leaf=3).fit(X, y).predict(X + 0.25)
     assert_allclose(tree(min_samples_leaf=3).fit(X, y).predict(X + 0.25), expected, atol=1e-12)
+
+
+@pytest.mark.parametrize("classes", [0, 3])
+@pytest.mark.parametrize(("min_leaf", "whole"), [(1, True), (5, True), (5, False)])
+def test_a_few_rows_of_a_large_table_grow_the_tree_that_they_would_alone(classes, min_leaf, whole):
+    """Among many codes they are tallied by rank, and alone by code."""
+    rng, n = np.random.default_rng(0), 6000
+    X = pd.DataFrame({"x": rng.normal(size=n), "level": rng.integers(0, 3000, n).astype(str)})
+    X = X.mask(rng.random(X.shape) < 0.2)
+    y = rng.integers(0, classes, n) if classes else rng.normal(size=n)
+    sample = to_sample(X, y, rng.integers(1, 9, n) / (1 if whole else 4), classify=classes > 0)
+    few, plan = sample.take(np.arange(200)), Plan(1, 2, None, 2, min_leaf, False, None, 0)
+    among, alone = (Grower(Problem.of(each, plan, 1)) for each in (sample, few.compact()))
+    among.draws[len(few) :] = 0
+    found, expected = among.grow(0, bootstrap=False), alone.grow(0, bootstrap=False)
+    assert_array_equal(found.values, expected.values)
+    assert_array_equal(found.links[:, [CHILD, COLUMN]], expected.links[:, [CHILD, COLUMN]])
+    assert_array_equal(among.statistics()[:, SIZE], alone.statistics()[:, SIZE])
 
 
 @pytest.mark.parametrize("n_levels", [6, 30, 31, 300, 3000])

@@ -42,6 +42,7 @@ def code_table(sample: Sample, max_bins: int | None, n_jobs: int | None) -> Code
     bins = np.array([len(each) for each in lowest], dtype=np.int64)
     widths = np.array([each.itemsize for each in codes], dtype=np.int64)
     spare = np.zeros(3, dtype=np.uint8)  # the grower reads four bytes for every code
+    all_lowest = np.concatenate(lowest)
     return Coded(
         codes=np.concatenate([*(each.view(np.uint8) for each in codes), spare]),
         starts=(np.cumsum(widths) - widths) * len(sample),
@@ -50,8 +51,8 @@ def code_table(sample: Sample, max_bins: int | None, n_jobs: int | None) -> Code
         usual=np.array(usual, dtype=np.int64),
         is_category=np.array([kind == "category" for kind in schema.kinds]),
         first=np.cumsum(bins) - bins,
-        lowest=np.concatenate(lowest),
-        highest=np.concatenate(highest),
+        lowest=all_lowest,
+        highest=all_lowest if max_bins is None else np.concatenate(highest),
         by_name=np.argsort(schema.names) if schema.named else np.arange(len(schema)),
     )
 

@@ -6,8 +6,9 @@ of deviations from the node's mean. "Gain" here is d²/(L·R): the fall in impur
 the node's weight. Under entropy it is the information gain, in bits.
 
 A node tallies each candidate column by code, lists the codes that are present, and scans the cuts
-of that list in one or more orders. Indices are unsigned where it counts, which spares Numba's test
-for negative ones.
+of that list in one or more orders. Where the codes far outnumber its rows, it tallies by their ranks
+within the node, so that its cost does not depend on the size of the table. Indices are unsigned where
+it counts, which spares Numba's test for negative ones.
 """
 
 import math
@@ -24,7 +25,8 @@ from tenfold.models.trees.coding import Coded
 from tenfold.models.trees.nodes import CHILD, COLUMN, MASK_BITS, SIDES
 
 # Nothing here allocates, and counting references to arrays would cost more than a small node's search.
-entry = kernel_with(_nrt=False)
+entry = kernel_with(_nrt=False, no_cfunc_wrapper=True)
+routine = kernel_with(_nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True)
 step = kernel_with(_nrt=False, forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True)
 
 # Columns of `Work.cases` and of `Work.statistics`.
@@ -35,6 +37,8 @@ TIE = 1e-11
 PAST_MIDPOINT = 1 + 2.0**-33
 # With many classes, a category's levels are ordered by the share of each of at most this many.
 MOST_ORDERS = 8
+# Sums scattered over more codes than this no longer stay in the nearest cache.
+MOST_UNRANKED = 1024
 
 Unsigned: Any = np.uint64
 Signed: Any = np.int64
@@ -50,6 +54,7 @@ class Rules(NamedTuple):
     max_depth: int
     min_split: float
     min_leaf: float
+    size_unit: float  # the size of a unit of weight, or 0 if sizes need a tally of their own
     target_unit: float  # what a leaf's mean is multiplied by
     entropy: bool
     min_decrease: float  # of impurity, for each unit of the root's weight
@@ -59,7 +64,7 @@ class Rules(NamedTuple):
 
 
 class Work(NamedTuple):
-    """A grower's memory. `tally`, `size_tally`, `touched` and `goes_right` are all zero between uses."""
+    """A grower's memory. The tallies, the bitmaps and `goes_right` are all zero between uses."""
 
     random: Array  # the generator's state
     cases: Matrix  # by row: target, weight and size
@@ -76,7 +81,11 @@ class Work(NamedTuple):
     class_left: Vector
     tally: Vector  # by code: the weight, then the sum of deviations or the weight of each class
     size_tally: Vector
-    touched: Array
+    touched: Array  # a bit for each code
+    summary: Array  # a bit for each word of `touched`
+    summit: Array  # a bit for each word of `summary`
+    before: Array  # by word of `touched`: the number of codes in the words before it
+    code_of: Array  # by rank
     order: Array
     keys: Indices
     best_order: Array
@@ -207,13 +216,13 @@ def _gather_classes(work: Work, rows: Array) -> tuple[float, float, float, int]:
     return weight, size, max(weight - squares / weight, 0.0), count
 
 
-@entry
+@routine
 def _bits(part: float, whole: float) -> float:
     """One class's term of a node's weight times its entropy."""
     return part * math.log2(whole / part) if 0 < part < whole else 0.0
 
 
-@entry
+@routine
 def _sort_keys(keys: Indices, count: int, order: Array) -> None:
     """Sort distinct keys, and put their low 32 bits in `order`: by rank if few, else by Shell's method."""
     if count <= 32:
@@ -326,40 +335,73 @@ def _tally_unusual(work: Work, codes: Codes, usual: int, rows: Array, classes: i
 
 
 @step
-def _list_touched(work: Work, codes: Codes, n_codes: int, rows: Array) -> int:
-    """List the marked codes in `order`, ascending, unmark them, and count them."""
-    order, touched, count = work.order, work.touched, 0
-    # Walking the bitmap of a column with very many codes would cost more than sorting a few rows.
-    few = len(rows) * 1024 < n_codes
-    for i in range(len(rows) if few else (n_codes + 63) >> 6):
-        at = _code(codes, rows[i]) >> Unsigned(6) if few else Unsigned(i)
-        word, touched[at] = touched[at], 0
-        place = count
-        count += _count_ones(word)
-        while True:  # four at a time, needed or not, so that small nodes do not mispredict the loop's end
-            for k in range(4):
-                order[Unsigned(place + k)] = (at << Unsigned(6)) + _trailing_zeros(word)
-                word &= word - Unsigned(1)
-            place += 4
-            if word == 0:
-                break
-    if few:
-        for i in range(count):
-            work.keys[i] = order[i]
-        _sort_keys(work.keys, count, order)
-    return count
+def _list_bits(word: Any, at: Any, found: Array, count: int) -> int:
+    """Append the places of the bits that are set in word `at` of a bitmap, and return the new count."""
+    place = count
+    count += _count_ones(word)
+    while True:  # four at a time, needed or not, so that small nodes do not mispredict the loop's end
+        for k in range(4):
+            found[Unsigned(place + k)] = (at << Unsigned(6)) + _trailing_zeros(word)
+            word &= word - Unsigned(1)
+        place += 4
+        if word == 0:
+            return count
 
 
 @step
-def _tally(coded: Coded, work: Work, column: int, codes: Codes, rows: Array, classes: int) -> int:
-    n_codes, usual = coded.n_codes[column], coded.usual[column]
+def _tally(work: Work, codes: Codes, n_codes: int, usual: int, rows: Array, classes: int) -> int:
+    """Sum the node's rows by code, list the codes present in `order`, ascending, and count them."""
     if usual >= 0 and len(rows) >= 12:
         _tally_unusual(work, codes, usual, rows, classes)
     elif len(rows) >= max(n_codes * 3 // 4, 16):
         return _tally_many(work, codes, n_codes, rows, classes)
     else:
         _tally_few(work, codes, n_codes, rows, classes)
-    return _list_touched(work, codes, n_codes, rows)
+    count = Signed(0)
+    for i in range((n_codes + 63) >> 6):
+        word, work.touched[i] = work.touched[i], 0
+        count = _list_bits(word, Unsigned(i), work.order, count)
+    return int(count)
+
+
+@step
+def _tally_ranks(work: Work, codes: Codes, rows: Array, classes: int, sized: bool) -> int:
+    """`_tally` by rank among the codes present, which `code_of` turns back into codes.
+
+    A code's rank is the number of bits set before its own. Two levels of summary lead to the words that have any.
+    """
+    touched, summary, six = work.touched, work.summary, Unsigned(6)
+    for i in range(len(rows)):  # on their own, many of these fetches can be under way at once
+        work.spare[i] = _code(codes, rows[i])
+    for i in range(len(rows)):
+        code = Unsigned(work.spare[i])
+        _touch(touched, code)
+        _touch(summary, code >> six)
+        _touch(work.summit, code >> (six + six))
+    n_upper = n_words = count = Signed(0)
+    for i in range(len(work.summit)):
+        word, work.summit[i] = work.summit[i], 0
+        n_upper = _list_bits(word, Unsigned(i), work.code_of, n_upper)
+    for i in range(n_upper):
+        at = Unsigned(work.code_of[i])
+        word, summary[at] = summary[at], 0
+        n_words = _list_bits(word, at, work.order, n_words)
+    for i in range(n_words):
+        work.before[work.order[i]] = count
+        count += _count_ones(touched[work.order[i]])
+    for i in range(len(rows)):
+        code = Unsigned(work.spare[i])
+        lower = touched[code >> six] & ((Unsigned(1) << (code & Unsigned(63))) - Unsigned(1))
+        rank = work.before[code >> six] + Unsigned(_count_ones(lower))
+        work.code_of[rank] = code
+        _add_row(work, i, rank, classes)
+        if sized:
+            work.size_tally[rank] += work.cases[rows[i], SIZE]
+    for i in range(n_words):
+        touched[work.order[i]] = 0
+    for i in range(count):
+        work.order[i] = i
+    return int(count)
 
 
 @step
@@ -372,7 +414,7 @@ def _order_levels(work: Work, count: int, stride: int, term: int, reach: float) 
     _sort_keys(work.keys, count, work.order)
 
 
-@entry
+@routine
 def _order_subset(order: Array, levels: Indices, count: int, subset: int) -> None:
     """Put first the levels whose bits are set in `subset`. Subset 1 comes first, and notes the `levels`."""
     front, back = 0, count - 1
@@ -386,17 +428,17 @@ def _order_subset(order: Array, levels: Indices, count: int, subset: int) -> Non
 
 
 @step
-def _sizeable_cuts(work: Work, count: int, min_leaf: float) -> tuple[int, int]:
-    """The range of cuts that leave `min_leaf` on each side. Cut i falls after `order[i]`."""
+def _sizeable_cuts(sizes: Vector, stride: int, order: Array, count: int, least: float) -> tuple[int, int]:
+    """The range of cuts that leave a size of `least` on each side. Cut i falls after `order[i]`."""
     first, last = 0, count - 1
-    size = work.size_tally[work.order[first]]
-    while size < min_leaf and first < last:
+    size = sizes[stride * order[first]]
+    while size < least and first < last:
         first += 1
-        size += work.size_tally[work.order[first]]
-    size = work.size_tally[work.order[last]]
-    while size < min_leaf and first < last:
+        size += sizes[stride * order[first]]
+    size = sizes[stride * order[last]]
+    while size < least and first < last:
         last -= 1
-        size += work.size_tally[work.order[last]]
+        size += sizes[stride * order[last]]
     return first, last
 
 
@@ -438,7 +480,7 @@ def _scan_classes(
     return cut, cut_left, bar
 
 
-@entry
+@routine
 def _scan_entropy(
     tally: Vector, order: Array, totals: Vector, class_left: Vector, first: int, last: int, classes: int,
     bar: float, tie: float,
@@ -460,7 +502,7 @@ def _scan_entropy(
     return cut, cut_left, bar
 
 
-@step
+@kernel_with(inline="always")
 def _search(
     coded: Coded, rules: Rules, work: Work, start: int, end: int, node: int, classes: int, mean: float,
     reach: float,
@@ -472,7 +514,7 @@ def _search(
     rows, order, columns = work.rows[start:end], work.order, work.columns
     weight = work.statistics[node, WEIGHT]
     tie = TIE * work.statistics[node, IMPURITY] / weight
-    stride, sized = max(classes, 1) + 1, rules.min_leaf > 1
+    stride, sized = max(classes, 1) + 1, rules.min_leaf > 1 and not rules.size_unit
     best_column, best_cut, best_count, best_left, bar = -1, 0, 0, 0.0, -1.0
     for drawn in range(len(columns)):
         if drawn >= rules.max_features and best_column >= 0:
@@ -482,15 +524,19 @@ def _search(
         columns[pick], columns[drawn] = columns[drawn], column
         if work.constant[column, 0] <= start and end <= work.constant[column, 1]:
             continue
-        gap, is_category = coded.n_codes[column] - 1, coded.is_category[column]
-        codes = _codes_of(coded, column)
-        if classes or codes[2]:
-            count = _tally(coded, work, column, codes, rows, classes)
+        n_codes, usual, is_category = coded.n_codes[column], coded.usual[column], coded.is_category[column]
+        codes, gap = _codes_of(coded, column), n_codes - 1
+        ranked = n_codes > max(MOST_UNRANKED, 2 * len(rows))
+        if ranked:
+            count = _tally_ranks(work, codes, rows, classes, sized)
+            gap = count - 1 if work.code_of[count - 1] == gap else -1
+        elif classes or codes[2]:
+            count = _tally(work, codes, n_codes, usual, rows, classes)
         else:  # with the constants spelled out, the compiler makes a copy of the loops for the commonest case
             count = _tally(
-                coded, work, column, (codes[0], codes[1], Unsigned(0), Unsigned(255)), rows, Signed(0)
+                work, (codes[0], codes[1], Unsigned(0), Unsigned(255)), n_codes, usual, rows, Signed(0)
             )
-        if sized:
+        if sized and not ranked:
             for i in range(len(rows)):
                 work.size_tally[_code(codes, rows[i])] += work.cases[rows[i], SIZE]
         term, enumerates = 1, False
@@ -517,7 +563,12 @@ def _search(
                 _order_subset(order, work.keys, count, attempt + 1)
             elif is_category and count > 2:
                 _order_levels(work, count, stride, term + attempt, reach)
-            first, last = _sizeable_cuts(work, count, rules.min_leaf) if sized else (0, count - 1)
+            first, last = 0, count - 1
+            if rules.min_leaf > 1:
+                sizes, apart, unit = (
+                    (work.size_tally, 1, 1.0) if sized else (work.tally, stride, rules.size_unit)
+                )
+                first, last = _sizeable_cuts(sizes, apart, order, count, rules.min_leaf / unit)
             first = max(first, int(gap_first))  # the first order has tried gaps against the rest
             if classes == 0:
                 cut, left, bar = _scan_numbers(work, first, last, weight, mean, bar, tie)
@@ -530,7 +581,7 @@ def _search(
             if cut >= 0:
                 best_column, best_cut, best_count, best_left = Signed(column), cut, count, left
                 for i in range(count):
-                    work.best_order[i] = order[i]
+                    work.best_order[i] = work.code_of[order[i]] if ranked else order[i]
         _clear(work, count, stride, sized)
     return best_column, best_cut, best_count, 2 * best_left < weight * (1 - TIE), max(bar - tie, 0.0)
 
@@ -624,16 +675,27 @@ def _push(pending: Array, top: int, node: int, start: int, end: int, depth: int)
     pending[top, 0], pending[top, 1], pending[top, 2], pending[top, 3] = node, start, end, depth
 
 
-@entry
-def _take_best(waiting: Array, falls: Vector, count: int) -> None:
-    """Move the waiting split that lowers the impurity most to the end of the list."""
-    best, last = 0, count - 1
-    for i in range(count):
-        if falls[i] > falls[best] * (1 + TIE):
-            best = i
-    falls[best], falls[last] = falls[last], falls[best]
+@routine
+def _take_best(waiting: Array, falls: Vector, ordered: int, count: int) -> None:
+    """Move the waiting split that lowers the impurity most to the end. The first `ordered` are a binary heap."""
+    for at in range(ordered, count):
+        while at and falls[at] > falls[(at - 1) >> 1] * (1 + TIE):
+            at = _swap(waiting, falls, at, (at - 1) >> 1)
+    at = _swap(waiting, falls, count - 1, Signed(0))
+    while 2 * at + 2 < count:
+        child = 2 * at + 1
+        child += child + 2 < count and falls[child + 1] > falls[child] * (1 + TIE)
+        if falls[child] <= falls[at] * (1 + TIE):
+            break
+        at = _swap(waiting, falls, at, child)
+
+
+@step
+def _swap(waiting: Array, falls: Vector, a: int, b: int) -> int:
+    falls[a], falls[b] = falls[b], falls[a]
     for k in range(waiting.shape[1]):
-        waiting[best, k], waiting[last, k] = waiting[last, k], waiting[best, k]
+        waiting[a, k], waiting[b, k] = waiting[b, k], waiting[a, k]
+    return b
 
 
 @entry
@@ -653,12 +715,12 @@ def grow(
     pending[0, 0], pending[0, 1], pending[0, 2], pending[0, 3] = 0, 0, n_rows, 0
     lists[0] = 0
     n_pending = n_nodes = used = len(lists[:1])  # 1, but not a constant that Numba would compile for
-    n_waiting = n_pending - 1
+    n_waiting = ordered = n_pending - 1
     while n_pending or n_waiting:
         if n_waiting and not (rules.max_leaves and n_pending):
             if n_waiting > 1 and n_nodes < 2 * rules.max_leaves - 1:
-                _take_best(waiting, falls, n_waiting)
-            at = n_waiting = n_waiting - 1
+                _take_best(waiting, falls, ordered, n_waiting)
+            at = ordered = n_waiting = n_waiting - 1
             node, start, middle, end = waiting[at, 0], waiting[at, 1], waiting[at, 2], waiting[at, 3]
             if n_nodes == 2 * rules.max_leaves - 1:  # visit it again, as if too deep to split
                 _push(pending, n_pending, node, start, end, rules.max_depth)

@@ -93,6 +93,8 @@ class Problem:
         weights = np.maximum(sample.weights / weight_unit, 1e-100)  # the grower takes 0 for "no rows"
         # A row counts as at least one towards a node's size, so weights that sum to 1 still grow a tree.
         cases = np.column_stack([sample.y / target_unit, weights, np.maximum(sample.weights, 1)])
+        # Whole weights are the sizes too, and their sums are exact.
+        whole = weight_unit < 2**20 and bool((sample.weights % 1 == 0).all())
         # The variance of one class's indicator is half of the Gini impurity of two classes.
         by_indicator = sample.n_classes == 2 and not plan.entropy
         rules = Rules(
@@ -101,6 +103,7 @@ class Problem:
             min(plan.max_depth or len(sample), len(sample)),
             float(plan.min_split),
             float(plan.min_leaf),
+            weight_unit if whole else 0.0,
             target_unit,
             plan.entropy,
             plan.min_decrease / target_unit / target_unit / (2 if by_indicator else 1),
@@ -180,6 +183,10 @@ def _allocate(problem: Problem) -> Work:
         tally=np.zeros(n_codes * terms),
         size_tally=np.zeros(n_codes),
         touched=np.zeros(n_codes // 64 + 1, dtype=np.uint64),
+        summary=np.zeros(n_codes // 64**2 + 1, dtype=np.uint64),
+        summit=np.zeros(n_codes // 64**3 + 1, dtype=np.uint64),
+        before=np.empty(n_codes // 64 + 1, dtype=np.uint32),
+        code_of=np.empty(n_codes + 4, dtype=np.uint32),
         order=np.empty(n_codes + 4, dtype=np.uint32),
         keys=np.empty(n_codes, dtype=np.int64),
         best_order=np.empty(n_codes, dtype=np.uint32),
