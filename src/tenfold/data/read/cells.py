@@ -139,6 +139,12 @@ def matches(cells: Strings, pattern: str) -> Mask:
     return flags(pc.match_substring_regex(cells, pattern))
 
 
+def extract(cells: Strings, pattern: str) -> Any:
+    """Each cell's named groups. Compiling the letters of every script is slow, so ASCII cells do without."""
+    plain = pc.all(pc.string_is_ascii(cells)).as_py() is not False
+    return pc.extract_regex(cells, pattern.replace(r"\pL", "[A-Za-z]") if plain else pattern)
+
+
 def map_foreign(cells: Strings, change: Callable[[str], str]) -> Strings:
     """Change the cells that are not ASCII. They are usually few, so Python is quick enough."""
     foreign = pc.invert(pc.string_is_ascii(cells))

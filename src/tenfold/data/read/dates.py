@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tenfold.arrays import Array, Mask
-from tenfold.data.read.cells import Strings, flags, matches, to_numpy
+from tenfold.data.read.cells import Strings, extract, flags, matches, to_numpy
 from tenfold.data.read.parsed import Parsed, best_readings
 
 _MONTHS = (
@@ -68,7 +68,7 @@ def written_dates(
     left, remark, warning = wanted.copy(), "", ""
     for form in (*_FORMS, *_MONTH_FORMS, *[_COMPACT] * sure):
         rows = np.flatnonzero(left)
-        found = pc.extract_regex(cells.take(rows), f"^{_WEEKDAY}{form}{_TIME}$")
+        found = extract(cells.take(rows), f"^{_WEEKDAY}{form}{_TIME}$")
         valid = flags(found.is_valid())
         if not valid.any():
             continue

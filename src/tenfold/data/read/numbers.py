@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tenfold.arrays import Array, Mask
-from tenfold.data.read.cells import Strings, flags, map_foreign, matches, to_numpy
+from tenfold.data.read.cells import Strings, extract, flags, map_foreign, matches, to_numpy
 from tenfold.data.read.parsed import Parsed, best_readings
 from tenfold.data.read.settings import DECIMALS
 
@@ -23,9 +23,7 @@ _CURRENCY = r"[A-Z]{0,2}\p{Sc}|(?:USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|Rs\.?|kr\.
 _TOUCHING = (
     r"(?:[kmµμ]?g|[kcmµμn]?m|m?[lL]|lbs?|oz|ft|in|mi|m?s|min|h|hrs?|yrs?|[kM]?Wh?|[kMG]?Hz|[KMGT]B|mph|cc|hp)"
 )
-_UNIT = (
-    rf" ?(?:[%‰℃℉㎡\p{{Sc}}]|°[CF]?|\p{{Han}}{{1,2}}|{_TOUCHING}[²³23]?(?:/\pL+)?)| \pL[\pL/²³.]{{0,11}}[23]?"
-)
+_UNIT = rf" ?(?:[%‰℃℉㎡\p{{Sc}}]|°[CF]?|\p{{Han}}{{1,2}}|{_TOUCHING}[²³23]?(?:/\pL+)?)| \pL(?:\pL|[/²³.]){{0,11}}[23]?"
 _NUMBER = (
     rf"^(?P<lead>[-+(]?)(?P<currency>{_CURRENCY}|) ?(?P<sign>[-(]?)(?P<digits>[.,]?\d(?:[\d.,' ]*\d)?\.?)"
     rf"(?:[eE](?P<exponent>[-+]?\d{{1,3}}))?(?P<trail>[-)]?)(?P<unit>{_UNIT}|)(?P<close>\)?)$"
@@ -80,7 +78,7 @@ def written_numbers(cells: Strings, counts: Array, decimal: str | None = None) -
     cells = map_foreign(cells, lambda cell: cell.translate(_PLAIN_SIGNS))
     # A spreadsheet's accounting format writes zero as a dash beside the currency sign.
     cells = pc.replace_substring_regex(cells, r"^(\p{Sc}) *-$|^- *(\p{Sc})$", r"\1\20")
-    found = pc.extract_regex(cells, _NUMBER)
+    found = extract(cells, _NUMBER)
     part = {each.name: pc.struct_field(found, each.name).fill_null("") for each in found.type}
     marks = pc.binary_join_element_wise(part["lead"], part["sign"], part["trail"], part["close"], "")
     known = pc.index_in(marks, pa.array(list(_SIGNS))).fill_null(len(_SIGNS))
