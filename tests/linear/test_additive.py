@@ -10,8 +10,10 @@ from scipy import integrate, interpolate, special, stats
 import tenfold
 from support import mixed_table, real_table
 from tenfold import AdditiveLogistic, AdditiveRegression, InputError
-from tenfold.models.linear.additive import reml
+from tenfold.models.linear import predictor
+from tenfold.models.linear.additive import design, reml
 from tenfold.models.linear.additive.design import roughness_root
+from tenfold.solvers.rows import Block
 
 
 def made_up(seed=0, n=500):
@@ -50,7 +52,8 @@ def test_the_penalties_maximise_the_restricted_likelihood_of_the_mixed_model():
         prior = stats.norm.logpdf(rho, np.log(10), 10).sum()
         return stats.multivariate_normal.logpdf(np.diff(y), cov=scale * covariance) + prior
 
-    best = np.log(reml.smooth_regression(np.c_[Z, np.ones(60)], groups, y, np.ones(60), None).alphas)
+    rows = Block(np.c_[Z - Z.mean(axis=0), np.ones(60)], y - y.mean(), np.ones(60))
+    best = np.log(reml.smooth_regression(rows, np.cov(Z.T, y, bias=True), groups, None).alphas)
     assert all(criterion(best + step) < criterion(best) for step in np.r_[np.eye(3), -np.eye(3)] / 50)
 
 
@@ -172,6 +175,46 @@ def test_three_classes_are_each_against_the_rest():
         -2 * np.log(fitted.predict_proba(X)[np.arange(len(y)), y]).sum()
     )
     assert fitted.edf_.index.names == ["class", "term"]
+
+
+@pytest.mark.parametrize("classes", [0, 2, 3])
+def test_a_design_built_in_parts_gives_the_fit_of_one_held_whole(monkeypatch, classes):
+    rows, y = mixed_table(classes=classes)
+    weights, kind = np.linspace(0.2, 1, len(y)), AdditiveLogistic if classes else AdditiveRegression
+    whole = kind(max_df=4).fit(rows, y, weights)
+    predict = "predict_proba" if classes else "predict_interval"
+    expected = getattr(whole, predict)(rows)
+    monkeypatch.setattr(design, "_MOST_CELLS_HELD", 0)
+    monkeypatch.setattr(predictor, "_PART_CELLS", 1000)
+    in_parts = kind(max_df=4).fit(rows, y, weights)
+    assert_allclose(getattr(in_parts, predict)(rows), expected, atol=1e-8)
+    assert_allclose(in_parts.statistics(), whole.statistics(), rtol=1e-8)
+    pd.testing.assert_frame_equal(in_parts.effects(), whole.effects(), rtol=1e-6)
+
+
+def test_an_error_in_a_later_part_counts_its_row_in_the_whole_table(monkeypatch):
+    fitted = AdditiveRegression(formula="log(line + 2)").fit(X, Y)
+    monkeypatch.setattr(predictor, "_PART_CELLS", 1000)
+    with pytest.raises(InputError, match="in row 401 "):
+        fitted.predict(X.assign(line=X["line"].mask(X.index == 400, -3)))
+
+
+def test_a_subsamples_start_leads_to_the_same_fit(monkeypatch):
+    rows, truth = made_up(n=41_000)
+    y = truth + np.random.default_rng(2).logistic(size=len(truth)) > 1
+    started = AdditiveLogistic(formula="wave + group").fit(rows, y)
+    monkeypatch.setattr(reml, "_MOST_PILOT_CELLS", 0)
+    plain = AdditiveLogistic(formula="wave + group").fit(rows, y)
+    assert_allclose(started.predict_proba(rows), plain.predict_proba(rows), atol=1e-4)
+
+
+def test_size_is_the_standard_deviation_of_an_effect_and_rss_keeps_its_digits():
+    y = 3 * X["line"] + 1e-7 * np.cos(np.arange(len(X)))
+    fitted = AdditiveRegression(formula="line").fit(X, y)
+    assert fitted.effects()["size"].item() == pytest.approx(fitted.predict(X).std())
+    assert fitted.statistics()["rss"] == pytest.approx(
+        np.square(y - fitted.predict(X)).sum(), rel=1e-5, abs=0
+    )
 
 
 def test_stopping_short_is_reported(monkeypatch):

@@ -12,7 +12,7 @@ from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
-from tenfold.arrays import Array, Matrix, Vector, row_blocks
+from tenfold.arrays import Array, Indices, Matrix, Vector, row_blocks
 from tenfold.parallel import checkpoint
 
 Term = TypeVar("Term")
@@ -59,9 +59,12 @@ class Block:
         return reduce(combine, map(term, self.blocks()))
 
     def thinned(self, count: int) -> "Block":
-        if len(self) <= count:
-            return self
-        return self.take(np.sort(np.random.default_rng(0).choice(len(self), count, replace=False)))
+        return self if len(self) <= count else self.take(spread_rows(len(self), count))
+
+
+def spread_rows(n_rows: int, count: int) -> Indices:
+    """At most `count` positions from all over a table, in order, and the same ones each time."""
+    return np.sort(np.random.default_rng(0).choice(n_rows, min(count, n_rows), replace=False))
 
 
 def add_each(first: Any, second: Any) -> Any:

@@ -8,9 +8,8 @@ import pandas as pd
 
 from tenfold.arrays import Matrix, Vector
 from tenfold.data.formula.factors import CategoryFactor, NumericFactor, distinct
-from tenfold.data.sample import Sample
 from tenfold.data.table import Table
-from tenfold.models.linear.additive.design import Block, Design, Form
+from tenfold.models.linear.additive.design import Design, Form, Span
 from tenfold.models.linear.additive.reml import Smoothed
 from tenfold.store.records import record, require
 
@@ -56,33 +55,30 @@ class AdditiveTerm:
         require(self.curve is None or self.curve.effect.shape[1] == len(self.edf), "a curve for each score")
 
 
-def describe_terms(
-    design: Design, fits: Sequence[Smoothed], scale: float, sample: Sample
-) -> Iterator[AdditiveTerm]:
+def describe_terms(design: Design, fits: Sequence[Smoothed], scale: float) -> Iterator[AdditiveTerm]:
     """`scale` is the noise variance, by which H⁻¹ becomes the posterior covariance."""
     blueprint, theta = design.blueprint, np.column_stack([fit.theta for fit in fits])
     for source, name in enumerate(blueprint.names):
-        at = [index for index, block in enumerate(design.blocks) if block.source == source]
-        main, product = design.blocks[at[0]], blueprint.products[at[0]]  # the rest mark gaps
-        columns = slice(main.columns.start, design.blocks[at[-1]].columns.stop)
+        at = [index for index, span in enumerate(design.spans) if span.source == source]
+        main, product = design.spans[at[0]], blueprint.products[at[0]]  # the rest mark gaps
+        columns = slice(main.columns.start, design.spans[at[-1]].columns.stop)
         factor, curve = blueprint.factors[product[0]], None
         if len(product) == 1 and isinstance(factor, NumericFactor | CategoryFactor):
-            curve = _curve(design, main, factor, fits, scale, sample.table)
+            curve = _curve(design, main, factor, fits, scale, design.sample.table)
+        variances = (theta[columns] * (design.covariance[columns, columns] @ theta[columns])).sum(axis=0)
         yield AdditiveTerm(
             name,
             main.form,
             np.array([fit.edf[columns].sum() for fit in fits]),
             np.array([fit.alphas[design.groups[main.columns.stop - 1]] for fit in fits]),
-            np.sqrt(
-                sample.weights @ np.square(design.values[:, columns] @ theta[columns]) / sample.weights.sum()
-            ),
+            np.sqrt(np.maximum(variances, 0)),
             curve,
         )
 
 
 def _curve(
     design: Design,
-    block: Block,
+    span: Span,
     factor: NumericFactor | CategoryFactor,
     fits: Sequence[Smoothed],
     scale: float,
@@ -99,8 +95,8 @@ def _curve(
         raw = factor.apply(
             Table(np.broadcast_to(points[:, None], (len(points), len(table.schema))), table.schema)
         )
-    own = block.columns
-    rows = (raw - design.center[own]) @ block.mixing
+    own = span.columns
+    rows = (raw - design.center[own]) @ span.mixing
     effect = np.column_stack([rows @ fit.theta[own] for fit in fits])
     variance = np.column_stack([((rows @ fit.inverse[own, own]) * rows).sum(axis=1) for fit in fits])
     return PartialCurve(points, is_date, deciles, effect, np.sqrt(scale * np.maximum(variance, 0)))

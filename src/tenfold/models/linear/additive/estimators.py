@@ -23,9 +23,10 @@ from tenfold.models.linear.additive.design import Design, additive_design
 from tenfold.models.linear.additive.effects import AdditiveTerm, PartialCurve, describe_terms
 from tenfold.models.linear.additive.reml import Smoothed, smooth_logistic, smooth_regression
 from tenfold.models.linear.base import LinearClassifier, LinearFit, LinearModel, LinearRegressor
-from tenfold.models.linear.predictor import LinearPredictor
+from tenfold.models.linear.predictor import LinearPredictor, design_parts
 from tenfold.parallel import root_seed, run_tasks
 from tenfold.resampling.folds import resolve_folds
+from tenfold.solvers.rows import Block
 from tenfold.store.records import record, require, saveable
 
 _MOST_TERMS_SHOWN = 40
@@ -67,6 +68,27 @@ def _predictor(design: Design, fits: list[Smoothed], sample: Sample) -> LinearPr
     )
 
 
+def _least_squares(design: Design, alpha: float | None) -> Smoothed:
+    """Weights are precisions, so only their ratios steer REML."""
+    y, weights = design.sample.y, design.sample.weights
+    unit, mean = float(weights.mean()), mean_of(y, weights)
+    rows = design.rows(y - mean, weights / unit)
+    fit = smooth_regression(rows, design.covariance, design.groups, None if alpha is None else alpha / unit)
+    theta = np.append(fit.theta[:-1], mean)
+    return replace(
+        fit, theta=theta, alphas=unit * fit.alphas, inverse=fit.inverse / unit, deviance=unit * fit.deviance
+    )
+
+
+def _against_the_rest(design: Design, alpha: float | None, code: int) -> Smoothed:
+    """Weights count rows."""
+    y, weights = (design.sample.y == code).astype(np.int64), design.sample.weights
+    unit = min(1.0, float(weights.mean())) if alpha is None else 1.0  # weights that sum to 1 are not one row
+    log_odds = float(np.log(weights[y == 1].sum() / weights[y == 0].sum()))
+    fit = smooth_logistic(design.rows(y, weights / unit), design.groups, log_odds, alpha)
+    return replace(fit, deviance=unit * fit.deviance)
+
+
 class _Additive(LinearModel[AdditiveFit]):
     fit_intercept = True
 
@@ -103,7 +125,7 @@ class _Additive(LinearModel[AdditiveFit]):
             alpha = tuning.value("alpha")
         else:
             self._notify_unused_folds(sample)
-        return replace(self._record(design, self._smooth(design, sample, alpha), sample), tuning=tuning)
+        return replace(self._record(design, self._smooth(design, alpha), sample), tuning=tuning)
 
     def _notify_unused_folds(self, sample: Sample) -> None:
         if not is_auto(self.cv) or self.rule != "min":
@@ -123,20 +145,17 @@ class _Additive(LinearModel[AdditiveFit]):
 
     def _path(self, alphas: Vector, train: Sample, test: Table) -> Array:
         design = self._design(train)
-        fits = (self._smooth(design, train, alpha) for alpha in alphas)
+        fits = (self._smooth(design, alpha) for alpha in alphas)
         return np.array([_predict(_predictor(design, each, train), test) for each in fits])
 
-    def _smooth(self, design: Design, sample: Sample, alpha: float | None) -> list[Smoothed]:
+    def _smooth(self, design: Design, alpha: float | None) -> list[Smoothed]:
         """A fit for each score."""
-
-        def against_the_rest(code: int) -> Smoothed:
-            y = (sample.y == code).astype(np.int64)
-            return smooth_logistic(design.values, design.groups, y, sample.weights, alpha)
-
-        if sample.classes is None:
-            fits = [smooth_regression(design.values, design.groups, sample.y, sample.weights, alpha)]
+        n_classes = design.sample.n_classes
+        if n_classes:
+            fit_class = partial(_against_the_rest, design, alpha)
+            fits = run_tasks(fit_class, range(n_classes == 2, n_classes), self.n_jobs)
         else:
-            fits = run_tasks(against_the_rest, range(sample.n_classes == 2, sample.n_classes), self.n_jobs)
+            fits = [_least_squares(design, alpha)]
         if not all(fit.converged for fit in fits):
             notify(
                 "convergence",
@@ -268,7 +287,7 @@ class AdditiveRegression(_Additive, LinearRegressor[AdditiveFit]):
         covariance = variance * fit.inverse
         for _ in range(2):  # its rows, then its columns
             covariance = np.vstack([design.in_data_units(covariance), covariance[-1]]).T
-        terms = tuple(describe_terms(design, fits, variance, sample))
+        terms = tuple(describe_terms(design, fits, variance))
         return AdditiveFit(
             _predictor(design, fits, sample), terms, statistics, design.center, covariance, None
         )
@@ -284,11 +303,13 @@ class AdditiveRegression(_Additive, LinearRegressor[AdditiveFit]):
         """
         new_row = check_choice("kind", kind, ("prediction", "mean")) == "prediction"
         model, table = self._model, self._table(X)
-        design = model.predictor.blueprint.apply(table)
-        rows = np.column_stack([design - model.center, np.ones(len(table))])
-        variance = np.maximum(((rows @ model.covariance) * rows).sum(axis=1), 0)
+        fitted, variance = np.empty((2, len(table)))
+        for part, design in design_parts(model.predictor.blueprint, table):
+            rows = np.column_stack([design - model.center, np.ones(len(design))])
+            fitted[part] = design @ self.coef_ + self.intercept_
+            variance[part] = np.maximum(((rows @ model.covariance) * rows).sum(axis=1), 0)
         half = self._critical(level) * np.sqrt(variance + new_row * model.statistics["sigma"] ** 2)
-        return np.asarray((design @ self.coef_ + self.intercept_)[:, None] + np.outer(half, [-1, 1]))
+        return np.asarray(fitted[:, None] + np.outer(half, [-1, 1]))
 
 
 @saveable("additive_logistic")
@@ -305,14 +326,17 @@ class AdditiveLogistic(_Additive, LinearClassifier[AdditiveFit]):
     """
 
     def _record(self, design: Design, fits: list[Smoothed], sample: Sample) -> AdditiveFit:
-        terms, totals = tuple(describe_terms(design, fits, 1.0, sample)), sample.class_weights
-        scores = design.values @ np.column_stack([fit.theta for fit in fits])
-        if len(fits) == 1:
-            scores = np.column_stack([-scores, scores])
-        logs = special.log_softmax(special.log_expit(scores), axis=1)
+        terms, totals = tuple(describe_terms(design, fits, 1.0)), sample.class_weights
+        theta = np.column_stack([fit.theta for fit in fits])
+
+        def deviance(block: Block) -> float:
+            logs = special.log_softmax(special.log_expit(block.design @ theta), axis=1)
+            return float(-2 * block.weights @ logs[np.arange(len(block)), block.y])
+
+        rows = design.rows(sample.y, sample.weights)
         statistics = {
             "df": float(sum(fit.edf[:-1].sum() for fit in fits)),
-            "deviance": float(-2 * sample.weights @ logs[np.arange(len(sample)), sample.y]),
+            "deviance": fits[0].deviance if len(fits) == 1 else rows.total(deviance),
             "null_deviance": float(-2 * totals @ np.log(totals / totals.sum())),
         }
         return AdditiveFit(_predictor(design, fits, sample), terms, statistics, design.center, None, None)

@@ -10,23 +10,27 @@ approximation to its loss, with steps in θ; this has the fixed point of Fellner
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 from scipy import linalg
 
 from tenfold.arrays import Indices, Matrix, Vector
-from tenfold.data.scaling import mean_of
 from tenfold.parallel import checkpoint
 from tenfold.solvers import newton
 from tenfold.solvers.losses import Logistic
+from tenfold.solvers.rows import Block, Rows, add_each
 
 # A vague normal prior on ρ. Without it the best penalty of a straight line is infinite, and that of a
 # column which separates the classes is 0.
 _PRIOR_MEAN, _PRIOR_VARIANCE = np.log(10.0), 100.0
 _LEAST, _GREATEST = -15.0, 25.0
 _LONGEST_STEP, _MOST_STEPS = 3.0, 200
+# A quadratic serves for further steps in ρ while they change it by less than this share of the log loss.
+_TRUSTED_CHANGE = 1e-3
+# The fewest rows for each column in the subsample that gives a tall logistic problem its start.
+_PILOT_ROWS, _MOST_PILOT_CELLS = 20, 1 << 24
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,62 +121,119 @@ def _start(groups: Indices, alpha: float | None) -> Vector:
     return np.full(groups.max(initial=0) + 1, _PRIOR_MEAN if alpha is None else np.log(alpha))
 
 
-def smooth_regression(
-    design: Matrix, groups: Indices, y: Vector, weights: Vector, alpha: float | None
-) -> Smoothed:
-    """Penalised least squares, at `alpha` or else by REML. Weights are precisions: only their ratios steer REML."""
-    unit, mean = float(weights.mean()), mean_of(y, weights)
-    weights, y = weights / unit, y - mean
+def smooth_regression(rows: Rows, covariance: Matrix, groups: Indices, alpha: float | None) -> Smoothed:
+    """Penalised least squares, at `alpha` or else by REML. Weights have a mean of 1.
+
+    y and the columns before the intercept are centred, and `covariance` is theirs, with y last.
+    """
+    gram = len(rows) * linalg.block_diag(covariance[:-1, :-1], 1.0)
+    problem = _Quadratic(gram, len(rows) * np.append(covariance[-1, :-1], 0.0), groups)
+    rho = _start(groups, alpha)
+    anchor = _Point(problem, rho).theta
+    least, pull = _residual_sums(rows, anchor)
 
     def rss(theta: Vector) -> float:
-        return float(weights @ np.square(y - design @ theta))
+        """Expanded about a good fit, and not about 0, it loses few digits and needs no pass over the rows."""
+        step = theta - anchor
+        return max(least + float(step @ (gram @ step - 2 * pull)), 0.0)
 
-    gram = newton.weighted_gram(design, weights)
-    problem = _Quadratic(gram, (weights * y) @ design, groups, rss, max(len(y) - 1, 1))
-    point = _Point(problem, _start(groups, None if alpha is None else alpha / unit))
-    converged = alpha is not None or not y.any()
+    point = _Point(replace(problem, rss=rss, freedom=max(len(rows) - 1, 1)), rho)
+    converged = alpha is not None or not covariance[-1, -1]
     for _ in range(_MOST_STEPS):
         if converged:
             break
         point, gain = point.improve()
         converged = gain < 1e-6
-    theta = np.append(point.theta[:-1], point.theta[-1] + mean)
+    deviance = rss(point.theta)
+    if deviance < 1e-4 * least:
+        deviance = _residual_sums(rows, point.theta)[0]
+    return Smoothed(point.theta, np.exp(point.rho), point.inverse, point.edf, deviance, converged)
+
+
+def _residual_sums(rows: Rows, theta: Vector) -> tuple[float, Vector]:
+    """rᵀWr and ZᵀWr."""
+
+    def term(block: Block) -> tuple[float, Vector]:
+        residuals = block.y - block.design @ theta
+        return float(block.weights @ np.square(residuals)), (block.weights * residuals) @ block.design
+
+    sums: tuple[float, Vector] = rows.total(term, add_each)
+    return sums
+
+
+@dataclass(frozen=True, eq=False)
+class _LogLoss:
+    """A `newton.Point` of the penalised log loss. One pass gives the loss, its `slope` and its Hessian `gram`."""
+
+    rows: Rows
+    penalty: Vector
+    theta: Matrix
+    loss: float
+    slope: Matrix
+    gram: Matrix
+
+    @classmethod
+    def at(cls, rows: Rows, penalty: Vector, theta: Matrix) -> "_LogLoss":
+        def term(block: Block) -> tuple[float, Matrix, Matrix]:
+            loss, scores = Logistic(block.y, block.weights), block.design @ theta
+            errors, curvature = loss.derivatives(scores)
+            gram = newton.weighted_gram(block.design, curvature.entry(0, 0))
+            return loss.value(scores), block.design.T @ errors, gram
+
+        return cls(rows, penalty, theta, *rows.total(term, add_each))
+
+    @property
+    def objective(self) -> float:
+        return self.loss + float(self.penalty @ self.theta[:, 0] ** 2) / 2
+
+    @property
+    def gradient(self) -> Matrix:
+        return self.slope + self.penalty[:, None] * self.theta
+
+    def line(self, step: Matrix) -> "Callable[[float], _LogLoss]":
+        return lambda length: self.at(self.rows, self.penalty, self.theta - length * step)
+
+    def descend(self, penalty: Vector, tolerance: float) -> "newton.Descent[_LogLoss]":
+        def direction(point: _LogLoss, _: float) -> Matrix:
+            return newton.solve_factored(newton.cholesky(point.gram + np.diag(penalty)), point.gradient)
+
+        return newton.descend(replace(self, penalty=penalty), direction, tolerance=tolerance)
+
+    def approximate(self, groups: Indices, rho: Vector) -> _Point:
+        return _Point(_Quadratic(self.gram, (self.gram @ self.theta - self.slope)[:, 0], groups), rho)
+
+
+def smooth_logistic(rows: Rows, groups: Indices, log_odds: float, alpha: float | None) -> Smoothed:
+    """Penalised logistic regression, at `alpha` or else by REML. `log_odds` is the fit with no columns."""
+    fit, rho, converged = _settle(rows, groups, log_odds, alpha)
+    end = fit.descend(_penalty(rho, groups), 1e-14)
+    fit, point = end.point, end.point.approximate(groups, rho)
     return Smoothed(
-        theta, unit * np.exp(point.rho), point.inverse / unit, point.edf, unit * rss(point.theta), converged
+        fit.theta[:, 0], np.exp(rho), point.inverse, point.edf, 2 * fit.loss, converged and end.converged
     )
 
 
-def smooth_logistic(
-    design: Matrix, groups: Indices, y: Indices, weights: Vector, alpha: float | None
-) -> Smoothed:
-    """Penalised logistic regression, at `alpha` or else by REML. Weights count rows."""
-    if alpha is None:
-        weights = weights / min(1.0, weights.mean())  # weights that sum to 1 do not mean a single row
-    loss, rho = Logistic(y, weights), _start(groups, alpha)
-    theta = np.zeros((design.shape[1], 1))
-    theta[-1] = np.log(weights[y == 1].sum() / weights[y == 0].sum())
-
-    def solve(tolerance: float) -> newton.Solution:
-        return newton.minimize(
-            design, loss, _penalty(rho, groups), theta, tolerance=tolerance, iterative=False
-        )
-
-    def approximate(solution: newton.Solution) -> _Point:
-        gradient, curvature = loss.derivatives(solution.scores)
-        working = curvature.entry(0, 0) * solution.scores[:, 0] - gradient[:, 0]
-        gram = newton.weighted_gram(design, curvature.entry(0, 0))
-        return _Point(_Quadratic(gram, working @ design, groups), rho)
-
-    converged = alpha is not None
+def _settle(
+    rows: Rows, groups: Indices, log_odds: float, alpha: float | None
+) -> tuple[_LogLoss, Vector, bool]:
+    """A rough fit, its ρ, and whether that has settled. Many rows start from a subsample's."""
+    theta, rho = np.append(np.zeros(len(groups)), log_odds)[:, None], _start(groups, alpha)
+    count = min(len(rows) // 8, _MOST_PILOT_CELLS // len(theta))
+    if count > max(_PILOT_ROWS * len(theta), 5000) and np.ptp((pilot := rows.thinned(count)).y):
+        rough, rho, _ = _settle(pilot, groups, log_odds, alpha)
+        theta = rough.descend(_penalty(rho, groups), 1e-2).point.theta
+    fit = _LogLoss.at(rows, _penalty(rho, groups), theta)
+    if alpha is not None:
+        return fit, rho, True
     for _ in range(_MOST_STEPS):
-        if converged:
-            break
-        solution = solve(1e-2)
-        point, gain = approximate(solution).improve()
-        theta, rho, converged = solution.coefficients, point.rho, gain < 1e-3
-    solution = solve(1e-14)
-    point, deviance = approximate(solution), 2 * loss.value(solution.scores)
-    theta = solution.coefficients
-    return Smoothed(
-        theta[:, 0], np.exp(rho), point.inverse, point.edf, deviance, converged and solution.converged
-    )
+        fit = fit.descend(_penalty(rho, groups), 1e-2).point
+        point, gain = fit.approximate(groups, rho).improve()
+        if gain < 1e-3:
+            return fit, point.rho, True
+        for _ in range(_MOST_STEPS):
+            step = point.theta - fit.theta[:, 0]
+            if gain < 1e-4 or step @ fit.gram @ step > _TRUSTED_CHANGE * fit.loss:
+                break
+            point, gain = point.improve()
+        rho = point.rho
+    return fit, rho, False
