@@ -165,3 +165,8 @@ def test_separated_classes_get_a_moderate_prior_scale_and_a_warning():
     with pytest.warns(TenfoldWarning, match="separate the classes"):
         model = BayesianLogistic().fit(X8, np.sort(Y8))
     assert 1 < model.prior_scale_ < 30
+
+
+def test_the_summary_does_not_pass_laplaces_approximation_off_as_the_posterior():
+    summary = " ".join(str(BayesianLogistic(1.0).fit(X8, Y8).summary()).split())
+    assert "mode, with 95% intervals by Laplace's approximation" in summary

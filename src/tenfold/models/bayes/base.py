@@ -157,8 +157,9 @@ class BayesianModel(LinearModel[Fit]):
         return self._model.statistics["alpha"]
 
     def _describe_fit(self) -> list[Part]:
+        return [*self._describe_tuning(), pd.Series(self._model.statistics), self._describe_estimates()]
+
+    def _describe_estimates(self) -> str:
         if self._known_posterior is None:
-            note = "The estimates are the posterior's mode."
-        else:
-            note = "The estimates are posterior means, with 95% credible intervals."
-        return [*self._describe_tuning(), pd.Series(self._model.statistics), note]
+            return "The estimates are the posterior's mode."
+        return "The estimates are posterior means, with 95% credible intervals."

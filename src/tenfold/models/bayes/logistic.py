@@ -22,8 +22,7 @@ from tenfold.models.bayes.base import BayesFit, BayesianModel, check_scale, noti
 from tenfold.models.bayes.classes import LaplacePosterior, SampledPosterior
 from tenfold.models.linear.base import LinearClassifier
 from tenfold.models.linear.logistic_lasso import LogisticLasso
-from tenfold.models.linear.logistic_ridge import LogisticRidge
-from tenfold.models.linear.logistic_ridge_problem import LogisticProblem
+from tenfold.models.linear.logistic_ridge_problem import LogisticProblem, pose_logistic
 from tenfold.parallel import root_seed, task_rng
 from tenfold.solvers import hamiltonian, newton
 from tenfold.solvers.losses import class_loss, prior_outputs
@@ -183,7 +182,8 @@ class BayesianLogistic(BayesianModel[LogisticFit], LinearClassifier[LogisticFit]
         at alpha = 1/nτ, and "auto" then chooses τ by ten-fold cross-validation.
     inference : "laplace" or "sample"
         The normal that has the posterior's mode and curvature, or draws from the true posterior by
-        Hamiltonian Monte Carlo. Sampling warns if its chains are poor.
+        Hamiltonian Monte Carlo. With few rows to a term, the normal's intervals cover less often than
+        they say. Sampling warns if its chains are poor.
     predictive : "posterior" or "map"
         Whether probabilities average over the posterior, or plug the MAP estimate in.
     n_draws : int
@@ -233,7 +233,8 @@ class BayesianLogistic(BayesianModel[LogisticFit], LinearClassifier[LogisticFit]
                     'prior="laplace" gives only the MAP estimate. To sample, use prior="gaussian".'
                 )
             return self._lasso(sample, tau)
-        problem = self._penalised(LogisticRidge)._problem(sample)
+        design = self._penalised_design(sample, self.standardize)
+        problem = pose_logistic(sample, *design, intercept=bool(self.fit_intercept))
         if (size := problem.design.shape[1] * problem.loss.n_outputs) > _MOST_COORDINATES:
             raise InputError(
                 f"The posterior would have {size:,} dimensions, and the limit is {_MOST_COORDINATES:,}. Use fewer "
@@ -287,6 +288,14 @@ class BayesianLogistic(BayesianModel[LogisticFit], LinearClassifier[LogisticFit]
         coefficient, the `acceptance` rate, and the number of `divergences`.
         """
         return pd.Series(self._model.statistics)
+
+    def _describe_estimates(self) -> str:
+        if not isinstance(self._model.posterior, LaplacePosterior):
+            return super()._describe_estimates()
+        return (
+            "The estimates are the posterior's mode, with 95% intervals by Laplace's approximation. With few "
+            'rows to a term, or nearly separated classes, those cover too seldom: use inference="sample".'
+        )
 
     def _describe(self) -> list[Part]:
         return [*self._describe_fit(), *self._describe_classes(), *self._describe_coefficients()]

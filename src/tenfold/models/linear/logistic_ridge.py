@@ -25,15 +25,13 @@ from tenfold.estimator.tuning import (
 )
 from tenfold.findings import notify
 from tenfold.models.linear.base import LinearClassifier, LinearFit, scaled_terms
-from tenfold.models.linear.logistic_ridge_problem import LogisticProblem, check_columns
+from tenfold.models.linear.logistic_ridge_problem import LogisticProblem, pose_logistic
 from tenfold.models.linear.logistic_stream import LogisticStream, new_stream
 from tenfold.models.linear.partitioned import measure_folds
 from tenfold.models.linear.partitioned_logistic import PartitionedLogistic, logistic_fold_curves
 from tenfold.parallel import root_seed, task_rng
 from tenfold.resampling.folds import resolve_folds
 from tenfold.resampling.partition_folds import fold_count
-from tenfold.solvers.losses import class_contrasts, class_loss
-from tenfold.solvers.spectrum import decompose
 from tenfold.store.records import record, require, saveable
 
 
@@ -164,18 +162,7 @@ class LogisticRidge(LinearClassifier[LogisticRidgeFit], StreamingClassifier[Logi
             blueprint, center = self._blueprint(sample), check_flag("fit_intercept", self.fit_intercept)
             return PartitionedLogistic.of(sample, blueprint, self._scaled(blueprint), center)
         blueprint, design, scaling = self._penalised_design(sample, self.standardize)
-        scaled, roots = scaling.apply(design), np.sqrt(sample.weights)[:, None]
-        scaled *= roots
-        spectrum = decompose(scaled)
-        rotated = np.ones((len(sample), len(spectrum.values) + bool(self.fit_intercept)))
-        components = np.multiply(
-            spectrum.vectors, np.sqrt(spectrum.values), out=rotated[:, : len(spectrum.values)]
-        )
-        components /= roots
-        check_columns(rotated.shape[1])
-        contrasts = class_contrasts(sample.n_classes)
-        loss = class_loss(sample.y, sample.weights, contrasts)
-        return LogisticProblem(sample, blueprint, scaling, spectrum, rotated, contrasts, loss)
+        return pose_logistic(sample, blueprint, design, scaling, intercept=bool(self.fit_intercept))
 
     def _tune(self, problem: LogisticProblem, grid: Vector, automatic: bool) -> Tuning:
         sample = problem.sample

@@ -21,8 +21,8 @@ from tenfold.models.linear.logistic_stream import LogisticStream, stream_after_f
 from tenfold.models.linear.predictor import LinearPredictor, in_data_units
 from tenfold.resampling.losses import ROW_LOSSES
 from tenfold.solvers import newton
-from tenfold.solvers.losses import Loss, prior_outputs, probabilities
-from tenfold.solvers.spectrum import Spectrum
+from tenfold.solvers.losses import Loss, class_contrasts, class_loss, prior_outputs, probabilities
+from tenfold.solvers.spectrum import Spectrum, decompose
 
 
 @dataclass(frozen=True)
@@ -95,6 +95,24 @@ class LogisticProblem:
             losses = loss(self.sample.y, probabilities(held_out))[None]
             curves.append(curve_from_rows([(losses, self.sample.weights)], "approximate leave-one-out"))
         return join_curves(curves)
+
+
+def pose_logistic(
+    sample: Sample, blueprint: Blueprint, design: Matrix, scaling: Scaling, *, intercept: bool
+) -> LogisticProblem:
+    """The problem whose minimum is both `LogisticRidge`'s fit and `BayesianLogistic`'s mode."""
+    scaled, roots = scaling.apply(design), np.sqrt(sample.weights)[:, None]
+    scaled *= roots
+    spectrum = decompose(scaled)
+    rotated = np.ones((len(sample), len(spectrum.values) + intercept))
+    components = np.multiply(
+        spectrum.vectors, np.sqrt(spectrum.values), out=rotated[:, : len(spectrum.values)]
+    )
+    components /= roots
+    check_columns(rotated.shape[1])
+    contrasts = class_contrasts(sample.n_classes)
+    loss = class_loss(sample.y, sample.weights, contrasts)
+    return LogisticProblem(sample, blueprint, scaling, spectrum, rotated, contrasts, loss)
 
 
 def check_columns(usable: object) -> None:

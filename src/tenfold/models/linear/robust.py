@@ -204,10 +204,8 @@ class RobustRegression(LinearRegressor[RobustFit]):
         if self.loss == "quantile":
             quantile = float(self.quantile)
             return partial(robust.fit_quantile, quantile=quantile), {"quantile": quantile}
-        if is_auto(self.epsilon):
-            epsilon = robust.automatic_epsilon(columns, y, weights)
-        else:
-            epsilon = float(self.epsilon)
+        automatic = is_auto(self.epsilon)
+        epsilon = robust.automatic_epsilon(columns, y, weights) if automatic else float(self.epsilon)
         return partial(robust.fit_epsilon, epsilon=epsilon), {"epsilon": epsilon}
 
     def _bootstrap(self, sample: Sample, refit: Callable[[Vector], robust.RobustSolution]) -> Matrix:
