@@ -1,17 +1,17 @@
-"""The files that the main job and `predict` write."""
+"""The files that the main job writes."""
 
 import json
 import math
 import os
-import re
 import tempfile
 from contextlib import ExitStack
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from tenfold.api.csv_output import write_csv
 from tenfold.api.files import save
 from tenfold.arrays import Array
 from tenfold.errors import InputError, ModelFileError, printable
@@ -25,9 +25,6 @@ from tenfold.study.model import assessment_frame
 from tenfold.study.results import Evidence, Results
 
 FILES = ("report.html", "model.tenfold", "results.json", "held_out.csv")
-
-# What a spreadsheet would evaluate: text that starts like a formula, and is not just a number or a sign.
-_FORMULA = re.compile(r"(?![+-]?((\d+\.?\d*|\.\d+)([eE][+-]?\d+)?)?\Z)(\s*[=+@-]|[\t\r])")
 
 
 def check_writable(folder: str | os.PathLike[str]) -> None:
@@ -142,18 +139,3 @@ def _actual(results: Results, y: Array) -> Array:
         return target.classes.astype(object)[y]
     # exp(log(x)) is off in its last digits; 13 digits restore the number that was written.
     return np.array([float(f"{value:.13g}") for value in np.exp(y)]) if target.log else y
-
-
-def write_csv(frame: pd.DataFrame, stream: IO[str], *, header: bool = True) -> None:
-    """Write CSV in which no cell is a formula: such text gets the apostrophe that marks plain text."""
-
-    def plain(cell: object) -> object:
-        return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
-
-    safe = frame.copy(deep=False)
-    for position, dtype in enumerate(frame.dtypes):
-        if dtype.kind not in "biufM":
-            safe.isetitem(
-                position, pd.Series([plain(cell) for cell in frame.iloc[:, position]], frame.index, object)
-            )
-    safe.rename(columns=plain).to_csv(stream, index=False, header=header, lineterminator="\n")

@@ -8,8 +8,9 @@ from typing import IO, Any
 import pandas as pd
 
 from tenfold.api import apply, study
+from tenfold.api.csv_output import write_csv
 from tenfold.api.files import load
-from tenfold.api.outputs import FILES, write_csv
+from tenfold.api.outputs import FILES
 from tenfold.api.tables import open_table
 from tenfold.cli.terminal import announce_compiling, progress_bar, say, show
 from tenfold.data.describe import describe_columns
@@ -92,9 +93,9 @@ def evaluate(model: str, table: str, reading: dict[str, Any]) -> None:
     say()
     columns = {
         "new rows": text["estimate"],
-        "interval": text["lower"] + " to " + text["upper"],
+        "interval": words.interval_text(scores["lower"], scores["upper"]),
         "promised": text["promised_estimate"],
-        "promised interval": text["promised_lower"] + " to " + text["promised_upper"],
+        "promised interval": words.interval_text(scores["promised_lower"], scores["promised_upper"]),
         "verdict": verdict.mask(scores["lower"].isna(), "too few rows"),
     }
     show(pd.DataFrame(columns))

@@ -34,15 +34,15 @@ def direction(metric: str) -> str:
     return "higher" if metric in LARGER_IS_BETTER else "lower"
 
 
+def interval_text(lower: pd.Series, upper: pd.Series) -> pd.Series:
+    """Each interval as "a to b", or as nothing where it is undefined."""
+    return (lower.map(format_number) + " to " + upper.map(format_number)).replace(" to ", "")
+
+
 def interval_table(frame: pd.DataFrame) -> pd.DataFrame:
     """`estimate`, `lower` and `upper` as two columns of text."""
-    text = frame.map(format_number)
-    return pd.DataFrame(
-        {
-            "estimate": text["estimate"],
-            "95% interval": (text["lower"] + " to " + text["upper"]).replace(" to ", ""),
-        }
-    )
+    intervals = interval_text(frame["lower"], frame["upper"])
+    return pd.DataFrame({"estimate": frame["estimate"].map(format_number), "95% interval": intervals})
 
 
 def versions() -> dict[str, str]:
@@ -154,7 +154,7 @@ def leaderboard_table(results: Results) -> pd.DataFrame:
     return pd.DataFrame(
         {
             results.metric: text["score"],
-            "95% interval": text["lower"] + " to " + text["upper"],
+            "95% interval": interval_text(board["lower"], board["upper"]),
             "behind the winner": ["", *text["difference"][1:]],
             "verdict": ["winner", *verdict[1:]],
         }

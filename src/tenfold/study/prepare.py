@@ -15,8 +15,8 @@ from tenfold.errors import InputError, plural, printable, quote, quote_all
 from tenfold.findings import notify
 from tenfold.resampling.scores import row_loss_name
 from tenfold.store.records import record
+from tenfold.study.features import usable_columns
 from tenfold.study.options import Options
-from tenfold.study.screen import usable_columns
 from tenfold.study.target import Target, learn_target, numbers_of
 
 MIN_ROWS = 20

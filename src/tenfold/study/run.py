@@ -1,7 +1,7 @@
 """The main job, stage by stage: set test rows aside, compare, refit, assess."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -10,19 +10,19 @@ import numpy as np
 from tenfold.arrays import Array
 from tenfold.data.convert import match_table
 from tenfold.data.sample import Sample
-from tenfold.errors import InputError, TenfoldError, plural
+from tenfold.errors import InputError, TenfoldError
 from tenfold.estimator.base import Estimator
-from tenfold.findings import collecting, notify, relay
+from tenfold.findings import collecting, relay
 from tenfold.parallel import has_cluster
 from tenfold.resampling.bootstrap import Estimate, score_with_interval
-from tenfold.resampling.folds import Split, hold_out, make_folds
 from tenfold.resampling.scores import HeldOut
 from tenfold.study.candidates import choose_candidates
 from tenfold.study.compare import Contender, attempt_all, compare, predict_rows, report_failure
 from tenfold.study.memory import check_memory
 from tenfold.study.model import ClassificationModel, RegressionModel, Winner
 from tenfold.study.options import Options
-from tenfold.study.prepare import MIN_ROWS, Prepared
+from tenfold.study.plan import Plan, make_plan
+from tenfold.study.prepare import Prepared
 from tenfold.study.ranking import Ranking
 from tenfold.study.results import Evidence, Results
 from tenfold.study.review import relay_model_findings, review
@@ -36,7 +36,7 @@ from tenfold.study.scoring import (
     smearing,
 )
 from tenfold.study.screen import screen, screen_test
-from tenfold.study.shape import MAX_ROWS_FOR_FOLDS, Shape
+from tenfold.study.shape import Shape
 from tenfold.study.spread import learn_spread
 from tenfold.study.target import Target
 
@@ -45,50 +45,6 @@ Progress = Callable[[int, int], None]
 
 # The models whose scores stand beside the headline.
 REFERENCES = ("baseline", "linear")
-
-
-@dataclass(frozen=True)
-class Plan:
-    """The rows that choose and fit the model, their splits, and the rows that only test it."""
-
-    sample: Sample
-    splits: list[Split]
-    by_folds: bool
-    test: Sample | None
-
-
-def make_plan(sample: Sample, test: Sample | None, options: Options) -> Plan:
-    share = options.test_size
-    large = len(sample) > MAX_ROWS_FOR_FOLDS
-    if test is None and (share is not None or large):
-        rest, held = hold_out(sample, share or 0.2, options.seed)
-        sample, test = sample.take(rest), sample.take(held)
-        if len(sample) < MIN_ROWS:
-            raise InputError(
-                f"--test-size leaves {plural(len(sample), 'row')} to learn from, and at least {MIN_ROWS} are "
-                "needed. Lower it, or leave it out."
-            )
-    if sample.classes is not None and np.count_nonzero(sample.class_weights) < 2:
-        raise InputError(
-            "The rows left after setting the test rows aside have a single class. Use fewer test rows."
-        )
-    if large:
-        return Plan(sample, [hold_out(sample, 0.25, options.seed + 1)], False, test)
-    splits = make_folds(sample, options.folds, options.seed)
-    if len(splits) < options.folds:
-        unit = (
-            "groups"
-            if sample.groups is not None
-            else "distinct times"
-            if sample.times is not None
-            else "rows"
-        )
-        notify(
-            "folds",
-            f"There are too few {unit} for {options.folds} folds, so {len(splits)} are used.",
-            quiet=True,
-        )
-    return Plan(sample, splits, True, test)
 
 
 def run_study(

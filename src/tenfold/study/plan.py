@@ -1,0 +1,57 @@
+"""Which rows choose the model, how they are split, and which rows only test it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from tenfold.data.sample import Sample
+from tenfold.errors import InputError, plural
+from tenfold.findings import notify
+from tenfold.resampling.folds import Split, hold_out, make_folds
+from tenfold.study.options import Options
+from tenfold.study.prepare import MIN_ROWS
+from tenfold.study.shape import MAX_ROWS_FOR_FOLDS
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The rows that choose and fit the model, their splits, and the rows that only test it."""
+
+    sample: Sample
+    splits: list[Split]
+    by_folds: bool
+    test: Sample | None
+
+
+def make_plan(sample: Sample, test: Sample | None, options: Options) -> Plan:
+    share = options.test_size
+    large = len(sample) > MAX_ROWS_FOR_FOLDS
+    if test is None and (share is not None or large):
+        rest, held = hold_out(sample, share or 0.2, options.seed)
+        sample, test = sample.take(rest), sample.take(held)
+        if len(sample) < MIN_ROWS:
+            raise InputError(
+                f"--test-size leaves {plural(len(sample), 'row')} to learn from, and at least {MIN_ROWS} are "
+                "needed. Lower it, or leave it out."
+            )
+    if sample.classes is not None and np.count_nonzero(sample.class_weights) < 2:
+        raise InputError(
+            "The rows left after setting the test rows aside have a single class. Use fewer test rows."
+        )
+    if large:
+        return Plan(sample, [hold_out(sample, 0.25, options.seed + 1)], False, test)
+    splits = make_folds(sample, options.folds, options.seed)
+    if len(splits) < options.folds:
+        unit = (
+            "groups"
+            if sample.groups is not None
+            else "distinct times"
+            if sample.times is not None
+            else "rows"
+        )
+        notify(
+            "folds",
+            f"There are too few {unit} for {options.folds} folds, so {len(splits)} are used.",
+            quiet=True,
+        )
+    return Plan(sample, splits, True, test)
