@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.installed
 
-.PHONY: demo test lint format docs bench scaling calibrate simulate
+.PHONY: demo test lint format docs bench scaling calibrate simulate check-release
 
 $(READY): pyproject.toml
 	$(PYTHON) -m venv $(VENV)
@@ -30,6 +30,11 @@ docs: $(READY)
 	$(BIN)/python -m tools.interface
 	$(BIN)/python -m tools.keep_models
 
+# `make check-release PARTS=installs` runs the named parts.
+check-release: $(READY)
+	$(BIN)/python -m pip install --quiet uv
+	$(BIN)/python -m tools.check_release $(PARTS)
+
 # The peers get an environment of their own. `make bench ROWS="F1 R2"` runs the named rows.
 .venv-bench/.installed: pyproject.toml benchmarks/peers.txt
 	$(PYTHON) -m venv .venv-bench
@@ -43,7 +48,7 @@ bench: .venv-bench/.installed
 	.venv-bench/bin/python -m benchmarks $(ROWS)
 
 scaling: .venv-bench/.installed
-	.venv-bench/bin/python -m benchmarks.scaling
+	.venv-bench/bin/python -m benchmarks.scaling $(PARTS)
 
 calibrate: .venv-bench/.installed
 	.venv-bench/bin/python -m simulations.headline

@@ -1,1 +1,1 @@
-"""Scripts that keep generated files in step with the code."""
+"""Scripts for maintainers."""

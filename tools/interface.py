@@ -1,8 +1,10 @@
-"""The public interface, read from the code. `python -m tools.interface` rewrites the two files made from it.
+"""The public interface, read from the code. `python -m tools.interface` rewrites the files made from it.
 
-docs/api.md is the reference. tests/release/interface.txt pins every name, argument, default and flag.
+docs/api.md is the reference. tests/release/interface.txt pins every name, argument, default and flag, and
+tests/release/records.txt every tag and field of the model file.
 """
 
+import dataclasses
 import inspect
 import re
 from collections.abc import Iterator
@@ -10,13 +12,17 @@ from pathlib import Path
 from typing import Any
 
 import typer
+from sklearn.base import BaseEstimator
 
 import tenfold
+from tenfold.api.files import register_records
 from tenfold.cli import app
+from tenfold.store.records import CLASSES
 from tenfold.study.model import ClassificationModel, RegressionModel
 
 ROOT = Path(__file__).parents[1]
 REFERENCE, PINNED = ROOT / "docs" / "api.md", ROOT / "tests" / "release" / "interface.txt"
+RECORDS = PINNED.with_name("records.txt")
 MODULES = (tenfold, tenfold.assess, tenfold.kernels, tenfold.plots)
 # What these do is the same for every estimator, so the reference describes them once.
 _SHARED = ("fit", "summary", "findings_", "tuning_", "n_features_in_", "feature_names_in_", "classes_")
@@ -27,8 +33,26 @@ def public() -> Iterator[tuple[str, Any]]:
         for name in sorted(module.__all__):
             if not inspect.ismodule(value := getattr(module, name)):
                 yield f"{module.__name__}.{name}", value
+                if module is tenfold.assess and (result := _result_of(value)):
+                    yield f"{module.__name__}.{name}(...)", result
     yield "study.model, for regression", RegressionModel
     yield "study.model, for classes", ClassificationModel
+
+
+def _result_of(function: Any) -> type | None:
+    """The class of tenfold's own that a function returns. Users read its fields, though they never name it."""
+    result = inspect.signature(function).return_annotation
+    return result if isinstance(result, type) and result.__module__.startswith("tenfold") else None
+
+
+def field_names(cls: type) -> list[str]:
+    if dataclasses.is_dataclass(cls):
+        return [field.name for field in dataclasses.fields(cls)]
+    return list(getattr(cls, "_fields", ()))
+
+
+def _public_fields(cls: type) -> list[str]:
+    return [name for name in field_names(cls) if not name.startswith("_")]
 
 
 def members(cls: type) -> Iterator[tuple[str, Any]]:
@@ -44,12 +68,11 @@ def members(cls: type) -> Iterator[tuple[str, Any]]:
 
 def signature(value: Any) -> str:
     """The arguments without their annotations; nothing for what users do not call."""
-    built_for_users = value in (tenfold.Study, RegressionModel, ClassificationModel)
-    if (
-        not callable(value)
-        or built_for_users
-        or (isinstance(value, type) and issubclass(value, BaseException))
-    ):
+    if isinstance(value, type):
+        built_by_users = issubclass(value, BaseEstimator)
+        if not built_by_users:
+            return ""
+    elif not callable(value):
         return ""
     parameters = (each for each in inspect.signature(value).parameters.values() if each.name != "self")
     return str(inspect.Signature([each.replace(annotation=each.empty) for each in parameters]))
@@ -60,6 +83,7 @@ def pinned() -> str:
     for name, value in public():
         lines.append(name + signature(value))
         if isinstance(value, type):
+            lines += [f"{name}.{field}" for field in _public_fields(value)]
             lines += [f"{name}.{member}{signature(each)}" for member, each in members(value)]
     commands: Any = typer.main.get_command(app)
     for name, command in commands.commands.items():
@@ -68,6 +92,13 @@ def pinned() -> str:
             for each in command.params
         ]
     return "\n".join(lines) + "\n"
+
+
+def records() -> str:
+    """An estimator's fields are its parameters, which `pinned` has."""
+    register_records()
+    own = {tag: cls for tag, cls in CLASSES.items() if cls.__module__.startswith("tenfold.")}
+    return "".join(f"{' '.join([tag, *field_names(own[tag])])}\n" for tag in sorted(own))
 
 
 def _markdown(value: Any) -> str:
@@ -111,6 +142,8 @@ def reference() -> str:
         parts.append(f"## {name}")
         parts += [f"`{value.__name__}{signature(value)}`"] * bool(signature(value)) + [_markdown(value)]
         if isinstance(value, type):
+            if fields := _public_fields(value):
+                parts.append(f"Fields: {', '.join(f'`{field}`' for field in fields)}.")
             own = [
                 (member, each)
                 for member, each in members(value)
@@ -123,3 +156,4 @@ def reference() -> str:
 if __name__ == "__main__":
     REFERENCE.write_text(reference(), encoding="utf-8")
     PINNED.write_text(pinned(), encoding="utf-8")
+    RECORDS.write_text(records(), encoding="utf-8")

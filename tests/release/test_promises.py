@@ -1,5 +1,8 @@
 """Programs and model files from a release keep working in every later one."""
 
+import re
+import zipfile
+
 import pandas as pd
 import pytest
 from sklearn.base import BaseEstimator
@@ -13,6 +16,19 @@ FILES = sorted(keep_models.KEPT.glob("*.tenfold"))
 def test_the_public_names_and_signatures_are_those_pinned():
     # After adding to the interface, run `make docs`. A pinned line may only gain optional arguments.
     assert interface.pinned().splitlines() == interface.PINNED.read_text(encoding="utf-8").splitlines()
+
+
+def test_the_tags_and_fields_of_the_model_file_are_those_pinned():
+    # A pinned line may only gain a field that has a default.
+    assert interface.records().splitlines() == interface.RECORDS.read_text(encoding="utf-8").splitlines()
+
+
+def test_every_tag_is_in_a_kept_model():
+    used = set()
+    for path in FILES:
+        with zipfile.ZipFile(path) as archive:
+            used.update(re.findall(r'"type": ?"(\w+)"', archive.read("model.json").decode()))
+    assert {line.split()[0] for line in interface.records().splitlines()} - used == set()
 
 
 def test_the_reference_is_that_of_the_docstrings():

@@ -36,7 +36,7 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
 
 def load(path: str | os.PathLike[str]) -> Any:
     """Open a model file. No code in it is ever run, so a file from a stranger is safe to open."""
-    _register_records()
+    register_records()
     model = read_archive(path)
     if not (
         isinstance(model, StudyModel) or (isinstance(model, Estimator) and model.__sklearn_is_fitted__())
@@ -46,7 +46,7 @@ def load(path: str | os.PathLike[str]) -> Any:
 
 
 @cache
-def _register_records() -> None:
+def register_records() -> None:
     """Import every family. The list comes from this package, and never from a file."""
     for module in pkgutil.walk_packages(models.__path__, f"{models.__name__}."):
         import_module(module.name)
