@@ -17,8 +17,7 @@ def write_csv(frame: pd.DataFrame, stream: IO[str], *, header: bool = True) -> N
 
     safe = frame.copy(deep=False)
     for position, dtype in enumerate(frame.dtypes):
-        if dtype.kind not in "biufM":
-            safe.isetitem(
-                position, pd.Series([plain(cell) for cell in frame.iloc[:, position]], frame.index, object)
-            )
+        column = frame.iloc[:, position]
+        if dtype.kind not in "biufM" and any(plain(cell) is not cell for cell in column.unique()):
+            safe.isetitem(position, pd.Series([plain(cell) for cell in column], frame.index, object))
     safe.rename(columns=plain).to_csv(stream, index=False, header=header, lineterminator="\n")

@@ -1,53 +1,26 @@
-"""What each command does: call the library, and print."""
+"""What `predict`, `evaluate` and `inspect` do: call the library, and print."""
 
 import os
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import IO, Any
 
 import pandas as pd
 
-from tenfold.api import apply, study
+from tenfold.api import apply
 from tenfold.api.csv_output import write_csv
 from tenfold.api.files import load
-from tenfold.api.outputs import FILES
 from tenfold.api.tables import open_table
-from tenfold.cli.terminal import announce_compiling, progress_bar, say, show
+from tenfold.cli.terminal import announce_compiling, list_findings, say, show
 from tenfold.data.describe import describe_columns
 from tenfold.data.read.settings import Overrides, Request
 from tenfold.errors import InputError, plural, printable
 from tenfold.estimator.summary import format_number
-from tenfold.findings import Finding, collecting, relay
+from tenfold.findings import collecting
 from tenfold.report import words
 from tenfold.resampling.scores import LARGER_IS_BETTER
 from tenfold.store.archive import looks_like_model
 from tenfold.store.atomic import replacing
-
-
-def fit(reading: dict[str, Any], **settings: Any) -> None:
-    announce_compiling()
-    with collecting() as findings, progress_bar() as progress:
-        done = study.fit(**settings, **reading, progress=progress)
-    results = done._results
-    relay(finding for finding in findings if finding not in results.findings)
-    say(words.rows_used(results), "bold")
-    say(words.split(results))
-    say()
-    _list(results.findings)
-    show(words.leaderboard_table(results))
-    say()
-    say(words.headline(results), "bold")
-    say()
-    show(done.assessment)
-    say()
-    say(f"Wrote {', '.join(FILES)} in {settings['out']}")
-
-
-def _list(findings: Sequence[Finding]) -> None:
-    for finding in findings:
-        say(finding.message, label=finding.kind, label_style="yellow" if finding.quiet else "bold red")
-    if findings:
-        say()
 
 
 def predict(
@@ -113,5 +86,5 @@ def inspect(path: str, reading: dict[str, Any]) -> None:
         columns = describe_columns(frame)
     say(f"{source}: {plural(len(frame), 'row')}, {plural(frame.shape[1], 'column')}", "bold")
     say()
-    _list(findings)
+    list_findings(findings)
     show(columns)

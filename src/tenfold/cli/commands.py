@@ -71,9 +71,9 @@ def fit(
 ) -> None:
     """Tune and compare models, assess the winner, and write a report and a model file."""
     settings = dict(locals())
-    from tenfold.cli import actions
+    from tenfold.cli import fitting
 
-    actions.fit(**settings)
+    fitting.fit(**settings)
 
 
 @app.command()

@@ -1,7 +1,7 @@
 """Terminal output. Users' text is never read as markup, and its control characters are spelled out."""
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 import pandas as pd
@@ -14,6 +14,7 @@ from rich.text import Text
 from tenfold import jit
 from tenfold.errors import printable
 from tenfold.estimator.summary import format_number
+from tenfold.findings import Finding
 
 
 def _console(*, stderr: bool = False) -> Console:
@@ -26,6 +27,13 @@ def _console(*, stderr: bool = False) -> Console:
 def say(text: str = "", style: str = "", *, label: str = "", label_style: str = "bold") -> None:
     lead = [(f"{label}: ", label_style)] if label else []
     _console().print(Text.assemble(*lead, (printable(text), style)))
+
+
+def list_findings(findings: Sequence[Finding]) -> None:
+    for finding in findings:
+        say(finding.message, label=finding.kind, label_style="yellow" if finding.quiet else "bold red")
+    if findings:
+        say()
 
 
 def show(frame: pd.DataFrame) -> None:
