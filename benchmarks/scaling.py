@@ -1,8 +1,9 @@
-"""How time and memory grow: `python -m benchmarks.scaling [families] [threads] [startup] [job]`.
+"""How time and memory grow: `python -m benchmarks.scaling [families] [threads] [startup] [real] [million]`.
 
 Each measurement is one run in a process of its own, after a small warm-up, so that peaks do not mix.
 """
 
+import json
 import multiprocessing
 import os
 import resource
@@ -12,16 +13,20 @@ import tempfile
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
+import pyarrow as pa
+import pyarrow.csv
+import pyarrow.parquet
 from sklearn.base import is_classifier
 
 import tenfold
 from benchmarks import workloads
 from tenfold.findings import collecting
+from tenfold.study.families import FAMILIES as MODELS
 
 SIZES = (10_000, 100_000, 1_000_000)
 FAMILIES: dict[str, dict[str, Any]] = {
@@ -42,6 +47,11 @@ FAMILIES: dict[str, dict[str, Any]] = {
     "Perceptron": {"max_iter": 5},
 }
 PENGUINS = Path(__file__).parents[1] / "examples" / "penguins.csv"
+REAL_TABLES: dict[str, tuple[str | Path, ...]] = {
+    "Ames house prices": (workloads.SHARED / "ames.csv", "--target", "SalePrice", "--log-target"),
+    "spam": (workloads.SHARED / "spam.csv", "--target", "spam"),
+    "MNIST digits": (workloads.SHARED / "mnist5k.csv.gz", "--target", "column_785"),
+}
 
 
 def _measure(run: Callable[[], Any]) -> tuple[float, float]:
@@ -62,7 +72,7 @@ def _family(name: str) -> list[tuple[float, float]]:
     model, results = getattr(tenfold, name)(**FAMILIES[name]), []
     for rows in (1000, *SIZES):
         X, y = workloads.linear(rows, 20, classes=is_classifier(model))
-        results.append(_measure(lambda: model.fit(X, y)))  # noqa: B023
+        results.append(_measure(partial(model.fit, X, y)))
     return results[1:]
 
 
@@ -74,65 +84,110 @@ def families() -> None:
         print(f"| `{call}` | {' | '.join(cells)} |", flush=True)
 
 
-def threads() -> None:
-    X, y = workloads.linear(100_000, 50, classes=True)
-    table = pd.DataFrame(X[:800, :30]).assign(y=X[:800, 0] * X[:800, 1] + y[:800])
-    work: dict[str, Callable[[int], Any]] = {
-        "forest, 60 trees; 100,000 × 50": lambda jobs: tenfold.RandomForestClassifier(60, n_jobs=jobs).fit(
-            X, y
-        ),
-        "the main job; 800 × 30": lambda jobs: tenfold.fit(table, "y", jobs=jobs),
-    }
-    _measure(
-        lambda: (
-            tenfold.fit(table[:300], "y", folds=2),
-            tenfold.RandomForestClassifier(2).fit(X[:999], y[:999]),
+def _command(*words: str | Path, **environment: str) -> tuple[float, float]:
+    """Seconds from the start of `tenfold` to its end, and its peak in GB."""
+    start = time.perf_counter()
+    with tempfile.TemporaryFile() as log:
+        process = subprocess.Popen(
+            [sys.executable, "-m", "tenfold", *words], env=os.environ | environment, stdout=log, stderr=log
         )
-    )
-    print("| work | one thread | two threads | gain |\n|---|---|---|---|")
+        _, status, usage = os.wait4(process.pid, 0)
+        process.returncode = status
+        if status:
+            log.seek(0)
+            sys.exit(log.read().decode())
+    return time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e9
+
+
+def _compile(folder: str) -> None:
+    for target in ("body_mass_g", "sex"):
+        _command("fit", PENGUINS, "--target", target, "--folds", "2", "--out", folder)
+
+
+def _library_threads() -> dict[str, list[float]]:
+    X, y = workloads.linear(100_000, 50, classes=True)
+    ames = workloads.shared_table("ames.csv")
+    work: dict[str, Callable[[int, slice], Any]] = {
+        "a forest of 60 trees; 100,000 × 50": lambda jobs, rows: tenfold.RandomForestClassifier(
+            60, n_jobs=jobs
+        ).fit(X[rows], y[rows]),
+        "`tenfold.fit` on Ames": lambda jobs, rows: tenfold.fit(
+            ames[rows], "SalePrice", log_target=True, folds=2 if rows.stop else 10, jobs=jobs
+        ),
+    }
+    seconds = {}
     for name, run in work.items():
-        one, two = (_measure(lambda: run(jobs))[0] for jobs in (1, 2))  # noqa: B023
-        print(f"| {name} | {one:.1f} s | {two:.1f} s | {one / two:.2f}× |", flush=True)
+        _measure(partial(run, 2, slice(200)))
+        seconds[name] = [_measure(partial(run, jobs, slice(None)))[0] for jobs in (1, 2)]
+    return seconds
+
+
+def threads() -> None:
+    seconds = _apart(_library_threads)
+    with tempfile.TemporaryDirectory() as folder:
+        fit = ("fit", *REAL_TABLES["Ames house prices"], "--out", folder, "--jobs")
+        seconds["`tenfold fit` on Ames, with start-up and the report"] = [
+            _command(*fit, jobs)[0] for jobs in "12"
+        ]
+    print("| work | one thread | two threads | gain |\n|---|---|---|---|")
+    for name, (one, two) in seconds.items():
+        print(f"| {name} | {one:.1f} s | {two:.1f} s | {one / two:.2f}× |")
 
 
 def startup() -> None:
-    print("| command | seconds |\n|---|---|")
+    print("| command | first run | second run |\n|---|---|---|")
     with tempfile.TemporaryDirectory() as folder:
-        fit = ["fit", PENGUINS, "--target", "body_mass_g", "--out", folder]
-        for name, words in {
-            "`tenfold --help`": ["--help"],
-            "`tenfold fit` on the penguins' mass, first run (compiles)": fit,
-            "the same, second run": fit,
-            "`tenfold predict` with that model": ["predict", Path(folder, "model.tenfold"), PENGUINS],
-        }.items():
-            environment, start = {**os.environ, "NUMBA_CACHE_DIR": f"{folder}/cache"}, time.perf_counter()
-            subprocess.run(
-                [sys.executable, "-m", "tenfold", *words], env=environment, capture_output=True, check=True
-            )
-            print(f"| {name} | {time.perf_counter() - start:.1f} |", flush=True)
+        fit = ("fit", PENGUINS, "--out", folder, "--target")
+        commands = {
+            "`tenfold --help`": ("--help",),
+            "`tenfold fit` of the penguins' species": (*fit, "species"),
+            "`tenfold fit` of the penguins' mass": (*fit, "body_mass_g"),
+            "`tenfold predict` with that model": ("predict", Path(folder, "model.tenfold"), PENGUINS),
+        }
+        for number, (name, words) in enumerate(commands.items()):
+            cold, warm = (_command(*words, NUMBA_CACHE_DIR=f"{folder}/cache{number}")[0] for _ in range(2))
+            print(f"| {name} | {cold:.1f} s | {warm:.1f} s |", flush=True)
 
 
-def _job() -> str:
+def _jobs(tables: dict[str, tuple[str | Path, ...]]) -> None:
+    print("| table | rows × columns | time | peak memory | left out |\n|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as folder:
-        X, y = workloads.linear(1_000_000, 50)
-        table = pd.DataFrame(X).rename(columns="x{}".format).assign(y=y + 3 * np.sin(2 * X[:, 0]))
-        table.to_parquet(f"{folder}/table.parquet")
-        del X, table
-        studies = []
-        seconds, peak = _measure(
-            lambda: studies.append(tenfold.fit(f"{folder}/table.parquet", "y", out=folder))
+        _compile(folder)
+        for name, words in tables.items():
+            seconds, peak = _command("fit", *words, "--out", folder)
+            results = json.loads(Path(folder, "results.json").read_text())
+            ran = {each["model"] for each in results["leaderboard"]}
+            absent = [model for model, family in MODELS.items() if family.default and model not in ran]
+            size = f"{results['rows']:,} × {len(results['features'])}"
+            print(f"| {name} | {size} | {seconds:.0f} s | {peak:.1f} GB | {', '.join(absent)} |", flush=True)
+
+
+def real() -> None:
+    _jobs(REAL_TABLES)
+
+
+def _write_million(folder: str) -> None:
+    X, y = workloads.linear(1_000_000, 50)
+    y += 3 * np.sin(2 * X[:, 0])
+    columns = {f"x{number}": column for number, column in enumerate(X.T)}
+    pyarrow.csv.write_csv(pa.table({**columns, "y": y}), f"{folder}/numbers.csv")
+    classes = np.where(y > 0, "yes", "no")
+    pyarrow.parquet.write_table(pa.table({**columns, "y": classes}), f"{folder}/classes.parquet")
+
+
+def million() -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        _apart(_write_million, folder)
+        _jobs(
+            {
+                "made-up, a numeric target, CSV": (f"{folder}/numbers.csv", "--target", "y"),
+                "made-up, two classes, Parquet": (f"{folder}/classes.parquet", "--target", "y"),
+            }
         )
-    return (
-        f"`tenfold fit` on 1,000,000 × 50 ({', '.join(studies[0].models)}): {seconds:.0f} s, {peak:.1f} GB."
-    )
-
-
-def job() -> None:
-    print(_apart(_job), flush=True)
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (families, threads, startup, job)}
+    parts = {part.__name__: part for part in (families, threads, startup, real, million)}
     for wanted in sys.argv[1:] or parts:
         parts[wanted]()
         print()
