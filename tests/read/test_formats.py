@@ -162,3 +162,14 @@ def test_a_stream_of_text_is_not_decoded_twice():
     assert tenfold.read_table(io.StringIO("town,n\nKöln,1\n"), encoding="cp1252")["town"][0] == "Köln"
     with pytest.raises(InputError, match="binary mode"):
         tenfold.read_table(io.TextIOWrapper(io.BytesIO("town,n\nKöln,1\n".encode("cp1252")), "utf-8"))
+
+
+@pytest.mark.parametrize("kind", ["csv", "parquet"])
+def test_a_table_that_memory_cannot_hold_is_refused_before_it_is_read(kind, tmp_path, monkeypatch):
+    path = tmp_path / f"table.{kind}"
+    getattr(pd.DataFrame({"a": [10] * 50_000, "b": [25] * 50_000}), f"to_{kind}")(path, index=False)
+    monkeypatch.setattr("tenfold.machine.memory", lambda: 1_700_000)
+    assert tenfold.read_table(path).shape == (50_000, 2)
+    monkeypatch.setattr("tenfold.machine.memory", lambda: 1_500_000)
+    with pytest.raises(tenfold.InputError, match=r"of memory, and this machine has .* Keep fewer rows"):
+        tenfold.read_table(path)

@@ -8,7 +8,7 @@ from typing import IO, Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from tenfold.data.read.limits import MAX_PARQUET_CELLS, check_columns
+from tenfold.data.read.limits import check_columns, check_room
 from tenfold.errors import InputError
 from tenfold.findings import notify
 
@@ -28,8 +28,7 @@ class Parquet:
             notify("index_column", "Left out the unnamed index that pandas stored.", quiet=True)
 
     def whole(self) -> Any:
-        if self._file.metadata.num_rows * len(self.names) > MAX_PARQUET_CELLS:
-            raise InputError(f"It has over {MAX_PARQUET_CELLS:,} cells, which is the limit. Keep fewer rows.")
+        check_room(self._file.metadata.num_rows * len(self.names))
         with _damage_explained():
             return self._checked(self._file.read(use_threads=False))
 

@@ -15,11 +15,12 @@ from tenfold.data.read.delimited import open_text
 from tenfold.data.read.frames import Batch, Typist, spare_columns
 from tenfold.data.read.guesses import note_guesses
 from tenfold.data.read.header import Header, find_header
+from tenfold.data.read.limits import check_room
 from tenfold.data.read.naming import name_columns
 from tenfold.data.read.parquet import Parquet
 from tenfold.data.read.settings import Habits, Request
 from tenfold.data.read.shortcut import read_clean
-from tenfold.data.read.source import format_of, is_decoded, open_bytes, source_name
+from tenfold.data.read.source import format_of, is_decoded, open_bytes, size_of, source_name
 from tenfold.data.read.workbook import open_workbook
 from tenfold.errors import InputError, printable
 
@@ -112,11 +113,19 @@ def _open(stream: IO[bytes], request: Request, *, whole: bool) -> _File:
     grid = open_workbook(stream, request) if kind == "workbook" else open_text(stream, request)
     header = find_header(grid, request)
     habits = Habits(sheet=grid.sheet, encoding=grid.encoding, separator=grid.separator)
+    if whole and kind != "workbook":
+        check_room(_likely_cells(stream, grid))
     if whole and (clean := read_clean(stream, grid, header, request)):
         return _File(header, iter([(clean[0], lambda row: f"line {row + 2}")]), habits, ready=clean[1])
     cells = data_rows(grid, header, row_for_row=not whole)
     blocks = _placed(iter([Cells.join(list(cells))]) if whole else cells, grid)
     return _File(header, _not_empty(blocks), habits)
+
+
+def _likely_cells(stream: IO[bytes], grid: Grid) -> float:
+    """The cells of a text file, if all are as long as those of its first rows."""
+    lengths = [len(cell) + 1 for row in grid.head for cell in row.cells]
+    return size_of(stream) * len(lengths) / max(sum(lengths), 1)
 
 
 def _placed(blocks: Iterator[Cells], grid: Grid) -> Iterator[Block]:
