@@ -170,3 +170,11 @@ def test_separated_classes_get_a_moderate_prior_scale_and_a_warning():
 def test_the_summary_does_not_pass_laplaces_approximation_off_as_the_posterior():
     summary = " ".join(str(BayesianLogistic(1.0).fit(X8, Y8).summary()).split())
     assert "mode, with 95% intervals by Laplace's approximation" in summary
+
+
+def test_many_rows_of_overlapping_classes_are_not_called_separated():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(5000, 1))
+    model = BayesianLogistic().fit(X, rng.random(5000) < special.expit(3 * X[:, 0]))
+    assert not len(model.findings_)
+    assert model.prior_scale_ == pytest.approx(3, rel=0.1)

@@ -3,10 +3,12 @@ import tracemalloc
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from sklearn.model_selection import KFold
 
 from support import mixed_table
 from tenfold import KernelLogistic, KernelRidge, LogisticRidge
 from tenfold.kernels import Gaussian, Linear
+from tenfold.models.kernel import base
 
 
 def rings(n, count, seed=0, blur=0.0):
@@ -80,3 +82,21 @@ def test_an_approximate_fit_holds_its_features_only_once(alpha):
     finally:
         tracemalloc.stop()
     assert peak < 1.9 * 8 * 30_000 * 100
+
+
+def test_a_rare_class_is_in_the_part_that_chooses_the_bandwidth(monkeypatch):
+    monkeypatch.setattr(base, "_MOST_ROWS_SEARCHED", 100)
+    X = np.random.default_rng(0).normal(size=(2000, 1))
+    y = X[:, 0] >= np.sort(X[:, 0])[-4]
+    model = KernelLogistic(n_components=20).fit(X, y)
+    assert model.bandwidth_tuning_["error"].min() > 0
+    assert model.predict_proba(X[y])[:, 1].mean() > 0.5
+
+
+def test_splits_from_a_generator_serve_both_searches():
+    X = np.random.default_rng(0).normal(size=(40, 2))
+    once, listed = (
+        KernelLogistic(Gaussian([1, 2]), [1, 0.1], cv=given(KFold(2).split(X))).fit(X, X[:, 0] > 0)
+        for given in (iter, list)
+    )
+    assert once.tuning_.equals(listed.tuning_)

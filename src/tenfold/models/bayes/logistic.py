@@ -94,7 +94,9 @@ class _Modes:
         if not self.problem.rank:
             return 1.0
         values = self.problem.spectrum.values
-        top, bottom = float(np.log(1e4 * values.max())), float(np.log(1e-4 * values.min()))
+        # Along an axis, the prior's variance of the log odds is λ/nα. Past 1,000, the classes do not overlap.
+        weakest = values.min() / max(float(self.problem.sample.weights.sum()), 10)
+        top, bottom = float(np.log(1e4 * values.max())), float(np.log(weakest / 1000))
         heights = cache(self._heights)
         log_alpha = _highest(lambda at: heights(at)[0], top, bottom)
         if log_alpha < bottom:

@@ -1,6 +1,6 @@
 """What kernel estimators share: from a table to points, the choice of landmarks, and the bandwidth's search."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypeVar
@@ -64,6 +64,10 @@ class Plan:
     kernel: Kernel
     embed: Callable[[Sample], Rows]
     seed: int
+    cv: Any
+
+    def folds(self, sample: Sample, count: int = 5) -> list[Split]:
+        return resolve_folds(self.cv, sample, count, self.seed)
 
 
 Fit = TypeVar("Fit", bound=KernelFit)
@@ -101,7 +105,8 @@ class KernelModel(Estimator[Fit]):
                 f"With {n_rows:,} rows, the kernel is approximated from {count:,} of them (Nyström's method). "
                 "Set n_components to choose that number, or to None for the exact fit.",
             )
-        return Plan(kernel, partial(self._embed, kernel, count, seed), seed)
+        cv = list(self.cv) if isinstance(self.cv, Iterator) else self.cv  # two searches may read it
+        return Plan(kernel, partial(self._embed, kernel, count, seed), seed, cv)
 
     def _embed(self, kernel: Kernel, count: int | None, seed: int, sample: Sample) -> Rows:
         intercept = check_flag("fit_intercept", self.fit_intercept)
@@ -120,7 +125,9 @@ class KernelModel(Estimator[Fit]):
         space = Space(
             sample.table.schema, blueprint, learn_scaling(design, sample.weights, scaled, center=center), clip
         )
-        landmarks = None if count is None or count >= len(sample) else _draw(len(sample), count, seed, 2)
+        landmarks = (
+            None if count is None or count >= len(sample) else _draw_landmarks(len(sample), count, seed)
+        )
         return Rows(sample, space, space.points(sample.table), landmarks, intercept)
 
     def _clip(self, kernel: Kernel, standardize: bool) -> float | None:
@@ -133,9 +140,6 @@ class KernelModel(Estimator[Fit]):
             )
         return None if self.clip is None else check_number("clip", self.clip, strict=True)
 
-    def _folds(self, sample: Sample, seed: int, count: int = 5) -> list[Split]:
-        return resolve_folds(self.cv, sample, count, seed)
-
     def _search(self, plan: Plan, sample: Sample, alphas: Vector | None, rule: str) -> tuple[Tuning, Squares]:
         """Search the bandwidths and `alphas` (None is automatic) by least squares."""
         if len(sample) < 2:
@@ -143,7 +147,7 @@ class KernelModel(Estimator[Fit]):
                 "Tuning needs two rows or more, but there is 1 sample. Give alpha and the bandwidth a number."
             )
         rows = plan.embed(sample)
-        folds = None if can_leave_rows_out(self.cv, sample) else self._folds(sample, plan.seed)
+        folds = None if can_leave_rows_out(self.cv, sample) else plan.folds(sample)
         alphas = automatic_alphas(rows, plan.kernel) if alphas is None else alphas
         return Search(rows, plan.kernel, alphas, folds, plan.embed, self.n_jobs).run(rule)
 
@@ -154,9 +158,7 @@ class KernelModel(Estimator[Fit]):
         if len(sample) <= _MOST_ROWS_SEARCHED:
             tuning, squares = self._search(plan, sample, alphas, rule)
             return tuning, squares.components.basis.kernel, squares
-        part = sample.take(_draw(len(sample), _MOST_ROWS_SEARCHED, plan.seed, 3))
-        # With the whole table's weight, an alpha means the same for the part.
-        part = replace(part, weights=part.weights * (sample.weights.sum() / part.weights.sum())).compact()
+        part = _part_to_search(sample, plan.seed)
         with collecting():  # the final fit says what it fills and pools
             tuning, squares = self._search(plan, part, alphas, rule)
         tuning = replace(tuning, method=f"{tuning.method} on {len(part):,} of the rows")
@@ -232,8 +234,20 @@ def is_searched(kernel: Kernel) -> bool:
     return bool(searched_parts(kernel))
 
 
-def _draw(n_rows: int, count: int, seed: int, stream: int) -> Indices:
-    return np.sort(task_rng(seed, stream).choice(n_rows, count, replace=False))
+def _draw_landmarks(n_rows: int, count: int, seed: int) -> Indices:
+    return np.sort(task_rng(seed, 2).choice(n_rows, count, replace=False))
+
+
+def _part_to_search(sample: Sample, seed: int) -> Sample:
+    """Random rows, and more of any rare class. Each class has its whole weight, so an alpha means the same."""
+    order = task_rng(seed, 3).permutation(len(sample))
+    classes = np.zeros(len(sample), dtype=np.int64) if sample.classes is None else sample.y
+    totals = np.bincount(classes, sample.weights)
+    least = max(_MOST_ROWS_SEARCHED // (10 * len(totals)), 2)
+    of_each = [order[classes[order] == code][:least] for code in range(len(totals))]
+    rows = np.union1d(order[:_MOST_ROWS_SEARCHED], np.concatenate(of_each))
+    part, codes = sample.take(rows), classes[rows]
+    return replace(part, weights=part.weights * (totals / np.bincount(codes, part.weights))[codes]).compact()
 
 
 def _position_columns(kernel: Kernel, table: Table, columns: Columns) -> list[int]:

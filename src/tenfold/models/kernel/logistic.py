@@ -195,7 +195,7 @@ class KernelLogistic(KernelModel[KernelLogisticFit], Classifier[KernelLogisticFi
         self, plan: Plan, sample: Sample, whole: Callable[[], _Problem], grid: Vector, *, extend: bool
     ) -> Tuning:
         by_row = self._by_row(sample)
-        folds = [] if by_row else self._folds(sample, plan.seed, 5 if len(sample) <= 2000 else 3)
+        folds = [] if by_row else plan.folds(sample, 5 if len(sample) <= 2000 else 3)
 
         def evaluate(alphas: Vector) -> Curve:
             if by_row:

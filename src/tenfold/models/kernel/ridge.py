@@ -148,7 +148,7 @@ class KernelRidge(KernelModel[KernelRidgeFit], Regressor[KernelRidgeFit]):
             plan = replace(plan, kernel=kernel)
         if alphas is None or is_list(self.alpha):
             scored = replace(sample, metric=sample.metric or "mae")
-            folds = self._folds(sample, plan.seed)
+            folds = plan.folds(sample)
 
             def evaluate(grid: Vector) -> Curve:
                 path = partial(self._robust_path, plan, grid)
