@@ -164,6 +164,15 @@ def test_on_real_rows_bias_and_noise_stay_together(linear):
     )
 
 
+def test_repeats_in_a_bootstrap_sample_do_not_mislead_a_models_tuning():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(60, 40))
+    y = X[:, 0] + rng.normal(size=60)
+    tuned, firm = (assess.bias_variance(tenfold.Ridge(alpha), X, y, repeats=20) for alpha in ("auto", 100))
+    # Leaving out one copy of a repeated row would choose no penalty, and double the error.
+    assert tuned.error < 1.3 * firm.error
+
+
 def test_curves_show_overfitting_and_the_gain_from_rows(linear):
     curve = assess.complexity_curve(KNeighborsRegressor(), *linear, "n_neighbors", [1, 5, 40])
     assert curve["training"][1] == 0

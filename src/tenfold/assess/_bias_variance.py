@@ -7,10 +7,11 @@ import numpy as np
 import pandas as pd
 from sklearn.base import is_classifier
 
-from tenfold.arrays import Array, Vector
+from tenfold.arrays import Array, Indices, Vector
 from tenfold.assess._models import fit_and_predict, indexable, rows_of
-from tenfold.data.sample import to_numbers
+from tenfold.data.sample import Sample, to_numbers
 from tenfold.errors import InputError
+from tenfold.estimator.base import Estimator
 from tenfold.estimator.settings import check_count, check_number
 from tenfold.parallel import root_seed, run_tasks, task_rng
 
@@ -46,6 +47,7 @@ def bias_variance(
     ----------
     y : array
         Real targets. Each refit is then of a bootstrap sample, and predicts the rows that it left out.
+        A model from another library is given repeated rows, so fix its settings: its tuning would overfit.
     truth, noise : array or function of X; number
         In place of y: the true mean of each row, and the standard deviation of normal noise around it.
         Each refit is then of fresh noise, and `error` is the in-sample error.
@@ -68,11 +70,11 @@ def bias_variance(
         """Predictions (NaN for a row that may not count), and the training error."""
         rng = task_rng(seed, repeat)
         if sigma is None:
-            train = sample.take(rng.integers(n_rows, size=n_rows))
+            train = _resampled(estimator, sample, rng.integers(n_rows, size=n_rows))
         else:
             train = replace(sample, y=sample.y + sigma * rng.standard_normal(n_rows))
         predicted = fit_and_predict(estimator, X, train, sample)[0]
-        training = float(np.mean(np.square(train.y - predicted[train.rows])))
+        training = float(np.average(np.square(train.y - predicted[train.rows]), weights=train.weights))
         return (
             np.where(np.isin(sample.rows, train.rows), np.nan, predicted) if sigma is None else predicted
         ), training
@@ -81,6 +83,14 @@ def bias_variance(
         *run_tasks(refit, range(check_count("repeats", repeats, 2)), n_jobs), strict=True
     )
     return _decompose(np.array(predictions), sample.y, sigma, float(np.mean(training)))
+
+
+def _resampled(estimator: Any, sample: Sample, drawn: Indices) -> Sample:
+    """Our own models get repeats as weights. Their tuning would otherwise score a row by its copies."""
+    if not isinstance(estimator, Estimator):
+        return sample.take(drawn)
+    rows, counts = np.unique(drawn, return_counts=True)
+    return replace(sample.take(rows), weights=counts.astype(np.float64))
 
 
 def _decompose(predictions: Array, target: Vector, sigma: float | None, training: float) -> BiasVariance:

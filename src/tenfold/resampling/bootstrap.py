@@ -87,13 +87,8 @@ def interval(held_out: HeldOut, metric: str, loss: float, draws: Vector, level: 
     reach = float(special.stdtrit(n_units - 1, (1 + level) / 2))
     if metric in ("error", "auc", "brier", "cost"):
         costs = held_out.costs
-        most = (
-            max(costs.miss, costs.false_alarm)
-            if metric == "cost" and costs
-            else 2.0
-            if metric == "brier"
-            else 1.0
-        )
+        dearest = 1.0 if costs is None else max(costs.miss, costs.false_alarm)
+        most = {"cost": dearest, "brier": 2.0}.get(metric, 1.0)  # the largest loss that a row can have
         rarer = np.bincount(held_out.y)[np.unique(held_out.y)].min()
         trials = min(n_units, int(rarer)) if metric == "auc" else n_units
         ends = most * _share_interval(loss / most, float(draws.std()) / most, trials, reach)
