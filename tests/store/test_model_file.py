@@ -1,8 +1,10 @@
 import io
 import json
+import os
 import zipfile
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 from sklearn.linear_model import LinearRegression
@@ -64,6 +66,30 @@ def test_a_newer_format_asks_for_an_upgrade(saved, tmp_path):
     newer = {"model.json": lambda data: json.dumps({**json.loads(data), "version": 99})}
     with pytest.raises(ModelFileError, match=r"version 99.*Upgrade"):
         tenfold.load(rewritten(saved, tmp_path, newer))
+
+
+def test_an_unknown_field_is_named_as_a_newer_tenfolds(saved, tmp_path):
+    added = {"model.json": lambda data: data.replace(b'"fields":{', b'"fields":{"later":1,', 1)}
+    with pytest.raises(ModelFileError, match=r'"later".*newer tenfold'):
+        tenfold.load(rewritten(saved, tmp_path, added))
+
+
+def test_settings_given_as_a_series_or_a_frame_are_saved(tmp_path):
+    X = pd.DataFrame({"a": [1.0, 2, 4, 3], "b": [0.0, 1, 1, 5]})
+    mean, covariance = pd.Series({"b": 1.0, "a": 0.5}), X[["b", "a"]].cov()
+    model = tenfold.BayesianRegression(prior_mean=mean, prior_covariance=covariance).fit(X, [1, 3, 2, 5])
+    tenfold.save(model, tmp_path / "model.tenfold")
+    loaded = tenfold.load(tmp_path / "model.tenfold")
+    pd.testing.assert_series_equal(loaded.prior_mean, mean)
+    pd.testing.assert_frame_equal(loaded.prior_covariance, covariance)
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs POSIX permissions")
+def test_a_private_file_stays_private_when_it_is_replaced(saved, tmp_path):
+    path = tmp_path / "model.tenfold"
+    path.touch(0o600)
+    tenfold.save(tenfold.load(saved), path)
+    assert path.stat().st_mode & 0o777 == 0o600
 
 
 def test_an_unknown_type_is_never_imported(saved, tmp_path):

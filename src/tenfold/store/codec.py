@@ -7,12 +7,14 @@ import inspect
 import math
 from collections.abc import Callable
 from dataclasses import fields, is_dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from tenfold.arrays import Array
-from tenfold.errors import ModelFileError, quote
+from tenfold.errors import ModelFileError, quote, quote_all
 from tenfold.store.records import CLASSES, TAGS, require, validate
 
 # Booleans, integers, floats, dates and fixed-width text: dtypes whose bytes hold no pointers.
@@ -43,6 +45,11 @@ class Encoder:
             return {"list": self.encode(tuple(value), place)}
         if isinstance(value, dict):
             return {"dict": self.encode(tuple(value.items()), place)}
+        if isinstance(value, pd.Index):
+            return self._array(value.to_numpy(), place)
+        if isinstance(value, pd.Series | pd.DataFrame):  # a setting given by name, such as a prior
+            kind = "series" if isinstance(value, pd.Series) else "frame"
+            return {kind: self.encode((value.to_numpy(), *value.axes), place)}
         what = "a Python function" if inspect.isroutine(value) else f"a {type(value).__name__}"
         raise ModelFileError(
             f"This model cannot be saved: {place} is {what}. A model file holds only data and tenfold's "
@@ -59,17 +66,23 @@ class Encoder:
         return {"array": self._positions[id(array)]}
 
     def _registered(self, value: Any) -> Any:
-        cls = type(value)
+        cls: type = type(value)
         if is_dataclass(cls):
             validate(value)
-            names, fitted = [field.name for field in fields(cls)], None
-        else:
-            names, fitted = list(inspect.signature(cls).parameters), getattr(value, "_fitted", None)
+        names, fitted = _parameters(cls), getattr(value, "_fitted", None)
         node = {
             "type": TAGS[cls],
             "fields": {name: self.encode(getattr(value, name), f"its {name}") for name in names},
         }
         return node if fitted is None else {**node, "fitted": self.encode(fitted)}
+
+
+@cache
+def _parameters(cls: Any) -> tuple[str, ...]:
+    """A record's fields, or an estimator's parameters."""
+    if is_dataclass(cls):
+        return tuple(field.name for field in fields(cls))
+    return tuple(inspect.signature(cls).parameters)
 
 
 def decode(node: Any, array: Callable[[int], Array]) -> Any:
@@ -89,8 +102,14 @@ def decode(node: Any, array: Callable[[int], Array]) -> Any:
             return list(decode(items, array))
         case {"dict": list(pairs)}:
             return dict(decode(pairs, array))
+        case {"series": [_, _] as parts}:
+            return pd.Series(*decode(parts, array))
+        case {"frame": [_, _, _] as parts}:
+            return pd.DataFrame(*decode(parts, array))
         case {"type": str(tag), "fields": dict(members)}:
             require(tag in CLASSES, f"a known type, not {quote(tag)} (a newer tenfold may know it)")
+            unknown = sorted(members.keys() - _parameters(CLASSES[tag]))
+            require(not unknown, f"no {quote_all(unknown)} in {quote(tag)} (a newer tenfold may know it)")
             value = CLASSES[tag](**{name: decode(member, array) for name, member in members.items()})
             if is_dataclass(value):
                 validate(value)
