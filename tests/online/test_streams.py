@@ -109,6 +109,28 @@ def test_new_levels_are_named_but_kept_only_once(learner):
 
 
 @learners
+def test_a_later_batch_with_no_usable_rows_is_skipped(learner):
+    X, y = noisy(40, 2)
+    with pytest.raises(InputError, match="0 sample"):
+        clone(learner).partial_fit(X[:0], y[:0], classes=[0, 1])
+    model = clone(learner).set_params(missing="drop").partial_fit(X, y)
+    before = model.decision_function(X)
+    for arguments, words in [
+        ((X[:0], y[:0]), "no rows"),
+        ((X, y, None, np.zeros(40)), "every weight is zero"),
+        ((X * np.nan, y), "has a gap"),
+    ]:
+        with pytest.warns(TenfoldWarning, match=f"skipped.*{words}"):
+            assert model.partial_fit(*arguments) is model
+    for arguments, words in [((X[:0], y), "0 sample"), ((X, y, None, -np.ones(40)), "negative")]:
+        with pytest.raises(InputError, match=words):
+            model.partial_fit(*arguments)
+    assert_array_equal(model.decision_function(X), before)
+    assert set(model.findings_["kind"]) == {"batch_skipped"}
+    assert "40 rows" in model.summary()
+
+
+@learners
 def test_a_refused_batch_changes_nothing(learner):
     X, y = noisy(40, 2)
     with pytest.raises(InputError, match="classes="):

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from tenfold.arrays import Array
-from tenfold.data.sample import Sample, to_classes, to_sample
+from tenfold.data.sample import Sample, to_classes, to_numbers, to_sample
 from tenfold.data.table import Table
 from tenfold.errors import InputError, quote_all
 from tenfold.estimator.base import Classifier, Estimator, Fitted, Model, Regressor
@@ -33,8 +33,12 @@ class Streaming(Estimator[Model]):
 
     def _partial_fit(self, X: Any, y: Any, sample_weight: Any, classes: Any = None) -> Self:
         before = self._fitted if self.__sklearn_is_fitted__() else None
-        with collecting() as findings, blas_threads(getattr(self, "n_jobs", -1)):
+        with collecting() as read:
             rows = self._used_columns(X) if before is None else self._table(X)
+        if before is not None and self._skips(rows, y, sample_weight):
+            return self
+        with collecting() as findings, blas_threads(getattr(self, "n_jobs", -1)):
+            relay(read)
             sample = to_sample(
                 rows, y, sample_weight, classify=self._classifies, allow_sparse=self._accepts_sparse
             )
@@ -55,6 +59,23 @@ class Streaming(Estimator[Model]):
         )
         relay(findings)
         return self
+
+    def _skips(self, batch: Table, y: Any, sample_weight: Any) -> bool:
+        """Whether a later batch has no usable row. If so, that is recorded. Bad input is never skipped."""
+        n_rows, given = len(batch), 1.0 if sample_weight is None else sample_weight
+        weights = to_numbers(np.full(n_rows, given) if np.isscalar(given) else given, "sample_weight", n_rows)
+        complete = batch.complete_rows() if self._drops_rows() else True
+        if ((weights > 0) & complete).any() or (weights < 0).any() or np.shape(y)[:1] != (n_rows,):
+            return False
+        names = batch.schema.names_of(batch.has_gaps) if weights.any() else []
+        if names:
+            cause = f"every row of positive weight has a gap (in {quote_all(names)})"
+        else:
+            cause = "every weight is zero" if n_rows else "it has no rows"
+        skipped = [Finding("batch_skipped", tuple(names), f"A batch was skipped, because {cause}.")]
+        self._fitted = replace(self._fitted, findings=_merged(self._fitted.findings, skipped))
+        relay(skipped)
+        return True
 
 
 class StreamingRegressor(Streaming[Model], Regressor[Model]):
