@@ -1,6 +1,7 @@
 """Running portable tasks on a Dask cluster. Only this module talks to the scheduler."""
 
 import logging
+from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager
@@ -33,27 +34,42 @@ def connected(scheduler: Any, jobs: int) -> Iterator[None]:
 
 def _client(scheduler: Any, jobs: int, stack: ExitStack) -> Any:
     try:
-        from distributed import Client, LocalCluster
+        from distributed import Client
     except ImportError:
         raise InputError('--scheduler needs Dask. Install the extra, as in pip install ".[dask]".') from None
     if isinstance(scheduler, Client):
         return scheduler
     if scheduler == "local":
-        settings = {
-            "host": "127.0.0.1",
-            "dashboard_address": None,
-            "silence_logs": logging.ERROR,
-            "memory_limit": None,
-        }
-        scheduler = stack.enter_context(
-            LocalCluster(n_workers=parallel.thread_count(jobs), threads_per_worker=1, **settings)
-        )
+        scheduler = stack.enter_context(_local_cluster(parallel.thread_count(jobs)))
+    elif isinstance(scheduler, str) and not scheduler.strip():
+        raise InputError("--scheduler is empty. Give an address as tcp://HOST:PORT, or local.")
     try:
         return stack.enter_context(Client(scheduler, timeout=CONNECT_SECONDS, set_as_default=False))
     except (OSError, ValueError, TypeError) as error:
         raise InputError(
             f"Cannot reach a Dask scheduler at {printable(scheduler)} ({printable(error)}). Start one with "
             "`dask scheduler`, give its address as tcp://HOST:PORT, or use --scheduler local."
+        ) from None
+
+
+def _local_cluster(workers: int) -> Any:
+    from distributed import LocalCluster
+
+    try:
+        return LocalCluster(
+            n_workers=workers,
+            threads_per_worker=1,
+            memory_limit=None,
+            host="127.0.0.1",
+            silence_logs=logging.ERROR,
+            dashboard_address=None,
+            # Even with no dashboard, the scheduler would take port 8787, and warn if another cluster had it.
+            scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
+        )
+    except RuntimeError as error:
+        raise InputError(
+            f"The local workers did not start ({printable(error)}). Each imports the main script, so a script "
+            'must call tenfold.fit under `if __name__ == "__main__":`.'
         ) from None
 
 
@@ -88,13 +104,9 @@ class _Session:
         for _ in range(_RESENDS):
             try:
                 shared = [self._send(value) for value in function.args]
-                # Dask would take a tuple or a list for a part of its graph, so the item travels in a partial.
-                tasks = [partial(parallel.run_on_worker, bare, item) for item in items[done:]]
-                futures = [self.client.submit(task, *shared, key=f"tenfold-{uuid4().hex}") for task in tasks][
-                    ::-1
-                ]
+                futures = deque(self._submit(bare, item, shared) for item in items[done:])
                 while futures:
-                    yield self._result(futures.pop())
+                    yield self._result(futures.popleft())
                     done += 1
                 return
             except (CancelledError, KilledWorker, OSError):
@@ -104,6 +116,17 @@ class _Session:
         raise TenfoldError(
             "The cluster keeps losing its workers, perhaps for lack of memory. See their logs."
         )
+
+    def _submit(self, function: Any, item: object, shared: list[Any]) -> Any:
+        # Dask would take a tuple or a list for a part of its graph, so the item travels in a partial.
+        task = partial(parallel.run_on_worker, function, item)
+        try:
+            return self.client.submit(task, *shared, key=f"tenfold-{uuid4().hex}")
+        except TypeError as error:
+            raise InputError(
+                f"A model cannot be pickled, so it cannot be sent to a worker ({printable(error.__cause__)}). "
+                "Leave it out, or run with no scheduler."
+            ) from None
 
     def _send(self, value: object) -> Any:
         if id(value) not in self.sent:

@@ -1,7 +1,9 @@
 import socket
+import threading
 
 import pytest
 from pandas.testing import assert_frame_equal
+from sklearn.dummy import DummyRegressor
 
 import tenfold
 from support import command, mixed_frame
@@ -62,3 +64,26 @@ def test_a_scheduler_that_cannot_be_reached_is_a_clear_error(tmp_path, monkeypat
         )
     assert result.exit_code == 2
     assert f"Cannot reach a Dask scheduler at {address}" in result.stderr
+
+
+def test_a_model_that_cannot_be_pickled_is_a_clear_error(cluster):
+    class Locked(DummyRegressor):
+        lock = threading.Lock()
+
+    with pytest.raises(tenfold.InputError, match=r"cannot be pickled.*lock"):
+        tenfold.fit(mixed_frame(), "y", models={"locked": Locked()}, scheduler=cluster.client)
+
+
+def test_local_workers_that_do_not_start_get_the_usual_remedy(monkeypatch):
+    def fail(**settings):
+        raise RuntimeError("Nanny failed to start.")
+
+    monkeypatch.setattr(pytest.importorskip("distributed"), "LocalCluster", fail)
+    with pytest.raises(tenfold.InputError, match="__main__"):
+        tenfold.fit(mixed_frame(), "y", scheduler="local")
+
+
+def test_an_empty_address_is_refused_before_any_connection(monkeypatch):
+    monkeypatch.setattr(pytest.importorskip("distributed"), "Client", type("NoClient", (), {}))
+    with pytest.raises(tenfold.InputError, match="is empty"):
+        tenfold.fit(mixed_frame(), "y", scheduler=" ")
