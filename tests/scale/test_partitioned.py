@@ -215,6 +215,33 @@ def test_unknown_categories_and_objects_are_read_as_the_whole_column_would_be():
     assert asdict(fitted._state.schema) == asdict(expected._state.schema)
 
 
+def test_the_target_and_weights_may_be_frames_of_one_column():
+    frame, table = split(make_table()), make_table()
+    fitted = Ridge(1.0).fit(frame[COLUMNS], frame[["y"]], frame[["w"]])
+    assert_same_fit(fitted, Ridge(1.0).fit(table[COLUMNS], table["y"], table["w"]))
+
+
+@pytest.mark.parametrize(("model", "target"), [(Ridge(1.0), "y"), (LogisticRidge(1.0), "sold")], ids=str)
+def test_a_target_left_among_the_columns_is_named(model, target):
+    fitted, expected = fit_both(model, target, columns=["x", target])
+    assert "leak" in set(fitted.findings_["kind"])
+    assert_same_fit(fitted, expected)
+
+
+def test_partitions_may_differ_from_the_frames_types():
+    table = make_table().assign(town=lambda table: table["town"].replace("a", "d"))
+
+    def with_first(first):
+        return dd.from_delayed([dask.delayed(first), dask.delayed(table[9:])], table[:0], verify_meta=False)
+
+    frame = with_first(table[:9].astype({"town": "category", "x": "Float64", "flag": object}))
+    columns = ["x", "town", "flag"]
+    assert_same_fit(*fit_both(LinearRegression(), "y", table, frame, columns))
+    frame = with_first(table[:9].assign(x="unknown"))
+    with pytest.raises(InputError, match=r'partitions\[0\]: There is text in "x"'):
+        Ridge().fit(frame[columns], frame["y"])
+
+
 def test_columns_of_parquet_files_stay_paired_with_their_target(tmp_path):
     table = make_table()
     dd.from_pandas(table, npartitions=12).to_parquet(tmp_path)
@@ -225,6 +252,17 @@ def test_columns_of_parquet_files_stay_paired_with_their_target(tmp_path):
         shuffled = fit_both(LinearRegression(), "y", table, frame.shuffle("count"), ["x", "size"])
     assert_allclose(apart.coef_, Lasso(0.1).fit(table[COLUMNS], table["y"]).coef_, atol=1e-9)
     assert_same_fit(*shuffled)
+
+
+def test_a_file_is_read_and_measured_in_one_task_so_that_no_partition_is_stored(tmp_path):
+    dd.from_pandas(make_table(), npartitions=3).to_parquet(tmp_path)
+    frame, results = dd.read_parquet(tmp_path), []
+    if not hasattr(frame.expr, "fuse"):
+        pytest.skip("this Dask cannot fuse a frame's steps alone")
+    with dask.callbacks.Callback(posttask=lambda key, result, *_: results.append(result)):
+        Lasso(0.1).fit(frame[COLUMNS], frame["y"])
+    assert results
+    assert not any(isinstance(result, pd.DataFrame | tuple) for result in results)
 
 
 @pytest.mark.parametrize(
@@ -248,6 +286,19 @@ def test_predictions_are_lazy_and_keep_the_index_and_the_fit(model, target, meth
         assert result.index.equals(table.index)
         assert result.shape == values.shape
         assert result.to_numpy().ravel().tolist() == pytest.approx(values.ravel().tolist())
+
+
+@pytest.mark.parametrize(
+    ("target", "options", "other"),
+    [("size", {"log_target": True}, "predict_interval"), ("sold", {"cost": "5:1"}, "predict_proba")],
+)
+def test_a_studys_model_predicts_lazily_too(target, options, other):
+    table = make_table()
+    model = tenfold.fit(table[["x", "town", target]], target, models="ridge", folds=2, **options).model
+    for method in (model.predict, getattr(model, other)):
+        assert method(split(table)).compute().to_numpy().ravel().tolist() == pytest.approx(
+            method(table).ravel().tolist()
+        )
 
 
 def test_lazy_intervals_take_weights_and_refuse_bad_input_at_once():

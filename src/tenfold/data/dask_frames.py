@@ -19,14 +19,17 @@ def is_dask(value: object, kind: str = "DataFrame") -> bool:
     return isinstance(value, getattr(sys.modules.get("dask.dataframe"), kind, ()))
 
 
-def check_beside(X: Any, column: Any, name: str) -> None:
-    """Refuse a column whose partitions cannot be paired with the frame's."""
+def series_beside(X: Any, column: Any, name: str) -> Any:
+    """A Dask series, or a frame's only column, whose partitions can be paired with those of X."""
     remedy = f'Take both from one Dask frame, as in table.drop(columns="{name}") and table["{name}"].'
+    if is_dask(column) and len(column.columns) == 1:
+        column = column[column.columns[0]]
     if not is_dask(column, "Series"):
         raise InputError(f"X is a Dask frame, so {name} must be a Dask series. {remedy}")
     if column.npartitions != X.npartitions:
         count = plural(X.npartitions, "partition")
         raise InputError(f"X has {count}, but {name} has {column.npartitions:,}. {remedy}")
+    return column
 
 
 def map_beside(function: Callable[..., Any], X: Any, columns: Sequence[Any], meta: Any) -> Any:
@@ -39,9 +42,13 @@ def delayed_partitions(X: Any, *columns: Any) -> list[Any]:
 
     They come from one graph, so a shuffle behind them runs once and leaves them in one order. It is
     simplified, so that only the columns in use are read. Full optimising would also join small files, and
-    not the same ones for the frame as for a column.
+    not the same ones for the frame as for a column. The steps that make one partition are fused, so that a
+    cluster neither measures nor keeps the frames between them.
     """
-    return list(map_beside(_together, X, columns, X._meta).simplify().to_delayed(optimize_graph=False))
+    frame = map_beside(_together, X, columns, X._meta).simplify()
+    if hasattr(frame.expr, "fuse"):  # Dask 2025.1 lacks it
+        frame = type(frame)(frame.expr.lower_completely().fuse())
+    return list(frame.to_delayed(optimize_graph=False))
 
 
 def _together(*parts: Any) -> tuple[Any, ...]:
@@ -51,7 +58,10 @@ def _together(*parts: Any) -> tuple[Any, ...]:
 def add_up(
     term: Callable[..., Term | None], items: Sequence[tuple[Any, ...]], combine: Callable[[Term, Term], Term]
 ) -> Term | None:
-    """`term(*item)` of each item, combined in order on the current scheduler. None stands for no rows."""
+    """`term(*item)` of each item, combined in order on the current scheduler. None stands for no rows.
+
+    An item starts with one of `delayed_partitions`.
+    """
     import dask
 
     measure = dask.delayed(partial(term), name="tenfold-term", pure=False)
@@ -59,7 +69,14 @@ def add_up(
     terms = [measure(*item) for item in items]
     while len(terms) > 1:
         terms = [join(*terms[at : at + _TERMS_AT_ONCE]) for at in range(0, len(terms), _TERMS_AT_ONCE)]
-    return terms[0].compute() if terms else None
+    if not terms:
+        return None
+    # A partition that is read and measured in one task is never stored, and so never spilled or moved.
+    # Dask's fusion loses tasks of some longer graphs, such as those of `from_delayed`.
+    read_in_one_task = not any(getattr(task, "dependencies", True) for task in items[0][0].dask.values())
+    with dask.config.set({"optimization.fuse.delayed": read_in_one_task}):
+        total: Term | None = terms[0].compute()
+    return total
 
 
 def combined(combine: Callable[[Term, Term], Term], *terms: Term | None) -> Term | None:

@@ -19,8 +19,10 @@ from tenfold.arrays import Array, Mask, Matrix, Vector
 from tenfold.data.convert import match_table, to_table
 from tenfold.data.dask_frames import is_dask
 from tenfold.data.formula.grammar import Formula
-from tenfold.data.partitions import Partitioned, partition, report_incomplete
+from tenfold.data.partitions import Partitioned
+from tenfold.data.row_checks import copies_target, report_copied_target, report_incomplete
 from tenfold.data.sample import Sample, to_sample
+from tenfold.data.survey import partition
 from tenfold.data.table import UNSEEN, Schema, Table
 from tenfold.errors import InputError, TenfoldError, plural, quote, quote_all
 from tenfold.estimator.lazy import PREDICTING, lazy_on_dask
@@ -102,7 +104,8 @@ class Estimator(BaseEstimator, Generic[Model]):
                     classify=self._classifies,
                     allow_sparse=self._accepts_sparse,
                 )
-                _check_target_apart(sample, getattr(y, "name", None))
+                if copies_target(sample, getattr(y, "name", None)):
+                    report_copied_target(y.name)
         return self._fit_sample(sample, findings)
 
     def _partitioned(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> Partitioned:
@@ -290,22 +293,6 @@ class Classifier(ClassifierMixin, Estimator[Model]):
         """The most probable class of each row."""
         predictions: Array = self.classes_[self._predict_table(self._table(X)).argmax(axis=1)]
         return predictions
-
-
-def _check_target_apart(sample: Sample, name: object) -> None:
-    """R's `y ~ .` leaves the target out by itself, so it is an easy mistake to pass the whole frame as X."""
-    if isinstance(name, str) and name in sample.table.schema.names:
-        column = sample.table.values[:, sample.table.schema.names.index(name)]
-        if sample.classes is not None:  # levels and classes may be numbered differently
-            same = np.array_equal(pd.factorize(column)[0], pd.factorize(sample.y)[0])
-        else:
-            same = np.array_equal(column, sample.y)
-        if same:
-            notify(
-                "leak",
-                f"X holds the target, {quote(name)}, so the model only copies it. Drop it from X.",
-                [name],
-            )
 
 
 def _splittable(sample: Sample) -> Sample:

@@ -5,21 +5,27 @@ import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import wraps
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import numpy as np
 import pandas as pd
 
 from tenfold.arrays import Array
-from tenfold.data.dask_frames import check_beside, is_dask, map_beside
+from tenfold.data.dask_frames import is_dask, map_beside, series_beside
 from tenfold.data.table import Table
 from tenfold.findings import collecting
 
 PREDICTING = ("predict", "predict_proba", "predict_interval", "decision_function")
 
 
-def lazy_on_dask(method: Callable[..., Any]) -> Callable[..., Any]:
-    """A method that predicts rows, made to answer a Dask frame with a Dask series or frame."""
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+def lazy_on_dask(method: Method) -> Method:
+    """A method that predicts rows, made to answer a Dask frame with a Dask series or frame.
+
+    Its owner has `_table(X)` and, if it classifies, `classes_`.
+    """
 
     @wraps(method)
     def predict(self: Any, X: Any, *args: Any, **kwargs: Any) -> Any:
@@ -28,18 +34,16 @@ def lazy_on_dask(method: Callable[..., Any]) -> Callable[..., Any]:
         given = inspect.signature(method).bind(self, X, *args, **kwargs).arguments
         return _lazily(self, method.__name__, X, dict(list(given.items())[2:]))
 
-    return predict
+    return cast(Method, predict)
 
 
 def _lazily(estimator: Any, method: str, X: Any, settings: dict[str, Any]) -> Any:
     weights, columns = settings.get("sample_weight"), {}
     if weights is not None and not np.isscalar(weights):
-        check_beside(X, weights, "sample_weight")
-        columns["sample_weight"] = settings.pop("sample_weight")
-    schema = estimator._state.schema
+        columns["sample_weight"] = series_beside(X, settings.pop("sample_weight"), "sample_weight")
     # A trial finds a missing column or a bad setting now, and shows the shape of the answer.
     with collecting(), np.errstate(all="ignore"):
-        estimator._table(X._meta)
+        schema = estimator._table(X._meta).schema
         trial = getattr(estimator, method)(Table(np.full((1, len(schema)), np.nan), schema), **settings)
     # The copy keeps this fit, whatever the estimator is fitted to next.
     task = _Prediction(copy.copy(estimator), method, settings, tuple(columns), trial[:0])

@@ -10,6 +10,7 @@ from tenfold.data.read.settings import Habits
 from tenfold.data.table import Schema, Table
 from tenfold.errors import plural, quote, quote_all
 from tenfold.estimator.base import Estimator
+from tenfold.estimator.lazy import lazy_on_dask
 from tenfold.estimator.settings import check_choice, check_level
 from tenfold.estimator.summary import Part, Summary
 from tenfold.findings import notify
@@ -136,10 +137,12 @@ class RegressionModel(StudyModel):
         require(self._winner.target.classes is None, "a regression target")
         self._spread.check_schema(self._winner.schema)
 
+    @lazy_on_dask
     def predict(self, X: Any) -> Vector:
         """The expected target of each row, in its original units."""
         return self._in_units(self.estimator._predict_table(self._table(X)))
 
+    @lazy_on_dask
     def predict_interval(self, X: Any, level: float = 0.95, kind: str = "prediction") -> Matrix:
         """Lower and upper limits that hold a new row's target with probability `level`."""
         check_choice("kind", kind, ("prediction",))
@@ -171,10 +174,12 @@ class ClassificationModel(StudyModel):
         """The classes, sorted."""
         return np.asarray(self._winner.target.classes)
 
+    @lazy_on_dask
     def predict_proba(self, X: Any) -> Matrix:
         """Each row's probability of each class, in the order of `classes_`."""
         return self.estimator._predict_classes(self._table(X), self.classes_)
 
+    @lazy_on_dask
     def predict(self, X: Any) -> Array:
         """The class of each row."""
         return self._classes_from(self.predict_proba(X))
