@@ -184,6 +184,29 @@ def test_close_values_extreme_values_and_meaningful_gaps_are_fitted_exactly(x, y
     assert_array_equal(tree(max_bins=max_bins).fit(column(*x), y).predict(column(*x)), y)
 
 
+@pytest.mark.parametrize("beside", [None, 5, 50])
+def test_rows_on_and_next_to_a_threshold_go_where_its_exact_value_sends_them(beside):
+    """The walk compares float32 first. A category `beside` the number, of few or many levels, changes its loop."""
+    ends = np.array([1e-300, 1e-46, 1e-40, 1, 1 + 1e-12, 1 + 1e-7, 3e38, 4e38, 1e39, 1e300])
+    x = np.concatenate([-ends[::-1], ends])
+
+    def frame(values):
+        levels = {"level": [f"l{row % beside}" for row in range(len(values))]} if beside else {}
+        return pd.DataFrame({"x": values, **levels})
+
+    model = tree().fit(frame(np.repeat(x, 50)), np.repeat(np.arange(len(x)), 50))
+    grown = model._model.members
+    thresholds = np.sort(grown.values[grown.links[:, COLUMN] > 0])
+    new = np.concatenate([thresholds, np.nextafter(thresholds, np.inf), np.nextafter(thresholds, -np.inf), x])
+    new = np.append(new, [0.0, -0.0])
+    assert_array_equal(model.predict(frame(new)), np.searchsorted(thresholds, new))
+
+
+def test_an_ordered_category_is_parted_into_its_best_two_sets_like_any_other():
+    X = pd.DataFrame({"dose": pd.Categorical(["low", "mid", "high"], ["low", "mid", "high"], ordered=True)})
+    assert_array_equal(tree(max_depth=1).fit(X, [0, 1, 0]).predict(X), [0, 1, 0])
+
+
 def test_an_offset_in_y_does_not_move_the_split():
     model = tree(max_depth=1).fit(column(*range(6)), 1e9 + np.array([0, 0, 0, 1, 1, 1]))
     assert_array_equal(model.predict(column(2, 2.49, 2.51, 3)) - 1e9, [0, 0, 1, 1])

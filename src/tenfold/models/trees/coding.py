@@ -7,10 +7,12 @@ import numpy as np
 
 from tenfold.arrays import Array, Indices, Mask, Vector
 from tenfold.data.sample import Sample
-from tenfold.jit import kernel
+from tenfold.models.trees.compiling import Unsigned, entry
 from tenfold.parallel import run_tasks
 
 USUAL_SHARE = 0.65
+# With fewer, NumPy's calls are so short that threads spend their time passing the GIL to and fro.
+ROWS_WORTH_THREADS = 20_000
 
 
 class Coded(NamedTuple):
@@ -37,7 +39,8 @@ class Coded(NamedTuple):
 def code_table(sample: Sample, max_bins: int | None, n_jobs: int | None) -> Coded:
     """Code numbers by at most `max_bins` quantile bins or, with None, by their distinct values."""
     schema = sample.table.schema
-    columns = run_tasks(partial(_code_column, sample, max_bins), range(len(schema)), n_jobs)
+    threads = n_jobs if len(sample) >= ROWS_WORTH_THREADS else 1
+    columns = run_tasks(partial(_code_column, sample, max_bins), range(len(schema)), threads)
     codes, usual, lowest, highest = zip(*columns, strict=True)
     bins = np.array([len(each) for each in lowest], dtype=np.int64)
     widths = np.array([each.itemsize for each in codes], dtype=np.int64)
@@ -103,7 +106,7 @@ def _bin_starts(mass: Array, max_bins: int) -> Indices:
     return np.flatnonzero(np.diff(bins, prepend=-1))
 
 
-@kernel
+@entry
 def _find_bins(values: Vector, lowest: Vector, codes: Indices) -> None:
     """Binary searches that advance together and without branches, unlike those of `np.searchsorted`."""
     for start in range(0, len(values), 512):
@@ -111,7 +114,7 @@ def _find_bins(values: Vector, lowest: Vector, codes: Indices) -> None:
         while width > 1:
             half = width >> 1
             for i in range(len(part)):
-                found[i] += half * (lowest[np.uint64(found[i] + half)] <= part[i])
+                found[i] += half * (lowest[Unsigned(found[i] + half)] <= part[i])
             width -= half
         for i in range(len(part)):
             if np.isnan(part[i]):

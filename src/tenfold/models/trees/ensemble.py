@@ -1,17 +1,24 @@
 """Trees that predict by their mean, in the layout of `nodes`. A single tree is an ensemble of one."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from functools import partial
-from typing import Annotated, NamedTuple
+from functools import cached_property, partial
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tenfold.arrays import Array, Indices, Layout, Matrix, Vector
-from tenfold.data.table import UNSEEN, Schema, Table
+from tenfold.data.table import Schema, Table
 from tenfold.models.trees.nodes import CHILD, COLUMN, MASK_BITS, SIDES
-from tenfold.models.trees.traversal import ROWS_IN_STEP, Block, add_leaves
+from tenfold.models.trees.traversal import (
+    ROOM_FOR_WALKERS,
+    ROWS_IN_STEP,
+    Block,
+    add_leaves,
+    fill_keys,
+    pack_nodes,
+)
 from tenfold.parallel import checkpoint, run_tasks, thread_count
 from tenfold.store.records import record, require
 
@@ -20,10 +27,8 @@ Links = Annotated[NDArray[np.uint32], Layout("uint32", 2)]
 Squares = tuple[float, float] | None
 
 # A block should stay in cache while every tree visits it, and yet repay fetching each tree.
-CELLS_PER_BLOCK = 1 << 18
+CELLS_PER_BLOCK = 1 << 19
 MOST_ROWS_PER_BLOCK = 1 << 14
-ROWS_WORTH_SORTING = 4096
-TREES_WORTH_SORTING = 20
 
 
 class Tree(NamedTuple):
@@ -44,20 +49,34 @@ class Ensemble:
     n_classes: int
 
     @classmethod
-    def of(cls, trees: Sequence[Tree], n_classes: int) -> "Ensemble":
-        links, values, lists = zip(*trees, strict=True)
-        node_starts, list_starts = (np.cumsum([0, *map(len, parts)]) for parts in (values, lists))
-        return cls(
-            np.concatenate(links),
-            np.concatenate(values),
-            np.concatenate(lists),
-            node_starts,
-            list_starts,
-            n_classes,
-        )
+    def of(cls, trees: Iterable[Tree], n_classes: int, expected: int = 1) -> "Ensemble":
+        """Copy in each tree as it comes, with room for the `expected` number, so that none is held twice."""
+        room: list[Array] = [np.empty((0, 3), dtype=np.uint32), np.empty(0), np.empty(0)]
+        starts = [[0], [0], [0]]
+        for count, tree in enumerate(trees, 1):
+            for k, part in enumerate(list[Array](tree)):
+                start, end = starts[k][-1], starts[k][-1] + len(part)
+                if end > len(room[k]):  # spare room costs nothing until it is written to
+                    size = end + end * max(expected - count, 0) * 5 // (4 * count)
+                    room[k], filled = np.empty((size, *part.shape[1:]), dtype=part.dtype), room[k][:start]
+                    room[k][:start] = filled
+                room[k][start:end] = part
+                starts[k].append(end)
+        links, values, lists = (each[: own[-1]] for each, own in zip(room, starts, strict=True))
+        return cls(links, values, lists, np.array(starts[1]), np.array(starts[2]), n_classes)
 
     def __len__(self) -> int:
         return len(self.node_starts) - 1
+
+    @cached_property
+    def nodes(self) -> Array:
+        """The flat copy of the nodes that `traversal` walks. It is made on first use, and never stored."""
+        nodes = np.empty(self.links.size, dtype=np.uint32)
+        pack_nodes(self.links.reshape(-1), self.values, nodes)
+        return nodes
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "nodes"}
 
     def tree(self, index: int) -> Tree:
         nodes, lists = (slice(*starts[index : index + 2]) for starts in (self.node_starts, self.list_starts))
@@ -104,26 +123,18 @@ class Ensemble:
 
     def _averages(self, table: Table, n_jobs: int | None, chosen: Array | None, squares: Squares) -> Matrix:
         size = min(max(CELLS_PER_BLOCK // (len(table.schema) + 1), 16), MOST_ROWS_PER_BLOCK)
+        size *= 1 if chosen is None else 3  # a tree reads about a third of the rows: those out of its bag
         threads = min(thread_count(n_jobs), 1 + len(table) // ROWS_IN_STEP)
         count = threads * (1 + len(table) // (size * threads))  # the same number for each thread
         blocks = [slice(k * len(table) // count, (k + 1) * len(table) // count) for k in range(count)]
+        _ = self.nodes  # once, before the threads need it
         task = partial(self._block_averages, table, _is_marked(table), chosen, squares)
         return np.concatenate(run_tasks(task, blocks, n_jobs))
 
     def _block_averages(
         self, table: Table, marked: bool, chosen: Array | None, squares: Squares, rows: slice
     ) -> Matrix:
-        block = as_block(table.take(rows), marked, rows.start)
-        large = rows.stop - rows.start >= ROWS_WORTH_SORTING and len(self) >= TREES_WORTH_SORTING
-        if chosen is not None or self.n_classes or not large:
-            return self._walk(block, chosen, squares)
-        # Rows that the first tree finds alike tend to meet the same nodes, and so to find them in cache.
-        order = np.argsort(Ensemble.of([self.tree(0)], self.n_classes)._walk(block, None, None)[:, 0])
-        numbers, marks = (cells.reshape(len(order), -1)[order].reshape(-1) for cells in block[:2])
-        sorted_averages = self._walk(block._replace(numbers=numbers, marks=marks), None, squares)
-        averages = np.empty_like(sorted_averages)
-        averages[order] = sorted_averages
-        return averages
+        return self._walk(as_block(table.take(rows), marked, rows.start), chosen, squares)
 
     def _walk(self, block: Block, chosen: Array | None, squares: Squares) -> Matrix:
         """Each row's mean leaf and, with `squares`, also its mean square and its number of trees."""
@@ -131,6 +142,7 @@ class Ensemble:
         totals = np.zeros((n_rows, self.n_classes if self.n_classes > 2 else 2 if squares else 1))
         counts = np.full(n_rows, float(len(self)) if chosen is None else 0.0)
         add_leaves(
+            self.nodes,
             self.links.reshape(-1),
             self.values,
             self.lists,
@@ -138,7 +150,7 @@ class Ensemble:
             self.list_starts,
             block,
             np.empty((0, 0), dtype=np.uint8) if chosen is None else chosen,
-            np.empty((2, 2 * ROWS_IN_STEP + 2), dtype=np.uint32),
+            np.empty((2, ROOM_FOR_WALKERS), dtype=np.uint32),
             totals,
             counts,
             *(squares or (0.0, 0.0)),
@@ -174,22 +186,18 @@ def _is_marked(table: Table) -> bool:
 
 
 def as_block(table: Table, marked: bool | None = None, start: int = 0) -> Block:
-    """Rows for the compiled loops. They need marks if they have a gap or a category."""
+    """Rows for the compiled loops. They need masks if they have a gap or a category."""
     marked = _is_marked(table) if marked is None else marked
-    schema = table.schema
-    numbers = np.empty((len(table), len(schema) + 1))
-    numbers[:, 0], numbers[:, 1:] = np.nan, table.values
-    if not marked:
-        return Block(numbers.reshape(-1), np.empty(0, dtype=np.uint32), False, len(schema) + 1, start)
-    marks = np.isnan(numbers).astype(np.uint32)
-    marks[:, 0] = MASK_BITS - 1  # a bit that no leaf has set
-    categories = np.array(schema.categories, dtype=np.int64)
-    gap = np.array([len(schema.levels[column]) for column in categories])
-    codes = table.values[:, categories]
-    codes = np.where(np.isnan(codes), gap, np.where(codes == UNSEEN, gap + 1, codes))
-    listed = lists_levels(schema)[categories]
-    marks[:, categories + 1] = codes + MASK_BITS * listed
-    return Block(numbers.reshape(-1), marks.reshape(-1), bool(listed.any()), len(schema) + 1, start)
+    schema, width = table.schema, len(table.schema) + 1
+    numbers, keys = (
+        np.empty((len(table), width)),
+        np.empty(len(table) * width * (1 + marked), dtype=np.uint32),
+    )
+    numbers[:, 0], numbers[:, 1:] = -np.inf, table.values
+    is_category = np.array([False, *(kind == "category" for kind in schema.kinds)])
+    gap_marks = np.where(is_category, [0, *map(len, schema.levels)], 1)
+    fill_keys(numbers.reshape(-1), gap_marks, is_category, keys)
+    return Block(numbers.reshape(-1), keys, marked, bool(gap_marks.max() + 2 > MASK_BITS), width, start)
 
 
 def _check_tree(tree: Tree, n_classes: int) -> None:

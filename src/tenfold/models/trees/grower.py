@@ -7,8 +7,7 @@ the node's weight. Under entropy it is the information gain, in bits.
 
 A node tallies each candidate column by code, lists the codes that are present, and scans the cuts
 of that list in one or more orders. Where the codes far outnumber its rows, it tallies by their ranks
-within the node, so that its cost does not depend on the size of the table. Indices are unsigned where
-it counts, which spares Numba's test for negative ones.
+within the node, so that its cost does not depend on the size of the table.
 """
 
 import math
@@ -22,12 +21,8 @@ from numba.extending import intrinsic
 from tenfold.arrays import EPSILON, Array, Indices, Matrix, Vector
 from tenfold.jit import kernel_with
 from tenfold.models.trees.coding import Coded
+from tenfold.models.trees.compiling import Signed, Unsigned, entry, routine, step
 from tenfold.models.trees.nodes import CHILD, COLUMN, MASK_BITS, SIDES
-
-# Nothing here allocates, and counting references to arrays would cost more than a small node's search.
-entry = kernel_with(_nrt=False, no_cfunc_wrapper=True)
-routine = kernel_with(_nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True)
-step = kernel_with(_nrt=False, forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True)
 
 # Columns of `Work.cases` and of `Work.statistics`.
 TARGET, WEIGHT, SIZE, IMPURITY, MARGIN = 0, 1, 2, 3, 4
@@ -40,8 +35,6 @@ MOST_ORDERS = 8
 # Sums scattered over more codes than this no longer stay in the nearest cache.
 MOST_UNRANKED = 1024
 
-Unsigned: Any = np.uint64
-Signed: Any = np.int64
 # One column's codes: the table's bytes, its start among them, log2 of a code's bytes, and a code's mask.
 Codes = tuple[Array, Any, Any, Any]
 
@@ -502,7 +495,7 @@ def _scan_entropy(
     return cut, cut_left, bar
 
 
-@kernel_with(inline="always")
+@kernel_with(inline="always")  # compiled on its own as well, it would add seconds to the first run
 def _search(
     coded: Coded, rules: Rules, work: Work, start: int, end: int, node: int, classes: int, mean: float,
     reach: float,
@@ -515,7 +508,7 @@ def _search(
     weight = work.statistics[node, WEIGHT]
     tie = TIE * work.statistics[node, IMPURITY] / weight
     stride, sized = max(classes, 1) + 1, rules.min_leaf > 1 and not rules.size_unit
-    best_column, best_cut, best_count, best_left, bar = -1, 0, 0, 0.0, -1.0
+    best_column, best_cut, best_count, best_left, bar = Signed(-1), Signed(0), Signed(0), 0.0, -1.0
     for drawn in range(len(columns)):
         if drawn >= rules.max_features and best_column >= 0:
             break
@@ -525,7 +518,7 @@ def _search(
         if work.constant[column, 0] <= start and end <= work.constant[column, 1]:
             continue
         n_codes, usual, is_category = coded.n_codes[column], coded.usual[column], coded.is_category[column]
-        codes, gap = _codes_of(coded, column), n_codes - 1
+        codes, gap = _codes_of(coded, Signed(column)), n_codes - 1
         ranked = n_codes > max(MOST_UNRANKED, 2 * len(rows))
         if ranked:
             count = _tally_ranks(work, codes, rows, classes, sized)
@@ -748,13 +741,13 @@ def grow(
             classes, varies = 0, reach > 0
         statistics[node, TARGET], statistics[node, WEIGHT] = work.cases[rows[0], TARGET] + mean, weight
         statistics[node, SIZE], statistics[node, IMPURITY], statistics[node, MARGIN] = size, impurity, 0.0
-        column = -1
+        column = Signed(-1)
         if varies and depth < rules.max_depth and size >= max(rules.min_split, 2 * rules.min_leaf):
             column, cut, count, right_larger, gain = _search(
                 coded, rules, work, start, end, node, classes, mean, reach
             )
             if gain * weight < rules.min_decrease * statistics[0, WEIGHT] * (1 - TIE):
-                column = -1
+                column = Signed(-1)
         if column < 0:
             used = _write_leaf(work, node, classes, rules, lists, used)
             continue

@@ -1,8 +1,11 @@
 """Trees from a sample: the grower's input and memory, and the threads that share the work."""
 
 import math
+from collections.abc import Iterator
+from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 from numbers import Integral, Real
 
 import numpy as np
@@ -14,11 +17,11 @@ from tenfold.models.trees import grower
 from tenfold.models.trees.coding import Coded, code_table
 from tenfold.models.trees.ensemble import Ensemble, Tree
 from tenfold.models.trees.grower import Rules, Work
-from tenfold.parallel import checkpoint, run_tasks, task_rng
+from tenfold.parallel import checkpoint, stream_tasks, task_rng
 
 # A task grows trees until it has covered about this many cells, so that small trees share its set-up.
 CELLS_PER_TASK = 1 << 20
-MOST_TREES_PER_TASK = 25
+MOST_TREES_PER_TASK = 10
 # With many classes, a lone tree tries all 511 splits of a category with ten levels in the node.
 MOST_ENUMERATED = 10
 
@@ -46,14 +49,20 @@ class Plan:
         problem, seeds = Problem.of(sample, self, n_jobs), member_seeds(self.seed, self.n_members).tolist()
         size = min(1 + CELLS_PER_TASK // (len(sample) * self.max_features), MOST_TREES_PER_TASK)
         batches = [seeds[start : start + size] for start in range(0, len(seeds), size)]
-        grown = run_tasks(partial(_grow_batch, problem, self.bootstrap), batches, n_jobs, portable=True)
-        trees, out_of_bag, shares = zip(*(each for batch in grown for each in batch), strict=True)
-        ensemble = Ensemble.of(trees, sample.n_classes)
-        return (
-            ensemble.voting() if self.vote else ensemble,
-            np.stack(out_of_bag),
-            as_shares(np.sum(shares, axis=0)),
-        )
+        grown = stream_tasks(partial(_grow_batch, problem, self.bootstrap), batches, n_jobs, portable=True)
+        out_of_bag, shares = [], []
+
+        def trees() -> Iterator[Tree]:
+            for tree, bits, share in chain.from_iterable(grown):
+                out_of_bag.append(bits)
+                shares.append(share)
+                yield tree
+
+        # Closing stops the threads, should Ctrl-C come between two trees.
+        with closing(grown):  # type: ignore[type-var]
+            ensemble = Ensemble.of(trees(), sample.n_classes, self.n_members)
+        ensemble = ensemble.voting() if self.vote else ensemble
+        return ensemble, np.stack(out_of_bag), as_shares(np.sum(shares, axis=0))
 
 
 def columns_to_try(setting: object, n_columns: int) -> int:

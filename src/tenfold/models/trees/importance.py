@@ -15,7 +15,7 @@ from tenfold.estimator.settings import is_list
 from tenfold.models.trees.committee import Committee
 from tenfold.models.trees.ensemble import Ensemble, as_block
 from tenfold.models.trees.growing import bootstrap_draws
-from tenfold.models.trees.traversal import ROWS_IN_STEP, Shuffle, shuffled_losses
+from tenfold.models.trees.traversal import ROOM_FOR_WALKERS, Block, Shuffle, shuffled_losses
 from tenfold.parallel import checkpoint, run_tasks, task_rng
 from tenfold.resampling.losses import misclassified, squared_error
 
@@ -57,7 +57,12 @@ def rises_in_error(
     if isinstance(members, Committee):
         task = partial(_estimators_rises, members, seeds, sample, sets)
     else:
-        task = partial(_trees_rises, members.voting() if members.n_classes else members, seeds, sample, sets)
+        trees = members.voting() if members.n_classes else members
+        # Rows that the first tree finds alike tend to meet the same nodes, and so to find them in cache.
+        order = np.argsort(Ensemble.of([trees.tree(0)], 0).predict(sample.table, n_jobs), kind="stable")
+        task = partial(
+            _trees_rises, trees, as_block(sample.table.take(order)), np.argsort(order), seeds, sample, sets
+        )
     batches = [
         range(len(members))[start:][:MEMBERS_PER_TASK] for start in range(0, len(members), MEMBERS_PER_TASK)
     ]
@@ -77,15 +82,18 @@ def _shuffles(seeds: Indices, sample: Sample, batch: range) -> Iterator[tuple[in
 
 
 def _trees_rises(
-    trees: Ensemble, seeds: Indices, sample: Sample, sets: list[list[int]], batch: range
+    trees: Ensemble,
+    source: Block,
+    place: Indices,
+    seeds: Indices,
+    sample: Sample,
+    sets: list[list[int]],
+    batch: range,
 ) -> list[Vector]:
-    # Rows that the first tree finds alike tend to meet the same nodes, and so to find them in cache.
-    alike = Ensemble.of([trees.tree(0)], 0).predict(sample.table, 1)
-    order = np.argsort(alike, kind="stable")
-    source, place, found = as_block(sample.table.take(order)), np.argsort(order), []
-    block = source._replace(numbers=source.numbers.copy(), marks=source.marks.copy())
+    """Row i of the sample is row `place[i]` of `source`."""
+    block, found = source._replace(numbers=source.numbers.copy(), keys=source.keys.copy()), []
     columns, starts = np.concatenate(sets) + 1, np.cumsum([0, *map(len, sets)])
-    scratch = np.empty((3, 2 * ROWS_IN_STEP + 2), dtype=np.uint32)
+    scratch = np.empty((3, ROOM_FOR_WALKERS), dtype=np.uint32)
     by_row, flags = np.empty((2, len(sample)), dtype=np.uint32), np.zeros(source.width, dtype=np.uint32)
     for index, rows, donors, weights in _shuffles(seeds, sample, batch):
         (links, values, lists), rises = trees.tree(index), np.zeros(len(sets))
@@ -94,6 +102,7 @@ def _trees_rises(
         shuffle = Shuffle(rows, place[donors[at]], targets, weights[at], columns, starts, trees.n_classes > 0)
         first, losses = np.empty(len(values), dtype=np.uint32), np.empty(len(rows))
         shuffled_losses(
+            Ensemble.of([trees.tree(index)], 0).nodes,
             links.reshape(-1),
             values,
             lists,

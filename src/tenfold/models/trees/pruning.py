@@ -9,9 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tenfold.arrays import Array, Indices, Matrix, Vector
-from tenfold.jit import kernel_with
-
-entry = kernel_with(_nrt=False)
+from tenfold.models.trees.compiling import Signed, entry, routine
 
 # Prices that agree to this share are one step of the sequence, so that rounding parts no tie.
 TIE = 1e-10
@@ -61,10 +59,10 @@ def weakest_links(child: Indices, risks: Vector) -> Sequence:
     return Sequence(alphas, leaves, least + rises[::-1].cumsum()[::-1], first)
 
 
-@entry
+@routine
 def _merge(heaps: Array, prices: Vector, a: int, b: int) -> int:
     """Join two skew heaps that have their dearest split on top, and return the new top."""
-    top = last = -1
+    top = last = Signed(-1)
     while a >= 0 or b >= 0:
         if a < 0 or (b >= 0 and prices[b] > prices[a]):
             a, b = b, a
@@ -76,7 +74,7 @@ def _merge(heaps: Array, prices: Vector, a: int, b: int) -> int:
             break
         last, a = a, heaps[a, 1]
         heaps[last, 1] = heaps[last, 0]
-    return top
+    return int(top)
 
 
 @entry
