@@ -9,6 +9,7 @@ from tenfold.arrays import Indices, Matrix, Vector
 from tenfold.parallel import checkpoint
 from tenfold.solvers import lasso_kernels as kernels
 from tenfold.solvers.lasso import MOST_IN_GRAM, Quadratic, Thresholds
+from tenfold.solvers.newton import weighted_gram
 
 
 class WorkingSet:
@@ -41,7 +42,7 @@ class WorkingSet:
             if count > len(self._room):
                 self._room = np.empty((min(2 * count + 16, len(self._all)), self._all.shape[1]))
                 self._room[:held] = self._columns
-            self._room[held:count] = self._all[new]
+            np.take(self._all, new, axis=0, out=self._room[held:count], mode="clip")  # with no buffer
             self._columns = self._room[:count]
         self.terms, self.outputs = (
             np.concatenate([self.terms, terms]),
@@ -154,5 +155,4 @@ def _weighted_products(columns: Any, first: int, weights: Vector) -> Matrix:
         return np.asarray(((columns[first:] * weights) @ columns.T).toarray())
     if first:
         return np.asarray((columns[first:] * weights) @ columns.T)
-    rooted = columns * np.sqrt(weights)  # a product with its own transpose takes half the work
-    return np.asarray(rooted @ rooted.T)
+    return weighted_gram(columns.T, weights)
