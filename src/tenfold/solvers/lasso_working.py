@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from tenfold.arrays import Indices, Matrix, Vector
+from tenfold.arrays import Indices, Matrix, Vector, row_blocks
 from tenfold.parallel import checkpoint
 from tenfold.solvers import lasso_kernels as kernels
 from tenfold.solvers.lasso import MOST_IN_GRAM, Quadratic, Thresholds
@@ -132,19 +132,23 @@ class Lookout:
         self._columns, self._norms = columns, None
         if single:
             self._norms = np.sqrt(np.einsum("ji,ji->j", columns, columns))
-            self._columns = np.empty(columns.shape, dtype=np.float32)
-            np.divide(columns, np.where(self._norms, self._norms, 1.0)[:, None], out=self._columns)
+            self._columns = np.empty(columns.shape[::-1], dtype=np.float32)  # rows × terms
+            for terms in row_blocks(len(columns), columns.shape[1], cells=1 << 15):
+                self._columns[:, terms] = columns[terms].T / np.where(
+                    self._norms[terms], self._norms[terms], 1.0
+                )
 
     def bounds(self, residuals: Matrix) -> Matrix:
         """Scores × terms, from residuals as scores × rows."""
         if self._norms is None:
             return np.asarray(np.abs(self._columns @ residuals.T).T)
         lengths = np.linalg.norm(residuals, axis=1, keepdims=True)
-        directions = (residuals / np.where(lengths, lengths, 1.0)).astype(np.float32)
-        cosines = np.abs(self._columns @ directions.T)
+        # BLAS works on four rows at a time, and takes nearly twice as long over a remainder.
+        directions = np.zeros((len(residuals) + -len(residuals) % 4, residuals.shape[1]), dtype=np.float32)
+        directions[: len(residuals)] = residuals / np.where(lengths, lengths, 1.0)
+        cosines = np.abs((directions @ self._columns)[: len(residuals)])
         cosines += (residuals.shape[1] + 4) * np.finfo(np.float32).epsneg
-        bounds = cosines.T.astype(np.float64, order="C")
-        bounds *= self._norms
+        bounds = cosines * self._norms
         bounds *= lengths
         return np.asarray(bounds)
 

@@ -73,7 +73,13 @@ class Basis:
 
     def apply(self, design: Matrix) -> Matrix:
         """Rows of Q. A training row's leverage is its weight times its squared length."""
-        return self.centered(design) @ self.root
+        return self.orthonormal(self.centered(design))
+
+    def orthonormal(self, centered: Matrix) -> Matrix:
+        """Rows of Q, written over their rows of [1, X − center]."""
+        if not centered.size:
+            return centered
+        return np.asarray(linalg.blas.dtrmm(1.0, self.root, centered.T, trans_a=True, overwrite_b=True).T)
 
     def uncentered(self, values: Matrix) -> Matrix:
         """From parameters of [1, X − center], along the first axis, to those of [1, X]."""

@@ -76,7 +76,7 @@ def _fitted_rows(basis: Basis, level: float, coefficients: Vector, block: Block)
     """Residuals, taken about the centre so that offsets cost no digits, and rows of the orthonormal basis."""
     centered = basis.centered(block.design)
     residuals = block.y - level - centered[:, int(basis.intercept) :] @ coefficients[basis.kept]
-    return residuals, centered @ basis.root
+    return residuals, basis.orthonormal(centered)
 
 
 def _target_sums(block: Block) -> Vector:
