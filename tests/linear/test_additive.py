@@ -252,3 +252,10 @@ def test_reml_says_that_it_ignores_groups_and_folds():
         with pytest.warns(tenfold.TenfoldWarning, match="cv and rule .* no effect"):
             AdditiveRegression(max_df=3, **setting).fit(X, Y)
     assert AdditiveRegression([1, 10], max_df=3, cv=3).fit(X, Y, groups=groups).findings_.empty
+
+
+@pytest.mark.parametrize("formula", ["wave - 1", "0 + wave"])
+def test_a_formula_cannot_leave_out_the_intercept(formula):
+    with pytest.raises(InputError, match="needs its intercept") as caught:
+        AdditiveRegression(formula=formula).fit(X, Y)
+    assert "fit_intercept" not in str(caught.value)

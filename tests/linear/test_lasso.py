@@ -262,7 +262,8 @@ def test_unpenalised_columns_that_separate_the_classes_are_named():
 def test_a_class_that_a_fold_lacks_still_gets_a_finite_score():
     X, y = table("wide", 0, 2)
     y[0] = 2
-    assert np.isfinite(LogisticLasso(**SHORT).fit(X, y).tuning_["error"]).all()
+    with pytest.warns(TenfoldWarning, match='rare class "2"'):
+        assert np.isfinite(LogisticLasso(**SHORT).fit(X, y).tuning_["error"]).all()
 
 
 @pytest.mark.parametrize("kind", DESIGNS)

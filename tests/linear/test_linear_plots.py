@@ -4,7 +4,16 @@ from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
 
 from support import mixed_table
-from tenfold import InputError, LinearRegression, LogisticRegression, LogisticRidge, Ridge, plots
+from tenfold import (
+    InputError,
+    LinearRegression,
+    LogisticRegression,
+    LogisticRidge,
+    Ridge,
+    RobustRegression,
+    SubsetRegression,
+    plots,
+)
 
 X, Y = mixed_table()
 
@@ -52,3 +61,12 @@ def test_the_coefficient_plot_keeps_the_clearest_terms_in_order():
 def test_each_class_gets_its_own_coefficients(model, classes):
     ax = drawn(plots.coefficients, model.fit(*mixed_table(n=300, classes=3)))
     assert [text.get_text() for text in ax.get_legend().get_texts()] == list(classes)
+
+
+def test_residuals_take_the_weights_of_a_robust_fit_and_a_subset_has_no_path_of_alphas():
+    rows = np.random.default_rng(0).normal(size=(20, 3))
+    given = rows[:, :2], rows[:, 2], np.linspace(1, 2, 20)
+    ax = plots.residuals(RobustRegression().fit(*given), *given, ax=Figure().subplots())
+    assert len(ax.collections[0].get_offsets()) == 20
+    with pytest.raises(InputError, match="A path needs"):
+        plots.coefficient_path(SubsetRegression("forward", size=2).fit(*given))

@@ -5,7 +5,7 @@ from scipy.special import softmax
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import LeaveOneOut
 
-from tenfold import LogisticRidge
+from tenfold import LogisticRidge, TenfoldWarning
 from tenfold.solvers.losses import class_contrasts, class_loss
 
 
@@ -65,6 +65,7 @@ def test_a_losss_derivatives_are_those_of_its_value(classes):
 
 def test_a_class_of_one_row_leaves_the_tuning_error_finite():
     X, y = np.arange(13.0)[:, None], ["a"] * 6 + ["b"] * 6 + ["c"]
-    model = LogisticRidge(cv=3).fit(X, y)
+    with pytest.warns(TenfoldWarning, match='rare class "c"'):
+        model = LogisticRidge(cv=3).fit(X, y)
     assert np.isfinite(model.tuning_["error"]).all()
     assert model.coefficients().loc["c"].index.tolist() == ["(intercept)", "x0"]

@@ -1,5 +1,6 @@
 """A linear model's coefficients, and the checks of its residuals."""
 
+from inspect import signature
 from typing import Any
 
 import numpy as np
@@ -140,7 +141,8 @@ def _diagnostics(model: Any, X: Any, y: Any, sample_weight: Any, needed: list[st
     if X is None or y is None:
         raise InputError("A model keeps no rows. Pass the X and y that it was fitted to, as well.")
     if hasattr(model, "diagnostics"):
-        weights = {} if sample_weight is None else {"sample_weight": sample_weight}
+        weighted = sample_weight is not None and "sample_weight" in signature(model.diagnostics).parameters
+        weights = {"sample_weight": sample_weight} if weighted else {}
         return _complete(model.diagnostics(X, y, **weights), needed)
     if hasattr(model, "classes_") or not hasattr(model, "predict"):
         raise InputError(

@@ -73,7 +73,7 @@ def coefficient_path(
 
 def _slopes(model: Any, scaled: bool, of_class: Any) -> pd.DataFrame:
     """The lines that ever leave 0, under the names to show."""
-    if not hasattr(type(model), "path_"):
+    if not hasattr(type(model), "path_") or not hasattr(type(model), "alpha_"):
         raise InputError(f"A path needs a Ridge, a Lasso or a LogisticLasso; got {type(model).__name__}.")
     path = model.path_
     if len(path) < 2:

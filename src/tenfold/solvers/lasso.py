@@ -138,7 +138,7 @@ class Quadratic:
     def solve(self, beta: Vector, pull: Vector, limits: Thresholds, max_iter: int) -> Vector:
         """The minimum, from a start `beta` at which the downhill gradient is `pull`, which is overwritten."""
         beta = beta.copy()
-        if self._l2 is None or (limits.l2 is not self._l2 and limits.l2.any()):
+        if self._l2 is None or (limits.l2 is not self._l2 and (limits.l2.any() or self._l2.any())):
             self._factorise(beta, limits.l2)
         rounds = self._run(beta, pull, limits, max_iter)
         self.iterations = rounds or max_iter

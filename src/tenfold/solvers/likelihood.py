@@ -15,7 +15,7 @@ import numpy as np
 from tenfold.arrays import Matrix, Vector
 from tenfold.solvers import newton
 from tenfold.solvers.least_squares import Basis, Factor
-from tenfold.solvers.losses import Curvature, Loss, class_contrasts, class_loss, prior_outputs
+from tenfold.solvers.losses import Curvature, Loss, class_contrasts, class_loss, null_loss, prior_outputs
 from tenfold.solvers.rows import Block, Rows, add_each
 
 # Rows for each parameter in the subsample that gives a tall problem its start.
@@ -194,16 +194,7 @@ def first_estimate(likelihood: Likelihood, penalty: Matrix | None = None) -> Est
     slight = 1e-4 * share * np.eye(null.theta.size)
     rough = Estimate(replace(likelihood, rows=pilot), null.theta, slight).descend(1e-3).point
     start = replace(null, theta=rough.theta, guess=rough.hessian / share)
-    return start if start.loss < null_loss(likelihood) else null
-
-
-def null_loss(likelihood: Likelihood) -> float:
-    """The loss at `null_theta`: the classes' shares or, without an intercept, equal chances."""
-    weights = likelihood.class_weights
-    shares = (
-        weights / weights.sum() if likelihood.basis.intercept else np.full(len(weights), 1 / len(weights))
-    )
-    return float(-weights @ np.log(shares))
+    return start if start.loss < null_loss(likelihood.class_weights, likelihood.basis.intercept) else null
 
 
 def ridge_penalty(likelihood: Likelihood, strengths: Vector) -> Matrix:

@@ -148,6 +148,12 @@ def prior_outputs(class_weights: Vector, contrasts: Matrix) -> Vector:
     return np.asarray(np.linalg.solve(np.column_stack([contrasts, np.ones(len(logs))]), logs)[:-1])
 
 
+def null_loss(class_weights: Vector, intercept: bool) -> float:
+    """The log loss with no columns: of the classes' shares or, without an intercept, of equal chances."""
+    odds = class_weights if intercept else np.ones(len(class_weights))
+    return float(-class_weights @ np.log(odds / odds.sum()))
+
+
 def probabilities(scores: Array) -> Array:
     """Class probabilities from scores on the last axis: one log odds, or one score for each class."""
     if scores.shape[-1] == 1:

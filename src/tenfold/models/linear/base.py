@@ -16,11 +16,14 @@ from tenfold.data.partitions import Partitioned
 from tenfold.data.sample import Sample
 from tenfold.data.scaling import Scaling, learn_scaling
 from tenfold.data.table import Schema, Table
-from tenfold.errors import InputError, quote
+from tenfold.errors import InputError, quote, quote_all
 from tenfold.estimator.base import Classifier, Estimator, Regressor
 from tenfold.estimator.settings import check_count, check_flag, check_level
 from tenfold.estimator.summary import Part
+from tenfold.findings import notify
 from tenfold.models.linear.predictor import LinearPredictor
+from tenfold.parallel import root_seed
+from tenfold.resampling.folds import Split, resolve_folds
 
 INTERCEPT = "(intercept)"
 _MOST_TERMS_SHOWN = 40
@@ -54,6 +57,8 @@ class LinearModel(Estimator[Fit]):
 
     fit_intercept: bool
     max_levels: int | None
+    cv: Any
+    random_state: Any
     formula: str | None = None
 
     def _used_columns(self, X: Any) -> Any:
@@ -103,6 +108,19 @@ class LinearModel(Estimator[Fit]):
         scaled = scaled_terms(blueprint, standardize)
         center = check_flag("fit_intercept", self.fit_intercept)
         return blueprint, design, learn_scaling(design, sample.weights, scaled, center=center)
+
+    def _folds(self, sample: Sample, default: int) -> list[Split]:
+        """The splits that `cv` stands for, with a word on any class that some of them cannot learn."""
+        folds = resolve_folds(self.cv, sample, default, root_seed(self.random_state))
+        if sample.classes is not None:
+            counts = [np.bincount(sample.y[train], minlength=sample.n_classes) for train, _ in folds]
+            if len(rare := sample.classes[np.min(counts, axis=0) == 0]):
+                notify(
+                    "rare_class",
+                    f"Some training folds have no row of the rare class {quote_all(rare)}, so tuning says "
+                    "little about it. Collect more rows, or merge classes.",
+                )
+        return folds
 
     def _terms(self) -> list[str]:
         return [INTERCEPT] * bool(self.fit_intercept) + list(self._model.predictor.blueprint.terms)

@@ -24,7 +24,6 @@ from tenfold.models.linear.partitioned import measure_folds
 from tenfold.models.linear.partitioned_lasso import PartitionedFolds, PartitionedTraining
 from tenfold.models.linear.predictor import LinearPredictor
 from tenfold.parallel import root_seed
-from tenfold.resampling.folds import resolve_folds
 from tenfold.resampling.partition_folds import fold_count
 from tenfold.solvers.lasso import Effort
 from tenfold.store.records import require
@@ -97,12 +96,10 @@ class LassoModel(LinearModel[Fit]):
     penalty_factor: Any
     n_alphas: int
     alpha_min_ratio: float | None
-    cv: Any
     rule: str
     standardize: bool
     tol: float
     max_iter: int
-    random_state: Any
     n_jobs: int | None
 
     def _training(self, sample: Sample) -> Training:
@@ -119,11 +116,12 @@ class LassoModel(LinearModel[Fit]):
         return Training(sample, blueprint, blueprint.apply(sample.table), *penalty)
 
     def _route(self, training: Training) -> Route:
-        sample, seed = training.sample, root_seed(self.random_state)
+        sample = training.sample
         if isinstance(sample, Partitioned):
+            seed = root_seed(self.random_state)
             folds = measure_folds(sample, fold_count(self.cv, 10, len(sample)), seed, self._blueprint)[1]
             return PartitionedFolds(training, folds, partial(self._training_under, sample), self.n_jobs)
-        return choose_route(training, resolve_folds(self.cv, sample, 10, seed), self._training, self.n_jobs)
+        return choose_route(training, self._folds(sample, 10), self._training, self.n_jobs)
 
     def _effort(self) -> Effort:
         return Effort(check_number("tol", self.tol), check_count("max_iter", self.max_iter))

@@ -155,8 +155,9 @@ class LogisticRegression(InferredModel[LogisticFit], LinearClassifier[LogisticFi
         """Each term's `estimate` (log odds), `std_error`, `statistic` (z), `p_value`, `lower` and `upper`.
 
         With three or more classes, the rows are indexed by class and term, without the reference class.
-        An aliased term's row is NaN. Under the weak ridge there are no tests, and the standard errors
-        are those of the posterior that the penalty implies.
+        An aliased term's row is NaN. Firth's penalty fades as rows are added, so its fit keeps the tests.
+        Under the weak ridge there are none, and the standard errors are those of the posterior that the
+        penalty implies.
         """
         table = super().coefficients(level)
         if self._model.penalty == "ridge":

@@ -19,7 +19,8 @@ from tenfold.models.linear.predictor import LinearPredictor
 from tenfold.solvers import newton
 from tenfold.solvers.firth import FirthEstimate, fit_firth
 from tenfold.solvers.least_squares import factorize
-from tenfold.solvers.likelihood import Estimate, Likelihood, first_estimate, null_loss, ridge_penalty
+from tenfold.solvers.likelihood import Estimate, Likelihood, first_estimate, ridge_penalty
+from tenfold.solvers.losses import null_loss
 from tenfold.solvers.rows import Block, Rows
 from tenfold.solvers.sandwich import Meat, meat, multinomial_meat
 from tenfold.solvers.separation import maximize, separating_terms
@@ -84,9 +85,8 @@ def fit_logistic(rows: Rows, problem: Problem) -> LogisticFit:
         notify("convergence", f"{message} LogisticRidge.")
     covariance = _covariance(estimate, problem.kind, factor.condition)
     inference.notify_undefined_errors(blueprint, problem.schema, covariance)
-    statistics = fit_statistics(
-        len(rows), likelihood.shape, problem.intercept, estimate.loss, null_loss(likelihood), penalty
-    )
+    null = null_loss(likelihood.class_weights, problem.intercept)
+    statistics = fit_statistics(len(rows), likelihood.shape, problem.intercept, estimate.loss, null, penalty)
     return LogisticFit(
         _predictor(estimate, blueprint),
         covariance,

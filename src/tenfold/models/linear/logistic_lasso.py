@@ -17,6 +17,7 @@ from tenfold.models.linear.lasso_folds import Solver
 from tenfold.models.linear.lasso_problem import Training
 from tenfold.models.linear.logistic import LogisticRegression
 from tenfold.solvers.lasso_rows import RowProblem
+from tenfold.solvers.losses import null_loss
 from tenfold.store.records import record, saveable
 
 # Along a long grid a fold's fits are solved to this share of alpha, far inside the noise of their scores.
@@ -96,7 +97,7 @@ class LogisticLasso(LassoModel[LogisticLassoFit], LinearClassifier[LogisticLasso
         statistics = choice.statistics(
             mean_loss,
             deviance=2 * mean_loss * float(totals.sum()),
-            null_deviance=float(-2 * totals @ np.log(totals / totals.sum())),
+            null_deviance=2 * null_loss(totals, choice.training.center),
         )
         return LogisticLassoFit(predictor, choice.tuning, choice.path, choice.scaling.scale, statistics)
 

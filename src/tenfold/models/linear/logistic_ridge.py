@@ -20,6 +20,7 @@ from tenfold.estimator.tuning import (
     Curve,
     Tuning,
     can_leave_rows_out,
+    choose,
     cross_validate_path,
     tune,
 )
@@ -30,8 +31,8 @@ from tenfold.models.linear.logistic_stream import LogisticStream, new_stream
 from tenfold.models.linear.partitioned import measure_folds
 from tenfold.models.linear.partitioned_logistic import PartitionedLogistic, logistic_fold_curves
 from tenfold.parallel import root_seed, task_rng
-from tenfold.resampling.folds import resolve_folds
 from tenfold.resampling.partition_folds import fold_count
+from tenfold.solvers.losses import null_loss
 from tenfold.store.records import record, require, saveable
 
 
@@ -60,7 +61,8 @@ class LogisticRidge(LinearClassifier[LogisticRidgeFit], StreamingClassifier[Logi
     ----------
     alpha : "auto", number or list
         The penalty, above 0: scikit-learn's 1 / C. A list is searched. "auto" builds a grid from the
-        design, and extends it while the best point is at an edge. A stream cannot be searched:
+        design, and extends it while the best point is at an edge. If the classes are separated, it ends
+        where the training rows' log losses sum to 1. A stream cannot be searched:
         there, "auto" is what `fit` chose, or else 1.
     cv : "auto", count, splitter or list of splits
         "auto" is approximate leave-one-out for two classes and up to 1,000 terms, and else five folds.
@@ -108,11 +110,14 @@ class LogisticRidge(LinearClassifier[LogisticRidgeFit], StreamingClassifier[Logi
         tuning = self._tune(problem, alphas, automatic) if automatic or is_list(self.alpha) else None
         alpha = float(alphas[0]) if tuning is None else tuning.value("alpha")
         solution = next(problem.path(np.array([alpha]), exact=True))
-        shares = sample.class_weights / sample.class_weights.sum()
+        if automatic and tuning is not None and problem.is_too_sure(solution, alpha):
+            tuning = self._tune_above_certainty(problem, tuning)
+            alpha = tuning.value("alpha")
+            solution = next(problem.path(np.array([alpha]), exact=True))
         statistics = {
             "alpha": alpha,
             "deviance": problem.deviance(solution, alpha),
-            "null_deviance": float(-2 * sample.class_weights @ np.log(shares)),
+            "null_deviance": 2 * null_loss(sample.class_weights, bool(self.fit_intercept)),
             "objective": solution.objective,
             "iterations": solution.iterations,
         }
@@ -170,12 +175,25 @@ class LogisticRidge(LinearClassifier[LogisticRidgeFit], StreamingClassifier[Logi
         evaluate = problem.leave_one_out_curve if by_row else self._fold_curves(sample)
         return tune("alpha", grid, evaluate, self.rule, sample, extend=automatic)
 
+    def _tune_above_certainty(self, problem: LogisticProblem, tuning: Tuning) -> Tuning:
+        """The same search, on only the alphas before the first whose fit is too sure."""
+        alphas = tuning.settings["alpha"][: tuning.chosen + 1]
+        sure = map(problem.is_too_sure, problem.path(alphas, exact=False), alphas)
+        kept = slice(max(1, next((at for at, is_sure in enumerate(sure) if is_sure), tuning.chosen)))
+        message = (
+            f"The classes are separated, so the search for alpha ends at {alphas[kept][-1]:.3g}. Below that, "
+            "the probabilities would be surer than these rows can show."
+        )
+        notify("grid_edge", message, quiet=True)
+        curve = Curve(tuning.error[kept], tuning.std_error[kept], tuning.method)
+        return choose({"alpha": alphas[kept]}, curve, self.rule, problem.sample)
+
     def _fold_curves(self, sample: Sample) -> Callable[[Vector], Curve]:
-        seed = root_seed(self.random_state)
         if isinstance(sample, Partitioned):
+            seed = root_seed(self.random_state)
             measured = measure_folds(sample, fold_count(self.cv, 5, len(sample)), seed, self._blueprint)
             return logistic_fold_curves(*measured, self._scaled, bool(self.fit_intercept))
-        folds = resolve_folds(self.cv, sample, 5, seed)
+        folds = self._folds(sample, 5)
         return lambda alphas: cross_validate_path(
             partial(self._path, alphas), len(alphas), sample, folds, self.n_jobs
         )

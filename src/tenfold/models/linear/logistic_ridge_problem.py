@@ -83,6 +83,17 @@ class LogisticProblem:
     def deviance(self, solution: newton.Solution, alpha: float) -> float:
         return 2 * self.loss.value(solution.scores)
 
+    def is_too_sure(self, solution: newton.Solution, alpha: float) -> bool:
+        """Whether the rows' log losses sum to less than 1, so that the fit expects under one mistake in them all.
+
+        No validation on so many rows can support that. If its folds happen to hold no mistake, it rewards
+        ever smaller alphas, and the first new row on the wrong side then costs dearly. With half as many
+        terms as rows, even random classes are separable, and the training loss says nothing.
+        """
+        n_rows = len(self.sample)
+        mean_loss = self.deviance(solution, alpha) / (2 * self.sample.class_weights.sum())
+        return bool(2 * self.rank < n_rows and n_rows * mean_loss < 1)
+
     def stream(self, scaled: Mask, intercept: bool, predictor: LinearPredictor) -> LogisticStream:
         """The state from which `partial_fit` would go on."""
         return stream_after_fit(self.sample, scaled, intercept, predictor)

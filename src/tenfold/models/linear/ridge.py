@@ -32,7 +32,6 @@ from tenfold.models.linear.partitioned_ridge import PartitionedRidge, ridge_fold
 from tenfold.models.linear.predictor import LinearPredictor
 from tenfold.models.linear.ridge_problem import RidgeProblem, RidgeSpread
 from tenfold.parallel import root_seed
-from tenfold.resampling.folds import resolve_folds
 from tenfold.resampling.partition_folds import fold_count
 from tenfold.solvers.spectrum import decompose
 from tenfold.store.records import record, require, saveable
@@ -167,8 +166,8 @@ class Ridge(LinearRegressor[RidgeFit]):
         return tune("alpha", grid, evaluate, self.rule, sample, extend=automatic)
 
     def _fold_curves(self, sample: Sample) -> Callable[[Vector], Curve]:
-        seed, center = root_seed(self.random_state), bool(self.fit_intercept)
         if isinstance(sample, Partitioned):
+            seed, center = root_seed(self.random_state), bool(self.fit_intercept)
             measured = measure_folds(sample, fold_count(self.cv, 10, len(sample)), seed, self._blueprint)[1]
             reduced = [
                 (
@@ -180,7 +179,7 @@ class Ridge(LinearRegressor[RidgeFit]):
                 for fold in measured
             ]
             return partial(ridge_fold_curve, reduced)
-        folds = resolve_folds(self.cv, sample, 10, seed)
+        folds = self._folds(sample, 10)
         return lambda alphas: cross_validate_path(
             partial(self._path, alphas), len(alphas), sample, folds, self.n_jobs
         )

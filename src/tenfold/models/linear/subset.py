@@ -21,8 +21,6 @@ from tenfold.findings import notify
 from tenfold.models.linear.base import LinearFit, LinearRegressor
 from tenfold.models.linear.inference import source_names
 from tenfold.models.linear.predictor import LinearPredictor, in_data_units
-from tenfold.parallel import root_seed
-from tenfold.resampling.folds import resolve_folds
 from tenfold.solvers import subsets
 from tenfold.solvers.least_squares import least_squares
 from tenfold.store.records import record, require, saveable
@@ -296,7 +294,7 @@ class SubsetRegression(LinearRegressor[SubsetFit]):
 
     def _tune(self, sample: Sample, sizes: Indices, table: dict[str, Vector]) -> Tuning:
         if self.criterion == "cv":
-            folds = resolve_folds(self.cv, sample, 10, root_seed(self.random_state))
+            folds = self._folds(sample, 10)
             curve = cross_validate_path(partial(self._path, sizes), len(sizes), sample, folds, self.n_jobs)
             return choose({"size": sizes}, curve, self.rule, sample)
         values, name = table[self.criterion][sizes], _CRITERIA[self.criterion]

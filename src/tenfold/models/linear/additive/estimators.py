@@ -24,8 +24,8 @@ from tenfold.models.linear.additive.effects import AdditiveTerm, PartialCurve, d
 from tenfold.models.linear.additive.reml import Smoothed, smooth_logistic, smooth_regression
 from tenfold.models.linear.base import LinearClassifier, LinearFit, LinearModel, LinearRegressor
 from tenfold.models.linear.predictor import LinearPredictor, design_parts
-from tenfold.parallel import root_seed, run_tasks
-from tenfold.resampling.folds import resolve_folds
+from tenfold.parallel import run_tasks
+from tenfold.solvers.losses import null_loss
 from tenfold.solvers.rows import Block
 from tenfold.store.records import record, require, saveable
 
@@ -115,11 +115,21 @@ class _Additive(LinearModel[AdditiveFit]):
         self.random_state = random_state
         self.n_jobs = n_jobs
 
+    def _used_columns(self, X: Any) -> Any:
+        try:
+            return super()._used_columns(X)
+        except InputError as error:  # the grammar's remedy is a setting that these models lack
+            remedy = "To leave out the intercept, set fit_intercept=False."
+            if remedy not in str(error):
+                raise
+            instead = "An additive model needs its intercept, since each effect averages 0. Remove this term."
+            raise InputError(str(error).replace(remedy, instead)) from None
+
     def _learn(self, sample: Sample) -> AdditiveFit:
         alphas = None if is_auto(self.alpha) else check_grid("alpha", self.alpha, strict=True)
         design, alpha, tuning = self._design(sample), None if alphas is None else float(alphas[0]), None
         if alphas is not None and is_list(self.alpha):
-            folds = resolve_folds(self.cv, sample, 10, root_seed(self.random_state))
+            folds = self._folds(sample, 10)
             curve = cross_validate_path(partial(self._path, alphas), len(alphas), sample, folds, self.n_jobs)
             tuning = choose({"alpha": alphas}, curve, self.rule, sample)
             alpha = tuning.value("alpha")
@@ -337,7 +347,7 @@ class AdditiveLogistic(_Additive, LinearClassifier[AdditiveFit]):
         statistics = {
             "df": float(sum(fit.edf[:-1].sum() for fit in fits)),
             "deviance": fits[0].deviance if len(fits) == 1 else rows.total(deviance),
-            "null_deviance": float(-2 * totals @ np.log(totals / totals.sum())),
+            "null_deviance": 2 * null_loss(totals, intercept=True),
         }
         return AdditiveFit(_predictor(design, fits, sample), terms, statistics, design.center, None, None)
 
