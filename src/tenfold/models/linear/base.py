@@ -116,7 +116,7 @@ class LinearModel(Estimator[Fit]):
             counts = [np.bincount(sample.y[train], minlength=sample.n_classes) for train, _ in folds]
             if len(rare := sample.classes[np.min(counts, axis=0) == 0]):
                 notify(
-                    "rare_class",
+                    "rare_class_in_tuning",
                     f"Some training folds have no row of the rare class {quote_all(rare)}, so tuning says "
                     "little about it. Collect more rows, or merge classes.",
                 )
