@@ -8,7 +8,7 @@ import numpy as np
 from tenfold.arrays import Array, Indices, Mask, Vector
 from tenfold.data.sample import Sample
 from tenfold.models.trees.compiling import Unsigned, entry
-from tenfold.parallel import run_tasks
+from tenfold.parallel import run_tasks, thread_count
 
 USUAL_SHARE = 0.65
 # With fewer, NumPy's calls are so short that threads spend their time passing the GIL to and fro.
@@ -39,7 +39,7 @@ class Coded(NamedTuple):
 def code_table(sample: Sample, max_bins: int | None, n_jobs: int | None) -> Coded:
     """Code numbers by at most `max_bins` quantile bins or, with None, by their distinct values."""
     schema = sample.table.schema
-    threads = n_jobs if len(sample) >= ROWS_WORTH_THREADS else 1
+    threads = min(thread_count(n_jobs), 1 if len(sample) < ROWS_WORTH_THREADS else len(schema))
     columns = run_tasks(partial(_code_column, sample, max_bins), range(len(schema)), threads)
     codes, usual, lowest, highest = zip(*columns, strict=True)
     bins = np.array([len(each) for each in lowest], dtype=np.int64)

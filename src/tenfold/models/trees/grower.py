@@ -24,7 +24,7 @@ from tenfold.models.trees.coding import Coded
 from tenfold.models.trees.compiling import Signed, Unsigned, entry, routine, step
 from tenfold.models.trees.nodes import CHILD, COLUMN, MASK_BITS, SIDES
 
-# Columns of `Work.cases` and of `Work.statistics`.
+# Columns of `Work.cases` and of `Grown.statistics`.
 TARGET, WEIGHT, SIZE, IMPURITY, MARGIN = 0, 1, 2, 3, 4
 # A later split must win by this share of the node's impurity, so that rounding decides no tie.
 TIE = 1e-11
@@ -56,33 +56,47 @@ class Rules(NamedTuple):
     most_enumerated: int  # with many classes, every split of a category with so few levels is tried
 
 
+# A grower's memory is in four parts, because Numba compiles each call for longer the more arrays it passes.
 class Work(NamedTuple):
-    """A grower's memory. The tallies, the bitmaps and `goes_right` are all zero between uses."""
+    """The rows of the growing tree, and the search for a split. `goes_right` is all zero between uses."""
 
     random: Array  # the generator's state
     cases: Matrix  # by row: target, weight and size
     rows: Array  # the rows in the bag; each node has a stretch, in ascending order
-    spare: Array
     pending: Array  # nodes yet to grow: number, start, end and depth
     columns: Indices
     constant: Array  # by column: a stretch of `rows` in which it is known not to vary
-    terms: Vector  # two for each row of the node: weight, and weighted deviation
-    totals: Vector  # the node's sums, laid out as those of a code in `tally`
-    labels: Array  # by row of the node: its class, numbered among the node's own from 1
     label_of: Array
     class_of: Array
     class_left: Vector
+    keys: Indices
+    best_order: Array
+    goes_right: Array
+
+
+class Sums(NamedTuple):
+    """One node's rows, and their sums by code. The tallies and `touched` are all zero between uses."""
+
+    terms: Vector  # two for each row of the node: weight, and weighted deviation
+    labels: Array  # by row of the node: its class, numbered among the node's own from 1
+    spare: Array
+    totals: Vector  # the node's sums, laid out as those of a code in `tally`
     tally: Vector  # by code: the weight, then the sum of deviations or the weight of each class
     size_tally: Vector
     touched: Array  # a bit for each code
+    order: Array
+
+
+class Ranks(NamedTuple):
+    """What ranks a node's codes. The two bitmaps are all zero between uses."""
+
     summary: Array  # a bit for each word of `touched`
     summit: Array  # a bit for each word of `summary`
     before: Array  # by word of `touched`: the number of codes in the words before it
     code_of: Array  # by rank
-    order: Array
-    keys: Indices
-    best_order: Array
-    goes_right: Array
+
+
+class Grown(NamedTuple):
     links: Array
     values: Vector
     statistics: Matrix  # by node: mean target, weight, size, impurity, and the room around its threshold
@@ -169,43 +183,47 @@ def fill_bag(cases: Matrix, draws: Array, bagged: Matrix, rows: Array) -> int:
 
 
 @step
-def _gather_numbers(work: Work, rows: Array) -> tuple[float, float, float, float, float]:
+def _gather_numbers(
+    cases: Matrix, terms: Vector, totals: Vector, rows: Array
+) -> tuple[float, float, float, float, float]:
     """The node's weight, size, impurity, mean deviation and largest deviation.
 
     Deviations are from the first row's target, so an offset in the target costs no digits.
     """
-    origin = work.cases[rows[0], TARGET]
+    origin = cases[rows[0], TARGET]
     weight = size = total = squares = reach = 0.0
     for i in range(len(rows)):
-        w, deviation = work.cases[rows[i], WEIGHT], work.cases[rows[i], TARGET] - origin
-        work.terms[2 * i], work.terms[2 * i + 1] = w, w * deviation
+        w, deviation = cases[rows[i], WEIGHT], cases[rows[i], TARGET] - origin
+        terms[2 * i], terms[2 * i + 1] = w, w * deviation
         weight += w
-        size += work.cases[rows[i], SIZE]
+        size += cases[rows[i], SIZE]
         total += w * deviation
         squares += w * deviation * deviation
         reach = max(reach, abs(deviation))
-    work.totals[0], work.totals[1] = weight, total
+    totals[0], totals[1] = weight, total
     return weight, size, max(squares - total * total / weight, 0.0), total / weight, reach
 
 
 @step
-def _gather_classes(work: Work, rows: Array) -> tuple[float, float, float, int]:
+def _gather_classes(
+    cases: Matrix, label_of: Array, class_of: Array, sums: Sums, rows: Array
+) -> tuple[float, float, float, int]:
     """The node's weight, size, impurity and number of classes. Deep nodes have few, and scan only those."""
     weight = size = squares = 0.0
     count = 0
     for i in range(len(rows)):
-        w, target = work.cases[rows[i], WEIGHT], Unsigned(Signed(work.cases[rows[i], TARGET]))
-        if work.label_of[target] == 0:
+        w, target = cases[rows[i], WEIGHT], Unsigned(Signed(cases[rows[i], TARGET]))
+        if label_of[target] == 0:
             count += 1
-            work.label_of[target], work.class_of[count], work.totals[count] = count, target, 0.0
-        work.terms[2 * i], work.labels[i] = w, work.label_of[target]
-        work.totals[work.labels[i]] += w
+            label_of[target], class_of[count], sums.totals[count] = count, target, 0.0
+        sums.terms[2 * i], sums.labels[i] = w, label_of[target]
+        sums.totals[sums.labels[i]] += w
         weight += w
-        size += work.cases[rows[i], SIZE]
+        size += cases[rows[i], SIZE]
     for label in range(1, count + 1):
-        work.label_of[work.class_of[label]] = 0
-        squares += work.totals[label] * work.totals[label]
-    work.totals[0] = weight
+        label_of[class_of[label]] = 0
+        squares += sums.totals[label] * sums.totals[label]
+    sums.totals[0] = weight
     return weight, size, max(weight - squares / weight, 0.0), count
 
 
@@ -239,13 +257,13 @@ def _sort_keys(keys: Indices, count: int, order: Array) -> None:
 
 
 @step
-def _add_row(work: Work, i: int, code: Any, classes: int) -> None:
+def _add_row(sums: Sums, i: int, code: Any, classes: int) -> None:
     if classes == 0:
-        _add_pair(work.tally, Unsigned(2) * code, work.terms, 2 * i)
+        _add_pair(sums.tally, Unsigned(2) * code, sums.terms, 2 * i)
     else:
-        w, at = work.terms[Unsigned(2 * i)], Unsigned(classes + 1) * code
-        work.tally[at] += w
-        work.tally[at + work.labels[Unsigned(i)]] += w
+        w, at = sums.terms[Unsigned(2 * i)], Unsigned(classes + 1) * code
+        sums.tally[at] += w
+        sums.tally[at + sums.labels[Unsigned(i)]] += w
 
 
 @step
@@ -254,44 +272,44 @@ def _touch(touched: Array, code: Any) -> None:
 
 
 @step
-def _tally_many(work: Work, codes: Codes, n_codes: int, rows: Array, classes: int) -> int:
+def _tally_many(sums: Sums, codes: Codes, n_codes: int, rows: Array, classes: int) -> int:
     """Sum the node's rows by code, list the codes present in `order`, ascending, and count them."""
     for four in range(len(rows) >> 2):  # fetching four codes before adding any hides the wait for them
         i = 4 * four
         a, b = _code(codes, rows[i]), _code(codes, rows[i + 1])
         c, d = _code(codes, rows[i + 2]), _code(codes, rows[i + 3])
-        _add_row(work, i, a, classes)
-        _add_row(work, i + 1, b, classes)
-        _add_row(work, i + 2, c, classes)
-        _add_row(work, i + 3, d, classes)
+        _add_row(sums, i, a, classes)
+        _add_row(sums, i + 1, b, classes)
+        _add_row(sums, i + 2, c, classes)
+        _add_row(sums, i + 3, d, classes)
     for i in range(len(rows) & ~3, len(rows)):
-        _add_row(work, i, _code(codes, rows[Unsigned(i)]), classes)
+        _add_row(sums, i, _code(codes, rows[Unsigned(i)]), classes)
     count, stride = 0, max(classes, 1) + 1
     for code in range(n_codes):
-        work.order[Unsigned(count)] = code
-        count += work.tally[Unsigned(code * stride)] > 0
+        sums.order[Unsigned(count)] = code
+        count += sums.tally[Unsigned(code * stride)] > 0
     return count
 
 
 @step
-def _tally_few(work: Work, codes: Codes, n_codes: int, rows: Array, classes: int) -> None:
+def _tally_few(sums: Sums, codes: Codes, n_codes: int, rows: Array, classes: int) -> None:
     """Sum the node's rows by code, and mark the codes present in `touched`."""
     if n_codes <= 64:  # the whole bitmap can stay in a register
         word = Unsigned(0)
         for i in range(len(rows)):
             code = _code(codes, rows[i])
-            _add_row(work, i, code, classes)
+            _add_row(sums, i, code, classes)
             word |= Unsigned(1) << code
-        work.touched[0] = word
+        sums.touched[0] = word
         return
     for i in range(len(rows)):
         code = _code(codes, rows[i])
-        _add_row(work, i, code, classes)
-        _touch(work.touched, code)
+        _add_row(sums, i, code, classes)
+        _touch(sums.touched, code)
 
 
 @step
-def _tally_unusual(work: Work, codes: Codes, usual: int, rows: Array, classes: int) -> None:
+def _tally_unusual(sums: Sums, codes: Codes, usual: int, rows: Array, classes: int) -> None:
     """`_tally_few` for a column that is mostly one code, whose sums are what the others leave over.
 
     Adding to the same sum row after row would make each addition wait for the last.
@@ -299,32 +317,32 @@ def _tally_unusual(work: Work, codes: Codes, usual: int, rows: Array, classes: i
     count = Unsigned(0)
     if codes[2] == 0:  # this loop does so little else that reading plain bytes repays a copy of it
         for i in range(len(rows)):
-            work.spare[count] = i
+            sums.spare[count] = i
             count += Unsigned(codes[0][Unsigned(codes[1]) + rows[i]] != usual)
     else:
         for i in range(len(rows)):
-            work.spare[count] = i
+            sums.spare[count] = i
             count += Unsigned(_code(codes, rows[i]) != Unsigned(usual))
-    weight, rest = work.totals[0], work.totals[1]
+    weight, rest = sums.totals[0], sums.totals[1]
     at = Unsigned(usual * (max(classes, 1) + 1))
     if 0 < Signed(count) < len(rows):
         for k in range(classes):
-            work.tally[at + Unsigned(k + 1)] = work.totals[k + 1]
+            sums.tally[at + Unsigned(k + 1)] = sums.totals[k + 1]
     for j in range(Signed(count)):
-        i = Signed(work.spare[j])
+        i = Signed(sums.spare[j])
         code = _code(codes, rows[i])
-        _add_row(work, i, code, classes)
-        _touch(work.touched, code)
-        weight -= work.terms[2 * i]
+        _add_row(sums, i, code, classes)
+        _touch(sums.touched, code)
+        weight -= sums.terms[2 * i]
         if classes == 0:
-            rest -= work.terms[2 * i + 1]
+            rest -= sums.terms[2 * i + 1]
         elif Signed(count) < len(rows):
-            work.tally[at + work.labels[i]] -= work.terms[2 * i]
+            sums.tally[at + sums.labels[i]] -= sums.terms[2 * i]
     if Signed(count) < len(rows):
-        _touch(work.touched, Unsigned(usual))
-        work.tally[at] = max(weight, EPSILON * work.totals[0])
+        _touch(sums.touched, Unsigned(usual))
+        sums.tally[at] = max(weight, EPSILON * sums.totals[0])
         if classes == 0:
-            work.tally[at + Unsigned(1)] = rest
+            sums.tally[at + Unsigned(1)] = rest
 
 
 @step
@@ -342,69 +360,73 @@ def _list_bits(word: Any, at: Any, found: Array, count: int) -> int:
 
 
 @step
-def _tally(work: Work, codes: Codes, n_codes: int, usual: int, rows: Array, classes: int) -> int:
+def _tally(sums: Sums, codes: Codes, n_codes: int, usual: int, rows: Array, classes: int) -> int:
     """Sum the node's rows by code, list the codes present in `order`, ascending, and count them."""
     if usual >= 0 and len(rows) >= 12:
-        _tally_unusual(work, codes, usual, rows, classes)
+        _tally_unusual(sums, codes, usual, rows, classes)
     elif len(rows) >= max(n_codes * 3 // 4, 16):
-        return _tally_many(work, codes, n_codes, rows, classes)
+        return _tally_many(sums, codes, n_codes, rows, classes)
     else:
-        _tally_few(work, codes, n_codes, rows, classes)
+        _tally_few(sums, codes, n_codes, rows, classes)
     count = Signed(0)
     for i in range((n_codes + 63) >> 6):
-        word, work.touched[i] = work.touched[i], 0
-        count = _list_bits(word, Unsigned(i), work.order, count)
+        word, sums.touched[i] = sums.touched[i], 0
+        count = _list_bits(word, Unsigned(i), sums.order, count)
     return int(count)
 
 
 @step
-def _tally_ranks(work: Work, codes: Codes, rows: Array, classes: int, sized: bool) -> int:
+def _tally_ranks(
+    cases: Matrix, sums: Sums, ranks: Ranks, codes: Codes, rows: Array, classes: int, sized: bool
+) -> int:
     """`_tally` by rank among the codes present, which `code_of` turns back into codes.
 
     A code's rank is the number of bits set before its own. Two levels of summary lead to the words that have any.
     """
-    touched, summary, six = work.touched, work.summary, Unsigned(6)
+    touched, summary, six = sums.touched, ranks.summary, Unsigned(6)
     for i in range(len(rows)):  # on their own, many of these fetches can be under way at once
-        work.spare[i] = _code(codes, rows[i])
+        sums.spare[i] = _code(codes, rows[i])
     for i in range(len(rows)):
-        code = Unsigned(work.spare[i])
+        code = Unsigned(sums.spare[i])
         _touch(touched, code)
         _touch(summary, code >> six)
-        _touch(work.summit, code >> (six + six))
+        _touch(ranks.summit, code >> (six + six))
     n_upper = n_words = count = Signed(0)
-    for i in range(len(work.summit)):
-        word, work.summit[i] = work.summit[i], 0
-        n_upper = _list_bits(word, Unsigned(i), work.code_of, n_upper)
+    for i in range(len(ranks.summit)):
+        word, ranks.summit[i] = ranks.summit[i], 0
+        n_upper = _list_bits(word, Unsigned(i), ranks.code_of, n_upper)
     for i in range(n_upper):
-        at = Unsigned(work.code_of[i])
+        at = Unsigned(ranks.code_of[i])
         word, summary[at] = summary[at], 0
-        n_words = _list_bits(word, at, work.order, n_words)
+        n_words = _list_bits(word, at, sums.order, n_words)
     for i in range(n_words):
-        work.before[work.order[i]] = count
-        count += _count_ones(touched[work.order[i]])
+        ranks.before[sums.order[i]] = count
+        count += _count_ones(touched[sums.order[i]])
     for i in range(len(rows)):
-        code = Unsigned(work.spare[i])
+        code = Unsigned(sums.spare[i])
         lower = touched[code >> six] & ((Unsigned(1) << (code & Unsigned(63))) - Unsigned(1))
-        rank = work.before[code >> six] + Unsigned(_count_ones(lower))
-        work.code_of[rank] = code
-        _add_row(work, i, rank, classes)
+        rank = ranks.before[code >> six] + Unsigned(_count_ones(lower))
+        ranks.code_of[rank] = code
+        _add_row(sums, i, rank, classes)
         if sized:
-            work.size_tally[rank] += work.cases[rows[i], SIZE]
+            sums.size_tally[rank] += cases[rows[i], SIZE]
     for i in range(n_words):
-        touched[work.order[i]] = 0
+        touched[sums.order[i]] = 0
     for i in range(count):
-        work.order[i] = i
+        sums.order[i] = i
     return int(count)
 
 
 @step
-def _order_levels(work: Work, count: int, stride: int, term: int, reach: float) -> None:
+def _order_levels(
+    tally: Vector, order: Array, keys: Indices, count: int, stride: int, term: int, reach: float
+) -> None:
     """Order levels by their mean of one term. Means are rounded, so that equal ones stay equal."""
     for i in range(count):
-        at = Unsigned(work.order[i] * stride)
-        mean = work.tally[at + Unsigned(term)] / (work.tally[at] * reach)
-        work.keys[i] = (Signed(min(max(mean + 1, 0.0), 2.0) * 1e9 + 0.318) << 32) | work.order[i]
-    _sort_keys(work.keys, count, work.order)
+        at = Unsigned(order[i] * stride)
+        mean = tally[at + Unsigned(term)] / (tally[at] * reach)
+        keys[i] = (Signed(min(max(mean + 1, 0.0), 2.0) * 1e9 + 0.318) << 32) | order[i]
+    _sort_keys(keys, count, order)
 
 
 @routine
@@ -437,14 +459,14 @@ def _sizeable_cuts(sizes: Vector, stride: int, order: Array, count: int, least: 
 
 @step
 def _scan_numbers(
-    work: Work, first: int, last: int, weight: float, mean: float, bar: float, tie: float
+    tally: Vector, order: Array, first: int, last: int, weight: float, mean: float, bar: float, tie: float
 ) -> tuple[int, float, float]:
     """The best cut whose gain is above `bar`, or -1; the weight on its left; and the new bar."""
     cut, cut_left, left, total = -1, 0.0, 0.0, 0.0
     for i in range(last):
-        at = Unsigned(2) * work.order[i]
-        left += work.tally[at]
-        total += work.tally[at + Unsigned(1)]
+        at = Unsigned(2) * order[i]
+        left += tally[at]
+        total += tally[at + Unsigned(1)]
         deviation = total - left * mean
         squares, product = deviation * deviation, left * (weight - left)
         if squares > bar * product and i >= first and product > 0:
@@ -454,19 +476,28 @@ def _scan_numbers(
 
 @step
 def _scan_classes(
-    work: Work, first: int, last: int, weight: float, classes: int, bar: float, tie: float
+    tally: Vector,
+    order: Array,
+    totals: Vector,
+    class_left: Vector,
+    first: int,
+    last: int,
+    weight: float,
+    classes: int,
+    bar: float,
+    tie: float,
 ) -> tuple[int, float, float]:
     """`_scan_numbers`, summed over the indicators of the classes."""
     cut, cut_left, left = -1, 0.0, 0.0
     for k in range(classes):
-        work.class_left[k] = 0.0
+        class_left[k] = 0.0
     for i in range(last):
-        at = Unsigned(classes + 1) * work.order[i]
-        left += work.tally[at]
+        at = Unsigned(classes + 1) * order[i]
+        left += tally[at]
         share, squares, product = left / weight, 0.0, left * (weight - left)
         for k in range(classes):
-            work.class_left[k] += work.tally[at + Unsigned(k + 1)]
-            deviation = work.class_left[k] - share * work.totals[Unsigned(k + 1)]
+            class_left[k] += tally[at + Unsigned(k + 1)]
+            deviation = class_left[k] - share * totals[Unsigned(k + 1)]
             squares += deviation * deviation
         if squares > bar * product and i >= first and product > 0:
             cut, cut_left, bar = i, left, squares / product + tie
@@ -495,18 +526,18 @@ def _scan_entropy(
     return cut, cut_left, bar
 
 
-@kernel_with(inline="always")  # compiled on its own as well, it would add seconds to the first run
+@kernel_with(inline="always")  # so that it is not also compiled on its own
 def _search(
-    coded: Coded, rules: Rules, work: Work, start: int, end: int, node: int, classes: int, mean: float,
-    reach: float,
+    coded: Coded, rules: Rules, work: Work, sums: Sums, ranks: Ranks, grown: Grown, start: int, end: int,
+    node: int, classes: int, mean: float, reach: float,
 ) -> tuple[int, int, int, bool, float]:  # fmt: skip
     """The best split's column (or -1), cut, codes in `best_order`, if its right is larger, and its gain.
 
     If none of `max_features` random columns can split the node, more are drawn until one can.
     """
-    rows, order, columns = work.rows[start:end], work.order, work.columns
-    weight = work.statistics[node, WEIGHT]
-    tie = TIE * work.statistics[node, IMPURITY] / weight
+    rows, order, columns = work.rows[start:end], sums.order, work.columns
+    weight = grown.statistics[node, WEIGHT]
+    tie = TIE * grown.statistics[node, IMPURITY] / weight
     stride, sized = max(classes, 1) + 1, rules.min_leaf > 1 and not rules.size_unit
     best_column, best_cut, best_count, best_left, bar = Signed(-1), Signed(0), Signed(0), 0.0, -1.0
     for drawn in range(len(columns)):
@@ -521,17 +552,17 @@ def _search(
         codes, gap = _codes_of(coded, Signed(column)), n_codes - 1
         ranked = n_codes > max(MOST_UNRANKED, 2 * len(rows))
         if ranked:
-            count = _tally_ranks(work, codes, rows, classes, sized)
-            gap = count - 1 if work.code_of[count - 1] == gap else -1
+            count = _tally_ranks(work.cases, sums, ranks, codes, rows, classes, sized)
+            gap = count - 1 if ranks.code_of[count - 1] == gap else -1
         elif classes or codes[2]:
-            count = _tally(work, codes, n_codes, usual, rows, classes)
+            count = _tally(sums, codes, n_codes, usual, rows, classes)
         else:  # with the constants spelled out, the compiler makes a copy of the loops for the commonest case
             count = _tally(
-                work, (codes[0], codes[1], Unsigned(0), Unsigned(255)), n_codes, usual, rows, Signed(0)
+                sums, (codes[0], codes[1], Unsigned(0), Unsigned(255)), n_codes, usual, rows, Signed(0)
             )
         if sized and not ranked:
             for i in range(len(rows)):
-                work.size_tally[_code(codes, rows[i])] += work.cases[rows[i], SIZE]
+                sums.size_tally[_code(codes, rows[i])] += work.cases[rows[i], SIZE]
         term, enumerates = 1, False
         if count == 1:
             work.constant[column, 0], work.constant[column, 1] = start, end
@@ -555,111 +586,142 @@ def _search(
             elif enumerates:
                 _order_subset(order, work.keys, count, attempt + 1)
             elif is_category and count > 2:
-                _order_levels(work, count, stride, term + attempt, reach)
+                _order_levels(sums.tally, sums.order, work.keys, count, stride, term + attempt, reach)
             first, last = 0, count - 1
             if rules.min_leaf > 1:
                 sizes, apart, unit = (
-                    (work.size_tally, 1, 1.0) if sized else (work.tally, stride, rules.size_unit)
+                    (sums.size_tally, 1, 1.0) if sized else (sums.tally, stride, rules.size_unit)
                 )
                 first, last = _sizeable_cuts(sizes, apart, order, count, rules.min_leaf / unit)
             first = max(first, int(gap_first))  # the first order has tried gaps against the rest
             if classes == 0:
-                cut, left, bar = _scan_numbers(work, first, last, weight, mean, bar, tie)
+                cut, left, bar = _scan_numbers(sums.tally, sums.order, first, last, weight, mean, bar, tie)
             elif rules.entropy:
                 cut, left, bar = _scan_entropy(
-                    work.tally, order, work.totals, work.class_left, first, last, classes, bar, tie
+                    sums.tally, order, sums.totals, work.class_left, first, last, classes, bar, tie
                 )
             else:
-                cut, left, bar = _scan_classes(work, first, last, weight, classes, bar, tie)
+                cut, left, bar = _scan_classes(
+                    sums.tally,
+                    sums.order,
+                    sums.totals,
+                    work.class_left,
+                    first,
+                    last,
+                    weight,
+                    classes,
+                    bar,
+                    tie,
+                )
             if cut >= 0:
                 best_column, best_cut, best_count, best_left = Signed(column), cut, count, left
                 for i in range(count):
-                    work.best_order[i] = work.code_of[order[i]] if ranked else order[i]
-        _clear(work, count, stride, sized)
+                    work.best_order[i] = ranks.code_of[order[i]] if ranked else order[i]
+        _clear(sums, count, stride, sized)
     return best_column, best_cut, best_count, 2 * best_left < weight * (1 - TIE), max(bar - tie, 0.0)
 
 
 @step
-def _clear(work: Work, count: int, stride: int, sized: bool) -> None:
+def _clear(sums: Sums, count: int, stride: int, sized: bool) -> None:
     if stride == 2:
         for i in range(count):
-            at = Unsigned(2) * work.order[i]
-            work.tally[at] = work.tally[at + Unsigned(1)] = 0.0
+            at = Unsigned(2) * sums.order[i]
+            sums.tally[at] = sums.tally[at + Unsigned(1)] = 0.0
     else:
         for i in range(count):
             for k in range(stride):
-                work.tally[Unsigned(work.order[i] * stride + k)] = 0.0
+                sums.tally[Unsigned(sums.order[i] * stride + k)] = 0.0
     if sized:
         for i in range(count):
-            work.size_tally[work.order[i]] = 0.0
+            sums.size_tally[sums.order[i]] = 0.0
 
 
 @step
-def _write_threshold(coded: Coded, work: Work, node: int, column: int, cut: int, gap_right: bool) -> None:
-    below, above = work.best_order[cut], work.best_order[cut + 1]
-    work.links[node, SIDES] = 2 * gap_right
+def _write_threshold(
+    coded: Coded, best_order: Array, grown: Grown, node: int, column: int, cut: int, gap_right: bool
+) -> None:
+    below, above = best_order[cut], best_order[cut + 1]
+    grown.links[node, SIDES] = 2 * gap_right
     if above == coded.n_codes[column] - 1:
-        work.values[node] = np.inf
+        grown.values[node] = np.inf
         return
     low, high = coded.highest[coded.first[column] + below], coded.lowest[coded.first[column] + above]
-    work.statistics[node, MARGIN] = margin = high / 2 - low / 2
+    grown.statistics[node, MARGIN] = margin = high / 2 - low / 2
     middle = low + margin * PAST_MIDPOINT
-    work.values[node] = middle if middle < high else low
+    grown.values[node] = middle if middle < high else low
 
 
 @step
-def _write_levels(work: Work, node: int, levels: Array, listed: bool, lists: Vector, used: int) -> int:
+def _write_levels(
+    keys: Indices,
+    order: Array,
+    grown: Grown,
+    node: int,
+    levels: Array,
+    listed: bool,
+    lists: Vector,
+    used: int,
+) -> int:
     """Record the levels that go right, and return the new length of `lists`."""
-    work.values[node] = np.inf
+    grown.values[node] = np.inf
     if not listed:
         mask = 0
         for i in range(len(levels)):
             mask |= 1 << levels[i]
-        work.links[node, SIDES] = mask
+        grown.links[node, SIDES] = mask
         return used
     for i in range(len(levels)):
-        work.keys[i] = levels[i]
-    _sort_keys(work.keys, len(levels), work.order)
-    work.links[node, SIDES], lists[used] = used, len(levels)
+        keys[i] = levels[i]
+    _sort_keys(keys, len(levels), order)
+    grown.links[node, SIDES], lists[used] = used, len(levels)
     for i in range(len(levels)):
-        lists[used + 1 + i] = work.order[i]
+        lists[used + 1 + i] = order[i]
     return used + 1 + len(levels)
 
 
 @step
-def _write_leaf(work: Work, node: int, classes: int, rules: Rules, lists: Vector, used: int) -> int:
-    work.links[node, CHILD], work.links[node, COLUMN], work.links[node, SIDES] = node, 0, 0
-    work.values[node] = work.class_of[1] if classes else rules.target_unit * work.statistics[node, TARGET]
+def _write_leaf(
+    class_of: Array,
+    totals: Vector,
+    grown: Grown,
+    node: int,
+    classes: int,
+    rules: Rules,
+    lists: Vector,
+    used: int,
+) -> int:
+    grown.links[node, CHILD], grown.links[node, COLUMN], grown.links[node, SIDES] = node, 0, 0
+    grown.values[node] = class_of[1] if classes else rules.target_unit * grown.statistics[node, TARGET]
     if classes < 2:
         return used
     if rules.n_classes == 2:
-        work.values[node] = work.totals[2 - work.class_of[1]] / work.statistics[node, WEIGHT]
+        grown.values[node] = totals[2 - class_of[1]] / grown.statistics[node, WEIGHT]
         return used
-    work.links[node, SIDES], lists[used], most = used, 2 * classes, 0.0
+    grown.links[node, SIDES], lists[used], most = used, 2 * classes, 0.0
     for label in range(1, classes + 1):
-        total = work.totals[label]
-        if total > most or (total == most and work.class_of[label] < work.values[node]):
-            work.values[node], most = work.class_of[label], total
-        lists[used + 2 * label - 1] = work.class_of[label]
-        lists[used + 2 * label] = total / work.statistics[node, WEIGHT]
+        total = totals[label]
+        if total > most or (total == most and class_of[label] < grown.values[node]):
+            grown.values[node], most = class_of[label], total
+        lists[used + 2 * label - 1] = class_of[label]
+        lists[used + 2 * label] = total / grown.statistics[node, WEIGHT]
     return used + 1 + 2 * classes
 
 
 @step
-def _partition(work: Work, codes: Codes, rows: Array, right_codes: Array) -> int:
+def _partition(goes_right: Array, spare: Array, codes: Codes, rows: Array, right_codes: Array) -> int:
     """Move the rows with `right_codes` to the end, in order and without branches; count the others."""
     for i in range(len(right_codes)):
-        work.goes_right[right_codes[i]] = 1
+        goes_right[right_codes[i]] = 1
     n_right = Unsigned(0)
     for i in range(len(rows)):
         row = rows[i]
-        rows[Unsigned(i) - n_right] = work.spare[n_right] = row
-        n_right += work.goes_right[_code(codes, row)]
+        rows[Unsigned(i) - n_right] = spare[n_right] = row
+        n_right += goes_right[_code(codes, row)]
     n_left = len(rows) - Signed(n_right)
     for i in range(Signed(n_right)):
-        rows[Unsigned(n_left + i)] = work.spare[i]
+        rows[Unsigned(n_left + i)] = spare[i]
     for i in range(len(right_codes)):
-        work.goes_right[right_codes[i]] = 0
+        goes_right[right_codes[i]] = 0
     return int(n_left)
 
 
@@ -693,8 +755,8 @@ def _swap(waiting: Array, falls: Vector, a: int, b: int) -> int:
 
 @entry
 def grow(
-    coded: Coded, rules: Rules, work: Work, n_rows: int, lists: Vector, waiting: Array, falls: Vector,
-    decreases: Vector,
+    coded: Coded, rules: Rules, work: Work, sums: Sums, ranks: Ranks, grown: Grown, n_rows: int, lists: Vector,
+    waiting: Array, falls: Vector, decreases: Vector,
 ) -> tuple[int, int]:  # fmt: skip
     """Grow a tree on the first `n_rows` of `work.rows`: depth first or, with `max_leaves`, best first.
 
@@ -702,7 +764,7 @@ def grow(
     children. `decreases` sums those falls by column.
     Returns the number of nodes and the length of `lists` used, or no nodes if `lists` is too short.
     """
-    pending, statistics = work.pending, work.statistics
+    pending, statistics = work.pending, grown.statistics
     for i in range(len(work.columns)):
         work.columns[i], work.constant[i, 1], decreases[i] = coded.by_name[i], 0, 0.0
     pending[0, 0], pending[0, 1], pending[0, 2], pending[0, 3] = 0, 0, n_rows, 0
@@ -719,8 +781,8 @@ def grow(
                 _push(pending, n_pending, node, start, end, rules.max_depth)
                 n_pending += 1
             else:
-                work.links[node, CHILD] = n_nodes
-                decreases[work.links[node, COLUMN] - 1] += falls[at]
+                grown.links[node, CHILD] = n_nodes
+                decreases[grown.links[node, COLUMN] - 1] += falls[at]
                 _push(pending, n_pending, n_nodes + 1, middle, end, waiting[at, 4] + 1)
                 _push(pending, n_pending + 1, n_nodes, start, middle, waiting[at, 4] + 1)
                 n_pending, n_nodes = n_pending + 2, n_nodes + 2
@@ -730,37 +792,39 @@ def grow(
         if used + 2 * len(rows) + 1 > len(lists):
             return 0, 0
         if rules.n_classes:
-            weight, size, impurity, classes = _gather_classes(work, rows)
+            weight, size, impurity, classes = _gather_classes(
+                work.cases, work.label_of, work.class_of, sums, rows
+            )
             mean, reach, varies = 0.0, 1.0, classes > 1
             if rules.entropy:
                 impurity = 0.0
                 for label in range(1, classes + 1):
-                    impurity += _bits(work.totals[label], weight)
+                    impurity += _bits(sums.totals[label], weight)
         else:
-            weight, size, impurity, mean, reach = _gather_numbers(work, rows)
+            weight, size, impurity, mean, reach = _gather_numbers(work.cases, sums.terms, sums.totals, rows)
             classes, varies = 0, reach > 0
         statistics[node, TARGET], statistics[node, WEIGHT] = work.cases[rows[0], TARGET] + mean, weight
         statistics[node, SIZE], statistics[node, IMPURITY], statistics[node, MARGIN] = size, impurity, 0.0
         column = Signed(-1)
         if varies and depth < rules.max_depth and size >= max(rules.min_split, 2 * rules.min_leaf):
             column, cut, count, right_larger, gain = _search(
-                coded, rules, work, start, end, node, classes, mean, reach
+                coded, rules, work, sums, ranks, grown, start, end, node, classes, mean, reach
             )
             if gain * weight < rules.min_decrease * statistics[0, WEIGHT] * (1 - TIE):
                 column = Signed(-1)
         if column < 0:
-            used = _write_leaf(work, node, classes, rules, lists, used)
+            used = _write_leaf(work.class_of, sums.totals, grown, node, classes, rules, lists, used)
             continue
         right, gap = work.best_order[cut + 1 : count], coded.n_codes[column] - 1
         if coded.is_category[column]:
             if right_larger:
                 right = work.best_order[: cut + 1]
-            used = _write_levels(work, node, right, gap + 2 > MASK_BITS, lists, used)
+            used = _write_levels(work.keys, sums.order, grown, node, right, gap + 2 > MASK_BITS, lists, used)
         else:
             gap_right = right[-1] == gap or (right_larger and work.best_order[0] != gap)
-            _write_threshold(coded, work, node, column, cut, gap_right)
-        middle = start + _partition(work, _codes_of(coded, column), rows, right)
-        work.links[node, COLUMN], falls[n_waiting], waiting[n_waiting, 4] = column + 1, gain * weight, depth
+            _write_threshold(coded, work.best_order, grown, node, column, cut, gap_right)
+        middle = start + _partition(work.goes_right, sums.spare, _codes_of(coded, column), rows, right)
+        grown.links[node, COLUMN], falls[n_waiting], waiting[n_waiting, 4] = column + 1, gain * weight, depth
         _push(waiting, n_waiting, node, start, middle, end)
         n_waiting += 1
     return n_nodes, used

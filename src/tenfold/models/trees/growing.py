@@ -16,7 +16,7 @@ from tenfold.errors import InputError
 from tenfold.models.trees import grower
 from tenfold.models.trees.coding import Coded, code_table
 from tenfold.models.trees.ensemble import Ensemble, Tree
-from tenfold.models.trees.grower import Rules, Work
+from tenfold.models.trees.grower import Grown, Ranks, Rules, Sums, Work
 from tenfold.parallel import checkpoint, stream_tasks, task_rng
 
 # A task grows trees until it has covered about this many cells, so that small trees share its set-up.
@@ -136,7 +136,7 @@ class Grower:
 
     def __init__(self, problem: Problem) -> None:
         self._problem = problem
-        self._work = _allocate(problem)
+        self._work, self._sums, self._ranks, self._grown = _allocate(problem)
         self._lists = np.empty(4 * len(problem.cases) + 2)
         self._waiting = np.empty((problem.rules.max_leaves + 1, 5), dtype=np.int64)
         self._falls = np.empty(len(self._waiting))
@@ -155,6 +155,9 @@ class Grower:
             problem.coded,
             problem.rules,
             work,
+            self._sums,
+            self._ranks,
+            self._grown,
             n_rows,
             self._lists,
             self._waiting,
@@ -164,46 +167,53 @@ class Grower:
         if self._n_nodes == 0:
             self._lists = np.empty(4 * len(self._lists))
             return self.grow(seed, bootstrap)
-        links, values = work.links[: self._n_nodes].copy(), work.values[: self._n_nodes].copy()
+        links, values = self._grown.links[: self._n_nodes].copy(), self._grown.values[: self._n_nodes].copy()
         return Tree(links, values, self._lists[:used].copy())
 
     def statistics(self) -> Matrix:
-        """`Work.statistics` of the last tree, in the problem's units."""
-        return self._work.statistics[: self._n_nodes].copy()
+        """`Grown.statistics` of the last tree, in the problem's units."""
+        return self._grown.statistics[: self._n_nodes].copy()
 
 
-def _allocate(problem: Problem) -> Work:
+def _allocate(problem: Problem) -> tuple[Work, Sums, Ranks, Grown]:
     n_columns, n_rows = len(problem.coded.starts), len(problem.cases)
     n_codes, terms = int(problem.coded.n_codes.max()), max(problem.rules.n_classes, 1) + 1
-    return Work(
+    work = Work(
         random=np.empty(1, dtype=np.uint64),
         cases=np.empty((n_rows, 3)),
         rows=np.empty(n_rows, dtype=np.uint32),
-        spare=np.empty(n_rows, dtype=np.uint32),
         pending=np.empty((n_rows + 1, 4), dtype=np.int64),
         columns=np.empty(n_columns, dtype=np.int64),
         constant=np.zeros((n_columns, 2), dtype=np.int64),
-        terms=np.empty(2 * n_rows),
-        totals=np.empty(terms),
-        labels=np.empty(n_rows, dtype=np.uint32),
         label_of=np.zeros(terms, dtype=np.uint32),
         class_of=np.empty(terms, dtype=np.uint32),
         class_left=np.empty(terms),
+        keys=np.empty(n_codes, dtype=np.int64),
+        best_order=np.empty(n_codes, dtype=np.uint32),
+        goes_right=np.zeros(n_codes, dtype=np.uint8),
+    )
+    sums = Sums(
+        terms=np.empty(2 * n_rows),
+        labels=np.empty(n_rows, dtype=np.uint32),
+        spare=np.empty(n_rows, dtype=np.uint32),
+        totals=np.empty(terms),
         tally=np.zeros(n_codes * terms),
         size_tally=np.zeros(n_codes),
         touched=np.zeros(n_codes // 64 + 1, dtype=np.uint64),
+        order=np.empty(n_codes + 4, dtype=np.uint32),
+    )
+    ranks = Ranks(
         summary=np.zeros(n_codes // 64**2 + 1, dtype=np.uint64),
         summit=np.zeros(n_codes // 64**3 + 1, dtype=np.uint64),
         before=np.empty(n_codes // 64 + 1, dtype=np.uint32),
         code_of=np.empty(n_codes + 4, dtype=np.uint32),
-        order=np.empty(n_codes + 4, dtype=np.uint32),
-        keys=np.empty(n_codes, dtype=np.int64),
-        best_order=np.empty(n_codes, dtype=np.uint32),
-        goes_right=np.zeros(n_codes, dtype=np.uint8),
+    )
+    grown = Grown(
         links=np.empty((2 * n_rows, 3), dtype=np.uint32),
         values=np.empty(2 * n_rows),
         statistics=np.empty((2 * n_rows, 5)),
     )
+    return work, sums, ranks, grown
 
 
 def member_seeds(seed: int, count: int) -> Indices:
