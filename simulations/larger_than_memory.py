@@ -1,18 +1,21 @@
 """Is a Parquet table of three times the workers' memory fitted without spilling?
 
-Two workers get 600 MB each. The table is written to a temporary folder, and deleted afterwards. The peak
-and the bytes spilled are each worker's own counts since it started. Linux only.
+Each worker gets 700 MB. The table is sized to match, written to a temporary folder, and deleted afterwards.
+The peak and the bytes spilled are each worker's own counts since it started. Linux only.
 
-It fits `LinearRegression`, or the models named as arguments, from the keys of `MODELS`.
+It fits all the `MODELS`, or those whose keys are given as arguments. Each alpha is fixed, to save passes.
 """
 
+import argparse
 import logging
+import os
 import resource
 import sys
 import tempfile
 from pathlib import Path
 from typing import Any
 
+import dask
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
@@ -20,15 +23,20 @@ from distributed import Client, LocalCluster
 
 import tenfold
 
-WORKERS, LIMIT = 2, 600_000_000
-FILES, ROWS = 365, 25_000
-SLOPES = {f"x{column}": (-1) ** column * 0.5 / (1 + column) for column in range(48)}
+LIMIT, FILES_A_WORKER, ROWS = 700_000_000, 231, 57_000
+SLOPES = {f"x{column}": (-1) ** column * 0.5 / (1 + column) for column in range(18)}
 MODELS = {
     "linear": (tenfold.LinearRegression(), "price"),
-    "ridge": (tenfold.Ridge(), "price"),
-    "lasso": (tenfold.Lasso(cv=5), "price"),
+    "ridge": (tenfold.Ridge(alpha=1.0), "price"),
+    "lasso": (tenfold.Lasso(alpha=1e-4), "price"),
     "logistic": (tenfold.LogisticRegression(), "sold"),
     "logistic_ridge": (tenfold.LogisticRidge(alpha=1.0), "sold"),
+}
+# By default a worker returns every freed array to the system, and much of a pass goes to page faults.
+REUSE_MEMORY = {
+    "MALLOC_MMAP_THRESHOLD_": 30_000_000,
+    "MALLOC_TRIM_THRESHOLD_": 30_000_000,
+    "ARROW_DEFAULT_MEMORY_POOL": "system",
 }
 
 
@@ -63,22 +71,29 @@ def fit_all(client: Client, folder: Path, fits: list[tuple[Any, str]]) -> bool:
     return passed
 
 
-def main(*names: str) -> int:
-    fits = [MODELS[name] for name in names or ["linear"]]
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("models", nargs="*", default=list(MODELS))
+    parser.add_argument("--workers", type=int, default=2)
+    arguments = parser.parse_args()
+    fits, workers = [MODELS[name] for name in arguments.models], arguments.workers
+    files = workers * FILES_A_WORKER
+    os.environ.update({name: str(value) for name, value in REUSE_MEMORY.items()})
     settings = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": logging.ERROR}
     with (
         tempfile.TemporaryDirectory() as name,
-        LocalCluster(n_workers=WORKERS, threads_per_worker=1, memory_limit=LIMIT, **settings) as cluster,
+        dask.config.set({"distributed.worker.profile.enabled": False}),
+        LocalCluster(n_workers=workers, threads_per_worker=1, memory_limit=LIMIT, **settings) as cluster,
         Client(cluster) as client,
     ):
         folder = Path(name)
-        for number in range(FILES):
+        for number in range(files):
             write_part(folder, number)
         size = sum(path.stat().st_size for path in folder.iterdir())
-        ratio = size / (WORKERS * LIMIT)
-        print(f"{FILES * ROWS:,} rows, {size / 1e9:.2f} GB: {ratio:.2f} times the workers' total limit.\n")
+        ratio = size / (workers * LIMIT)
+        print(f"{files * ROWS:,} rows, {size / 1e9:.2f} GB: {ratio:.2f} times the workers' total limit.\n")
         return int(not (fit_all(client, folder, fits) and ratio >= 3))
 
 
 if __name__ == "__main__":
-    sys.exit(main(*sys.argv[1:]))
+    sys.exit(main())
