@@ -103,7 +103,7 @@ def _bin_starts(mass: Array, max_bins: int) -> Indices:
         mass = np.minimum(mass, caps[np.argmax(ascending[::-1][:max_bins] <= caps)])
     running = np.cumsum(mass)
     bins = np.minimum((running - mass / 2) / running[-1] * max_bins, max_bins - 1).astype(np.int64)
-    return np.flatnonzero(np.diff(bins, prepend=-1))
+    return np.concatenate([[0], 1 + (bins[1:] != bins[:-1]).nonzero()[0]])
 
 
 @entry

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
-from itertools import chain
 from numbers import Integral, Real
 
 import numpy as np
@@ -17,11 +16,11 @@ from tenfold.models.trees import grower
 from tenfold.models.trees.coding import Coded, code_table
 from tenfold.models.trees.ensemble import Ensemble, Tree
 from tenfold.models.trees.grower import Grown, Ranks, Rules, Sums, Work
-from tenfold.parallel import checkpoint, stream_tasks, task_rng
+from tenfold.parallel import checkpoint, stream_tasks, task_rng, thread_count
 
 # A task grows trees until it has covered about this many cells, so that small trees share its set-up.
 CELLS_PER_TASK = 1 << 20
-MOST_TREES_PER_TASK = 10
+MOST_TREES_PER_TASK = 25
 # With many classes, a lone tree tries all 511 splits of a category with ten levels in the node.
 MOST_ENUMERATED = 10
 
@@ -48,21 +47,22 @@ class Plan:
         """The trees, the rows that each `left_out`, and each column's mean share of the fall in impurity."""
         problem, seeds = Problem.of(sample, self, n_jobs), member_seeds(self.seed, self.n_members).tolist()
         size = min(1 + CELLS_PER_TASK // (len(sample) * self.max_features), MOST_TREES_PER_TASK)
+        size = min(size, 1 + len(seeds) // (8 * thread_count(n_jobs)))  # so that the threads end together
         batches = [seeds[start : start + size] for start in range(0, len(seeds), size)]
         grown = stream_tasks(partial(_grow_batch, problem, self.bootstrap), batches, n_jobs, portable=True)
         out_of_bag, shares = [], []
 
         def trees() -> Iterator[Tree]:
-            for tree, bits, share in chain.from_iterable(grown):
+            for batch, bits, batch_shares in grown:
                 out_of_bag.append(bits)
-                shares.append(share)
-                yield tree
+                shares.append(batch_shares)
+                yield from batch
 
         # Closing stops the threads, should Ctrl-C come between two trees.
         with closing(grown):  # type: ignore[type-var]
             ensemble = Ensemble.of(trees(), sample.n_classes, self.n_members)
         ensemble = ensemble.voting() if self.vote else ensemble
-        return ensemble, np.stack(out_of_bag), as_shares(np.sum(shares, axis=0))
+        return ensemble, np.concatenate(out_of_bag), as_shares(np.concatenate(shares).sum(axis=0))
 
 
 def columns_to_try(setting: object, n_columns: int) -> int:
@@ -230,23 +230,27 @@ def bootstrap_draws(seed: int, n_rows: int) -> Array:
 
 def left_out(draws: Array) -> Array:
     """A packed bit for every row that was not drawn."""
-    return np.packbits(draws == 0, bitorder="little")
+    return np.packbits(draws == 0, axis=-1, bitorder="little")
 
 
 def unpacked(bits: Array, n_rows: int) -> Mask:
     return np.unpackbits(bits, count=n_rows, bitorder="little").view(bool)
 
 
-def _grow_batch(problem: Problem, bootstrap: bool, seeds: list[int]) -> list[tuple[Tree, Array, Vector]]:
-    worker, grown = Grower(problem), []
-    for seed in seeds:
+def _grow_batch(problem: Problem, bootstrap: bool, seeds: list[int]) -> tuple[list[Tree], Array, Matrix]:
+    """The trees, their `left_out` and their shares. Those are found together, to hold the GIL less often."""
+    worker, trees = Grower(problem), []
+    draws = np.ones((len(seeds), len(worker.draws)), dtype=np.uint32)
+    decreases = np.empty((len(seeds), len(worker.decreases)))
+    for index, seed in enumerate(seeds):
         checkpoint()
-        tree = worker.grow(seed, bootstrap)
-        grown.append((tree, left_out(worker.draws), as_shares(worker.decreases)))
-    return grown
+        worker.draws, worker.decreases = draws[index], decreases[index]
+        trees.append(worker.grow(seed, bootstrap))
+    return trees, left_out(draws), as_shares(decreases)
 
 
-def as_shares(values: Array) -> Vector:
-    """Values over their sum, or zeros."""
-    shares: Vector = values / (values.sum() or 1.0)
+def as_shares(values: Array) -> Array:
+    """Values over their sum along the last axis, or zeros."""
+    totals = values.sum(axis=-1, keepdims=True)
+    shares: Array = values / np.where(totals == 0, 1.0, totals)
     return shares
