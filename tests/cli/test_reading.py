@@ -185,3 +185,14 @@ def test_a_file_read_for_a_model_is_read_as_predict_reads_it(folder, expected):
         assert frame["ID"].tolist() == [f"{row:03}"]
     with pytest.raises(tenfold.InputError, match="fitted tenfold estimator"):
         tenfold.read_table(folder / "train.csv", model=tenfold.Ridge())
+
+
+def test_a_model_checks_a_frame_that_was_read_without_it(folder, expected):
+    model = tenfold.load(folder / "model.tenfold")
+    with pytest.warns(tenfold.TenfoldWarning, match="--gaps -200"):
+        frame = tenfold.read_table(folder / "train.csv")
+    np.testing.assert_array_equal(model.predict(frame), expected)
+    alone = tenfold.read_table(io.StringIO(HEADER + lines()[12]), day_first=True)
+    with pytest.warns(tenfold.TenfoldWarning) as caught:
+        model.predict(alone)
+    assert '"NA" was read as a gap' in str(caught[0].message)

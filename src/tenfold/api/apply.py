@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from tenfold.api.batches import Tally
-from tenfold.api.tables import labelled_request, open_table
+from tenfold.api.tables import labelled_request, open_table, request_for
 from tenfold.data.columns import level_name
 from tenfold.data.convert import match_table
-from tenfold.data.read.settings import Habits, Overrides, Request
+from tenfold.data.read.settings import Overrides
 from tenfold.data.read.stages import read_batches
 from tenfold.data.table import Schema, Table
 from tenfold.errors import InputError, quote_all
@@ -27,10 +27,7 @@ def predict_batches(
 ) -> Iterator[pd.DataFrame]:
     """The output of `tenfold predict`, a batch at a time: the carried columns, then each row's prediction."""
     check_level(level)
-    schema = schema_of(model)
-    request = Request(overrides, schema, carry=tuple(carry))
-    if isinstance(model, StudyModel):
-        request = replace(request, habits=model._winner.habits or Habits(), target=model._winner.target.name)
+    schema, request = schema_of(model), replace(request_for(model, overrides), carry=tuple(carry))
     tally = Tally(model, schema)
     for frame, carried in read_batches(source, request):
         try:

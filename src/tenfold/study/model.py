@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from tenfold.arrays import Array, Indices, Mask, Matrix, Vector
+from tenfold.data.read.guesses import as_trained
 from tenfold.data.read.settings import Habits
 from tenfold.data.table import Schema, Table
 from tenfold.errors import plural, quote, quote_all
@@ -69,7 +70,7 @@ class StudyModel:
 
     def _table(self, X: Any, positions: Indices | None = None) -> Table:
         """New rows, with a warning for those outside what training saw. `positions` are theirs in a file."""
-        table = self.estimator._table(X)
+        table = self.estimator._table(as_trained(X, self._winner.schema, self._winner.habits, "the model"))
         outside = self._winner.outside(table)
         if names := table.schema.names_of(np.flatnonzero(outside.any(axis=0))):
             rows = (np.arange(len(table)) if positions is None else positions)[outside.any(axis=1)]
