@@ -58,4 +58,4 @@ calibrate: .venv-bench/.installed
 NAMES ?= $(filter-out __init__ headline prediction_intervals,$(basename $(notdir $(wildcard simulations/*.py))))
 
 simulate: $(READY)
-	for name in $(NAMES); do $(BIN)/python -m simulations.$$name || exit 1; done
+	status=0; for name in $(NAMES); do $(BIN)/python -m simulations.$$name || status=1; done; exit $$status

@@ -254,3 +254,13 @@ def test_a_formula_or_too_many_levels_fix_the_terms(settings):
     with pytest.warns(TenfoldWarning, match='"west" in "region"'):
         model.partial_fit(X.assign(region="west"), y)
     assert "region[west]" not in model.coefficients().index
+
+
+def test_a_later_batch_with_no_usable_rows_is_skipped():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(30, 2)), rng.normal(size=30)
+    model = tenfold.BayesianRegression().partial_fit(X, y)
+    before = model.predict(X)
+    with pytest.warns(tenfold.TenfoldWarning, match="skipped.*every weight is zero"):
+        model.partial_fit(X, y, sample_weight=np.zeros(30))
+    np.testing.assert_array_equal(model.predict(X), before)

@@ -15,13 +15,12 @@ import tenfold
 from support import finding, mixed_frame
 from tenfold.findings import collecting
 from tenfold.resampling.folds import make_folds
-from tenfold.study import run
 from tenfold.study.candidates import choose_candidates
 from tenfold.study.compare import compare
 from tenfold.study.families import FAMILIES
 from tenfold.study.options import Options
 from tenfold.study.prepare import prepare
-from tenfold.study.shape import Shape
+from tenfold.study.shape import MAX_ROWS_FOR_FOLDS, Shape
 
 QUICK = {"models": "ridge", "folds": 4}
 
@@ -125,7 +124,7 @@ def test_the_saved_model_never_sees_the_rows_of_test_size():
 
 
 def test_a_large_table_is_split_60_20_20():
-    study = tenfold.fit(mixed_frame(n=run.MAX_ROWS_FOR_FOLDS + 5, classes=2), "y", models="ridge")
+    study = tenfold.fit(mixed_frame(n=MAX_ROWS_FOR_FOLDS + 5, classes=2), "y", models="ridge")
     assert study.held_out["fold"].value_counts().to_dict() == {
         "train": 12003,
         "validation": 4001,
@@ -211,9 +210,18 @@ def test_the_four_files_agree_with_the_study(tmp_path):
 def test_a_job_that_cannot_fit_in_memory_is_refused_before_it_starts(monkeypatch):
     monkeypatch.setattr("tenfold.machine.memory", lambda: 401e6)
     steps = []
-    with pytest.raises(tenfold.InputError, match=r"needs at least 0\.\d GB.*has 0\.4 GB.*fewer --jobs"):
+    with pytest.raises(tenfold.InputError, match=r"needs at least 0\.\d GB.*has 0\.4 GB.*fewer --models"):
         tenfold.fit(mixed_frame(n=5000), "y", progress=lambda done, total: steps.append(done))
     assert steps == []
+
+
+def test_a_job_with_memory_for_one_fit_at_a_time_says_so_and_gives_the_same_results(monkeypatch):
+    frame, settings = mixed_frame(n=200), {"models": "linear,ridge", "folds": 3, "jobs": 2}
+    roomy = tenfold.fit(frame, "y", **settings)
+    monkeypatch.setattr("tenfold.machine.memory", lambda: 410e6)
+    tight = tenfold.fit(frame, "y", **settings)
+    assert set(tight.findings["kind"]) - set(roomy.findings["kind"]) == {"memory"}
+    pd.testing.assert_frame_equal(tight.leaderboard, roomy.leaderboard, check_exact=True)
 
 
 def test_a_costly_default_is_listed_with_its_reason_and_naming_it_forces_it():

@@ -24,6 +24,8 @@ from tenfold.resampling.scores import HeldOut
 
 @dataclass(frozen=True, eq=False)
 class CrossValidation:
+    """`scores` has each metric's estimate and interval, and `predictions` has a line for each held-out row."""
+
     scores: pd.DataFrame
     predictions: pd.DataFrame = field(repr=False)
 

@@ -93,16 +93,13 @@ def importance_frame(
 ) -> pd.DataFrame:
     """The fall in a score for each name, with a standard error from a paired bootstrap of the rows."""
     n_rows = len(held_out.y)
-    resamples = int(np.clip(5_000_000 // n_rows, 30, 200))
-    weights = (
-        np.vstack([np.ones(n_rows), *resample_counts(held_out.units, resamples, seed)]) * held_out.weights
-    )
-    before = as_score(metric, held_out.scorer(metric, intact)(weights))
+    counts = np.vstack([held_out.once, *resample_counts(held_out, 200, seed)])
+    before = as_score(metric, held_out.scorer(metric, intact)(counts))
     orders = [task_rng(seed, 5, repeat).permutation(n_rows) for repeat in range(repeats)]
 
     def fall(position: int) -> tuple[float, float]:
         losses = np.mean(
-            [held_out.scorer(metric, shuffled(position, order))(weights) for order in orders], axis=0
+            [held_out.scorer(metric, shuffled(position, order))(counts) for order in orders], axis=0
         )
         change = (as_score(metric, losses) - before) * (-1 if metric in LARGER_IS_BETTER else 1)
         return float(change[0]), float(pd.Series(change[1:]).std())

@@ -15,7 +15,7 @@ from tenfold.arrays import Array
 from tenfold.data.sample import Sample, to_classes, to_numbers, to_sample
 from tenfold.data.table import Table
 from tenfold.errors import InputError, quote_all
-from tenfold.estimator.base import Classifier, Estimator, Fitted, Model, Regressor
+from tenfold.estimator.base import Classifier, Estimator, Fitted, Model
 from tenfold.findings import Finding, collecting, relay
 from tenfold.parallel import blas_threads
 
@@ -76,16 +76,6 @@ class Streaming(Estimator[Model]):
         self._fitted = replace(self._fitted, findings=_merged(self._fitted.findings, skipped))
         relay(skipped)
         return True
-
-
-class StreamingRegressor(Streaming[Model], Regressor[Model]):
-    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Learn from one more batch of rows, going on from `fit` or from the batches before.
-
-        The first batch fixes the columns, their levels and their fills. To name levels that it lacks, pass
-        that column as a pandas `Categorical`.
-        """
-        return self._partial_fit(X, y, sample_weight)
 
 
 class StreamingClassifier(Streaming[Model], Classifier[Model]):

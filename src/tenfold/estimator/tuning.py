@@ -19,7 +19,8 @@ from tenfold.estimator.settings import check_choice
 from tenfold.findings import collecting, relay
 from tenfold.parallel import run_tasks
 from tenfold.resampling.folds import Split
-from tenfold.resampling.losses import ROW_LOSSES, area_under_curve, over_all_classes
+from tenfold.resampling.losses import ROW_LOSSES, over_all_classes
+from tenfold.resampling.scores import HeldOut
 from tenfold.store.records import record, require
 
 RULES = ("min", "1se")
@@ -123,7 +124,9 @@ def fold_errors(test: Sample, predictions: Array) -> tuple[Vector, float]:
     metric, total = tuning_metric(test), float(test.weights.sum())
     if metric != "auc":
         return ROW_LOSSES[metric](test.y, predictions) @ test.weights / total, total
-    areas = np.array([area_under_curve(test.y, each, test.weights) for each in predictions])
+    together = np.zeros(len(test), dtype=np.int64)
+    held_out = HeldOut(test.y, test.weights, folds=together, units=together)
+    areas = np.array([held_out.score("auc", each) for each in predictions])
     # The AUC cannot see shrinkage, and alone would accept probabilities that all equal the classes' shares.
     log_loss = ROW_LOSSES["log_loss"](test.y, predictions) @ test.weights / total
     return 1 - np.nan_to_num(areas, nan=0.5) + log_loss / 20, total

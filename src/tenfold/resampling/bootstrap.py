@@ -12,8 +12,6 @@ from tenfold.parallel import checkpoint, task_rng
 from tenfold.resampling.scores import HeldOut, Scorer, as_score
 
 RESAMPLES = 1000
-# Many rows are resampled as this many random bundles, whose sums vary just as the rows' would.
-_MOST_UNITS = 5000
 
 
 class Estimate(NamedTuple):
@@ -40,24 +38,22 @@ def resampling_units(sample: Sample) -> Indices:
     return np.arange(len(sample))
 
 
-def resample_counts(units: Indices, resamples: int, seed: int) -> Iterator[Matrix]:
-    """How often each row is drawn, for blocks of resamples. The same seed gives the same draws."""
-    rng, n_units = task_rng(seed, 2), int(units.max()) + 1
-    if n_units > _MOST_UNITS:
-        units, n_units = (rng.permutation(n_units) % _MOST_UNITS)[units], _MOST_UNITS
-    for block in row_blocks(resamples, len(units), cells=1 << 20):
+def resample_counts(held_out: HeldOut, resamples: int, seed: int) -> Iterator[Matrix]:
+    """How often each bundle of rows is drawn, for blocks of resamples. The same seed gives the same draws."""
+    rng, n_bundles = task_rng(seed, 2), len(held_out.once)
+    for block in row_blocks(resamples, n_bundles, cells=1 << 20):
         checkpoint()
-        draws = rng.integers(n_units, size=(block.stop - block.start, n_units))
-        yield np.array([np.bincount(each, minlength=n_units) for each in draws], dtype=np.float64)[:, units]
+        draws = rng.integers(n_bundles, size=(block.stop - block.start, n_bundles))
+        yield np.array([np.bincount(each, minlength=n_bundles) for each in draws], dtype=np.float64)
 
 
 def resample(held_out: HeldOut, scorers: Sequence[Scorer], seed: int) -> Resampled:
     drawn, left_out = [], []
-    for counts in resample_counts(held_out.units, RESAMPLES, seed):
-        inside, outside = counts * held_out.weights, (counts == 0) * held_out.weights
-        drawn.append([scorer(inside) for scorer in scorers])
-        left_out.append([scorer(outside) for scorer in scorers])
-    full = np.array([scorer(held_out.weights) for scorer in scorers])
+    for counts in resample_counts(held_out, RESAMPLES, seed):
+        absent = (counts == 0).astype(np.float64)
+        drawn.append([scorer(counts) for scorer in scorers])
+        left_out.append([scorer(absent) for scorer in scorers])
+    full = np.array([scorer(held_out.once) for scorer in scorers])
     return Resampled(np.concatenate(drawn, axis=1), np.concatenate(left_out, axis=1), full)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from tenfold.arrays import Array, Mask, Matrix, Vector
+from tenfold.arrays import Array, Mask, Matrix
 
 # A probability of exactly 0 would make the log loss infinite.
 SMALLEST_PROBABILITY = 1e-15
@@ -50,37 +50,6 @@ ROW_LOSSES: dict[str, Callable[[Array, Array], Array]] = {
 def ratio(top: Array, bottom: Array) -> Array:
     """NaN where there is nothing to average over."""
     return np.asarray(np.divide(top, bottom, out=np.full(np.shape(top), np.nan), where=bottom > 0))
-
-
-def area_under_curve(y: Array, probabilities: Array, weights: Array, folds: Array | None = None) -> Array:
-    """The AUC or, with three or more classes, the mean over classes of each against the rest.
-
-    Pairs count only within a fold, since each fold's model has its own offset.
-    """
-    parts = (
-        [np.arange(len(y))] if folds is None else [np.flatnonzero(folds == each) for each in np.unique(folds)]
-    )
-    n_classes, areas = probabilities.shape[1], []
-    for label in range(n_classes == 2, n_classes):
-        counts = [
-            concordance(y[rows] == label, probabilities[rows, label], weights[..., rows]) for rows in parts
-        ]
-        areas.append(ratio(*np.sum(counts, axis=0)))
-    return ratio(np.nansum(areas, axis=0), np.isfinite(areas).sum(axis=0))
-
-
-def concordance(positive: Array, scores: Vector, weights: Array) -> tuple[Array, Array]:
-    """The weight of (positive, negative) pairs that the scores put in order, and of all such pairs.
-
-    Their ratio is the AUC; a tie counts one half. `weights` may have a leading axis of resamples.
-    """
-    order = np.argsort(scores, kind="stable")
-    starts = np.flatnonzero(np.diff(scores[order], prepend=-np.inf) > 0)
-    weights, positive = weights[..., order], positive[order]
-    positives = np.add.reduceat(weights * positive, starts, axis=-1)
-    negatives = np.add.reduceat(weights * ~positive, starts, axis=-1)
-    below = np.cumsum(negatives, axis=-1) - negatives / 2
-    return (positives * below).sum(axis=-1), positives.sum(axis=-1) * negatives.sum(axis=-1)
 
 
 def over_all_classes(probabilities: Array, present: Mask, n_rows: int) -> Matrix:

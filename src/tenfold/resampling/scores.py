@@ -2,18 +2,21 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from tenfold.arrays import Array, Indices, Vector
-from tenfold.resampling.losses import ROW_LOSSES, area_under_curve, ratio
+from tenfold.resampling.losses import ROW_LOSSES, ratio
 
 REGRESSION_METRICS = ("rmse", "mae", "r2")
 CLASSIFICATION_METRICS = ("log_loss", "brier", "error", "auc")
 LARGER_IS_BETTER = ("r2", "auc")
 
-# Maps weights (..., rows) to the metric's loss (...): see `as_score`.
+# Maps how often each bundle of rows is drawn (..., bundles) to the metric's loss (...): see `as_score`.
 Scorer = Callable[[Array], Array]
+
+_MOST_BUNDLES = 5000
 
 
 @dataclass(frozen=True)
@@ -47,19 +50,42 @@ class HeldOut:
     units: Indices
     costs: Costs | None = None
 
+    @cached_property
+    def bundles(self) -> Indices:
+        """What is resampled: the units or, if they are many, random bundles of them.
+
+        The bundles' sums vary just as the units' would, and a resample then costs the same at any size.
+        """
+        n_units = int(self.units.max()) + 1
+        if n_units <= _MOST_BUNDLES:
+            return self.units
+        return (np.random.default_rng(0).permutation(n_units) % _MOST_BUNDLES)[self.units]
+
+    @property
+    def once(self) -> Vector:
+        """The counts that take every row once."""
+        return np.ones(self.bundles.max() + 1)
+
     def scorer(self, metric: str, predictions: Array) -> Scorer:
         if metric == "auc":
-            return lambda weights: 1 - area_under_curve(self.y, predictions, weights, self.folds)
-        losses = self.row_losses(metric, predictions)
+            from tenfold.resampling.auc import area_under_curve  # only this metric should pay for Numba
+
+            area = area_under_curve(self.y, predictions, self.weights, self.folds, self.bundles)
+            return lambda counts: 1 - area(counts)
+        losses, sizes = self._totals(self.row_losses(metric, predictions)), self._totals(1.0)
         if metric != "r2":
-            return lambda weights: ratio(weights @ losses, weights.sum(axis=-1))
+            return lambda counts: ratio(counts @ losses, counts @ sizes)
         y = self.y - np.average(self.y, weights=self.weights)
-        return lambda weights: ratio(
-            weights @ losses, weights @ np.square(y) - ratio(np.square(weights @ y), weights.sum(axis=-1))
+        sums, squares = self._totals(y), self._totals(np.square(y))
+        return lambda counts: ratio(
+            counts @ losses, counts @ squares - ratio(np.square(counts @ sums), counts @ sizes)
         )
 
+    def _totals(self, values: Vector | float) -> Vector:
+        return np.bincount(self.bundles, self.weights * values).astype(np.float64, copy=False)
+
     def score(self, metric: str, predictions: Array) -> float:
-        return float(as_score(metric, self.scorer(metric, predictions)(self.weights)))
+        return float(as_score(metric, self.scorer(metric, predictions)(self.once)))
 
     def row_losses(self, metric: str, predictions: Array) -> Vector:
         if metric not in ("error", "cost"):

@@ -15,7 +15,7 @@ from tenfold.errors import InputError, TenfoldError, printable, quote
 from tenfold.estimator.base import Estimator
 from tenfold.findings import Finding, collecting, notify
 from tenfold.models.baseline import BaselineClassifier
-from tenfold.parallel import run_tasks
+from tenfold.parallel import has_cluster, run_tasks
 from tenfold.resampling.folds import Split
 from tenfold.study.candidates import Candidate
 
@@ -74,18 +74,24 @@ Task = tuple[Candidate, Indices | None, Indices | None]
 def attempt_all(tasks: Sequence[Task], sample: Sample, jobs: int, step: Callable[[], None]) -> list[Attempt]:
     """Fit each (candidate, training rows or None for all, rows to predict or None).
 
-    With few tasks, one long fit would leave the other threads idle, so an ensemble is fitted by
-    itself and spreads its own members over the threads.
+    With few tasks, one long fit would leave the other threads idle. So a model that can spread its own
+    work over the threads is fitted by itself, and the others start with the last, which is the slowest.
     """
     few = len({id(task[1]) for task in tasks}) == 1
-    alone = [few and hasattr(task[0].estimator, "n_estimators") for task in tasks]
+    alone = [few and _spreads(task[0].estimator) for task in tasks]
     work = partial(_attempt, sample)
     together = [task for task, apart in zip(tasks, alone, strict=True) if not apart]
-    finished = iter(run_tasks(work, together, jobs, lambda _: step(), portable=True))
+    order = slice(None, None, -1 if few else 1)
+    finished = iter(run_tasks(work, together[order], jobs, lambda _: step(), portable=True)[order])
     return [
         run_tasks(work, [task], 1, lambda _: step())[0] if apart else next(finished)
         for task, apart in zip(tasks, alone, strict=True)
     ]
+
+
+def _spreads(estimator: Estimator[Any]) -> bool:
+    """An ensemble spreads its members, even over a cluster. A tree spreads its folds, but only over threads."""
+    return hasattr(estimator, "n_estimators") or (hasattr(estimator, "ccp_alpha") and not has_cluster())
 
 
 def _attempt(sample: Sample, task: Task) -> Attempt:

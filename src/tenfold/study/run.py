@@ -13,12 +13,11 @@ from tenfold.data.sample import Sample
 from tenfold.errors import InputError, TenfoldError
 from tenfold.estimator.base import Estimator
 from tenfold.findings import collecting, relay
-from tenfold.parallel import has_cluster
 from tenfold.resampling.bootstrap import Estimate, score_with_interval
 from tenfold.resampling.scores import HeldOut
 from tenfold.study.candidates import choose_candidates
 from tenfold.study.compare import Contender, attempt_all, compare, predict_rows, report_failure
-from tenfold.study.memory import check_memory
+from tenfold.study.memory import fits_at_once
 from tenfold.study.model import ClassificationModel, RegressionModel, Winner
 from tenfold.study.options import Options
 from tenfold.study.plan import Plan, make_plan
@@ -63,7 +62,7 @@ def run_study(
     _check_metric(held_out, metric, rows)
     shape = Shape.of(plan.sample, len(plan.splits) + 1)
     candidates = choose_candidates(shape, options)
-    check_memory(shape, candidates, options.jobs, remote=has_cluster())
+    at_once = fits_at_once(shape, candidates, options.jobs)
     screen(prepared.sample, target, seed)
     if plan.test is not None:
         screen_test(plan.test, plan.sample, target, separate_table=test is not None)
@@ -76,8 +75,8 @@ def run_study(
         progress(done, total)
 
     progress(0, total)
-    contenders = compare(candidates, plan.sample, plan.splits, options.jobs, step)
-    ranking, models = _rank_and_refit(contenders, held_out, plan, metric, options, step)
+    contenders = compare(candidates, plan.sample, plan.splits, at_once, step)
+    ranking, models = _rank_and_refit(contenders, held_out, plan, metric, seed, at_once, step)
     predictions = {each.name: each.predictions for each in contenders if each.name in ranking.names}
     relay_model_findings([each for each in contenders if each.name in models], models, ranking.winner)
 
@@ -164,7 +163,8 @@ def _rank_and_refit(
     held_out: HeldOut,
     plan: Plan,
     metric: str,
-    options: Options,
+    seed: int,
+    at_once: int,
     step: Callable[[], None],
 ) -> tuple[Ranking, dict[str, Estimator[Any]]]:
     """Rank, and refit on all the rows that are not test rows. A model that fails to refit leaves the ranking.
@@ -177,7 +177,7 @@ def _rank_and_refit(
         if "baseline" not in running:
             raise TenfoldError("Not even the baseline could be fitted to this table.")
         ranking = Ranking.of(
-            held_out, metric, {name: each.predictions for name, each in running.items()}, options.seed
+            held_out, metric, {name: each.predictions for name, each in running.items()}, seed
         )
         due = [
             name
@@ -185,7 +185,7 @@ def _rank_and_refit(
             if name not in refitted and (plan.by_folds or name in (ranking.winner, *REFERENCES))
         ]
         attempts = attempt_all(
-            [(running[name].candidate, None, None) for name in due], plan.sample, options.jobs, step
+            [(running[name].candidate, None, None) for name in due], plan.sample, at_once, step
         )
         for name, attempt in zip(due, attempts, strict=True):
             if attempt.estimator is None:

@@ -16,7 +16,7 @@ from tenfold.data.table import Table
 from tenfold.errors import InputError
 from tenfold.estimator.base import Fitted
 from tenfold.estimator.settings import check_choice, check_flag, check_level
-from tenfold.estimator.streaming import StreamingRegressor, with_every_level
+from tenfold.estimator.streaming import Streaming, with_every_level
 from tenfold.estimator.summary import Part
 from tenfold.findings import collecting, notify
 from tenfold.models.bayes.base import BayesFit, BayesianModel, check_scale, notify_no_signal
@@ -44,7 +44,7 @@ class RegressionFit(BayesFit):
 
 @saveable("bayesian_regression")
 class BayesianRegression(
-    BayesianModel[RegressionFit], LinearRegressor[RegressionFit], StreamingRegressor[RegressionFit]
+    BayesianModel[RegressionFit], LinearRegressor[RegressionFit], Streaming[RegressionFit]
 ):
     """Linear regression with noise N(0, σ²/weight), slopes β ~ N(0, τ²I) and a flat prior on the intercept.
 
@@ -119,6 +119,8 @@ class BayesianRegression(
         if not self.__sklearn_is_fitted__():
             return self._partial_fit(X, y, sample_weight)
         batch, trial = match_table(X, self._state.schema, type(self).__name__), copy(self)
+        if self._skips(batch, y, sample_weight):
+            return self
         with collecting():  # learning from the batch says what is dropped
             usable = self._usable_rows(to_sample(batch, y, sample_weight, classify=False))
         trial._fitted = self._with_terms_for(usable.table)  # on a copy, so a refused batch changes nothing

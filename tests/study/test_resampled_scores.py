@@ -1,0 +1,54 @@
+"""A resample's score, which is taken from totals, against the metric of the rows that it draws."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from sklearn import metrics
+
+from tenfold.resampling.bootstrap import resample, resample_counts
+from tenfold.resampling.scores import HeldOut, as_score
+
+
+def held_out_of(y, rng, folds=1):
+    return HeldOut(y, rng.uniform(0.5, 2, len(y)), rng.integers(folds, size=len(y)), np.arange(len(y)))
+
+
+@pytest.mark.parametrize("rows", [60, 7000])
+def test_a_resamples_r2_is_that_of_its_rows(rows):
+    rng = np.random.default_rng(0)
+    y = rng.normal(size=rows)
+    predictions, held_out = y + rng.normal(size=rows), held_out_of(y, rng)
+    counts = next(resample_counts(held_out, 3, seed=0))
+    expected = [
+        metrics.r2_score(y, predictions, sample_weight=each[held_out.bundles] * held_out.weights)
+        for each in counts
+    ]
+    assert_allclose(as_score("r2", held_out.scorer("r2", predictions)(counts)), expected, rtol=1e-12)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_a_resamples_auc_counts_the_pairs_within_each_fold_and_ties_as_halves(classes):
+    rng = np.random.default_rng(1)
+    y = rng.integers(classes, size=90)
+    scores = np.round(rng.random((90, classes)) + 0.4 * np.eye(classes)[y], 1)
+    held_out = held_out_of(y, rng, folds=3)
+    counts = next(resample_counts(held_out, 4, seed=0))
+
+    def area(label, weights):
+        pairs = np.outer(weights * (y == label), weights * (y != label))
+        pairs *= np.equal.outer(held_out.folds, held_out.folds)
+        return np.average(
+            (1 + np.sign(np.subtract.outer(scores[:, label], scores[:, label]))) / 2, weights=pairs
+        )
+
+    labels = range(classes == 2, classes)
+    expected = [np.mean([area(label, each * held_out.weights) for label in labels]) for each in counts]
+    assert_allclose(as_score("auc", held_out.scorer("auc", scores)(counts)), expected, rtol=1e-12)
+
+
+def test_bundles_of_many_rows_give_the_standard_error_of_the_rows_even_when_they_are_sorted():
+    errors = np.sort(np.random.default_rng(2).exponential(size=40_000))
+    held_out = HeldOut(errors, np.ones(40_000), np.zeros(40_000, dtype=np.int64), np.arange(40_000))
+    draws = resample(held_out, [held_out.scorer("mae", np.zeros(40_000))], seed=0).drawn
+    assert len(held_out.once) < 40_000
+    assert draws.std() == pytest.approx(errors.std() / 200, rel=0.08)
