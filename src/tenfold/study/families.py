@@ -55,12 +55,17 @@ def _too_wide(shape: Shape) -> str | None:
 def _lasso_cost(shape: Shape) -> float:
     if not shape.classes:
         return 5e-10 * shape.rows * shape.terms * min(shape.rows, shape.terms)
-    return shape.rows * shape.terms * (3e-6 if shape.classes == 2 else 5e-6 * shape.classes)
+    each = 3e-6 if _has_full_path(shape) else 1.5e-6 if shape.classes == 2 else 5e-6 * shape.classes
+    return shape.rows * shape.terms * each
+
+
+def _has_full_path(shape: Shape) -> bool:
+    """Each class multiplies the work, and many rows make a fine choice of alpha needless."""
+    return shape.classes == 2 and shape.rows <= 100_000
 
 
 def _logistic_lasso(shape: Shape) -> LogisticLasso:
-    """Each class multiplies the work, so several get a shorter path and fewer folds."""
-    return LogisticLasso() if shape.classes == 2 else LogisticLasso(n_alphas=25, alpha_min_ratio=0.002, cv=5)
+    return LogisticLasso() if _has_full_path(shape) else LogisticLasso(n_alphas=25, alpha_min_ratio=0.002, cv=5)
 
 
 def _additive_cost(shape: Shape) -> float:
@@ -84,7 +89,8 @@ def _kernel_cost(shape: Shape) -> float:
 
 
 def _tree_size(shape: Shape) -> dict[str, Any]:
-    return {"min_samples_leaf": max(5, shape.rows // 10_000)}
+    """Each fold grows a tree, and with many rows a few folds choose the pruning as well as ten."""
+    return {"min_samples_leaf": max(5, shape.rows // 10_000), "cv": "auto" if shape.rows <= 200_000 else 4}
 
 
 def _tree_cost(shape: Shape) -> float:

@@ -12,7 +12,7 @@ from tenfold.study.candidates import Candidate
 from tenfold.study.shape import Shape
 
 _LIBRARIES = 400e6
-_BYTES_A_NODE = 20
+_BYTES_A_NODE = 32  # with the copy that prediction walks
 
 
 def fits_at_once(shape: Shape, candidates: Sequence[Candidate], jobs: int) -> int:
