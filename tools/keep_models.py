@@ -18,10 +18,11 @@ from tenfold.store.archive import FORMAT_VERSION
 
 ROOT = Path(__file__).parents[1]
 KEPT = ROOT / "tests" / "release" / "models"
+PENGUINS = ROOT / "examples" / "penguins.csv"
 
 
 def penguins() -> pd.DataFrame:
-    table = pd.read_csv(ROOT / "examples" / "penguins.csv")
+    table = pd.read_csv(PENGUINS)
     return table[table["body_mass_g"].notna()].reset_index(drop=True)
 
 
@@ -50,6 +51,11 @@ def _estimators() -> Iterator[tuple[str, Any]]:
     yield "Ridge-formula", tenfold.Ridge(formula=f"{terms} + fourier(year, 1, 4) + rbf(bill_depth_mm, 3)")
     yield "RandomForestClassifier-calibrated", tenfold.RandomForestClassifier(20, calibrate=True)
     yield "BaggingRegressor-ridge", tenfold.BaggingRegressor(tenfold.Ridge(1.0), n_estimators=3)
+    yield (
+        "BayesianLogistic-sampled",
+        tenfold.BayesianLogistic(prior_scale=1.0, inference="sample", n_draws=100),
+    )
+    yield "Lasso-lars", tenfold.Lasso(solver="lars")
 
 
 def models() -> Iterator[tuple[str, Any]]:
@@ -57,6 +63,15 @@ def models() -> Iterator[tuple[str, Any]]:
     for name, estimator in _estimators():
         target = "species" if is_classifier(estimator) else "body_mass_g"
         yield name, estimator.fit(table.drop(columns=target), table[target])
+    gapped = table.assign(bill_length_mm=table["bill_length_mm"].mask(table.index % 50 == 0))
+    powers = tenfold.LinearRegression(formula="poly(bill_length_mm, 2, raw=True)")
+    yield "LinearRegression-gaps", powers.fit(gapped, table["body_mass_g"])
+    # The columns of a Gram matrix stand for training rows. These have names that `outputs` can supply.
+    gram = pd.DataFrame(np.eye(3) + 1, columns=["bill_depth_mm", "flipper_length_mm", "year"])
+    given = tenfold.KernelRidge(kernel=tenfold.kernels.Precomputed(), alpha=1.0)
+    yield "KernelRidge-gram", given.fit(gram, [1.0, 2.0, 4.0])
+    for target in ("body_mass_g", "species"):
+        yield f"study-baseline-{target}", tenfold.fit(PENGUINS, target, models="baseline").model
     yield "study-regression", tenfold.fit(table, "body_mass_g", models="ridge", log_target=True).model
     yield "study-classes", tenfold.fit(table, "sex", models="ridge", cost="3:1").model
 

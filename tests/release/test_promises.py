@@ -28,7 +28,10 @@ def test_every_tag_is_in_a_kept_model():
     for path in FILES:
         with zipfile.ZipFile(path) as archive:
             used.update(re.findall(r'"type": ?"(\w+)"', archive.read("model.json").decode()))
-    assert {line.split()[0] for line in interface.records().splitlines()} - used == set()
+    unused = {line.split()[0] for line in interface.records().splitlines()} - used
+    assert unused == {
+        "function_kernel"
+    }  # it holds code, and has a tag only so that its refusal names the function
 
 
 def test_the_reference_is_that_of_the_docstrings():

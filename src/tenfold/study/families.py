@@ -65,7 +65,9 @@ def _has_full_path(shape: Shape) -> bool:
 
 
 def _logistic_lasso(shape: Shape) -> LogisticLasso:
-    return LogisticLasso() if _has_full_path(shape) else LogisticLasso(n_alphas=25, alpha_min_ratio=0.002, cv=5)
+    return (
+        LogisticLasso() if _has_full_path(shape) else LogisticLasso(n_alphas=25, alpha_min_ratio=0.002, cv=5)
+    )
 
 
 def _additive_cost(shape: Shape) -> float:
