@@ -11,6 +11,7 @@ from scipy import sparse
 
 from tenfold import InputError, TenfoldWarning
 from tenfold.data.blueprint import learn_blueprint
+from tenfold.data.columns import convert_column
 from tenfold.data.convert import match_table, to_table
 from tenfold.data.scaling import moments
 
@@ -110,3 +111,10 @@ def test_moments_of_dense_and_sparse_columns_agree_with_the_definition():
     deviation = np.sqrt(np.average((X - mean) ** 2, axis=0, weights=weights)) * [1, 1, 0]
     for matrix in (X, sparse.csr_array(X)):
         assert_allclose(moments(matrix, weights), [mean, deviation], rtol=1e-9)
+
+
+def test_an_empty_column_of_objects_is_text_unless_training_says_otherwise():
+    empty = pd.Series([None, None], dtype=object)
+    assert convert_column(empty, "a").kind == "category"
+    for kind in ("number", "date", "boolean"):
+        assert np.isnan(convert_column(empty, "a", kind).values).all()

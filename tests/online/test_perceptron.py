@@ -96,7 +96,9 @@ def test_the_bound_is_attained_by_orthogonal_rows():
 def test_the_margin_is_the_distance_to_the_convex_hull(seed):
     X, y = separable(seed, 1500, 6)
     rows = np.column_stack([X, np.ones(len(y))]) * (2 * y - 1)[:, None]
-    shares = optimize.nnls(np.vstack([rows.T, np.ones(len(y))]), np.append(np.zeros(7), 1))[0]
+    # SciPy 1.15's nnls stops short of the optimum on these wide problems.
+    system, target = np.vstack([rows.T, np.ones(len(y))]), np.append(np.zeros(7), 1)
+    shares = optimize.lsq_linear(system, target, (0, np.inf), method="bvls", tol=1e-14).x
     for found in (mistake_bound(X, y), mistake_bound(sparse.csr_array(X), y)):
         assert found.margin == pytest.approx(np.linalg.norm(shares @ rows) / shares.sum(), rel=1e-8)
         assert found.radius == pytest.approx(np.linalg.norm(rows, axis=1).max())

@@ -19,7 +19,7 @@ def random_table(rng):
     makers = [
         lambda: np.round(rng.normal(size=n) * 10.0 ** rng.integers(0, 7), rng.integers(1, 5)),
         lambda: rng.integers(-(10 ** rng.integers(1, 8)), 10**4, n).astype(float),
-        lambda: pd.Timestamp("2020-01-01") + pd.to_timedelta(rng.integers(0, 900, n), unit="D"),
+        lambda: (np.datetime64("2020-01-01") + rng.integers(0, 900, n)).astype("datetime64[us]"),
         lambda: rng.choice(LEVELS, n),
     ]
     kinds = rng.permutation([0, *rng.integers(0, 4, rng.integers(1, 6))])

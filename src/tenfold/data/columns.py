@@ -14,7 +14,7 @@ from tenfold.data.table import Kind
 from tenfold.errors import InputError, InputTypeError, quote
 from tenfold.findings import notify
 
-_NUMERIC_OBJECTS = ("floating", "integer", "mixed-integer-float", "decimal", "empty")
+_NUMERIC_OBJECTS = ("floating", "integer", "mixed-integer-float", "decimal")
 _SCALARS = (str, bytes, Real, Decimal, np.bool_, datetime.date, datetime.time, pd.Interval, pd.Period)
 
 
