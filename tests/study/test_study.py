@@ -98,7 +98,8 @@ def test_near_equal_models_are_called_a_tie():
 
 
 def test_results_do_not_depend_on_the_number_of_threads():
-    one, two = (tenfold.fit(mixed_frame(), "y", models="ridge,forest", folds=3, jobs=jobs) for jobs in (1, 2))
+    frame = mixed_frame(n=1000)  # a tiny table would not use threads
+    one, two = (tenfold.fit(frame, "y", models="ridge,forest", folds=3, jobs=jobs) for jobs in (1, 2))
     assert_frame_equal(one.leaderboard, two.leaderboard, check_exact=True)
     assert_frame_equal(one.held_out, two.held_out, check_exact=True)
 
@@ -216,7 +217,7 @@ def test_a_job_that_cannot_fit_in_memory_is_refused_before_it_starts(monkeypatch
 
 
 def test_a_job_with_memory_for_one_fit_at_a_time_says_so_and_gives_the_same_results(monkeypatch):
-    frame, settings = mixed_frame(n=200), {"models": "linear,ridge", "folds": 3, "jobs": 2}
+    frame, settings = mixed_frame(n=1000), {"models": "linear,ridge", "folds": 3, "jobs": 2}
     roomy = tenfold.fit(frame, "y", **settings)
     monkeypatch.setattr("tenfold.machine.memory", lambda: 410e6)
     tight = tenfold.fit(frame, "y", **settings)

@@ -16,6 +16,7 @@ from tenfold.study.shape import Shape
 
 # A default model may cost this many seconds in all, or twice what the forest costs if that is more.
 _SECONDS_A_MODEL = 200
+_FEWEST_CELLS_FOR_THREADS = 5000
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,16 @@ def choose_candidates(shape: Shape, options: Options) -> list[Candidate]:
             _leave_out(name, f"it is not a {'classifier' if shape.classes else 'regressor'}")
         else:
             estimators[name] = _own(estimator, shape, options.seed)
-    return [Candidate(name, _set(estimator, n_jobs=options.jobs)) for name, estimator in estimators.items()]
+    return [
+        Candidate(name, _set(each, n_jobs=options.jobs if name == "forest" else useful_jobs(shape, options)))
+        for name, each in estimators.items()
+    ]
+
+
+def useful_jobs(shape: Shape, options: Options) -> int:
+    """On a tiny table, all but the forest spend their time in the interpreter, and threads only queue for it."""
+    tiny = shape.rows * shape.terms < _FEWEST_CELLS_FOR_THREADS and not isinstance(options.models, Mapping)
+    return 1 if tiny else options.jobs
 
 
 def _costly(family: Family, shape: Shape) -> str | None:

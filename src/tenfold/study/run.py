@@ -15,7 +15,7 @@ from tenfold.estimator.base import Estimator
 from tenfold.findings import collecting, relay
 from tenfold.resampling.bootstrap import Estimate, score_with_interval
 from tenfold.resampling.scores import HeldOut
-from tenfold.study.candidates import choose_candidates
+from tenfold.study.candidates import choose_candidates, useful_jobs
 from tenfold.study.compare import Contender, attempt_all, compare, predict_rows, report_failure
 from tenfold.study.memory import fits_at_once
 from tenfold.study.model import ClassificationModel, RegressionModel, Winner
@@ -62,7 +62,7 @@ def run_study(
     _check_metric(held_out, metric, rows)
     shape = Shape.of(plan.sample, len(plan.splits) + 1)
     candidates = choose_candidates(shape, options)
-    at_once = fits_at_once(shape, candidates, options.jobs)
+    at_once = fits_at_once(shape, candidates, useful_jobs(shape, options))
     screen(prepared.sample, target, seed)
     if plan.test is not None:
         screen_test(plan.test, plan.sample, target, separate_table=test is not None)
