@@ -19,7 +19,7 @@ from tenfold.estimator.settings import check_level
 from tenfold.findings import collecting, notify
 from tenfold.study.model import ClassificationModel, RegressionModel, StudyModel, assessment_frame
 from tenfold.study.prepare import prepare_new
-from tenfold.study.scoring import assess_once, held_out_of
+from tenfold.study.scoring import assess_once, held_out_of, note_few_units
 
 
 def predict_batches(
@@ -94,6 +94,7 @@ def evaluate_table(model: Any, table: Any, overrides: Overrides) -> tuple[pd.Dat
     frame, source, _ = open_table(table, "the table", request)
     rows = prepare_new(frame, source, winner.schema, winner.target, winner.roles)
     predictions = model.estimator._predict_classes(model._table(rows.table, rows.rows), winner.target.classes)
+    note_few_units(rows, winner.roles)
     factor, coverage = 1.0, None
     if isinstance(model, RegressionModel):
         covered = np.abs(model._spread.ranks_of(rows, predictions) - 0.5) <= 0.45

@@ -20,7 +20,15 @@ from tenfold.study.results import Results
 
 # Findings that can make the score wrong, and those that only record what was done.
 _ALARMS = ("leak", "no_skill", "repeated_identifier")
-_CAUTIONS = ("dominant_rows", "duplicates", "rare_class", "model_failed", "convergence", "smearing")
+_CAUTIONS = (
+    "dominant_rows",
+    "few_units",
+    "duplicates",
+    "rare_class",
+    "model_failed",
+    "convergence",
+    "smearing",
+)
 
 
 def render(results: Results) -> str:

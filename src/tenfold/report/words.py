@@ -89,7 +89,7 @@ def split(results: Results) -> str:
     if roles.time is not None:
         how = f"forward in time by {quote(roles.time)}"
     if results.route == "folds":
-        text = f"Models were compared on {results.n_folds} folds, split {how}, and tuned again inside each."
+        text = f"Models were compared on {plural(results.n_folds, 'fold')}, split {how}, and tuned again inside each."
     else:
         text = f"Models were compared on {len(compared.rows):,} validation rows, split {how}."
     if tested is None:

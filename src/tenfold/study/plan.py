@@ -51,7 +51,7 @@ def make_plan(sample: Sample, test: Sample | None, options: Options) -> Plan:
         )
         notify(
             "folds",
-            f"There are too few {unit} for {options.folds} folds, so {len(splits)} are used.",
+            f"There are too few {unit} for {options.folds} folds, so the job uses {len(splits)}.",
             quiet=True,
         )
     return Plan(sample, splits, True, test)

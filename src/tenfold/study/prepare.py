@@ -180,6 +180,12 @@ def _times(column: pd.Series, rows: Indices, name: str) -> Vector:
         dates = pd.to_datetime(column.astype(object), format="ISO8601", errors="coerce", utc=True)
         if dates.notna().all():
             return convert_column(dates, name).values
+        if pd.to_numeric(column.astype(object), errors="coerce").isna().all():
+            first = np.argmax(dates.isna())
+            raise InputError(
+                f"--time needs dates or numbers, but {quote(name)} has {quote(column.iloc[first])} in row "
+                f"{rows[first] + 1}. Write the times as numbers, or as dates such as 2024-03-31."
+            )
     return numbers_of(column, name, rows, "A --time column that does not hold dates")
 
 

@@ -14,6 +14,7 @@ from tenfold.estimator.summary import format_number
 from tenfold.findings import Finding, notify
 from tenfold.study.compare import Contender
 from tenfold.study.results import Evidence, Results
+from tenfold.study.scoring import note_few_units
 
 _MOST_DOMINANT_ROWS = 5
 
@@ -44,7 +45,10 @@ def relay_model_findings(
 
 def review(results: Results, predictions: Mapping[str, Array]) -> None:
     """`predictions` are every contender's, of the rows on which they were compared."""
-    if len(results.leaderboard) > 1 and (results.winner == "baseline" or not results.skill.lower > 0):
+    note_few_units(results.evidence.rows, results.roles)
+    # One group or time gives no interval, which is no evidence against the winner.
+    lead = results.skill.estimate if np.isnan(results.skill.lower) else results.skill.lower
+    if len(results.leaderboard) > 1 and (results.winner == "baseline" or not lead > 0):
         message = (
             f"By {results.metric}, no model is clearly better than the baseline, which uses no columns. To do "
             f"better on {quote(results.target.name)}, find more rows or more telling columns."

@@ -7,17 +7,42 @@ from scipy import stats
 
 from tenfold.arrays import Array, Indices, Vector
 from tenfold.data.sample import Sample
+from tenfold.errors import plural, quote
 from tenfold.findings import notify
 from tenfold.resampling.bootstrap import Estimate, resampling_units, score_with_interval
 from tenfold.resampling.scores import HeldOut
+from tenfold.study.prepare import Roles
 from tenfold.study.target import Target
 
 ORIGINAL_SCALE = "rmse_original"
+_FEW_UNITS = 5
 
 
 def held_out_of(rows: Sample, target: Target, folds: Indices | None = None) -> HeldOut:
     folds = np.zeros(len(rows), dtype=np.int64) if folds is None else folds
     return HeldOut(rows.y, rows.weights, folds, resampling_units(rows), target.costs)
+
+
+def note_few_units(rows: Sample, roles: Roles) -> None:
+    """Say so if the intervals of these rows' scores rest on a handful of groups or stretches of time."""
+    if rows.groups is not None:
+        column, unit = str(roles.group), ("group", "groups")
+    elif rows.times is not None:
+        column, unit = str(roles.time), ("stretch of time", "stretches of time")
+    else:
+        return
+    if (count := int(resampling_units(rows).max()) + 1) >= _FEW_UNITS:
+        return
+    effect = (
+        "so the scores have no intervals, and no difference can be tested"
+        if count == 1
+        else "so the intervals may be far too narrow or too wide"
+    )
+    message = (
+        f"By {quote(column)}, the scored rows are only {plural(count, *unit)}, {effect}. Trust intervals "
+        f"and ties only with {_FEW_UNITS} or more."
+    )
+    notify("few_units", message, [column], quiet=True)
 
 
 def in_original_units(held_out: HeldOut) -> HeldOut:
