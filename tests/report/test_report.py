@@ -143,3 +143,11 @@ def test_the_report_fits_a_phone_in_a_real_browser(hostile, tmp_path):
     )
     assert (overflow, scripts) == (0, 0)
     assert narrowest_figure > 300
+
+
+def test_the_report_says_which_class_its_figures_are_of(tmp_path):
+    study = tenfold.fit(mixed_frame(classes=2), "y", models="linear", folds=2, positive="p")
+    study.report(tmp_path / "report.html")
+    text = html.unescape((tmp_path / "report.html").read_text(encoding="utf-8"))
+    assert "mean probability of p" in text
+    assert 'log odds of "q"' in text

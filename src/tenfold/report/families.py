@@ -33,6 +33,8 @@ def family_blocks(results: Results) -> list[Block]:
             own.sort(key=lambda block: ["paragraph", "figure", "table"].index(block.kind))
             blocks += [Heading(f"{printable(name)}: {type(model).__name__}"), *own]
     scale = " They are on the log scale." if results.target.log else ""
+    if len(labels := results.target.labels) == 2:  # whichever class is the positive one
+        scale = f" Coefficients and effects are on the log odds of {quote(labels[1])}."
     lead = "These describe each model's final fit. Their tuning scores choose a setting, and do not compare models."
     return [Paragraph(lead + scale), *blocks] if blocks else []
 

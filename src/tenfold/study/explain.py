@@ -66,4 +66,6 @@ def explain(results: Results) -> Explanation | None:
         partial_dependence(results.model, frame, name, points=12, max_rows=200)
         for name in leading[:_COLUMNS_DRAWN]
     ]
+    if results.target.positive == 0:  # of two classes, the figure shows the last
+        dependences = [each.iloc[:, ::-1] for each in dependences]
     return Explanation(importance, len(rows), dependences)
