@@ -160,3 +160,19 @@ def test_importing_and_help_load_no_heavy_library():
     ).stdout
     assert "--target" in printed
     assert printed.endswith("[]\n")
+
+
+def test_fit_never_overwrites_its_inputs(tmp_path):
+    table = tmp_path / "held_out.csv"
+    table.write_bytes(PENGUINS.read_bytes())
+    for inputs in ([table], [PENGUINS, "--test", table]):
+        result = command("fit", *inputs, "--target", "species", "--models", "baseline", "--out", tmp_path)
+        assert result.exit_code == 2
+        assert "would overwrite the input" in result.stderr
+    assert table.read_bytes() == PENGUINS.read_bytes()
+
+
+def test_a_repeated_models_flag_adds_to_the_list(tmp_path):
+    words = ["--target", "body_mass_g", "--folds", 2, "--out", tmp_path]
+    command("fit", PENGUINS, *words, "--models", "ridge", "--models", "baseline")
+    assert json.loads((tmp_path / "results.json").read_text())["winner"] == "ridge"

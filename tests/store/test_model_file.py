@@ -151,3 +151,12 @@ def test_what_cannot_be_saved_is_refused_and_the_earlier_file_stays(tmp_path):
             tenfold.save(model, path)
     assert tenfold.load(path).cv.n_splits == 3
     assert list(tmp_path.iterdir()) == [path]
+
+
+def test_a_path_and_an_object_in_each_others_place_are_refused():
+    model = tenfold.LinearRegression().fit([[0.0], [1.0], [3.0]], [0.0, 2.0, 5.0])
+    for call in (lambda: tenfold.save(model, io.BytesIO()), lambda: tenfold.load(io.BytesIO())):
+        with pytest.raises(tenfold.InputError, match="as a path"):
+            call()
+    with pytest.raises(tenfold.InputError, match="read_table"):
+        model.predict("new.csv")

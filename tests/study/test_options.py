@@ -180,3 +180,31 @@ def test_repeats_are_not_called_copies_among_few_values_or_within_a_group():
     assert "unrelated rows" in finding(tenfold.fit(coarse, "y", **QUICK), "duplicates")["message"]
     twice = pd.concat([line(60).assign(g=range(60))] * 2)
     assert "duplicates" not in set(tenfold.fit(twice, "y", group="g", **QUICK).findings["kind"])
+
+
+def test_intervals_from_a_few_groups_or_times_are_flagged():
+    frame = line().assign(t=np.arange(400) % 3, many=np.arange(400) % 5)
+    assert "only 3 groups" in finding(tenfold.fit(frame, "y", group="t", **QUICK), "few_units")["message"]
+    assert "few_units" not in set(tenfold.fit(frame, "y", group="many", **QUICK).findings["kind"])
+
+
+def test_one_scored_time_has_no_interval_and_is_not_called_unskilled(tmp_path):
+    frame = line().assign(year=2020 + np.arange(400) % 2)
+    study = tenfold.fit(frame, "y", time="year", **QUICK)
+    assert study.assessment["lower"].isna().all()
+    assert "no intervals" in finding(study, "few_units")["message"]
+    assert "no_skill" not in set(study.findings["kind"])
+    tenfold.save(study.model, tmp_path / "model")
+    frame.assign(year=2022).to_csv(tmp_path / "new.csv", index=False)
+    assert "only 1 stretch of time" in command("evaluate", tmp_path / "model", tmp_path / "new.csv").stderr
+
+
+def test_times_in_words_are_refused_with_a_remedy():
+    with pytest.raises(tenfold.InputError, match=r'"spring" in row 1\. Write the times as numbers'):
+        tenfold.fit(line().assign(t=["spring", "autumn"] * 200), "y", time="t")
+
+
+@pytest.mark.parametrize("keyword", ["target", "group", "time", "weights"])
+def test_values_in_place_of_a_name_are_refused_as_such(keyword):
+    with pytest.raises(tenfold.InputError, match=f"{keyword}= takes the name of one column"):
+        tenfold.fit(line(), **{"target": "y", keyword: line()["y"]})

@@ -4,6 +4,7 @@ import json
 import math
 import os
 import tempfile
+from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -20,16 +21,18 @@ from tenfold.findings import notify
 from tenfold.report import words
 from tenfold.report.page import render
 from tenfold.resampling.scores import decide
-from tenfold.store.atomic import replacing
+from tenfold.store.atomic import protect_inputs, replacing
 from tenfold.study.model import assessment_frame
 from tenfold.study.results import Evidence, Results
 
 FILES = ("report.html", "model.tenfold", "results.json", "held_out.csv")
 
 
-def check_writable(folder: str | os.PathLike[str]) -> None:
+def check_writable(folder: str | os.PathLike[str], inputs: Sequence[str | os.PathLike[str]]) -> None:
     """Fail now, and not after the work, if the outputs could not be written. Nothing is left behind."""
     path = Path(folder).absolute()
+    for name in FILES:
+        protect_inputs(path / name, inputs)
     try:
         with tempfile.TemporaryDirectory(
             dir=next(each for each in (path, *path.parents) if os.path.lexists(each))

@@ -6,13 +6,14 @@ from dataclasses import replace
 from typing import Any
 
 import pandas as pd
+from pandas.api.types import is_list_like
 
 from tenfold.api.outputs import check_writable, held_out_frame, write_outputs
 from tenfold.api.tables import is_path, labelled_request, open_table
 from tenfold.cluster import connected
 from tenfold.data.read.settings import Habits, Overrides, Request
 from tenfold.data.sample import Sample
-from tenfold.errors import InputError
+from tenfold.errors import InputError, InputTypeError
 from tenfold.estimator.base import Estimator, findings_frame
 from tenfold.estimator.settings import check_costs
 from tenfold.estimator.summary import Summary
@@ -170,6 +171,12 @@ def fit(
         raise InputError("Give either --test or --test-size, not both.")
     if is_path(table) and is_path(test) and table == test == "-":
         raise InputError("Standard input can be the table or --test, not both. Give a file for one.")
+    for keyword, column in {"target": target, "group": group, "time": time, "weights": weights}.items():
+        if is_list_like(column) and not isinstance(column, tuple):  # a tuple can label a frame's column
+            raise InputTypeError(
+                f"{keyword}= takes the name of one column; got a {type(column).__name__}. Put the values in "
+                "the table, and name that column."
+            )
     reading = Overrides.of(
         sheet=sheet,
         encoding=encoding,
@@ -205,7 +212,7 @@ def fit(
         reading=reading,
     )
     if out is not None:
-        check_writable(out)
+        check_writable(out, [each for each in (table, test) if is_path(each)])
     # One BLAS thread throughout: our tasks use the cores, and rounding then never depends on `jobs`.
     with collecting() as findings, blas_threads(1), connected(scheduler, jobs):
         # A stray cell is no error in a column that will not be used as numbers.

@@ -1,6 +1,5 @@
 """What `predict`, `evaluate` and `inspect` do: call the library, and print."""
 
-import os
 import sys
 from collections.abc import Iterable
 from typing import IO, Any
@@ -14,13 +13,13 @@ from tenfold.api.tables import open_table
 from tenfold.cli.terminal import announce_compiling, list_findings, say, show
 from tenfold.data.describe import describe_columns
 from tenfold.data.read.settings import Overrides, Request
-from tenfold.errors import InputError, plural, printable
+from tenfold.errors import plural, printable
 from tenfold.estimator.summary import format_number
 from tenfold.findings import collecting
 from tenfold.report import words
 from tenfold.resampling.scores import LARGER_IS_BETTER
 from tenfold.store.archive import looks_like_model
-from tenfold.store.atomic import replacing
+from tenfold.store.atomic import protect_inputs, replacing
 
 
 def predict(
@@ -35,10 +34,7 @@ def predict(
             sys.stdout.reconfigure(encoding="utf-8", newline="")
         _write_batches(batches, sys.stdout)
         return
-    if os.path.isfile(out) and any(
-        os.path.isfile(each) and os.path.samefile(each, out) for each in (model, table)
-    ):
-        raise InputError(f"--out would overwrite the input {printable(out)}. Choose another file.")
+    protect_inputs(out, (model, table))
     with replacing(out) as temporary, temporary.open("w", encoding="utf-8", newline="") as stream:
         _write_batches(batches, stream)
 

@@ -42,7 +42,9 @@ def fit(
     out: Annotated[
         str, _option("DIR", "The folder for the report, the model and the results.")
     ] = "tenfold-out",
-    models: Annotated[str | None, _option("A,B", "The models to compare, such as ridge,forest.")] = None,
+    models: Annotated[
+        list[str] | None, _option("A,B", "The models to compare, such as ridge,forest.")
+    ] = None,
     drop: Annotated[list[str] | None, _option("A,B", "Columns to leave out.")] = None,
     keep: Annotated[
         list[str] | None, _option("A,B", "Columns to use even if they look like identifiers.")
@@ -70,7 +72,7 @@ def fit(
     reading: dict[str, Any],
 ) -> None:
     """Tune and compare models, assess the winner, and write a report and a model file."""
-    settings = dict(locals())
+    settings = {**locals(), "models": ",".join(models) if models else None}
     from tenfold.cli import fitting
 
     fitting.fit(**settings)

@@ -1,5 +1,6 @@
 """Arrays and frames of any library as a `Table`."""
 
+import os
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -137,6 +138,10 @@ def _as_array(X: Any, allow_sparse: bool) -> Any:
         if not allow_sparse:
             raise InputTypeError("This estimator does not take sparse input. Pass X.toarray().")
         array = X
+    elif isinstance(X, str | os.PathLike):
+        raise InputTypeError(
+            f"X must be a table, but is the text {quote(X)}. Read a file with tenfold.read_table."
+        )
     else:
         try:
             array = np.asarray(X)

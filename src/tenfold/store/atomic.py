@@ -3,7 +3,7 @@
 import os
 import secrets
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -31,6 +31,13 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
         raise InputError(f"Cannot write {printable(path)}: {error.strerror or error}.") from None
     finally:
         _discard(temporary)
+
+
+def protect_inputs(path: str | os.PathLike[str], inputs: Iterable[str | os.PathLike[str]]) -> None:
+    """Refuse an output that is one of the files to be read, under any name."""
+    for each in inputs:
+        if os.path.isfile(path) and os.path.isfile(each) and os.path.samefile(each, path):
+            raise InputError(f"--out would overwrite the input {printable(each)}. Choose another --out.")
 
 
 def discard_unfinished() -> None:
