@@ -3,9 +3,10 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy import stats
 from sklearn import metrics
 
-from tenfold.resampling.bootstrap import resample, resample_counts
+from tenfold.resampling.bootstrap import resample, resample_counts, score_with_interval
 from tenfold.resampling.scores import HeldOut, as_score
 
 
@@ -52,3 +53,21 @@ def test_bundles_of_many_rows_give_the_standard_error_of_the_rows_even_when_they
     draws = resample(held_out, [held_out.scorer("mae", np.zeros(40_000))], seed=0).drawn
     assert len(held_out.once) < 40_000
     assert draws.std() == pytest.approx(errors.std() / 200, rel=0.08)
+
+
+def test_resamples_whose_rows_all_have_one_value_have_no_r2_and_leave_its_interval_alone():
+    rng = np.random.default_rng(3)
+    y = np.append(rng.uniform(5, 10, 5), np.zeros(95))
+    predictions, held_out = 0.8 * y + rng.normal(0, 0.5, 100), held_out_of(y, rng, folds=5)
+    counts = next(resample_counts(held_out, 50, seed=0)) * (y == 0)
+    assert np.isnan(held_out.scorer("r2", predictions)(counts)).all()
+    assert score_with_interval(held_out, "r2", predictions, seed=0).lower > 0
+
+
+def test_the_interval_of_an_auc_covers_the_truth_when_one_class_has_two_rows():
+    rng, y, covered = np.random.default_rng(4), (np.arange(60) < 2).astype(np.int64), 0
+    for seed in range(80):
+        scores = np.outer(rng.normal(size=60) + 1.5 * y, [-1, 1])
+        _, lower, upper = score_with_interval(held_out_of(y, rng), "auc", scores, seed)
+        covered += lower <= stats.norm.cdf(1.5 / np.sqrt(2)) <= upper
+    assert covered >= 72

@@ -85,8 +85,11 @@ def interval(held_out: HeldOut, metric: str, loss: float, draws: Vector, level: 
         costs = held_out.costs
         dearest = 1.0 if costs is None else max(costs.miss, costs.false_alarm)
         most = {"cost": dearest, "brier": 2.0}.get(metric, 1.0)  # the largest loss that a row can have
-        rarer = np.bincount(held_out.y)[np.unique(held_out.y)].min()
-        trials = min(n_units, int(rarer)) if metric == "auc" else n_units
+        sizes = np.unique(held_out.y, return_counts=True)[1]
+        trials = min(n_units, int(sizes.min())) if metric == "auc" else n_units
+        if metric == "auc" and len(sizes) == 2 and 0 < loss < 1:
+            # Most of the variance is the rarer class's, and only its rows estimate that.
+            reach = float(special.stdtrit(max(trials - 1, 1), (1 + level) / 2))
         ends = most * _share_interval(loss / most, float(draws.std()) / most, trials, reach)
     else:
         # A sample of unbounded losses usually lacks the rare large ones, so the upper arm is longer.

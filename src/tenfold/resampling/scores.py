@@ -77,9 +77,14 @@ class HeldOut:
             return lambda counts: ratio(counts @ losses, counts @ sizes)
         y = self.y - np.average(self.y, weights=self.weights)
         sums, squares = self._totals(y), self._totals(np.square(y))
-        return lambda counts: ratio(
-            counts @ losses, counts @ squares - ratio(np.square(counts @ sums), counts @ sizes)
-        )
+
+        def unexplained(counts: Array) -> Array:
+            about_zero = counts @ squares
+            about_mean = about_zero - ratio(np.square(counts @ sums), counts @ sizes)
+            # Rows that all have one value have no R², but rounding leaves them a trace of variance.
+            return ratio(counts @ losses, np.where(about_mean > 1e-12 * about_zero, about_mean, 0))
+
+        return unexplained
 
     def _totals(self, values: Vector | float) -> Vector:
         return np.bincount(self.bundles, self.weights * values).astype(np.float64, copy=False)
