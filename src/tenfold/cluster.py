@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
 from functools import partial
 from typing import Any
 from uuid import uuid4
@@ -17,6 +18,12 @@ CONNECT_SECONDS = 4
 # How long a cluster may have no workers, at the start or after losing them, before the run gives up.
 WORKER_SECONDS = 30
 _RESENDS = 3
+# How many workers "local" has started. They share this machine's memory.
+local_workers: ContextVar[int] = ContextVar("local_workers", default=0)
+
+
+class ClusterError(TenfoldError):
+    """The cluster has failed, which is no fault of the model that was being fitted."""
 
 
 @contextmanager
@@ -35,15 +42,20 @@ def connected(scheduler: Any, jobs: int) -> Iterator[None]:
 def _client(scheduler: Any, jobs: int, stack: ExitStack) -> Any:
     try:
         from distributed import Client
+        from distributed.comm import get_address_host
     except ImportError:
         raise InputError('--scheduler needs Dask. Install the extra, as in pip install ".[dask]".') from None
     if isinstance(scheduler, Client):
         return scheduler
     if scheduler == "local":
-        scheduler = stack.enter_context(_local_cluster(parallel.thread_count(jobs)))
+        workers = parallel.thread_count(jobs)
+        scheduler = stack.enter_context(_local_cluster(workers))
+        stack.callback(local_workers.reset, local_workers.set(workers))
     elif isinstance(scheduler, str) and not scheduler.strip():
         raise InputError("--scheduler is empty. Give an address as tcp://HOST:PORT, or local.")
     try:
+        if isinstance(scheduler, str):
+            get_address_host(scheduler)  # a client with a malformed address hangs, and prints a traceback
         return stack.enter_context(Client(scheduler, timeout=CONNECT_SECONDS, set_as_default=False))
     except (OSError, ValueError, TypeError) as error:
         raise InputError(
@@ -113,7 +125,7 @@ class _Session:
                 # The scheduler runs a lost task again by itself. This is for when every copy of the table is lost.
                 self.sent.clear()
                 self._wait_for_a_worker()
-        raise TenfoldError(
+        raise ClusterError(
             "The cluster keeps losing its workers, perhaps for lack of memory. See their logs."
         )
 
@@ -148,12 +160,12 @@ class _Session:
                 self.client.wait_for_workers(1, timeout=WORKER_SECONDS)
                 return
         except TimeoutError:
-            raise TenfoldError(
+            raise ClusterError(
                 f"The Dask scheduler has had no workers for {WORKER_SECONDS} seconds. Start some with "
                 "`dask worker ADDRESS`."
             ) from None
         except (OSError, CancelledError):
             pass
-        raise TenfoldError(
+        raise ClusterError(
             "The connection to the Dask scheduler was lost. Start it again, and repeat the run."
         )

@@ -1,5 +1,6 @@
 import socket
 import threading
+from types import SimpleNamespace
 
 import pytest
 from pandas.testing import assert_frame_equal
@@ -7,6 +8,8 @@ from sklearn.dummy import DummyRegressor
 
 import tenfold
 from support import command, mixed_frame
+from tenfold import parallel
+from tenfold.cluster import _Session
 from tenfold.data.sample import Sample
 
 OPTIONS = {"models": "ridge,forest", "folds": 4}
@@ -87,3 +90,24 @@ def test_an_empty_address_is_refused_before_any_connection(monkeypatch):
     monkeypatch.setattr(pytest.importorskip("distributed"), "Client", type("NoClient", (), {}))
     with pytest.raises(tenfold.InputError, match="is empty"):
         tenfold.fit(mixed_frame(), "y", scheduler=" ")
+
+
+@pytest.mark.parametrize("address", ["http://127.0.0.1:1", "tcp://127.0.0.1", "127.0.0.1:port"])
+def test_a_malformed_address_is_refused_before_any_connection(address, monkeypatch):
+    class NoClient:
+        def __init__(self, *_, **__):
+            pytest.fail("A client was made.")
+
+    monkeypatch.setattr(pytest.importorskip("distributed"), "Client", NoClient)
+    with pytest.raises(tenfold.InputError, match="tcp://HOST:PORT"):
+        tenfold.fit(mixed_frame(), "y", scheduler=address)
+
+
+def test_a_cluster_that_fails_under_the_final_forest_stops_the_run_and_does_not_change_the_winner():
+    def remote(function, items):
+        if function.func.__name__ == "_grow_batch":
+            _Session(SimpleNamespace(status="closed"))._wait_for_a_worker()
+        return (parallel.run_on_worker(function, item) for item in items)
+
+    with parallel.running_on(remote), pytest.raises(tenfold.TenfoldError, match="scheduler was lost"):
+        tenfold.fit(mixed_frame(), "y", models="forest", folds=2)

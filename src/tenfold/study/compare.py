@@ -10,6 +10,7 @@ import numpy as np
 from sklearn.base import clone
 
 from tenfold.arrays import Array, Indices
+from tenfold.cluster import ClusterError
 from tenfold.data.sample import Sample
 from tenfold.errors import InputError, TenfoldError, printable, quote
 from tenfold.estimator.base import Estimator
@@ -101,7 +102,7 @@ def _attempt(sample: Sample, task: Task) -> Attempt:
         try:
             estimator = fit_on(candidate.estimator, train)
             predictions = None if test_rows is None else predict_rows(estimator, sample.take(test_rows))
-        except CancelledError:
+        except (CancelledError, ClusterError):
             raise
         except Exception as error:  # a foreign estimator may raise anything, and the run goes on
             kind = "" if isinstance(error, TenfoldError) else f"{type(error).__name__}: "
