@@ -173,3 +173,15 @@ def test_a_table_that_memory_cannot_hold_is_refused_before_it_is_read(kind, tmp_
     monkeypatch.setattr("tenfold.machine.memory", lambda: 1_500_000)
     with pytest.raises(tenfold.InputError, match=r"of memory, and this machine has .* Keep fewer rows"):
         tenfold.read_table(path)
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        ["1,,,"] * 300 + ["1000.25,1000.25,1000.25,1000.25"] * 4700,
+        ['1,2,3,"first line\nsecond line\nthird line"'] * 5000,
+    ],
+)
+def test_early_gaps_or_cells_of_many_lines_do_not_make_a_table_seem_too_large(rows, monkeypatch):
+    monkeypatch.setattr("tenfold.machine.memory", lambda: 16 * 22_000)
+    assert tenfold.read_table(io.StringIO("\n".join(["a,b,c,d", *rows]))).shape == (5000, 4)

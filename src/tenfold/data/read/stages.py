@@ -123,9 +123,18 @@ def _open(stream: IO[bytes], request: Request, *, whole: bool) -> _File:
 
 
 def _likely_cells(stream: IO[bytes], grid: Grid) -> float:
-    """The cells of a text file, if all are as long as those of its first rows."""
-    lengths = [len(cell) + 1 for row in grid.head for cell in row.cells]
-    return size_of(stream) * len(lengths) / max(sum(lengths), 1)
+    """The cells of a text file, by the length of its first cells or of lines all through it, whichever gives fewer.
+
+    The first rows may be mostly gaps, and a quoted cell may have many lines.
+    """
+    lengths, size = [len(cell) + 1 for row in grid.head for cell in row.cells], size_of(stream)
+    spread = b""
+    for start in range(0, size, size // 16 + 1):
+        stream.seek(start)
+        spread += stream.read(min(1 << 16, size // 16 + 1))
+    stream.seek(0)
+    lines = size * max(spread.count(b"\n"), spread.count(b"\r")) / max(len(spread), 1)
+    return len(lengths) * min(size / max(sum(lengths), 1), lines / max(len(grid.head), 1))
 
 
 def _placed(blocks: Iterator[Cells], grid: Grid) -> Iterator[Block]:
