@@ -208,3 +208,25 @@ def test_times_in_words_are_refused_with_a_remedy():
 def test_values_in_place_of_a_name_are_refused_as_such(keyword):
     with pytest.raises(tenfold.InputError, match=f"{keyword}= takes the name of one column"):
         tenfold.fit(line(), **{"target": "y", keyword: line()["y"]})
+
+
+def test_an_estimator_given_as_models_is_told_to_go_in_a_dict():
+    with pytest.raises(tenfold.InputError, match="a dict such as"):
+        tenfold.fit(mixed_frame(), "y", models=tenfold.Ridge())
+
+
+def test_a_model_needs_no_base_class():
+    class Zero:
+        def get_params(self, deep=True):
+            return {}
+
+        def set_params(self):
+            return self
+
+        def fit(self, X, y):
+            return self
+
+        def predict(self, X):
+            return np.zeros(len(X))
+
+    assert "zero" in tenfold.fit(mixed_frame(), "y", models={"zero": Zero()}, folds=2).leaderboard.index

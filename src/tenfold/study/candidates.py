@@ -1,6 +1,6 @@
 """Which models the main job compares."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -42,6 +42,8 @@ def check_models(models: Any) -> tuple[str, ...] | Mapping[str, Any] | None:
                     f"models[{quote(name)}] must be a scikit-learn estimator; got {estimator!r}."
                 )
         return dict(models)
+    if not isinstance(models, Iterable):
+        raise InputError(f'models must be names, or a dict such as {{"mine": estimator}}; got {models!r}.')
     names = [str(name).strip() for name in (models.split(",") if isinstance(models, str) else models)]
     for name in names:
         if name not in FAMILIES:
@@ -64,7 +66,8 @@ def choose_candidates(shape: Shape, options: Options) -> list[Candidate]:
         else:
             estimators[name] = _set(build(shape), random_state=options.seed)
     for name, estimator in models.items() if isinstance(models, Mapping) else ():
-        if is_regressor(estimator) if shape.classes else is_classifier(estimator):
+        other = is_regressor if shape.classes else is_classifier
+        if hasattr(estimator, "__sklearn_tags__") and other(estimator):
             _leave_out(name, f"it is not a {'classifier' if shape.classes else 'regressor'}")
         else:
             estimators[name] = _own(estimator, shape, options.seed)
