@@ -74,7 +74,8 @@ class Logistic:
 class Softmax:
     """Σ w (log Σₖ exp(tₖ) − t_y), where the classes' scores t are the outputs times `contrasts`ᵀ.
 
-    Adding a constant to every class's score changes nothing, so K classes have K − 1 outputs.
+    Adding a constant to every class's score changes nothing, so K classes have K − 1 outputs. Arrays
+    within are classes × rows, because NumPy is several times slower along a short last axis.
     """
 
     y: Indices
@@ -85,41 +86,57 @@ class Softmax:
     def n_outputs(self) -> int:
         return int(self.contrasts.shape[1])
 
+    @cached_property
+    def _own(self) -> Indices:
+        """The place of each row's class in a flat array of classes × rows."""
+        return np.asarray(self.y.astype(np.intp) * len(self.y) + np.arange(len(self.y)))
+
+    def _behind(self, scores: Matrix) -> Matrix:
+        """Each class's score less the row's highest."""
+        full = self.contrasts @ scores.T
+        full -= full.max(axis=0)
+        return full
+
     def value(self, scores: Matrix) -> float:
-        full, rows = scores @ self.contrasts.T, np.arange(len(scores))
-        top = full.argmax(axis=1)
-        full -= full[rows, top][:, None]
-        others = np.exp(full)
-        others[rows, top] = 0  # log1p keeps the digits of a loss near 0
-        return float(self.weights @ (np.log1p(others.sum(axis=1)) - full[rows, self.y]))
+        behind = self._behind(scores)
+        is_top = behind == 0
+        others = (np.exp(behind) - is_top).sum(axis=0) + (is_top.sum(axis=0) - 1)
+        # Without the top's own 1, log1p keeps the digits of a loss near 0.
+        return float(self.weights @ (np.log1p(others) - behind.take(self._own)))
 
     def derivatives(self, scores: Matrix) -> tuple[Matrix, Curvature]:
-        chances = probabilities(scores @ self.contrasts.T)
-        errors, rows = chances.copy(), np.arange(len(scores))
-        errors[rows, self.y] = 0
-        errors[rows, self.y] = -errors.sum(axis=1)
-        gradient = self.weights[:, None] * (errors @ self.contrasts)
-        return gradient, _SoftmaxCurvature(chances, chances @ self.contrasts, self.weights, self.contrasts)
+        chances = np.exp(self._behind(scores))
+        chances /= chances.sum(axis=0)
+        errors = chances.copy()
+        errors.put(self._own, 0)
+        errors.put(self._own, -errors.sum(axis=0))
+        gradient = self.contrasts.T @ errors * self.weights
+        return gradient.T, _SoftmaxCurvature(chances, self.weights, self.contrasts)
 
 
 @dataclass(frozen=True)
 class _SoftmaxCurvature:
-    """w Cᵀ(diag(p) − ppᵀ)C: the covariance, under p, of the rows of the contrasts C. `means` is pᵀC."""
+    """w Cᵀ(diag(p) − ppᵀ)C: the covariance, under p, of the rows of the contrasts C."""
 
     chances: Matrix
-    means: Matrix
     weights: Vector
     contrasts: Matrix
 
+    @cached_property
+    def _means(self) -> Matrix:
+        return self.contrasts.T @ self.chances
+
     def entry(self, first: int, second: int) -> Vector:
-        one, other = (self.contrasts[:, index] - self.means[:, index, None] for index in (first, second))
-        return np.asarray(self.weights * np.einsum("ik,ik,ik->i", self.chances, one, other))
+        one = self.contrasts[:, first, None] - self._means[first]
+        one *= one if first == second else self.contrasts[:, second, None] - self._means[second]
+        one *= self.chances
+        return np.asarray(self.weights * one.sum(axis=0))
 
     def times(self, directions: Matrix) -> Matrix:
-        change = directions @ self.contrasts.T
-        change -= np.einsum("ij,ij->i", directions, self.means)[:, None]
+        change = self.contrasts @ directions.T
+        change -= (change * self.chances).sum(axis=0)
         change *= self.chances
-        return self.weights[:, None] * (change @ self.contrasts)
+        return (self.contrasts.T @ change * self.weights).T
 
 
 def class_contrasts(n_classes: int, *, reference: int | None = None) -> Matrix:

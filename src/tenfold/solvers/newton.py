@@ -6,7 +6,7 @@ Hessian; they want a design whose columns are close to orthogonal. `minimize` ta
 in memory, and `descend` any `Point`, such as one whose terms are summed over blocks of rows.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Generic, Protocol, Self, TypeVar
@@ -15,7 +15,8 @@ import numpy as np
 from scipy import linalg
 from scipy.sparse.linalg import LinearOperator, cg
 
-from tenfold.arrays import EPSILON, Array, Matrix, row_blocks
+from tenfold.arrays import EPSILON, Array, Mask, Matrix, Vector, row_blocks
+from tenfold.findings import notify
 from tenfold.parallel import checkpoint
 from tenfold.solvers.losses import Curvature, Loss
 
@@ -85,6 +86,29 @@ def minimize(
     end = descend(point, direction, tolerance=tolerance, max_iter=max_iter)
     point = end.point
     return Solution(point.theta, point.scores, point.objective, end.gap, end.iterations, end.converged)
+
+
+def ridge_path(
+    design: Matrix,
+    loss: Loss,
+    penalised: Mask,
+    alphas: Vector,
+    start: Matrix,
+    *,
+    tolerance: float,
+    iterative: bool,
+) -> Iterator[Solution]:
+    """A solution for each alpha, each started from the one before."""
+    for alpha in alphas:
+        solution = minimize(design, loss, alpha * penalised, start, tolerance=tolerance, iterative=iterative)
+        if not solution.converged:
+            note_unconverged(alpha)
+        start = solution.coefficients
+        yield solution
+
+
+def note_unconverged(alpha: float) -> None:
+    notify("convergence", f"The fit at alpha={alpha:.3g} did not converge. Try a larger alpha.")
 
 
 def descend(

@@ -25,7 +25,6 @@ from tenfold.estimator.tuning import (
     join_curves,
     tuning_metric,
 )
-from tenfold.findings import notify
 from tenfold.models.kernel.base import KernelFit, KernelModel, Plan, is_searched
 from tenfold.models.kernel.components import Components, Rows, find_components
 from tenfold.models.kernel.predictor import KernelPredictor
@@ -68,19 +67,15 @@ class _Problem:
         theta[~self.penalised] = prior_outputs(self.sample.class_weights, self.contrasts)
         tolerances = (1e-3, 1e-8) if self.design.size > _COSTLY else (1e-10, 1e-16)
         iterative = self.design.size > _COSTLY or self.design.shape[1] * self.loss.n_outputs > 400
-        for alpha in alphas:
-            solution = newton.minimize(
-                self.design,
-                self.loss,
-                alpha * self.penalised,
-                theta,
-                tolerance=tolerances[final],
-                iterative=iterative,
-            )
-            if not solution.converged:
-                notify("convergence", f"The fit at alpha={alpha:.3g} did not converge. Try a larger alpha.")
-            theta = solution.coefficients
-            yield solution
+        return newton.ridge_path(
+            self.design,
+            self.loss,
+            self.penalised,
+            alphas,
+            theta,
+            tolerance=tolerances[final],
+            iterative=iterative,
+        )
 
     def predictor(self, solution: newton.Solution) -> KernelPredictor:
         return self.components.predictor(solution.coefficients @ self.contrasts.T, "logit")

@@ -16,7 +16,6 @@ from tenfold.estimator.tuning import (
     join_curves,
     tuning_metric,
 )
-from tenfold.findings import notify
 from tenfold.models.linear.logistic_stream import LogisticStream, stream_after_fit
 from tenfold.models.linear.predictor import LinearPredictor, in_data_units
 from tenfold.resampling.losses import ROW_LOSSES
@@ -65,14 +64,15 @@ class LogisticProblem:
         theta = np.zeros((self.design.shape[1], self.loss.n_outputs))
         theta[self.rank :] = prior_outputs(self.sample.class_weights, self.contrasts)
         tolerance = 1e-16 if exact else 1e-3 if self.is_large else 1e-10
-        for alpha in alphas:
-            solution = newton.minimize(
-                self.design, self.loss, self.penalty(alpha), theta, tolerance=tolerance
-            )
-            if not solution.converged:
-                note_unconverged(alpha)
-            theta = solution.coefficients
-            yield solution
+        return newton.ridge_path(
+            self.design,
+            self.loss,
+            self.penalty(1.0) > 0,
+            alphas,
+            theta,
+            tolerance=tolerance,
+            iterative=self.is_large,
+        )
 
     def predictor(self, solution: newton.Solution) -> LinearPredictor:
         theta = solution.coefficients @ self.contrasts.T
@@ -129,7 +129,3 @@ def pose_logistic(
 def check_columns(usable: object) -> None:
     if not usable:
         raise InputError("Every column is 0 and fit_intercept is False, so there is nothing to fit.")
-
-
-def note_unconverged(alpha: float) -> None:
-    notify("convergence", f"The fit at alpha={alpha:.3g} did not converge. Try a larger alpha.")

@@ -13,7 +13,7 @@ from tenfold.data.partitions import Partitioned
 from tenfold.data.sample import Sample
 from tenfold.estimator.tuning import Curve, curve_from_folds, curve_from_sums, join_curves, row_sums
 from tenfold.findings import collecting
-from tenfold.models.linear.logistic_ridge_problem import LogisticProblem, check_columns, note_unconverged
+from tenfold.models.linear.logistic_ridge_problem import LogisticProblem, check_columns
 from tenfold.models.linear.logistic_stream import LogisticStream, new_stream, stream_at
 from tenfold.models.linear.partitioned import (
     Fold,
@@ -166,7 +166,7 @@ def _descend(
     descents = in_step(sample, jobs) if jobs else []
     for alpha, descent in zip(np.tile(alphas, len(problems)), descents, strict=True):
         if not descent.converged:
-            note_unconverged(alpha)
+            newton.note_unconverged(alpha)
     return descents
 
 
