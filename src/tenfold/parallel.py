@@ -152,7 +152,7 @@ def blas_threads(n_jobs: int | None) -> Iterator[None]:
 def root_seed(random_state: object) -> int:
     """One integer from any `random_state` that scikit-learn accepts. None draws a fresh one."""
     if isinstance(random_state, Integral) and int(random_state) >= 0:
-        return int(random_state)
+        return int(random_state) % 2**63  # compiled loops take it in one word
     if isinstance(random_state, np.random.RandomState):
         return int(random_state.randint(2**31))
     if random_state is None or isinstance(random_state, np.random.Generator):

@@ -239,3 +239,33 @@ def test_a_column_of_mostly_zeros_still_gets_its_bins():
     coded = code_table(to_sample(x[:, None], x, classify=False), 255, 1)
     assert 250 <= len(coded.lowest) <= 255
     assert ((coded.lowest[coded.codes[: len(x)]] <= x) & (x <= coded.highest[coded.codes[: len(x)]])).all()
+
+
+@pytest.mark.parametrize("classes", [0, 3])
+def test_subtrees_grown_on_copies_of_their_rows_are_the_same(monkeypatch, classes):
+    rng, n = np.random.default_rng(0), 70_000  # enough distinct values for codes of four bytes
+    X = pd.DataFrame(
+        {
+            "fine": rng.normal(size=n),
+            "level": rng.choice(list("abcdef"), n),
+            "middling": np.where(rng.random(n) < 0.1, np.nan, rng.integers(0, 3000, n)),
+            "rare": rng.integers(0, 9, n) * (rng.random(n) < 0.2),
+        }
+    )
+    y = X["fine"] + X["rare"] + rng.normal(size=n)
+    y = np.digitize(y, [0, 1]) if classes else y
+    sample = to_sample(X, y, rng.uniform(0.5, 2, n), classify=bool(classes))
+    problem, trees = Problem.of(sample, Plan(1, 2, None, 10, 3, True, None, 0), 1), []
+    for size in (0, 20_000):
+        monkeypatch.setattr("tenfold.models.trees.growing.BYTES_PER_COPY", size)
+        grower = Grower(problem)
+        trees.append(grower.grow(1, bootstrap=True))
+    assert len(grower._copy.cases) > 500
+    for plain, copied in zip(*trees, strict=True):
+        assert_array_equal(plain, copied)
+
+
+def test_a_seed_may_be_larger_than_a_machine_word():
+    X, y = column(*range(40)), np.arange(40.0)
+    model = tenfold.DecisionTreeRegressor(ccp_alpha=0.0, random_state=10**23).fit(X, y)
+    assert model.score(X, y) > 0.9

@@ -24,7 +24,7 @@ from tenfold.models.trees.coding import Coded
 from tenfold.models.trees.compiling import Signed, Unsigned, entry, routine, step
 from tenfold.models.trees.nodes import CHILD, COLUMN, MASK_BITS, SIDES
 
-# Columns of `Work.cases` and of `Grown.statistics`.
+# Columns of `Source.cases` and of `Grown.statistics`.
 TARGET, WEIGHT, SIZE, IMPURITY, MARGIN = 0, 1, 2, 3, 4
 # A later split must win by this share of the node's impurity, so that rounding decides no tie.
 TIE = 1e-11
@@ -56,12 +56,11 @@ class Rules(NamedTuple):
     most_enumerated: int  # with many classes, every split of a category with so few levels is tried
 
 
-# A grower's memory is in four parts, because Numba compiles each call for longer the more arrays it passes.
+# A grower's memory is in several parts, because Numba compiles each call for longer the more arrays it passes.
 class Work(NamedTuple):
     """The rows of the growing tree, and the search for a split. `goes_right` is all zero between uses."""
 
     random: Array  # the generator's state
-    cases: Matrix  # by row: target, weight and size
     rows: Array  # the rows in the bag; each node has a stretch, in ascending order
     pending: Array  # nodes yet to grow: number, start, end and depth
     columns: Indices
@@ -94,6 +93,14 @@ class Ranks(NamedTuple):
     summit: Array  # a bit for each word of `summary`
     before: Array  # by word of `touched`: the number of codes in the words before it
     code_of: Array  # by rank
+
+
+class Source(NamedTuple):
+    """Where a node's rows are read: the whole table, or a copy of one subtree's rows that fits in cache."""
+
+    cases: Matrix  # by row: target, weight and size
+    codes: Array
+    starts: Indices
 
 
 class Grown(NamedTuple):
@@ -144,10 +151,22 @@ def _code(_context: Any, codes: Any, _row: Any) -> Any:
     return types.uint64(codes, types.uint64), generate
 
 
+@intrinsic  # type: ignore[untyped-decorator]
+def _put_code(_context: Any, codes: Any, _at: Any, _code: Any) -> Any:
+    """Write four bytes. Those past a code's width are for the next code to overwrite."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+        place = builder.bitcast(builder.gep(data, [arguments[1]]), ir.IntType(32).as_pointer())
+        builder.store(builder.trunc(arguments[2], ir.IntType(32)), place, align=1)
+
+    return types.void(codes, types.int64, types.uint64), generate
+
+
 @step
-def _codes_of(coded: Coded, column: int) -> Codes:
-    shift = Unsigned(coded.shifts[column])
-    return coded.codes, coded.starts[column], shift, (Unsigned(1) << (Unsigned(8) << shift)) - Unsigned(1)
+def _codes_of(source: Source, shifts: Indices, column: int) -> Codes:
+    shift = Unsigned(shifts[column])
+    return source.codes, source.starts[column], shift, (Unsigned(1) << (Unsigned(8) << shift)) - Unsigned(1)
 
 
 @step
@@ -180,6 +199,19 @@ def fill_bag(cases: Matrix, draws: Array, bagged: Matrix, rows: Array) -> int:
         rows[Unsigned(count)] = row
         count += draws[row] > 0
     return count
+
+
+@routine
+def _copy_rows(whole: Source, copy: Source, shifts: Indices, rows: Array) -> None:
+    """Copy a node's rows side by side, and renumber them from 0."""
+    for column in range(len(shifts)):
+        codes, at = _codes_of(whole, shifts, column), copy.starts[column]
+        for i in range(len(rows)):
+            _put_code(copy.codes, at + (i << shifts[column]), _code(codes, rows[i]))
+    for i in range(len(rows)):
+        for k in range(3):
+            copy.cases[i, k] = whole.cases[rows[i], k]
+        rows[i] = i
 
 
 @step
@@ -386,19 +418,26 @@ def _tally_ranks(
     touched, summary, six = sums.touched, ranks.summary, Unsigned(6)
     for i in range(len(rows)):  # on their own, many of these fetches can be under way at once
         sums.spare[i] = _code(codes, rows[i])
-    for i in range(len(rows)):
-        code = Unsigned(sums.spare[i])
-        _touch(touched, code)
-        _touch(summary, code >> six)
-        _touch(ranks.summit, code >> (six + six))
     n_upper = n_words = count = Signed(0)
-    for i in range(len(ranks.summit)):
-        word, ranks.summit[i] = ranks.summit[i], 0
-        n_upper = _list_bits(word, Unsigned(i), ranks.code_of, n_upper)
-    for i in range(n_upper):
-        at = Unsigned(ranks.code_of[i])
-        word, summary[at] = summary[at], 0
-        n_words = _list_bits(word, at, sums.order, n_words)
+    if 4 * len(rows) > len(touched):  # looking at every word costs less than keeping the summaries
+        for i in range(len(rows)):
+            _touch(touched, Unsigned(sums.spare[i]))
+        for i in range(len(touched)):
+            sums.order[Unsigned(n_words)] = i
+            n_words += touched[i] != 0
+    else:
+        for i in range(len(rows)):
+            code = Unsigned(sums.spare[i])
+            _touch(touched, code)
+            _touch(summary, code >> six)
+            _touch(ranks.summit, code >> (six + six))
+        for i in range(len(ranks.summit)):
+            word, ranks.summit[i] = ranks.summit[i], 0
+            n_upper = _list_bits(word, Unsigned(i), ranks.code_of, n_upper)
+        for i in range(n_upper):
+            at = Unsigned(ranks.code_of[i])
+            word, summary[at] = summary[at], 0
+            n_words = _list_bits(word, at, sums.order, n_words)
     for i in range(n_words):
         ranks.before[sums.order[i]] = count
         count += _count_ones(touched[sums.order[i]])
@@ -406,7 +445,10 @@ def _tally_ranks(
         code = Unsigned(sums.spare[i])
         lower = touched[code >> six] & ((Unsigned(1) << (code & Unsigned(63))) - Unsigned(1))
         rank = ranks.before[code >> six] + Unsigned(_count_ones(lower))
+        sums.spare[i] = rank
         ranks.code_of[rank] = code
+    for i in range(len(rows)):
+        rank = Unsigned(sums.spare[i])
         _add_row(sums, i, rank, classes)
         if sized:
             sums.size_tally[rank] += cases[rows[i], SIZE]
@@ -528,8 +570,8 @@ def _scan_entropy(
 
 @kernel_with(inline="always")  # so that it is not also compiled on its own
 def _search(
-    coded: Coded, rules: Rules, work: Work, sums: Sums, ranks: Ranks, grown: Grown, start: int, end: int,
-    node: int, classes: int, mean: float, reach: float,
+    coded: Coded, source: Source, rules: Rules, work: Work, sums: Sums, ranks: Ranks, grown: Grown, start: int,
+    end: int, node: int, classes: int, mean: float, reach: float,
 ) -> tuple[int, int, int, bool, float]:  # fmt: skip
     """The best split's column (or -1), cut, codes in `best_order`, if its right is larger, and its gain.
 
@@ -549,10 +591,10 @@ def _search(
         if work.constant[column, 0] <= start and end <= work.constant[column, 1]:
             continue
         n_codes, usual, is_category = coded.n_codes[column], coded.usual[column], coded.is_category[column]
-        codes, gap = _codes_of(coded, Signed(column)), n_codes - 1
+        codes, gap = _codes_of(source, coded.shifts, Signed(column)), n_codes - 1
         ranked = n_codes > max(MOST_UNRANKED, 2 * len(rows))
         if ranked:
-            count = _tally_ranks(work.cases, sums, ranks, codes, rows, classes, sized)
+            count = _tally_ranks(source.cases, sums, ranks, codes, rows, classes, sized)
             gap = count - 1 if ranks.code_of[count - 1] == gap else -1
         elif classes or codes[2]:
             count = _tally(sums, codes, n_codes, usual, rows, classes)
@@ -562,7 +604,7 @@ def _search(
             )
         if sized and not ranked:
             for i in range(len(rows)):
-                sums.size_tally[_code(codes, rows[i])] += work.cases[rows[i], SIZE]
+                sums.size_tally[_code(codes, rows[i])] += source.cases[rows[i], SIZE]
         term, enumerates = 1, False
         if count == 1:
             work.constant[column, 0], work.constant[column, 1] = start, end
@@ -755,8 +797,8 @@ def _swap(waiting: Array, falls: Vector, a: int, b: int) -> int:
 
 @entry
 def grow(
-    coded: Coded, rules: Rules, work: Work, sums: Sums, ranks: Ranks, grown: Grown, n_rows: int, lists: Vector,
-    waiting: Array, falls: Vector, decreases: Vector,
+    coded: Coded, whole: Source, copy: Source, rules: Rules, work: Work, sums: Sums, ranks: Ranks, grown: Grown,
+    n_rows: int, lists: Vector, waiting: Array, falls: Vector, decreases: Vector,
 ) -> tuple[int, int]:  # fmt: skip
     """Grow a tree on the first `n_rows` of `work.rows`: depth first or, with `max_leaves`, best first.
 
@@ -770,7 +812,7 @@ def grow(
     pending[0, 0], pending[0, 1], pending[0, 2], pending[0, 3] = 0, 0, n_rows, 0
     lists[0] = 0
     n_pending = n_nodes = used = len(lists[:1])  # 1, but not a constant that Numba would compile for
-    n_waiting = ordered = n_pending - 1
+    n_waiting = ordered = copied = n_pending - 1
     while n_pending or n_waiting:
         if n_waiting and not (rules.max_leaves and n_pending):
             if n_waiting > 1 and n_nodes < 2 * rules.max_leaves - 1:
@@ -791,9 +833,13 @@ def grow(
         rows = work.rows[start:end]
         if used + 2 * len(rows) + 1 > len(lists):
             return 0, 0
+        if start >= copied and len(rows) <= len(copy.cases):
+            _copy_rows(whole, copy, coded.shifts, rows)
+            copied = end  # depth first, the nodes that start before this are its subtree
+        source = copy if start < copied else whole
         if rules.n_classes:
             weight, size, impurity, classes = _gather_classes(
-                work.cases, work.label_of, work.class_of, sums, rows
+                source.cases, work.label_of, work.class_of, sums, rows
             )
             mean, reach, varies = 0.0, 1.0, classes > 1
             if rules.entropy:
@@ -801,14 +847,14 @@ def grow(
                 for label in range(1, classes + 1):
                     impurity += _bits(sums.totals[label], weight)
         else:
-            weight, size, impurity, mean, reach = _gather_numbers(work.cases, sums.terms, sums.totals, rows)
+            weight, size, impurity, mean, reach = _gather_numbers(source.cases, sums.terms, sums.totals, rows)
             classes, varies = 0, reach > 0
-        statistics[node, TARGET], statistics[node, WEIGHT] = work.cases[rows[0], TARGET] + mean, weight
+        statistics[node, TARGET], statistics[node, WEIGHT] = source.cases[rows[0], TARGET] + mean, weight
         statistics[node, SIZE], statistics[node, IMPURITY], statistics[node, MARGIN] = size, impurity, 0.0
         column = Signed(-1)
         if varies and depth < rules.max_depth and size >= max(rules.min_split, 2 * rules.min_leaf):
             column, cut, count, right_larger, gain = _search(
-                coded, rules, work, sums, ranks, grown, start, end, node, classes, mean, reach
+                coded, source, rules, work, sums, ranks, grown, start, end, node, classes, mean, reach
             )
             if gain * weight < rules.min_decrease * statistics[0, WEIGHT] * (1 - TIE):
                 column = Signed(-1)
@@ -823,7 +869,9 @@ def grow(
         else:
             gap_right = right[-1] == gap or (right_larger and work.best_order[0] != gap)
             _write_threshold(coded, work.best_order, grown, node, column, cut, gap_right)
-        middle = start + _partition(work.goes_right, sums.spare, _codes_of(coded, column), rows, right)
+        middle = start + _partition(
+            work.goes_right, sums.spare, _codes_of(source, coded.shifts, column), rows, right
+        )
         grown.links[node, COLUMN], falls[n_waiting], waiting[n_waiting, 4] = column + 1, gain * weight, depth
         _push(waiting, n_waiting, node, start, middle, end)
         n_waiting += 1

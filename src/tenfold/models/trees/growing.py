@@ -15,7 +15,7 @@ from tenfold.errors import InputError
 from tenfold.models.trees import grower
 from tenfold.models.trees.coding import Coded, code_table
 from tenfold.models.trees.ensemble import Ensemble, Tree
-from tenfold.models.trees.grower import Grown, Ranks, Rules, Sums, Work
+from tenfold.models.trees.grower import Grown, Ranks, Rules, Source, Sums, Work
 from tenfold.parallel import checkpoint, stream_tasks, task_rng, thread_count
 
 # A task grows trees until it has covered about this many cells, so that small trees share its set-up.
@@ -23,6 +23,8 @@ CELLS_PER_TASK = 1 << 20
 MOST_TREES_PER_TASK = 25
 # With many classes, a lone tree tries all 511 splits of a category with ten levels in the node.
 MOST_ENUMERATED = 10
+# A subtree whose rows take no more than this grows on a copy of them, which stays in cache.
+BYTES_PER_COPY = 1 << 21
 
 
 @dataclass(frozen=True)
@@ -137,6 +139,8 @@ class Grower:
     def __init__(self, problem: Problem) -> None:
         self._problem = problem
         self._work, self._sums, self._ranks, self._grown = _allocate(problem)
+        self._whole = Source(np.empty_like(problem.cases), problem.coded.codes, problem.coded.starts)
+        self._copy = _room_for_subtree(problem)
         self._lists = np.empty(4 * len(problem.cases) + 2)
         self._waiting = np.empty((problem.rules.max_leaves + 1, 5), dtype=np.int64)
         self._falls = np.empty(len(self._waiting))
@@ -150,9 +154,11 @@ class Grower:
         work.random[0] = seed
         if bootstrap:
             grower.draw_bootstrap(work.random, self.draws)
-        n_rows = grower.fill_bag(problem.cases, self.draws, work.cases, work.rows)
+        n_rows = grower.fill_bag(problem.cases, self.draws, self._whole.cases, work.rows)
         self._n_nodes, used = grower.grow(
             problem.coded,
+            self._whole,
+            self._copy,
             problem.rules,
             work,
             self._sums,
@@ -175,12 +181,25 @@ class Grower:
         return self._grown.statistics[: self._n_nodes].copy()
 
 
+def _room_for_subtree(problem: Problem) -> Source:
+    """It has no rows if the tree grows best first, the table is small, or a subtree reads few of its columns."""
+    widths = 1 << problem.coded.shifts
+    rows = BYTES_PER_COPY // int(widths.sum() + problem.cases[0].nbytes)
+    if (
+        problem.rules.max_leaves
+        or len(problem.cases) < 4 * rows
+        or len(widths) > 16 * problem.rules.max_features
+    ):
+        rows = 0
+    codes = np.empty(rows * widths.sum() + 3, dtype=np.uint8)
+    return Source(np.empty((rows, 3)), codes, (np.cumsum(widths) - widths) * rows)
+
+
 def _allocate(problem: Problem) -> tuple[Work, Sums, Ranks, Grown]:
     n_columns, n_rows = len(problem.coded.starts), len(problem.cases)
     n_codes, terms = int(problem.coded.n_codes.max()), max(problem.rules.n_classes, 1) + 1
     work = Work(
         random=np.empty(1, dtype=np.uint64),
-        cases=np.empty((n_rows, 3)),
         rows=np.empty(n_rows, dtype=np.uint32),
         pending=np.empty((n_rows + 1, 4), dtype=np.int64),
         columns=np.empty(n_columns, dtype=np.int64),
