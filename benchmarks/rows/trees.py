@@ -10,9 +10,6 @@ from benchmarks.contest import Contest, Entry, Row, Timed
 from benchmarks.r import r_entry
 from benchmarks.rows.forests import diamonds, near
 
-# ranger is fitted twice, and all of its trees would take a minute.
-RANGER_TREES = 20
-
 
 def _tree_contest(threads: int) -> Contest:
     """Both grow to rpart's default node sizes, and keep the subtree of least ten-fold error."""
@@ -34,14 +31,17 @@ def _tree_contest(threads: int) -> Contest:
 
 
 def _importance_contest(threads: int) -> Contest:
-    """ranger finds importance only while it fits, so its time is that of a fit with it, less one without."""
+    """ranger finds importance only while it fits, so its time is that of a fit with it, less one without.
+
+    Both fits have every tree, because the difference of two short ones is mostly noise.
+    """
     task = diamonds()
     X, y = task.parts(task.X)[0], task.parts(task.y)[0]
     forest = tenfold.RandomForestRegressor(task.n_trees, n_jobs=threads).fit(X, y)
 
     def fit(importance: str, result: str) -> Entry:
         call = (
-            f"ranger(x = X, y = y, num.trees = {RANGER_TREES}, mtry = {task.max_features}, "
+            f"ranger(x = X, y = y, num.trees = {task.n_trees}, mtry = {task.max_features}, "
             f'importance = "{importance}", '
             f'respect.unordered.factors = "order", num.threads = {threads}, seed = 1000001, verbose = FALSE)'
         )
@@ -54,7 +54,7 @@ def _importance_contest(threads: int) -> Contest:
             seconds, importances = both.run()
             return Timed(seconds - plain.run().seconds, importances)
 
-        return Entry(run, np.asarray, warm_up=plain.warm_up, scale=task.n_trees / RANGER_TREES)
+        return Entry(run, np.asarray, warm_up=plain.warm_up)
 
     ours = Entry(partial(forest.importance, X, y), lambda frame: frame["importance"][X.columns].to_numpy())
     return Contest(ours, {"ranger": ranger}, _same_ranks)
