@@ -114,6 +114,12 @@ def test_bad_input_gets_one_message_and_status_2_before_any_work(change, words, 
     assert not (tmp_path / "out").exists()
 
 
+def test_predict_writes_no_csv_under_another_formats_name(penguins, tmp_path):
+    result = command("predict", penguins[0] / "model.tenfold", PENGUINS, "--out", tmp_path / "new.xlsx")
+    assert (result.exit_code, list(tmp_path.iterdir())) == (2, [])
+    assert "predict writes CSV" in result.stderr
+
+
 def test_predict_never_overwrites_its_input(penguins, tmp_path):
     table = tmp_path / "table.csv"
     table.write_bytes(PENGUINS.read_bytes())

@@ -71,3 +71,10 @@ def test_the_interval_of_an_auc_covers_the_truth_when_one_class_has_two_rows():
         _, lower, upper = score_with_interval(held_out_of(y, rng), "auc", scores, seed)
         covered += lower <= stats.norm.cdf(1.5 / np.sqrt(2)) <= upper
     assert covered >= 72
+
+
+def test_a_brier_interval_of_two_classes_ends_at_one():
+    y, chances = np.array([0, 1, 0, 1]), np.array([0.9, 0.1, 0.2, 0.05])
+    held_out = HeldOut(y, np.ones(4), np.zeros(4, dtype=np.int64), np.arange(4), n_classes=2)
+    score = score_with_interval(held_out, "brier", np.column_stack([1 - chances, chances]), 0)
+    assert score.estimate < score.upper <= 1

@@ -137,7 +137,7 @@ def pool(sample: Sample, held: Sequence[Indices]) -> tuple[HeldOut, Sample]:
     positions = np.concatenate(held)
     rows, folds = sample.take(positions), np.repeat(np.arange(len(held)), [len(each) for each in held])
     units = np.unique(resampling_units(sample)[positions], return_inverse=True)[1]
-    return HeldOut(rows.y, rows.weights, folds, units), rows
+    return HeldOut(rows.y, rows.weights, folds, units, n_classes=rows.n_classes), rows
 
 
 def _prediction_frame(rows: Sample, numbering: Array, predicted: Array, with_chances: bool) -> pd.DataFrame:

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterable
+from pathlib import Path
 from typing import IO, Any
 
 import pandas as pd
@@ -13,7 +14,7 @@ from tenfold.api.tables import open_table
 from tenfold.cli.terminal import announce_compiling, list_findings, say, show
 from tenfold.data.describe import describe_columns
 from tenfold.data.read.settings import Overrides, Request
-from tenfold.errors import plural, printable
+from tenfold.errors import InputError, plural, printable
 from tenfold.estimator.summary import format_number
 from tenfold.findings import collecting
 from tenfold.report import words
@@ -21,10 +22,14 @@ from tenfold.resampling.scores import LARGER_IS_BETTER
 from tenfold.store.archive import looks_like_model
 from tenfold.store.atomic import protect_inputs, replacing
 
+_OTHER_FORMATS = (".parquet", ".feather", ".xlsx", ".xls", ".ods", ".json", ".gz", ".zip")
+
 
 def predict(
     model: str, table: str, out: str | None, level: float, carry: list[str], reading: dict[str, Any]
 ) -> None:
+    if out is not None and (suffix := Path(out).suffix.lower()) in _OTHER_FORMATS:
+        raise InputError(f"predict writes CSV, which a {suffix} file would not open as. End --out in .csv.")
     announce_compiling()
     batches = apply.predict_batches(load(model), table, level, carry, Overrides.of(**reading))
     if out is None or out == "-":

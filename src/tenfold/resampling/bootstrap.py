@@ -84,7 +84,8 @@ def interval(held_out: HeldOut, metric: str, loss: float, draws: Vector, level: 
     if metric in ("error", "auc", "brier", "cost"):
         costs = held_out.costs
         dearest = 1.0 if costs is None else max(costs.miss, costs.false_alarm)
-        most = {"cost": dearest, "brier": 2.0}.get(metric, 1.0)  # the largest loss that a row can have
+        # The largest loss that a row can have.
+        most = {"cost": dearest, "brier": 1.0 if held_out.n_classes == 2 else 2.0}.get(metric, 1.0)
         sizes = np.unique(held_out.y, return_counts=True)[1]
         trials = min(n_units, int(sizes.min())) if metric == "auc" else n_units
         if metric == "auc" and len(sizes) == 2 and 0 < loss < 1:

@@ -49,6 +49,7 @@ class HeldOut:
     folds: Indices
     units: Indices
     costs: Costs | None = None
+    n_classes: int = 0
 
     @cached_property
     def bundles(self) -> Indices:

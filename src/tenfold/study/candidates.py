@@ -42,9 +42,16 @@ def check_models(models: Any) -> tuple[str, ...] | Mapping[str, Any] | None:
                     f"models[{quote(name)}] must be a scikit-learn estimator; got {estimator!r}."
                 )
         return dict(models)
-    if not isinstance(models, Iterable):
+    given = (
+        models.split(",")
+        if isinstance(models, str)
+        else list(models)
+        if isinstance(models, Iterable)
+        else [models]
+    )
+    if not all(isinstance(name, str) for name in given):
         raise InputError(f'models must be names, or a dict such as {{"mine": estimator}}; got {models!r}.')
-    names = [str(name).strip() for name in (models.split(",") if isinstance(models, str) else models)]
+    names = [name.strip() for name in given]
     for name in names:
         if name not in FAMILIES:
             raise InputError(f"There is no model {quote(name)}. {suggestion(name, FAMILIES)}")

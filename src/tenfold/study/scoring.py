@@ -20,7 +20,7 @@ _FEW_UNITS = 5
 
 def held_out_of(rows: Sample, target: Target, folds: Indices | None = None) -> HeldOut:
     folds = np.zeros(len(rows), dtype=np.int64) if folds is None else folds
-    return HeldOut(rows.y, rows.weights, folds, resampling_units(rows), target.costs)
+    return HeldOut(rows.y, rows.weights, folds, resampling_units(rows), target.costs, rows.n_classes)
 
 
 def note_few_units(rows: Sample, roles: Roles) -> None:
