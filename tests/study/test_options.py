@@ -210,9 +210,10 @@ def test_values_in_place_of_a_name_are_refused_as_such(keyword):
         tenfold.fit(line(), **{"target": "y", keyword: line()["y"]})
 
 
-def test_an_estimator_given_as_models_is_told_to_go_in_a_dict():
+@pytest.mark.parametrize("models", [tenfold.Ridge(), ["tree", tenfold.Ridge()]])
+def test_an_estimator_given_as_models_is_told_to_go_in_a_dict(models):
     with pytest.raises(tenfold.InputError, match="a dict such as"):
-        tenfold.fit(mixed_frame(), "y", models=tenfold.Ridge())
+        tenfold.fit(mixed_frame(), "y", models=models)
 
 
 def test_a_model_needs_no_base_class():
