@@ -27,7 +27,7 @@ def _print_version(wanted: bool) -> None:
 @app.callback()
 def tenfold(
     version: Annotated[
-        bool, typer.Option("--version", callback=_print_version, help="Show the version.")
+        bool, typer.Option("--version", metavar="", callback=_print_version, help="Show the version.")
     ] = False,
 ) -> None:
     """Statistical learning for tables: tuned models, honest error estimates, safe model files."""
@@ -62,7 +62,9 @@ def fit(
     weights: Annotated[str | None, _option("COLUMN", "The weight of each row.")] = None,
     positive: Annotated[str | None, _option("LEVEL", "Of two classes, the one to detect.")] = None,
     cost: Annotated[str | None, _option("FN:FP", "The costs of a miss and of a false alarm.")] = None,
-    log_target: Annotated[bool, typer.Option("--log-target", help="Model the target's logarithm.")] = False,
+    log_target: Annotated[
+        bool, typer.Option("--log-target", metavar="", help="Model the target's logarithm.")
+    ] = False,
     seed: Annotated[int, _option("N", "The seed of everything random.")] = 0,
     jobs: Annotated[int, _option("N", "The number of threads; -1 is every core.")] = -1,
     scheduler: Annotated[

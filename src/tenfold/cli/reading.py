@@ -10,7 +10,7 @@ import typer
 _PANEL = "Reading the table (found from the file unless given)"
 
 
-def _flag(kind: Any, metavar: str | None, text: str, *names: str) -> Any:
+def _flag(kind: Any, metavar: str, text: str, *names: str) -> Any:
     return Annotated[kind | None, typer.Option(*names, metavar=metavar, help=text, rich_help_panel=_PANEL)]
 
 
@@ -20,7 +20,7 @@ FLAGS = {
     "separator": _flag(str, "MARK", "One character, or comma, semicolon, tab, bar or space."),
     "decimal": _flag(str, "MARK", "The decimal mark: point or comma."),
     "header": _flag(str, "LINE", "The line of the names, counted from 1, or none."),
-    "day_first": _flag(bool, None, "Whether 03/04/2024 is in April.", "--day-first/--month-first"),
+    "day_first": _flag(bool, "", "Whether 03/04/2024 is in April.", "--day-first/--month-first"),
     "gaps": _flag(list[str], "A,B", "Further markers of a gap, such as -200."),
     "text": _flag(list[str], "A,B", "Columns to read as text."),
 }
