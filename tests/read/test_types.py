@@ -67,6 +67,10 @@ def test_a_late_fraction_is_kept(column):
         ["US", "NA", "DE"],
         ["None", "Stone", "unknown", "-"],
         ["0", "1", "2", "3+", "0", "1", "3+"],
+        ["1. White", "1. White", "2. Black", "1. White", "3. Asian"],
+        ["1. Yes", "1. Yes", "1. Yes"],
+        ["< 1 year", "2 years", "3 years", "4 years", "10+ years"] * 2,
+        ["1 pregnant", "8 pregnant", "1 virgin", "8 virgin"] * 3,
         ["1st", "2nd", "3rd"],
         ["12B", "14B"],
         ["18.00.00", "19.00.00"],
@@ -127,6 +131,19 @@ def test_unicode_forms_are_one_level_and_letter_case_is_reported(column, read):
 )
 def test_dates(column, cell, moment):
     assert column([cell, "NA"]).tolist() == [pd.Timestamp(moment), pd.NaT]
+
+
+def test_short_years_on_both_sides_of_the_turn_are_reported(column, read):
+    column(["31/01/71", "31/01/99", "31/01/04"])
+    assert not read.warnings
+    assert column(["31/01/65", "31/01/71"]).dt.year.tolist() == [2065, 1971]
+    assert "out of order" in read.warnings
+
+
+def test_a_second_unit_or_a_slip_among_bands_is_still_an_error(column):
+    for cells in (["5 kg", "7 kg", "9 lbs"] * 4, [*["2 years", "3 years"] * 9, "3 yaers", "2 yrs"]):
+        with pytest.raises(InputError, match="with the unit"):
+            column(cells)
 
 
 def test_an_open_order_of_day_and_month_is_never_guessed(column, read):

@@ -41,7 +41,7 @@ def usable_columns(table: Table, rows: Indices, keep: Collection[str]) -> list[i
         left = [schema.names[column] for column in identifiers]
         raise InputError(
             "No column is left to predict from: each is constant or an identifier."
-            + (f" Add {quote_all(left)} to --keep if it is a real feature." if left else "")
+            + (f" Add any real feature among {quote_all(left)} to --keep." if left else "")
         )
     for column, reason in identifiers.items():
         name = schema.names[column]

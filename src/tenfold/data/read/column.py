@@ -213,6 +213,9 @@ class Column:
             return True
         if values.sum() <= 25 and matches(cells.filter(values), r"^\d\d?$").all():
             return bool(counts[odd].max() == 1 and counts[values].sum() > 10 * n_strays)  # not 1, 2, 3+, 3+
+        recurring = counts[odd].max() > 1 and 2 * len(cells) <= len(codes)
+        if recurring and values.sum() <= 25 and matches(cells.filter(values), r"^\d\d? \pL{4,}$").all():
+            return False  # bands, such as 2 years, 3 years and 10+ years
         mixed_marks = matches(cells.filter(odd), r"^-?\d+[.,]\d+$").all()
         return bool(mixed_marks or odd.sum() <= 3 or 10 * n_strays <= counts[values].sum())
 

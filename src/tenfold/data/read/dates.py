@@ -81,7 +81,12 @@ def written_dates(
         left[rows[valid]] = False
         if matches(part["year"], r"^\d\d$").any():
             remark = "In {}, years of two digits are taken to lie from 1969 to 2068."
-            if not sure and "either" in part and _year_may_lead(part, moments.values()):
+            if all(matches(part["year"], years).any() for years in ("^6[0-8]$", r"^(69|7\d)$")):
+                warning = (
+                    "In {}, the year 69 is taken for 1969, but 68 for 2068, so the dates may be out of order. "
+                    "Write the years with four digits."
+                )
+            elif not sure and "either" in part and _year_may_lead(part, moments.values()):
                 warning = (
                     "In {}, the last two digits are taken for the year, but the first two would fit better. "
                     "If 24-01-31 is in 2024, write the years with four digits."
