@@ -78,3 +78,14 @@ def test_a_brier_interval_of_two_classes_ends_at_one():
     held_out = HeldOut(y, np.ones(4), np.zeros(4, dtype=np.int64), np.arange(4), n_classes=2)
     score = score_with_interval(held_out, "brier", np.column_stack([1 - chances, chances]), 0)
     assert score.estimate < score.upper <= 1
+
+
+def test_a_few_sure_and_right_rows_cannot_promise_a_log_loss_near_zero():
+    """One new row in a hundred on the wrong side would cost 0.2, and forty rows usually hold none."""
+    y = np.arange(40) % 2
+    held_out = HeldOut(y, np.ones(40), np.arange(40) % 5, np.arange(40), n_classes=2)
+    chances = np.abs(np.eye(2)[y] - 1e-9)
+    log_loss, error = (score_with_interval(held_out, name, chances, 0) for name in ("log_loss", "error"))
+    assert log_loss.estimate < 1e-8
+    assert log_loss.upper == pytest.approx(np.log(2) * error.upper)
+    assert log_loss.upper > 0.05
