@@ -169,6 +169,18 @@ def test_separation_is_found_exactly_when_a_linear_program_finds_it(classes):
 
 
 @separation_expected
+@pytest.mark.parametrize("span", [10, 100, 1000])
+def test_one_row_that_breaks_a_dependency_is_separation(span):
+    """Age is schooling + experience + 6 in every row but one, so some direction moves that row alone."""
+    for seed in range(8):
+        rng = np.random.default_rng(seed)
+        X = pd.DataFrame({"school": rng.integers(8, 18, 500), "work": rng.integers(0, span, 500)})
+        X["age"] = X["school"] + X["work"] + 6 + 4 * (X.index == 0)
+        model = LogisticRegression().fit(X, rng.random(500) < 0.7)
+        assert sorted(separation_of(model)["columns"]) == ["age", "school", "work"], seed
+
+
+@separation_expected
 def test_separated_classes_get_a_weak_ridge_whatever_the_reference():
     table = pd.read_csv(ROOT / "examples/penguins.csv").dropna()
     X, y = table[["bill_length_mm", "bill_depth_mm", "flipper_length_mm"]], table["species"]

@@ -58,8 +58,9 @@ def prepare(frame: pd.DataFrame, source: str, options: Options) -> Prepared:
 
     rows = labelled_rows(frame, source, name, roles)
     if len(rows) < MIN_ROWS:
+        needs = "a target" if roles.weights is None else "a target and a weight above 0"
         raise InputError(
-            f"{printable(source)} has {plural(len(rows), 'row')} with a target. At least {MIN_ROWS} rows are "
+            f"{printable(source)} has {plural(len(rows), 'row')} with {needs}. At least {MIN_ROWS} rows are "
             "needed to compare models and assess the winner."
         )
     target = learn_target(frame[name].iloc[rows], name, rows, options, categorical=name in categorical)
