@@ -149,6 +149,14 @@ def test_a_distant_row_is_not_separation(far):
     assert_allclose(LogisticRegression().fit(X, np.append(y, 1)).coef_, expected, rtol=1e-6)
 
 
+def test_a_level_whose_rows_are_sure_of_both_classes_is_not_separation():
+    rng = np.random.default_rng(0)
+    x = 3 * rng.normal(size=2000)
+    y = rng.random(2000) < 1 / (1 + np.exp(-x))
+    x[:20], x[20:40], y[:20], y[20:40] = 22, -22, True, False
+    assert LogisticRegression().fit(np.column_stack([x, np.arange(2000) < 40]), y).penalty_ is None
+
+
 @pytest.mark.filterwarnings("ignore:Left out")
 @separation_expected
 @pytest.mark.parametrize("classes", [2, 3])

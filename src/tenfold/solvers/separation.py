@@ -28,8 +28,6 @@ from tenfold.solvers.rows import Block, Rows
 _TOLERANCE = 1e-12
 # Information below this share of an orthonormal direction's is taken for none.
 _FLAT = 1e-13
-# A Hessian rotated from moments is off by the square of the condition number, so this much may be none too.
-_DOUBTFUL = 1e-8
 _MOST_TERMS_SEARCHED = 8
 
 
@@ -68,7 +66,7 @@ def maximize(likelihood: Likelihood) -> Maximum:
             return Maximum(point, np.eye(point.theta.size), iterations, False)
         step = newton.solve_factored(newton.cholesky(point.hessian), point.gradient)
         length = float(np.linalg.norm(step))
-        curved = np.linalg.eigvalsh(point.hessian).min(initial=1.0) > _DOUBTFUL
+        curved = np.linalg.eigvalsh(point.hessian).min(initial=1.0) > 10 * _FLAT
         if not (curved and length < 0.1 * math.sqrt(likelihood.least_weight)):
             if (unbounded := _uninformed_directions(point)).size:
                 return Maximum(point, unbounded, iterations, False)
@@ -79,6 +77,7 @@ def maximize(likelihood: Likelihood) -> Maximum:
 
 def _uninformed_directions(point: Estimate) -> Matrix:
     """The null space of the information, once each row is asked only about classes that it might still be."""
+    # Rotated moments would be off by the square of the condition number, which can exceed `_FLAT`.
     likelihood = replace(point.likelihood, delicate=True)
 
     def bend(block: Block, scores: Matrix) -> Curvature:
