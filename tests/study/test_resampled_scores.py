@@ -80,12 +80,13 @@ def test_a_brier_interval_of_two_classes_ends_at_one():
     assert score.estimate < score.upper <= 1
 
 
-def test_a_few_sure_and_right_rows_cannot_promise_a_log_loss_near_zero():
-    """One new row in a hundred on the wrong side would cost 0.2, and forty rows usually hold none."""
+@pytest.mark.parametrize(("metric", "least_mistake"), [("log_loss", np.log(2)), ("brier", 0.25)])
+def test_a_few_sure_and_right_rows_cannot_promise_a_loss_near_zero(metric, least_mistake):
+    """One new row in a hundred may be on the wrong side, and forty rows usually hold none."""
     y = np.arange(40) % 2
     held_out = HeldOut(y, np.ones(40), np.arange(40) % 5, np.arange(40), n_classes=2)
-    chances = np.abs(np.eye(2)[y] - 1e-9)
-    log_loss, error = (score_with_interval(held_out, name, chances, 0) for name in ("log_loss", "error"))
-    assert log_loss.estimate < 1e-8
-    assert log_loss.upper == pytest.approx(np.log(2) * error.upper)
-    assert log_loss.upper > 0.05
+    chances = np.abs(np.eye(2)[y] - np.linspace(1e-5, 1e-4, 40)[:, None])
+    loss, error = (score_with_interval(held_out, name, chances, 0) for name in (metric, "error"))
+    assert loss.estimate < 1e-4
+    assert error.upper > 0.05
+    assert loss.upper == pytest.approx(least_mistake * error.upper)

@@ -97,9 +97,9 @@ def interval(held_out: HeldOut, metric: str, loss: float, draws: Vector, level: 
         positive = draws[draws > 0]
         spread = float(np.log(positive).std()) if len(positive) else 0.0
         ends = loss * np.exp(np.minimum(reach * spread * np.array([-1, 1.5]), 50))
-        if metric == "log_loss":
-            # Rows without a mistake cannot rule out a few in new ones, and each costs log 2 or more.
-            ends[1] = max(ends[1], np.log(2) * wilson(0, n_units, reach)[1])
+    # Rows without a mistake cannot rule out a few in new ones, and none costs less than this.
+    if mistake := {"log_loss": np.log(2), "brier": 0.25 if held_out.n_classes == 2 else 0.5}.get(metric):
+        ends[1] = max(ends[1], mistake * wilson(0, n_units, reach)[1])
     lower, upper = np.sort(as_score(metric, ends))
     return Estimate(float(as_score(metric, loss)), float(lower), float(upper))
 
