@@ -34,6 +34,7 @@ def column(read):
         (["1,5 €", "-2 €"], [1.5, -2]),
         (["12%", "0.7 %", "0"], [0.12, 0.007, 0]),
         (["1.5 kg", "2kg"], [1.5, 2]),
+        (["5. kg", "7. kg", "6.5 kg"], [5, 7, 6.5]),
         (["1 Stück", "5 Stück", "12 Stück"], [1, 5, 12]),
         (["1", "NA", "?", "None", "-", "#DIV/0!", "n/a", ""], [1, *[nan] * 7]),
         (["", "NA"], [nan, nan]),
@@ -70,7 +71,7 @@ def test_a_late_fraction_is_kept(column):
         ["1. White", "1. White", "2. Black", "1. White", "3. Asian"],
         ["1. Yes", "1. Yes", "1. Yes"],
         ["< 1 year", "2 years", "3 years", "4 years", "10+ years"] * 2,
-        ["1 pregnant", "8 pregnant", "1 virgin", "8 virgin"] * 3,
+        ["1 yr", "2 yrs", "3 yrs", "4 yrs", "5 yrs", "6-9 yrs", "10 or more yrs"],
         ["1st", "2nd", "3rd"],
         ["12B", "14B"],
         ["18.00.00", "19.00.00"],
@@ -136,14 +137,14 @@ def test_dates(column, cell, moment):
 def test_short_years_on_both_sides_of_the_turn_are_reported(column, read):
     column(["31/01/71", "31/01/99", "31/01/04"])
     assert not read.warnings
-    assert column(["31/01/65", "31/01/71"]).dt.year.tolist() == [2065, 1971]
+    assert column(["31/01/55", "31 Jan 85"]).dt.year.tolist() == [2055, 1985]
     assert "out of order" in read.warnings
 
 
 def test_a_second_unit_or_a_slip_among_bands_is_still_an_error(column):
-    for cells in (["5 kg", "7 kg", "9 lbs"] * 4, [*["2 years", "3 years"] * 9, "3 yaers", "2 yrs"]):
+    for odd in ("30 minutes", "TBD", "approx 6 hours"):
         with pytest.raises(InputError, match="with the unit"):
-            column(cells)
+            column(["2 hours", "3 hours", odd] * 4)
 
 
 def test_an_open_order_of_day_and_month_is_never_guessed(column, read):

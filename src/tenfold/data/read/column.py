@@ -21,6 +21,7 @@ from tenfold.data.table import Kind
 from tenfold.errors import InputError, plural, quote
 
 _TRUE, _FALSE = ("true", "wahr", "vrai", "истина"), ("false", "falsch", "faux", "ложь")
+_BAND = r"(?i)^([<>≤≥]|(less than|more than|under|over) \d|\d+ ?(\+|[-–] ?\d|to \d|or ))"
 _SAMPLE = 1000
 
 Value = TypeVar("Value")
@@ -213,9 +214,10 @@ class Column:
             return True
         if values.sum() <= 25 and matches(cells.filter(values), r"^\d\d?$").all():
             return bool(counts[odd].max() == 1 and counts[values].sum() > 10 * n_strays)  # not 1, 2, 3+, 3+
-        recurring = counts[odd].max() > 1 and 2 * len(cells) <= len(codes)
-        if recurring and values.sum() <= 25 and matches(cells.filter(values), r"^\d\d? \pL{4,}$").all():
-            return False  # bands, such as 2 years, 3 years and 10+ years
+        if values.sum() <= 25 and matches(cells.filter(values), r"^\d\d? \pL+$").all():
+            bands, singular = (matches(cells.filter(odd), form) for form in (_BAND, r"^1 \pL+$"))
+            if bands.any() and (bands | singular).all():
+                return False  # 1 year, 2 years, 10+ years
         mixed_marks = matches(cells.filter(odd), r"^-?\d+[.,]\d+$").all()
         return bool(mixed_marks or odd.sum() <= 3 or 10 * n_strays <= counts[values].sum())
 

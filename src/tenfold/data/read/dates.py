@@ -66,6 +66,7 @@ def written_dates(
     orders = [True, False] if day_first is None else [day_first]
     readings = {order: np.full(len(cells), _NO_DATE) for order in orders}
     left, remark, warning = wanted.copy(), "", ""
+    sides = np.zeros(2, dtype=bool)  # whether some short year is from 50 to 68, and some from 69 to 99
     for form in (*_FORMS, *_MONTH_FORMS, *[_COMPACT] * sure):
         rows = np.flatnonzero(left)
         found = extract(cells.take(rows), f"^{_WEEKDAY}{form}{_TIME}$")
@@ -81,7 +82,8 @@ def written_dates(
         left[rows[valid]] = False
         if matches(part["year"], r"^\d\d$").any():
             remark = "In {}, years of two digits are taken to lie from 1969 to 2068."
-            if all(matches(part["year"], years).any() for years in ("^6[0-8]$", r"^(69|7\d)$")):
+            sides |= [matches(part["year"], years).any() for years in (r"^(5\d|6[0-8])$", r"^(69|[7-9]\d)$")]
+            if sides.all():
                 warning = (
                     "In {}, the year 69 is taken for 1969, but 68 for 2068, so the dates may be out of order. "
                     "Write the years with four digits."

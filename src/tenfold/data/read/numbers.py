@@ -28,7 +28,6 @@ _NUMBER = (
     rf"^(?P<lead>[-+(]?)(?P<currency>{_CURRENCY}|) ?(?P<sign>[-(]?)(?P<digits>[.,]?\d(?:[\d.,' ]*\d)?\.?)"
     rf"(?:[eE](?P<exponent>[-+]?\d{{1,3}}))?(?P<trail>[-)]?)(?P<unit>{_UNIT}|)(?P<close>\)?)$"
 )
-_NUMBERED_LABEL = r"^\d+\. \pL"  # 1. White
 _SIGNS = {"": 1, "+": 1, "-": -1, "()": -1}
 _DIGITS = {
     ".": r"^(\d*|[1-9]\d{0,2}((,\d{3})+|( \d{3})+|('\d{3})+)|[1-9]\d?(,\d\d)+,\d{3})(\.\d*)?$",
@@ -85,7 +84,8 @@ def written_numbers(cells: Strings, counts: Array, decimal: str | None = None) -
     known = pc.index_in(marks, pa.array(list(_SIGNS))).fill_null(len(_SIGNS))
     signs = np.array([*_SIGNS.values(), np.nan])[to_numpy(known)]
     units = pc.utf8_trim(pc.binary_join_element_wise(part["currency"], part["unit"], ""), " ")
-    usable = flags(found.is_valid()) & (counts > 0) & ~matches(cells, _NUMBERED_LABEL)
+    labels = matches(cells, r"^\d+\. \pL") & ~matches(cells, rf" {_TOUCHING}$")  # 1. White, but not 5. kg
+    usable = flags(found.is_valid()) & (counts > 0) & ~labels
     unit, fits = _common_unit(units, counts * usable, matches(part["digits"], r"^[0.,]+$"))
     exponents = to_numpy(pc.cast(pc.utf8_lpad(pc.utf8_ltrim(part["exponent"], "+"), 1, "0"), pa.int64()))
     # Moving the exponent rounds once, where dividing by 100 would round twice.
