@@ -22,7 +22,10 @@ from tenfold.resampling.scores import LARGER_IS_BETTER
 from tenfold.store.archive import looks_like_model
 from tenfold.store.atomic import protect_inputs, replacing
 
-_OTHER_FORMATS = (".parquet", ".feather", ".xlsx", ".xls", ".ods", ".json", ".gz", ".zip")
+_OTHER_FORMATS = (
+    *(".parquet", ".pq", ".feather", ".arrow", ".xlsx", ".xlsm", ".xls", ".ods", ".json", ".jsonl", ".tsv"),
+    *(".gz", ".zip", ".bz2", ".xz", ".zst"),
+)
 
 
 def predict(
