@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache, partial
 from numbers import Integral
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar, cast
 
 import joblib
 import numpy as np
@@ -163,3 +163,16 @@ def root_seed(random_state: object) -> int:
 def task_rng(seed: int, *index: int) -> np.random.Generator:
     """The random stream of the task at `index`: independent of every other task's and seed's."""
     return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=index))
+
+
+class cached_without_lock(Generic[Result]):
+    """`functools.cached_property` without the lock that, before Python 3.12, all instances share."""
+
+    def __init__(self, method: Callable[[Any], Result]) -> None:
+        self.method = method
+
+    def __get__(self, instance: Any, owner: type) -> Result:
+        if instance is None:
+            return cast(Result, self)
+        value = vars(instance)[self.method.__name__] = self.method(instance)
+        return value

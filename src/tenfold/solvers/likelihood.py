@@ -8,11 +8,12 @@ the scores.
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Generic, Self, TypeVar, cast
+from typing import Self
 
 import numpy as np
 
 from tenfold.arrays import Matrix, Vector
+from tenfold.parallel import cached_without_lock
 from tenfold.solvers import newton
 from tenfold.solvers.least_squares import Basis, Factor
 from tenfold.solvers.losses import Curvature, Loss, class_contrasts, class_loss, null_loss, prior_outputs
@@ -20,25 +21,6 @@ from tenfold.solvers.rows import Block, Rows, add_each
 
 # Rows for each parameter in the subsample that gives a tall problem its start.
 _PILOT_ROWS = 400
-
-
-Value = TypeVar("Value")
-
-
-class _CachedPass(Generic[Value]):
-    """`cached_property` without Python 3.11's lock, which all instances share.
-
-    Fits that share a pass over partitions wait for each other inside these properties.
-    """
-
-    def __init__(self, method: Callable[[Any], Value]) -> None:
-        self.method = method
-
-    def __get__(self, instance: Any, owner: type) -> Value:
-        if instance is None:
-            return cast(Value, self)
-        value = vars(instance)[self.method.__name__] = self.method(instance)
-        return value
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,7 +113,10 @@ class Likelihood:
 
 @dataclass(frozen=True, eq=False)
 class Estimate:
-    """A `newton.Point` of the loss plus, if there is a `penalty`, ½θᵀPθ for θ flattened output by output."""
+    """A `newton.Point` of the loss plus, if there is a `penalty`, ½θᵀPθ for θ flattened output by output.
+
+    Fits that share a pass over partitions wait for each other inside `_slope` and `hessian`, so those take no lock.
+    """
 
     likelihood: Likelihood
     theta: Matrix
@@ -139,7 +124,7 @@ class Estimate:
     # A cheap stand-in for the Hessian, to take the first step from here.
     guess: Matrix | None = None
 
-    @_CachedPass
+    @cached_without_lock
     def _slope(self) -> tuple[float, Matrix]:
         return self.likelihood.slope(self.theta)
 
@@ -161,7 +146,7 @@ class Estimate:
     def gradient(self) -> Matrix:
         return self._slope[1] + self._pull
 
-    @_CachedPass
+    @cached_without_lock
     def hessian(self) -> Matrix:
         information = self.likelihood.information(self.theta)
         return information if self.penalty is None else information + self.penalty

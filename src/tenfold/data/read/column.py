@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -19,23 +19,11 @@ from tenfold.data.read.parsed import Parsed
 from tenfold.data.read.settings import Overrides, Request
 from tenfold.data.table import Kind
 from tenfold.errors import InputError, plural, quote
+from tenfold.parallel import cached_without_lock
 
 _TRUE, _FALSE = ("true", "wahr", "vrai", "истина"), ("false", "falsch", "faux", "ложь")
 _BAND = r"(?i)^([<>≤≥]|(less than|more than|under|over) \d|\d+ ?(\+|[-–] ?\d|to \d|or ))"
 _SAMPLE = 1000
-
-Value = TypeVar("Value")
-
-
-class _Cached(Generic[Value]):
-    """`functools.cached_property` without the lock that, before Python 3.12, lets one thread work at a time."""
-
-    def __init__(self, compute: Callable[[Any], Value]) -> None:
-        self._compute = compute
-
-    def __get__(self, instance: Any, owner: type) -> Value:
-        value = vars(instance)[self._compute.__name__] = self._compute(instance)
-        return value
 
 
 @dataclass(frozen=True)
@@ -108,11 +96,11 @@ class Column:
             return self.cells.to_pandas()
         return levels.cast(pa.large_string()).take(self._distinct[1]).to_pandas()
 
-    @_Cached
+    @cached_without_lock
     def _plain(self) -> Parsed | None:
         return plain_numbers(self.cells, self.request.overrides.decimal)
 
-    @_Cached
+    @cached_without_lock
     def _trimmed(self) -> Strings:
         """The cells without surrounding space, and null for the commonest spellings of a gap."""
         if self._plain is not None:
@@ -120,24 +108,24 @@ class Column:
         cells = trim_all(self.cells)
         return pc.if_else(pc.is_in(cells, pa.array([*TEXT_GAPS, *self.request.gaps])), None, cells)
 
-    @_Cached
+    @cached_without_lock
     def _coded(self) -> Any:
         return pc.dictionary_encode(self.cells).combine_chunks()
 
-    @_Cached
+    @cached_without_lock
     def _distinct(self) -> tuple[Strings, Array, Array]:
         """The distinct cells, trimmed; each row's position among them; and how often each occurs."""
         codes = to_numpy(self._coded.indices)
         return trim_all(self._coded.dictionary).cast(pa.string()), codes, np.bincount(codes)
 
-    @_Cached
+    @cached_without_lock
     def _gaps(self) -> Mask:
         """Which distinct cells are gaps, if this is not a column of text."""
         spellings = pa.array([*GAPS, *(marker.lower() for marker in self.request.gaps)])
         cells = self._distinct[0]
         return flags(pc.is_in(pc.utf8_lower(cells), spellings)) | matches(cells, "^#{3,}$")
 
-    @_Cached
+    @cached_without_lock
     def _has_digits(self) -> bool:
         """Whether enough cells, from all over the column, could be values for a closer look to be worth its cost."""
         step = max(len(self.cells) // _SAMPLE, 1)
