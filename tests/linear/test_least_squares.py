@@ -175,11 +175,11 @@ def test_the_later_of_two_equivalent_columns_is_aliased():
 def test_column_tests_equal_refits_when_terms_are_aliased():
     X, y = mixed_table()
     X = X.assign(north=X["region"] == "north", mix=1e6 * X["a"] + 1e-3 * X["flag"], same=3.0)
-    model = LinearRegression().fit(X, y)
+    model = LinearRegression(missing="fill").fit(X, y)
     tests = model.anova()
     assert tests["df"].tolist() == [0, 2, 2, 0, 1, 0, 0, 0]
     for name in ("b", "region", "day"):
-        refit = model.compare(LinearRegression().fit(X.drop(columns=name), y))
+        refit = model.compare(LinearRegression(missing="fill").fit(X.drop(columns=name), y))
         assert_allclose(tests.loc[name][1:].astype(float), refit[1:].astype(float), rtol=1e-6)
 
 
@@ -261,7 +261,7 @@ def test_left_out_rows_count_for_nothing_and_keep_their_place():
 
 def test_a_loaded_model_gives_its_inference_and_holds_no_rows(tmp_path):
     X, y = mixed_table(n=5000)
-    model = LinearRegression("a * region + poly(day, 2)", covariance="HC3").fit(X, y)
+    model = LinearRegression("a * region + poly(day, 2)", covariance="HC3", missing="fill").fit(X, y)
     tenfold.save(model, tmp_path / "model")
     loaded = tenfold.load(tmp_path / "model")
     assert_allclose(loaded.predict_interval(X), model.predict_interval(X), rtol=1e-14)

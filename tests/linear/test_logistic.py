@@ -216,10 +216,10 @@ def test_a_wide_table_gets_a_weak_ridge(classes, tmp_path):
 def test_likelihood_ratio_tests_equal_refits(classes):
     X, y = mixed_table(n=300, classes=classes)
     weights = np.arange(300) % 3
-    model = LogisticRegression().fit(X, y, weights)
+    model = LogisticRegression(missing="fill").fit(X, y, weights)
     tests = model.anova(X, y, weights)
     for name in X:
-        small = LogisticRegression().fit(X.drop(columns=name), y, weights)
+        small = LogisticRegression(missing="fill").fit(X.drop(columns=name), y, weights)
         gain = small.statistics()["deviance"] - model.statistics()["deviance"]
         assert tests.loc[name, "statistic"] == pytest.approx(gain)
         assert_allclose(model.compare(small)[1:].astype(float), tests.loc[name][1:].astype(float), rtol=1e-7)

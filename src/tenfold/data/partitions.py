@@ -75,13 +75,14 @@ class Partitioned(Sample):
     """A sample whose rows are met only through `total` and `thinned`.
 
     Its own arrays are an outline, with one row for each class: they have the whole table's schema, gaps,
-    total weight and class weights, and nothing else.
+    total weight and class weights, and nothing else. `n_complete` counts the rows with no gap.
     """
 
     census: Census
     formula: Formula | None
     reader: Reader
     pieces: Sequence[Piece] = field(repr=False)
+    n_complete: int
 
     def __len__(self) -> int:
         return self.census.n_rows

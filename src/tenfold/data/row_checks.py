@@ -8,8 +8,22 @@ from tenfold.errors import InputError, plural, quote, quote_all
 from tenfold.findings import notify
 
 
+def weighted_rows(sample: Sample) -> Sample:
+    """The rows of positive weight."""
+    keep = sample.weights > 0
+    return sample if keep.all() else sample.take(np.flatnonzero(keep))
+
+
+def complete_rows(sample: Sample) -> Sample:
+    """The rows with no gap. The others are reported."""
+    table = sample.table
+    keep = np.flatnonzero(table.complete_rows())
+    report_incomplete(len(sample) - len(keep), len(keep), table.schema.names_of(table.has_gaps))
+    return sample if len(keep) == len(sample) else sample.take(keep)
+
+
 def report_incomplete(n_dropped: int, n_kept: int, names: list[str]) -> None:
-    """Say what missing="drop" left out, for gaps in the columns named."""
+    """Say how many rows were left out for gaps in the columns named."""
     if not n_kept:
         raise InputError(f'Every row has a gap (in {quote_all(names)}). Use missing="fill".')
     if n_dropped:

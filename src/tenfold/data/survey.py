@@ -31,6 +31,7 @@ class _Survey:
     sizes: dict[int, int]
     n_given: int
     n_weighted: int
+    n_complete: int
     gaps: Mask
     copies_target: bool
     declared: dict[str, tuple[str, ...]]
@@ -48,7 +49,8 @@ def _survey_one(reader: Reader, formula: Formula | None, part: Part, number: int
         census = Census.of(sample, formula) if len(sample) else None
     levels = dict(zip(schema.names, schema.levels, strict=True))
     declared = {name: levels[name] for name in schema.declared if name in reader.schema.declared}
-    counts = {number: len(sample)}, len(given), int(np.count_nonzero(given.weights))
+    n_complete = int(sample.table.complete_rows().sum())
+    counts = {number: len(sample)}, len(given), int(np.count_nonzero(given.weights)), n_complete
     marks = given.table.has_gaps, copies_target(given, part[1].name)
     return _Survey(census, *counts, *marks, declared, given.classes, tuple(findings))
 
@@ -80,6 +82,7 @@ def _join_surveys(schema: Schema, first: _Survey, second: _Survey) -> _Survey:
         first.sizes | second.sizes,
         first.n_given + second.n_given,
         first.n_weighted + second.n_weighted,
+        first.n_complete + second.n_complete,
         first.gaps | second.gaps,
         first.copies_target and second.copies_target,
         declared,
@@ -153,6 +156,7 @@ def _surveyed(survey: _Survey, reader: Reader, formula: Formula | None, parts: l
         formula=formula,
         reader=replace(reader, schema=schema, classes=classes),
         pieces=[Piece(number, parts[number], size) for number, size in survey.sizes.items() if size],
+        n_complete=survey.n_complete,
     )
 
 

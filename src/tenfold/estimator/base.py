@@ -3,11 +3,29 @@
 A family implements `_learn`, which turns a clean `Sample` into one record with a `predict(table)`
 method. Its public fitted attributes are properties that read that record. The record may also have a
 field `tuning`, and a method `check_schema(schema)` that a loaded model must pass before it predicts.
+
+Gaps
+----
+A filled confounder no longer adjusts for anything. So a family that gives tests or intervals for its
+coefficients has `missing="auto"` as its default, and `_learn` is then handed the complete rows. If those
+are under half of the rows, or `_has_enough` finds them too few, it is handed every row, to fill as usual.
+
+Withholding tests
+-----------------
+After such a fit, `self._state.withheld` holds a sentence that says why the coefficients have no tests or
+intervals. Otherwise it is None. `_learn` need not know: read it wherever results are handed out. A table
+of coefficients keeps only its estimates, and a method that has nothing else to give calls
+`self._require_inference("tests")`. Limits for a new row's target are still given. A family with a reason
+of its own calls `withhold(reason)` within `_learn`.
+
+`partial_fit` decides on its first batch, and `_drops_rows` says what later batches must do.
 """
 
 import inspect
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any, ClassVar, Generic, Self, TypeVar, cast
 
 import numpy as np
@@ -20,7 +38,7 @@ from tenfold.data.convert import match_table, to_table
 from tenfold.data.dask_frames import is_dask
 from tenfold.data.formula.grammar import Formula
 from tenfold.data.partitions import Partitioned
-from tenfold.data.row_checks import copies_target, report_copied_target, report_incomplete
+from tenfold.data.row_checks import complete_rows, copies_target, report_copied_target, weighted_rows
 from tenfold.data.sample import Sample, to_sample
 from tenfold.data.survey import partition
 from tenfold.data.table import UNSEEN, Schema, Table
@@ -35,6 +53,9 @@ from tenfold.resampling.losses import over_all_classes
 from tenfold.store.records import record, require
 
 Model = TypeVar("Model")
+Rows = TypeVar("Rows", bound=Sample)
+
+_WITHHELD = "no_inference"
 
 
 class NotFittedError(TenfoldError, exceptions.NotFittedError):
@@ -43,7 +64,10 @@ class NotFittedError(TenfoldError, exceptions.NotFittedError):
 
 @record("fitted")
 class Fitted:
-    """All that fitting leaves on an estimator. `model` is the family's own record."""
+    """All that fitting leaves on an estimator. `model` is the family's own record.
+
+    `had_gaps` is of the rows that were fitted.
+    """
 
     schema: Schema
     had_gaps: Mask
@@ -51,6 +75,16 @@ class Fitted:
     n_rows: int
     findings: tuple[Finding, ...]
     model: Any
+
+    @property
+    def dropped_for(self) -> set[str]:
+        """The columns whose gaps left rows out of the fit."""
+        return {name for each in self.findings if each.kind == "rows_dropped" for name in each.columns}
+
+    @property
+    def withheld(self) -> str | None:
+        """Why the coefficients have no tests or intervals, if they have none."""
+        return next((each.message for each in self.findings if each.kind == _WITHHELD), None)
 
     def check(self) -> None:
         require(len(self.had_gaps) == len(self.schema), "a mark of gaps for each column")
@@ -117,15 +151,23 @@ class Estimator(BaseEstimator, Generic[Model]):
             )
         if groups is not None:
             raise InputError("Folds of a Dask frame cannot keep groups whole. Compute it, or omit groups.")
-        schema, drop = to_table(self._used_columns(X._meta)).schema, self._drops_rows()
-        return partition(X, y, sample_weight, schema, self._formula, classify=self._classifies, drop=drop)
+        schema = to_table(self._used_columns(X._meta)).schema
+        survey = partial(partition, X, y, sample_weight, schema, self._formula, classify=self._classifies)
+        sample = survey(drop=self._missing() == "drop")
+        if self._missing() == "auto" and sample.n_complete < len(sample):
+            return self._complete_or_all(sample, sample.n_complete, partial(survey, drop=True))
+        return sample
 
     def _formula(self, schema: Schema) -> Formula | None:
         """The terms that the model makes of these columns, if it has a formula."""
         return None
 
+    def _missing(self) -> str:
+        return check_choice("missing", getattr(self, "missing", "fill"), ("auto", "fill", "drop"))
+
     def _drops_rows(self) -> bool:
-        return check_choice("missing", getattr(self, "missing", "fill"), ("fill", "drop")) == "drop"
+        """Whether a fitted model leaves out incomplete rows. Under "auto" it does, unless it has filled some."""
+        return self._missing() == "drop" or (self._missing() == "auto" and not self._state.had_gaps.any())
 
     def _fit_sample(self, sample: Sample, earlier: Iterable[Finding] = ()) -> Self:
         """`fit`, for rows that are already converted."""
@@ -133,7 +175,7 @@ class Estimator(BaseEstimator, Generic[Model]):
             check_choice("rule", self.rule, RULES)
         with collecting() as findings, blas_threads(getattr(self, "n_jobs", -1)):
             relay(earlier)
-            if not isinstance(sample, Partitioned):  # whose survey has done all this
+            if not isinstance(sample, Partitioned):  # `_partitioned` has chosen the rows of a Dask frame
                 sample = replace(sample, table=self._used_columns(sample.table))
                 sample = _splittable(self._usable_rows(sample).compact())
             if sample.classes is not None and sample.n_classes < self._least_classes:
@@ -157,13 +199,53 @@ class Estimator(BaseEstimator, Generic[Model]):
         return X
 
     def _usable_rows(self, sample: Sample) -> Sample:
-        keep = sample.weights > 0
-        if self._drops_rows():
-            incomplete = keep & ~sample.table.complete_rows()
-            keep &= ~incomplete
-            names = sample.table.schema.names_of(sample.table.has_gaps)
-            report_incomplete(int(incomplete.sum()), int(keep.sum()), names)
-        return sample if keep.all() else sample.take(np.flatnonzero(keep))
+        """The rows of a fit, or of a stream's first batch."""
+        sample = weighted_rows(sample)
+        if self._missing() == "auto" and sample.table.has_gaps.any():
+            n_complete = int(sample.table.complete_rows().sum())
+            return self._complete_or_all(sample, n_complete, partial(complete_rows, sample))
+        return complete_rows(sample) if self._missing() == "drop" else sample
+
+    def _later_rows(self, sample: Sample) -> Sample:
+        """The rows of a stream's later batch."""
+        sample = weighted_rows(sample)
+        return complete_rows(sample) if self._drops_rows() else sample
+
+    def _complete_or_all(self, sample: Rows, n_complete: int, drop: Callable[[], Rows]) -> Rows:
+        """The rule of missing="auto". `drop` makes the sample of the complete rows, and reports the others."""
+        most, chosen = 2 * n_complete >= len(sample), None
+        if most:
+            # The rows that remain may lack what a formula needs, such as its reference level.
+            with collecting() as findings, suppress(InputError):
+                complete = drop()
+                with collecting():
+                    if _n_classes(complete) == _n_classes(sample) and self._has_enough(complete):
+                        chosen = complete
+            if chosen is not None:
+                relay(findings)
+                return chosen
+        names = sample.table.schema.names_of(sample.table.has_gaps)
+        withhold(
+            f"The gaps in {quote_all(names)} are filled, because the complete rows ({n_complete:,} of "
+            f"{len(sample):,}) are {'too few for this model' if most else 'under half'}. Filling biases the "
+            "other coefficients, so none has a test or an interval. Leave out the columns with most gaps, or "
+            'set missing="drop".',
+            names,
+        )
+        return sample
+
+    def _has_enough(self, complete: Sample) -> bool:
+        """Whether these rows can support the model's tests or intervals. An `InputError` means that they cannot."""
+        return len(complete) > 1
+
+    def _withhold(self, reason: str) -> None:
+        """Take the tests and intervals from the coefficients of a fitted model, which predicts as before."""
+        finding = Finding(_WITHHELD, (), reason, quiet=True)
+        self._fitted = replace(self._state, findings=(*self._state.findings, finding))
+
+    def _require_inference(self, wanted: str) -> None:
+        if (reason := self._state.withheld) is not None:
+            raise InputError(f"This fit has no {wanted}. {reason}")
 
     def _restore(self, fitted: Fitted) -> None:
         """Take on state from a model file, and prove by one prediction that its parts fit together."""
@@ -202,7 +284,8 @@ class Estimator(BaseEstimator, Generic[Model]):
             where = [f"{quote_all(levels, most=3)} in {quote(name)}" for name, levels in unseen.items()]
             listed = "; ".join(where[:8]) + (f"; and {len(where) - 8} more columns" if where[8:] else "")
             notify("unseen_levels", f"Levels unseen in training {self._fallback}: {listed}.", unseen)
-        if names := schema.names_of(table.has_gaps & ~self._state.had_gaps):
+        gapped = schema.names_of(table.has_gaps & ~self._state.had_gaps)
+        if names := [name for name in gapped if name not in self._state.dropped_for]:
             notify(
                 "new_gaps",
                 f"Training had no gaps in {quote_all(names)}, so gaps there {self._fallback}.",
@@ -293,6 +376,16 @@ class Classifier(ClassifierMixin, Estimator[Model]):
         """The most probable class of each row."""
         predictions: Array = self.classes_[self._predict_table(self._table(X)).argmax(axis=1)]
         return predictions
+
+
+def withhold(reason: str, columns: Iterable[str] = ()) -> None:
+    """Say, during a fit, why its coefficients will have no tests or intervals."""
+    notify(_WITHHELD, reason, columns)
+
+
+def _n_classes(sample: Sample) -> int:
+    """The number of classes that have a row."""
+    return 0 if sample.classes is None else int(np.count_nonzero(sample.class_weights))
 
 
 def _splittable(sample: Sample) -> Sample:

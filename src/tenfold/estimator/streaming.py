@@ -43,7 +43,7 @@ class Streaming(Estimator[Model]):
                 rows, y, sample_weight, classify=self._classifies, allow_sparse=self._accepts_sparse
             )
             # Only the first batch teaches the design, so only it must support a family's formula.
-            sample = self._usable_rows(sample) if before is None else Estimator._usable_rows(self, sample)
+            sample = self._usable_rows(sample) if before is None else self._later_rows(sample)
             if self._classifies:
                 sample = _among(sample, _stream_classes(sample, classes, before))
             if before is None:

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from tenfold.data.blueprint import MAX_LEVELS
 from tenfold.estimator.base import Estimator
 from tenfold.models.baseline import BaselineClassifier, BaselineRegressor
 from tenfold.models.bayes.logistic import BayesianLogistic
@@ -29,6 +30,10 @@ from tenfold.models.trees.tree import DecisionTreeClassifier, DecisionTreeRegres
 from tenfold.study.shape import MAX_ROWS_FOR_FOLDS, Shape
 
 Build = Callable[[Shape], Estimator[Any]]
+
+# By default, a model that gives tests drops incomplete rows and keeps every level. Both can cost accuracy,
+# so a candidate does neither. Its tests then come from a second fit: see `study.inference`.
+_TO_PREDICT: dict[str, Any] = {"missing": "fill", "max_levels": MAX_LEVELS}
 
 
 @dataclass(frozen=True)
@@ -119,13 +124,22 @@ def _subset(shape: Shape) -> SubsetRegression:
 # From the simplest, which is the order that settles an exact tie.
 FAMILIES = {
     "baseline": Family(lambda _: BaselineRegressor(), lambda _: BaselineClassifier()),
-    "linear": Family(lambda _: LinearRegression(), lambda _: LogisticRegression(), _linear_cost, _too_wide),
-    "robust": Family(lambda _: RobustRegression(), None, default=False),
+    "linear": Family(
+        lambda _: LinearRegression(**_TO_PREDICT),
+        lambda _: LogisticRegression(**_TO_PREDICT),
+        _linear_cost,
+        _too_wide,
+    ),
+    "robust": Family(lambda _: RobustRegression(**_TO_PREDICT), None, default=False),
     "subset": Family(_subset, None, default=False),
-    "bayes": Family(lambda _: BayesianRegression(), lambda _: BayesianLogistic(), default=False),
+    "bayes": Family(
+        lambda _: BayesianRegression(**_TO_PREDICT), lambda _: BayesianLogistic(**_TO_PREDICT), default=False
+    ),
     "ridge": Family(lambda _: Ridge(), lambda _: LogisticRidge()),
     "lasso": Family(lambda _: Lasso(), _logistic_lasso, _lasso_cost),
-    "additive": Family(lambda _: AdditiveRegression(), lambda _: AdditiveLogistic(), _additive_cost),
+    "additive": Family(
+        lambda _: AdditiveRegression(**_TO_PREDICT), lambda _: AdditiveLogistic(**_TO_PREDICT), _additive_cost
+    ),
     "kernel": Family(
         lambda shape: KernelRidge(n_components=_components(shape)),
         lambda shape: KernelLogistic(n_components=_components(shape)),

@@ -73,6 +73,14 @@ class LinearModel(Estimator[Fit]):
             check_formula(formula, sample)
         return sample
 
+    def _has_enough(self, complete: Sample) -> bool:
+        """Least squares needs more rows than parameters. A family with a prior or a penalty may need fewer."""
+        if not isinstance(complete, Partitioned):
+            complete = complete.compact()
+            if (formula := self._formula(complete.table.schema)) is not None:
+                check_formula(formula, complete)
+        return len(complete) > len(self._blueprint(complete, reference=True)) + bool(self.fit_intercept)
+
     def _formula(self, schema: Schema) -> Formula | None:
         if self.formula is None:
             return None

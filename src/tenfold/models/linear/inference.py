@@ -50,13 +50,16 @@ class InferredModel(LinearModel[Fit]):
     def coefficients(self, level: float = 0.95) -> pd.DataFrame:
         """Each term's `estimate`, `std_error`, `statistic` (t or z), `p_value`, `lower` and `upper`.
 
-        An aliased term's row is NaN. A fit with more terms than rows has only `estimate`.
+        An aliased term's row is NaN. A fit with more terms than rows has only `estimate`, and so has one
+        whose tests would be wrong, as a warning says.
         """
         level, predictor, covariance = check_level(level), self._model.predictor, self._model.covariance
         estimates = self._stacked(predictor.coefficients, predictor.intercept)[:, self._outputs()].T.ravel()
         if covariance is None:
             return pd.DataFrame({"estimate": estimates}, index=self._coefficient_index())
         estimates = np.where(np.resize(covariance.estimated, len(estimates)), estimates, np.nan)
+        if self._state.withheld:
+            return pd.DataFrame({"estimate": estimates}, index=self._coefficient_index())
         errors = np.linalg.norm(covariance.of_coefficients(), axis=1)
         with np.errstate(divide="ignore", invalid="ignore"):  # an exact fit
             statistics = estimates / errors
@@ -76,6 +79,8 @@ class InferredModel(LinearModel[Fit]):
         """The covariance matrix of the coefficients, of the kind that `covariance` names."""
         if self._model.covariance is None:
             raise AttributeError("This fit has too many terms for its rows, so it has no covariance_.")
+        if self._state.withheld:
+            raise AttributeError(f"This fit has no covariance_. {self._state.withheld}")
         root, index = self._model.covariance.of_coefficients(), self._coefficient_index()
         return pd.DataFrame(root @ root.T, index=index, columns=index)
 
@@ -109,11 +114,13 @@ class InferredModel(LinearModel[Fit]):
             raise InputError(
                 f"compare needs another fitted {type(self).__name__}; got {type(other).__name__}."
             )
+        for model in (self, other):
+            model._require_inference("tests")
         small, large = sorted((self, other), key=lambda model: model._covariance("tests").basis.rank)
         if small._state.n_rows != large._state.n_rows or not small._has_target_of(large):
             raise InputError(
                 "The two models were not fitted to the same rows, target and weights, so they cannot be "
-                'compared. With missing="drop", leave out the incomplete rows before fitting either.'
+                "compared. If there are gaps, leave out the incomplete rows before fitting either."
             )
         df = len(large._covariance("tests").root) - len(small._covariance("tests").root)
         if not df:
@@ -138,6 +145,13 @@ class InferredModel(LinearModel[Fit]):
         else:
             test = large._wald_test(np.array([term not in own for term in terms]))
         return pd.Series(test, TEST_COLUMNS)
+
+    def _statistics(self, *tests: str) -> pd.Series:
+        """The record's statistics. Those named are `tests`, and are NaN if the fit may give none."""
+        statistics = pd.Series(self._model.statistics)
+        if self._state.withheld:
+            statistics[list(tests)] = np.nan
+        return statistics
 
     def _has_target_of(self, other: Self) -> bool:
         """Whether the statistics that depend on the target alone agree."""
@@ -169,6 +183,7 @@ class InferredModel(LinearModel[Fit]):
         return {name: blueprint.sources == source for source, name in enumerate(names)}
 
     def _wald_test(self, dropped: Mask) -> Test:
+        self._require_inference("tests")
         covariance = self._covariance("tests")
         df, chi2 = covariance.wald(dropped, self._model.predictor.coefficients[:, self._outputs()])
         robust = "" if covariance.kind == "classical" else f" ({covariance.kind})"
@@ -190,7 +205,7 @@ class InferredModel(LinearModel[Fit]):
                 table, target, to_weights(sample_weight, n_rows), np.arange(n_rows), n_rows, classes
             )
             keep = sample.weights > 0
-            if getattr(self, "missing", None) == "drop":
+            if self._state.dropped_for:
                 keep &= table.complete_rows()
             sample = sample if keep.all() else sample.take(np.flatnonzero(keep))
             design = self._model.predictor.blueprint.apply(sample.table)
@@ -200,7 +215,7 @@ class InferredModel(LinearModel[Fit]):
     def _describe_design(self) -> list[Part]:
         parts = self._describe_references()
         covariance = self._model.covariance
-        if covariance is not None and covariance.kind != "classical":
+        if covariance is not None and covariance.kind != "classical" and not self._state.withheld:
             parts.append(f"Standard errors and tests use the {covariance.kind} sandwich covariance.")
         return parts
 

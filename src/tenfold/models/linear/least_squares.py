@@ -166,8 +166,10 @@ class LinearRegression(InferredModel[LeastSquaresFit], LinearRegressor[LeastSqua
         noise to differ from row to row; HC3 is the safest in small samples.
     fit_intercept : bool
         Without an intercept, R² and F are measured from 0 and not from the mean.
-    missing : "fill" or "drop"
-        Fill a gap with the training mean and add an indicator, or fit on complete rows only.
+    missing : "auto", "drop" or "fill"
+        "drop" fits on complete rows. "fill" gives a gap the training mean and an indicator, so that
+        its column adjusts the others only in part. "auto" drops, unless that leaves under half of the rows
+        or too few: it then fills, and the coefficients get no tests or intervals.
     max_levels : int or None
         Past this many levels in a column, the rarest are pooled.
     n_jobs : int
@@ -182,7 +184,7 @@ class LinearRegression(InferredModel[LeastSquaresFit], LinearRegressor[LeastSqua
         *,
         covariance: str = "classical",
         fit_intercept: bool = True,
-        missing: str = "fill",
+        missing: str = "auto",
         max_levels: int | None = MAX_LEVELS,
         n_jobs: int | None = -1,
     ) -> None:
@@ -214,7 +216,7 @@ class LinearRegression(InferredModel[LeastSquaresFit], LinearRegressor[LeastSqua
             `log_likelihood`, `aic`, `bic`, `cp` (RSS/n + 2 rank σ²/n), `f` and `f_p_value` (all slopes are
             0), `press` (NaN if a row has leverage 1), and the `condition_number` of the scaled design.
         """
-        return pd.Series(self._model.statistics)
+        return self._statistics("f", "f_p_value")
 
     def anova(self) -> pd.DataFrame:
         """An F test for leaving out each column, or each term of the formula, with all the others kept.

@@ -71,7 +71,7 @@ class LogisticRegression(InferredModel[LogisticFit], LinearClassifier[LogisticFi
         covariance: str = "classical",
         reference: Any = None,
         fit_intercept: bool = True,
-        missing: str = "fill",
+        missing: str = "auto",
         max_levels: int | None = MAX_LEVELS,
         n_jobs: int | None = -1,
     ) -> None:
@@ -201,7 +201,7 @@ class LogisticRegression(InferredModel[LogisticFit], LinearClassifier[LogisticFi
             `pseudo_r2` (McFadden's), `lr` and `lr_p_value` (the likelihood-ratio test that all slopes are 0),
             and `iterations`. A penalised fit has no `aic`, `bic` or test.
         """
-        return pd.Series(self._model.statistics)
+        return self._statistics("lr", "lr_p_value")
 
     def anova(self, X: Any = None, y: Any = None, sample_weight: Any = None) -> pd.DataFrame:
         """A χ² test for leaving out each column, or each term of the formula, with all the others kept.
@@ -214,6 +214,7 @@ class LogisticRegression(InferredModel[LogisticFit], LinearClassifier[LogisticFi
         DataFrame
             `test`, `df`, `statistic` and `p_value`. `df` is 0 for a column that the others can replace.
         """
+        self._require_inference("tests")
         covariance = self._covariance("tests")
         if self._model.penalty == "ridge":
             raise InputError(

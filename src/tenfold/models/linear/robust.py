@@ -102,7 +102,7 @@ class RobustRegression(LinearRegressor[RobustFit]):
         Refit this many times, say 500, for standard errors and percentile intervals. With 0, only
         Huber's fit has them, from its large-sample formula.
     formula, fit_intercept, missing, max_levels
-        As for `Ridge`. Each category leaves out a reference level.
+        As for `LinearRegression`.
     random_state, n_jobs : int
         The seed of the bootstrap, and the number of threads.
     """
@@ -117,7 +117,7 @@ class RobustRegression(LinearRegressor[RobustFit]):
         n_bootstrap: int = 0,
         formula: str | None = None,
         fit_intercept: bool = True,
-        missing: str = "fill",
+        missing: str = "auto",
         max_levels: int | None = MAX_LEVELS,
         random_state: Any = 0,
         n_jobs: int | None = -1,
@@ -251,7 +251,7 @@ class RobustRegression(LinearRegressor[RobustFit]):
         basis = model.basis
         kept = self._stacked(basis.kept, np.array(True))
         frame.loc[~kept, "estimate"] = np.nan
-        if not model.has_spread:
+        if not model.has_spread or self._state.withheld:
             return frame
         errors, offsets = np.full(len(frame), np.nan), np.full((len(frame), 2), np.nan)
         errors[kept], offsets[kept] = model.spread(basis.uncentered(basis.root), level)
@@ -307,7 +307,9 @@ class RobustRegression(LinearRegressor[RobustFit]):
 
     def _describe(self) -> list[Part]:
         model = self._model
-        if model.draws is not None:
+        if self._state.withheld:
+            source = "It has no standard errors."
+        elif model.draws is not None:
             source = f"Intervals are percentiles of {len(model.draws):,} bootstrap fits."
         elif model.has_spread:
             source = "Standard errors are from Huber's large-sample formula."
