@@ -5,7 +5,6 @@ import math
 import os
 import tempfile
 from collections.abc import Sequence
-from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +20,7 @@ from tenfold.findings import notify
 from tenfold.report import words
 from tenfold.report.page import render
 from tenfold.resampling.scores import decide
-from tenfold.store.atomic import protect_inputs, replacing
+from tenfold.store.atomic import protect_inputs, replacing_text, replacing_together
 from tenfold.study.model import assessment_frame
 from tenfold.study.results import Evidence, Results
 
@@ -30,7 +29,7 @@ FILES = ("report.html", "model.tenfold", "results.json", "held_out.csv")
 
 def check_writable(folder: str | os.PathLike[str], inputs: Sequence[str | os.PathLike[str]]) -> None:
     """Fail now, and not after the work, if the outputs could not be written. Nothing is left behind."""
-    path = Path(folder).absolute()
+    path = Path(os.path.expanduser(folder)).absolute()
     for name in FILES:
         protect_inputs(path / name, inputs)
     try:
@@ -49,25 +48,26 @@ def check_writable(folder: str | os.PathLike[str], inputs: Sequence[str | os.Pat
 
 def write_outputs(results: Results, folder: str | os.PathLike[str]) -> None:
     """Write all four files under temporary names, and only then rename them."""
-    path = Path(folder)
+    path = Path(os.path.expanduser(folder))
     try:
         path.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise InputError(f"Cannot create the output folder {printable(folder)}: {error.strerror}.") from None
-    with ExitStack() as stack:
-        report, summary, held_out = (
-            stack.enter_context(replacing(path / name)) for name in FILES if name != FILES[1]
-        )
-        report.write_text(render(results), encoding="utf-8", errors="backslashreplace")
-        summary.write_text(json.dumps(_plain(results_record(results)), indent=2, allow_nan=False) + "\n")
-        with held_out.open("w", encoding="utf-8", newline="") as stream:
+    report, model, summary, held_out = (path / name for name in FILES)
+    page = render(results)
+    with replacing_together():
+        with replacing_text(report) as stream:
+            stream.write(page)
+        with replacing_text(summary) as stream:
+            stream.write(json.dumps(_plain(results_record(results)), indent=2, allow_nan=False) + "\n")
+        with replacing_text(held_out) as stream:
             write_csv(held_out_frame(results), stream)
         try:
-            save(results.model, path / FILES[1])
+            save(results.model, model)
         except ModelFileError as error:
             notify(
                 "not_saved",
-                f"{FILES[1]} was not written, so any file of that name is from an earlier run. {error}",
+                f"{model.name} was not written, so any file of that name is from an earlier run. {error}",
             )
 
 

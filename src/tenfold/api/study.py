@@ -21,7 +21,7 @@ from tenfold.findings import collecting, relay
 from tenfold.parallel import blas_threads
 from tenfold.report import words
 from tenfold.report.page import render
-from tenfold.store.atomic import replacing
+from tenfold.store.atomic import replacing_text
 from tenfold.study.candidates import check_models
 from tenfold.study.model import ClassificationModel, RegressionModel, assessment_frame
 from tenfold.study.options import Options, as_names
@@ -76,8 +76,9 @@ class Study:
 
     def report(self, path: str | os.PathLike[str]) -> None:
         """Write the report, as one HTML file that works offline."""
-        with replacing(path) as temporary:
-            temporary.write_text(render(self._results), encoding="utf-8", errors="backslashreplace")
+        page = render(self._results)
+        with replacing_text(path) as stream:
+            stream.write(page)
 
     def summary(self) -> Summary:
         """The findings, the leaderboard and the headline."""

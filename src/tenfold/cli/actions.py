@@ -14,13 +14,13 @@ from tenfold.api.tables import open_table
 from tenfold.cli.terminal import announce_compiling, list_findings, say, show
 from tenfold.data.describe import describe_columns
 from tenfold.data.read.settings import Overrides, Request
-from tenfold.errors import InputError, plural, printable
+from tenfold.errors import InputError, plural
 from tenfold.estimator.summary import format_number
 from tenfold.findings import collecting
 from tenfold.report import words
 from tenfold.resampling.scores import LARGER_IS_BETTER
 from tenfold.store.archive import looks_like_model
-from tenfold.store.atomic import protect_inputs, replacing
+from tenfold.store.atomic import protect_inputs, replacing_text
 
 _OTHER_FORMATS = (
     *(".parquet", ".pq", ".feather", ".arrow", ".xlsx", ".xlsm", ".xls", ".ods", ".json", ".jsonl", ".tsv"),
@@ -36,21 +36,13 @@ def predict(
     announce_compiling()
     batches = apply.predict_batches(load(model), table, level, carry, Overrides.of(**reading))
     if out is None or out == "-":
-        if sys.stdout.isatty():
-            batches = map(_printable_frame, batches)
-        elif hasattr(sys.stdout, "reconfigure"):
+        if not sys.stdout.isatty() and hasattr(sys.stdout, "reconfigure"):
             sys.stdout.reconfigure(encoding="utf-8", newline="")
         _write_batches(batches, sys.stdout)
         return
     protect_inputs(out, (model, table))
-    with replacing(out) as temporary, temporary.open("w", encoding="utf-8", newline="") as stream:
+    with replacing_text(out) as stream:
         _write_batches(batches, stream)
-
-
-def _printable_frame(frame: pd.DataFrame) -> pd.DataFrame:
-    return frame.map(lambda cell: printable(cell) if isinstance(cell, str) else cell).rename(
-        columns=printable
-    )
 
 
 def _write_batches(batches: Iterable[pd.DataFrame], stream: IO[str]) -> None:

@@ -30,7 +30,7 @@ def write_archive(value: Any, path: str | os.PathLike[str], writer: str) -> None
     encoder = Encoder()
     manifest = {"format": FORMAT, "version": FORMAT_VERSION, "writer": writer, "model": encoder.encode(value)}
     text = json.dumps(manifest, allow_nan=False, separators=(",", ":")).encode()
-    with replacing(path) as temporary, zipfile.ZipFile(temporary, "w") as archive:
+    with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
         allowance = MAX_EXPANSION // 2
 
         def entry(name: str, size: int) -> IO[bytes]:
@@ -52,7 +52,7 @@ def write_archive(value: Any, path: str | os.PathLike[str], writer: str) -> None
 
 def read_archive(path: str | os.PathLike[str]) -> Any:
     """Open a model file, checking every size, type, shape and index before anything uses it."""
-    name = printable(path)
+    name, path = printable(path), os.path.expanduser(path)
     try:
         with zipfile.ZipFile(path) as archive:
             manifest = _manifest(archive, name, Path(path).stat().st_size)
@@ -60,7 +60,7 @@ def read_archive(path: str | os.PathLike[str]) -> Any:
                 return decode(manifest["model"], cache(partial(_read_array, archive)))
             except ModelFileError as error:
                 raise ModelFileError(f"{name} is damaged: {error}. Save the model again.") from None
-    except ModelFileError:
+    except (ModelFileError, MemoryError):  # a lack of memory says nothing about the file
         raise
     except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
         raise ModelFileError(f"Cannot open {name}: {error.strerror}.") from None
@@ -111,6 +111,7 @@ def looks_like_model(path: str) -> bool:
     """Whether a file is meant as a model, by its name or its first entry, even if it is damaged."""
     if path.lower().endswith(".tenfold"):
         return True
+    path = os.path.expanduser(path)
     if not os.path.isfile(path) or not os.access(path, os.R_OK):
         return False
     with open(path, "rb") as stream:
