@@ -1,14 +1,20 @@
-"""Compiled loops.
+"""Compiled loops, and their cache on disk."""
 
-Numba's cache does not notice a change to a function in another file, so kernels that call each
-other must share a file.
-"""
-
+import hashlib
+import inspect
+import os
+import re
+import sys
 from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
 from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import event
+from numba.core.caching import FunctionCache
+
+from tenfold import __version__
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -18,10 +24,10 @@ def kernel_with(**options: Any) -> Callable[[Function], Function]:
     options = {"nogil": True, "error_model": "numpy", **options}
 
     def compile_lazily(function: Function) -> Function:
-        try:
-            return cast(Function, numba.njit(cache=True, **options)(function))
-        except RuntimeError:  # no folder that the cache can be written to
-            return cast(Function, numba.njit(**options)(function))
+        dispatcher: Any = numba.njit(**options)(function)
+        with suppress(RuntimeError, OSError):  # no folder that the cache can be written to, or no source
+            dispatcher._cache = _Cache(function)  # what `cache=True` does, with Numba's own class
+        return cast(Function, dispatcher)
 
     return compile_lazily
 
@@ -29,6 +35,45 @@ def kernel_with(**options: Any) -> Callable[[Function], Function]:
 def kernel(function: Function) -> Function:
     """Compile a scalar loop on first use, cache it on disk, and release the GIL while it runs."""
     return kernel_with()(function)
+
+
+class _Cache(FunctionCache):  # type: ignore[misc]
+    """Numba's cache, except that it notices changes in other files, and a failure costs only a compilation."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        self._cache_file._source_stamp = _fingerprint(function.__module__)
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        try:
+            return super().load_overload(signature, context)
+        except Exception:  # unpickling a damaged file can raise anything
+            self._forget()
+            return None
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        try:
+            super().save_overload(signature, compiled)
+        except Exception:
+            # Numba writes the index before the code, so the index may now point at an older version's code.
+            self._forget()
+
+    def _forget(self) -> None:
+        with suppress(OSError):
+            os.remove(self._cache_file._index_path)
+
+
+@cache
+def _fingerprint(module: str) -> str:
+    """A hash of the version, this file, a kernel's module, and the modules of its package that it imports from.
+
+    Their options, constants and kernels all end up in the compiled code. Numba watches only the kernel's file.
+    """
+    package = module.partition(".")[0]
+    source = inspect.getsource(sys.modules[module])
+    imported = re.findall(rf"^from ({package}\.[\w.]+) import", source, re.MULTILINE)
+    others = [inspect.getsource(sys.modules[name]) for name in (__name__, *imported) if name in sys.modules]
+    return hashlib.sha256("\0".join([__version__, source, *others]).encode()).hexdigest()
 
 
 def on_compile(callback: Callable[[], None]) -> None:

@@ -1,4 +1,4 @@
-"""How the trees' loops are compiled. Numba's cache does not notice a change to this file.
+"""How the trees' loops are compiled.
 
 None of them allocates, and counting references to arrays would cost more than a small node's search.
 Wrappers that nothing calls would lengthen the first run by seconds.
@@ -10,9 +10,11 @@ import numpy as np
 
 from tenfold.jit import kernel_with
 
-# Called from Python; called from other loops only; and written out within each loop that calls it.
+# A loop that Python calls.
 entry = kernel_with(_nrt=False, no_cfunc_wrapper=True)
+# A loop that only other loops call.
 routine = kernel_with(_nrt=False, no_cfunc_wrapper=True, no_cpython_wrapper=True)
+# A small function that is inlined into each loop that calls it.
 step = kernel_with(_nrt=False, no_cfunc_wrapper=True, no_cpython_wrapper=True, forceinline=True)
 
 # An unsigned index spares Numba's test for negative ones. A constant made `Signed` is no literal, for which
