@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 from uuid import uuid4
@@ -34,6 +35,7 @@ def connected(scheduler: Any, jobs: int) -> Iterator[None]:
         return
     with ExitStack() as stack:
         session = _Session(_client(scheduler, jobs, stack))
+        stack.callback(session.sent.clear)
         session.check_workers()
         stack.enter_context(parallel.running_on(session.run))
         yield
@@ -89,12 +91,26 @@ def _installed_version() -> str:
     return __version__
 
 
+def _never_run(*_: object) -> None:
+    """The function of the tasks that only wait."""
+
+
+@dataclass
+class _Sent:
+    """A value on the workers, and the tasks that keep it on each of them."""
+
+    value: object  # kept, so that its id stays its own
+    future: Any
+    gate: Any
+    holders: list[Any] = field(default_factory=list)
+
+
 class _Session:
     """One run's tasks. What they share is sent to each worker once, and stays there for the whole run."""
 
     def __init__(self, client: Any) -> None:
         self.client = client
-        self.sent: dict[int, tuple[object, Any]] = {}  # each value is kept, so that its id stays its own
+        self.sent: dict[int, _Sent] = {}
 
     def check_workers(self) -> None:
         self._wait_for_a_worker()
@@ -112,7 +128,7 @@ class _Session:
     def run(self, function: "partial[Any]", items: list[Any]) -> Iterator[tuple[Any, list[Finding]]]:
         from distributed import KilledWorker
 
-        done, bare = 0, partial(function.func, **function.keywords)
+        done, bare = 0, parallel.with_callers_settings(partial(function.func, **function.keywords))
         for _ in range(_RESENDS):
             try:
                 shared = [self._send(value) for value in function.args]
@@ -141,9 +157,22 @@ class _Session:
             ) from None
 
     def _send(self, value: object) -> Any:
-        if id(value) not in self.sent:
-            self.sent[id(value)] = value, self.client.scatter([value], broadcast=True, hash=False)[0]
-        return self.sent[id(value)][1]
+        """The future of a value that is on every worker.
+
+        Dask's memory manager keeps only as many copies as there are tasks that wait for the value. So one task
+        for each worker waits for it, and for a gate that needs a resource which no worker has. Unlike a change
+        to the manager's settings, this ends with the client, and leaves the cluster's other users alone.
+        """
+        client, new = self.client, id(value) not in self.sent
+        if new:
+            gate = client.submit(_never_run, resources={"tenfold-never": 1}, pure=False)
+            self.sent[id(value)] = _Sent(value, client.scatter([value], hash=False)[0], gate)
+        sent = self.sent[id(value)]
+        for _ in range(len(client.nthreads()) - len(sent.holders)):
+            sent.holders.append(client.submit(_never_run, sent.future, sent.gate, pure=False))
+        if new:
+            client.replicate([sent.future])
+        return sent.future
 
     def _result(self, future: Any) -> Any:
         while True:

@@ -1,14 +1,15 @@
 """Independent tasks on threads.
 
 Tasks return their results, and take their seeds from their index, so the outcome does not depend on
-the number of threads. Only the outermost call is parallel, and BLAS is held to one thread under it.
+the number of threads. Only the outermost call is parallel, and each task holds BLAS and OpenMP to one thread.
 """
 
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from functools import cache, partial
 from numbers import Integral
@@ -79,10 +80,10 @@ def stream_tasks(
             checkpoint()
             yield function(item)
         return
-    stop = threading.Event()
+    stop, function = threading.Event(), with_callers_settings(function)
     pool = ThreadPoolExecutor(threads, thread_name_prefix="tenfold")
     try:
-        with blas_threads(1):
+        with _limited(1, "blas", "openmp"):
             pending = deque(pool.submit(_run_task, function, item, stop) for item in items)
             while pending:
                 result, findings = pending.popleft().result()
@@ -98,10 +99,24 @@ def _run_task(
 ) -> tuple[Result, list[Finding]]:
     token = _stop.set(stop)
     try:
-        with collecting() as findings:
+        # The caller has set the limits that are process-wide. Those of MKL and OpenMP are each thread's own.
+        with _limited(1, "blas", "openmp"), collecting() as findings:
             return function(item), findings
     finally:
         _stop.reset(token)
+
+
+def with_callers_settings(function: Callable[..., Result]) -> Callable[..., Result]:
+    """`function` under this thread's configuration of scikit-learn, which no other thread inherits."""
+    sklearn = sys.modules.get("sklearn")  # reading a file runs tasks too, and must not wait for this import
+    return function if sklearn is None else partial(_configured, sklearn.get_config(), function)
+
+
+def _configured(settings: dict[str, Any], function: Callable[..., Result], *arguments: object) -> Result:
+    from sklearn import config_context
+
+    with config_context(**settings):
+        return function(*arguments)
 
 
 @contextmanager
@@ -122,8 +137,7 @@ def run_on_worker(
     function: Callable[..., Result], item: object, *shared: object
 ) -> tuple[Result, list[Finding]]:
     """One task on a cluster's worker, held to one thread as it would be here."""
-    with blas_threads(1):
-        return _run_task(partial(function, *shared), item, threading.Event())
+    return _run_task(partial(function, *shared), item, threading.Event())
 
 
 def checkpoint() -> None:
@@ -133,20 +147,28 @@ def checkpoint() -> None:
         raise CancelledError
 
 
-@cache
-def _blas() -> Any:
-    return ThreadpoolController().select(user_api="blas")
-
-
 @contextmanager
 def blas_threads(n_jobs: int | None) -> Iterator[None]:
-    """Hold BLAS to at most `n_jobs` threads. The limit is process-wide, so tasks leave it alone."""
-    threads = thread_count(n_jobs)
-    if _stop.get() is not None or all(pool.num_threads <= threads for pool in _blas().lib_controllers):
+    """Hold BLAS to at most `n_jobs` threads."""
+    with _limited(thread_count(n_jobs), "blas"):
         yield
-        return
-    with _blas().limit(limits=threads):
-        yield
+
+
+def _limited(threads: int, *kinds: str) -> AbstractContextManager[Any]:
+    """Limit only the libraries that are above `threads`, so that no task restores a limit that another has set."""
+    libraries = _libraries("sklearn" in sys.modules)
+    above = [
+        each.filepath
+        for each in libraries.lib_controllers
+        if each.user_api in kinds and (each.num_threads or 1) > threads
+    ]
+    return libraries.select(filepath=above).limit(limits=threads) if above else nullcontext()
+
+
+@cache
+def _libraries(with_sklearn: bool) -> Any:
+    """The loaded libraries that start threads. The search is slow, so it is repeated only for scikit-learn's OpenMP."""
+    return ThreadpoolController()
 
 
 def root_seed(random_state: object) -> int:

@@ -18,7 +18,7 @@ from tenfold.errors import InputError, quote_all
 from tenfold.estimator.base import Estimator
 from tenfold.estimator.settings import check_choice
 from tenfold.findings import collecting, relay
-from tenfold.models.foreign import weight_keyword
+from tenfold.models.foreign_weights import fit_weighted
 from tenfold.resampling.losses import over_all_classes
 from tenfold.resampling.scores import CLASSIFICATION_METRICS, REGRESSION_METRICS
 
@@ -67,8 +67,7 @@ def fit_and_predict(
     options: dict[str, Array] = {}
     if train.groups is not None and _searches_by_group(model):
         options["groups"] = train.groups
-    if train.weighted:
-        options[weight_keyword(model)] = train.weights
+    weights = train.weights if train.weighted else None
     pairwise = get_tags(model).input_tags.pairwise
 
     def rows(part: Sample) -> Any:
@@ -87,7 +86,7 @@ def fit_and_predict(
             )
             model._fit_sample(replace(own, groups=train.groups, times=train.times))
         else:
-            model.fit(rows(train), labels_of(train), **options)
+            fit_weighted(model, rows(train), labels_of(train), weights, **options)
         results = [
             outputs(model, rows(part), train.classes, len(train), metric)
             for part in parts

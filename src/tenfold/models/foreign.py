@@ -6,16 +6,14 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 from sklearn.calibration import CalibratedClassifierCV
-from sklearn.pipeline import Pipeline
-from sklearn.utils.validation import has_fit_parameter
 
 from tenfold.arrays import Array
 from tenfold.data.blueprint import Blueprint, learn_blueprint
 from tenfold.data.sample import Sample
 from tenfold.data.table import Table
-from tenfold.errors import InputError
 from tenfold.estimator.base import Classifier, Estimator, Regressor
 from tenfold.findings import notify
+from tenfold.models.foreign_weights import WeightedScores, fit_weighted
 from tenfold.resampling.folds import make_folds
 
 
@@ -49,19 +47,19 @@ class Foreign(Estimator[ForeignFit]):
             if key.endswith("random_state") and value is None
         ]
         estimator.set_params(**dict.fromkeys(unseeded, self.random_state))
-        keyword = weight_keyword(estimator) if sample.weighted else None
         if self._classifies and not hasattr(estimator, "predict_proba"):
             notify("calibrated", f"{name} gives no probabilities, so its scores are calibrated.", quiet=True)
-            estimator = CalibratedClassifierCV(estimator, cv=make_folds(sample, 5, self.random_state))
+            scores = WeightedScores(estimator) if sample.weighted else estimator
+            estimator = CalibratedClassifierCV(scores, cv=make_folds(sample, 5, self.random_state))
         blueprint = learn_blueprint(sample.table, sample.weights)
-        weights = {} if keyword is None else {keyword: sample.weights}
+        weights = sample.weights.copy() if sample.weighted else None
         # Some libraries take only the positions of classes, but a dict of class weights names their labels.
         named = any(
             key.endswith("class_weight") and isinstance(value, dict)
             for key, value in estimator.get_params().items()
         )
         y = sample.classes[sample.y] if named and sample.classes is not None else sample.y.copy()
-        estimator.fit(np.array(blueprint.apply(sample.table)), y, **weights)
+        fit_weighted(estimator, np.array(blueprint.apply(sample.table)), y, weights)
         return ForeignFit(blueprint, estimator, self._classifies)
 
     @property
@@ -75,12 +73,3 @@ class ForeignRegressor(Foreign, Regressor[ForeignFit]):
 
 class ForeignClassifier(Foreign, Classifier[ForeignFit]):
     """A foreign classifier on raw tables."""
-
-
-def weight_keyword(estimator: Any) -> str:
-    """The argument of `fit` that takes weights. A pipeline passes them to its last step."""
-    if isinstance(estimator, Pipeline):
-        return f"{estimator.steps[-1][0]}__{weight_keyword(estimator[-1])}"
-    if not has_fit_parameter(estimator, "sample_weight") and not hasattr(estimator, "estimator"):
-        raise InputError(f"{type(estimator).__name__} does not take weights.")
-    return "sample_weight"

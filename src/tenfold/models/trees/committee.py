@@ -15,7 +15,8 @@ from tenfold.errors import InputError, quote, suggestion
 from tenfold.estimator.base import Estimator
 from tenfold.findings import Finding, collecting, relay
 from tenfold.models.baseline import BaselineClassifier
-from tenfold.models.foreign import ForeignClassifier, ForeignRegressor, weight_keyword
+from tenfold.models.foreign import ForeignClassifier, ForeignRegressor
+from tenfold.models.foreign_weights import fit_weighted
 from tenfold.models.trees.growing import bootstrap_draws, left_out, member_seeds, unpacked
 from tenfold.parallel import checkpoint, run_tasks
 from tenfold.store.records import record, require
@@ -165,8 +166,8 @@ class _Voter(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.estimator = estimator
 
     def fit(self, X: Matrix, y: Array, sample_weight: Vector | None = None) -> "_Voter":
-        weights = {} if sample_weight is None else {weight_keyword(self.estimator): sample_weight}
-        self.estimator_, self.classes_ = clone(self.estimator).fit(X, y, **weights), np.unique(y)
+        self.estimator_ = fit_weighted(clone(self.estimator), X, y, sample_weight)
+        self.classes_ = np.unique(y)
         return self
 
     def predict_proba(self, X: Matrix) -> Matrix:
