@@ -74,9 +74,19 @@ def _numbers(series: pd.Series) -> Vector:
 
 def _days(series: pd.Series) -> Vector:
     if isinstance(series.dtype, pd.PeriodDtype):
-        series = series.dt.to_timestamp()
+        series = pd.Series(series.array.asfreq("us", how="start").asi8.view("datetime64[us]"))
+    elif not isinstance(series.dtype, np.dtype | pd.DatetimeTZDtype) or series.dtype == object:
+        # Unless it is told the unit, pandas 2 counts nanoseconds, which reach only from 1677 to 2262.
+        series = series.astype(object).astype("datetime64[us, UTC]")
     moments = pd.to_datetime(series, utc=True).dt.tz_localize(None).to_numpy(dtype="datetime64[us]")
     return np.asarray((moments - np.datetime64(0, "us")) / np.timedelta64(1, "D"))
+
+
+def _iso_date(cell: object) -> datetime.datetime | None:
+    try:
+        return datetime.datetime.fromisoformat(cell) if isinstance(cell, str) else None
+    except ValueError:
+        return None
 
 
 def _category(series: pd.Series, name: str) -> Column:
@@ -117,6 +127,8 @@ def _parse(series: pd.Series, name: str, kind: Kind, found: Kind) -> Vector:
     parsed: Any = pd.Series(np.nan, index=series.index)
     if found == "category" and kind == "date":
         parsed = _days(pd.to_datetime(cells, format="ISO8601", errors="coerce", utc=True))
+        missed = np.isnan(parsed) & cells.notna().to_numpy()  # pandas 2 misses dates such as 9999-12-31
+        parsed[missed] = _days(pd.Series([_iso_date(cell) for cell in cells[missed]], dtype=object))
     elif found == "category":
         if kind == "boolean":
             cells = cells.map(lambda cell: {"true": 1, "false": 0}.get(str(cell).lower(), cell))

@@ -33,7 +33,9 @@ class PartialCurve:
         )
 
     def in_units(self, points: Vector | tuple[str, ...]) -> list[Any]:
-        return list(pd.to_datetime(points, unit="D").round("s") if self.is_date else points)
+        if not self.is_date:
+            return list(points)
+        return list(pd.DatetimeIndex(np.round(points * 86_400).astype("datetime64[s]")))
 
 
 @record("additive_term")
