@@ -35,7 +35,7 @@ class PartialCurve:
     def in_units(self, points: Vector | tuple[str, ...]) -> list[Any]:
         if not self.is_date:
             return list(points)
-        return list(pd.DatetimeIndex(np.round(points * 86_400).astype("datetime64[s]")))
+        return list(pd.DatetimeIndex(np.round(np.asarray(points) * 86_400).astype("datetime64[s]")))
 
 
 @record("additive_term")
