@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.installed
 
-.PHONY: demo test lint format docs bench scaling calibrate simulate check-release
+.PHONY: demo test lint format docs keep-release bench scaling calibrate simulate check-release
 
 $(READY): pyproject.toml
 	$(PYTHON) -m venv $(VENV)
@@ -28,7 +28,11 @@ format: $(READY)
 
 docs: $(READY)
 	$(BIN)/python -m tools.interface
+
+# Only when releasing: record what later versions must stay true to.
+keep-release: $(READY)
 	$(BIN)/python -m tools.keep_models
+	$(BIN)/python -m tools.release_interface
 
 # `make check-release PARTS=installs` runs the named parts.
 check-release: $(READY)

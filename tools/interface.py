@@ -1,8 +1,4 @@
-"""The public interface, read from the code. `python -m tools.interface` rewrites the files made from it.
-
-docs/api.md is the reference. tests/release/interface.txt pins every name, argument, default and flag, and
-tests/release/records.txt every tag and field of the model file.
-"""
+"""The public interface, read from the code. `python -m tools.interface` writes its reference, docs/api.md."""
 
 import dataclasses
 import inspect
@@ -11,18 +7,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import typer
 from sklearn.base import BaseEstimator
 
 import tenfold
-from tenfold.api.files import register_records
-from tenfold.cli import app
-from tenfold.store.records import CLASSES
 from tenfold.study.model import ClassificationModel, RegressionModel
 
 ROOT = Path(__file__).parents[1]
-REFERENCE, PINNED = ROOT / "docs" / "api.md", ROOT / "tests" / "release" / "interface.txt"
-RECORDS = PINNED.with_name("records.txt")
+REFERENCE = ROOT / "docs" / "api.md"
 MODULES = (tenfold, tenfold.assess, tenfold.kernels, tenfold.plots)
 # What these do is the same for every estimator, so the reference describes them once.
 _SHARED = ("fit", "summary", "findings_", "tuning_", "n_features_in_", "feature_names_in_", "classes_")
@@ -51,7 +42,7 @@ def field_names(cls: type) -> list[str]:
     return list(getattr(cls, "_fields", ()))
 
 
-def _public_fields(cls: type) -> list[str]:
+def public_fields(cls: type) -> list[str]:
     return [name for name in field_names(cls) if not name.startswith("_")]
 
 
@@ -76,29 +67,6 @@ def signature(value: Any) -> str:
         return ""
     parameters = (each for each in inspect.signature(value).parameters.values() if each.name != "self")
     return str(inspect.Signature([each.replace(annotation=each.empty) for each in parameters]))
-
-
-def pinned() -> str:
-    lines = []
-    for name, value in public():
-        lines.append(name + signature(value))
-        if isinstance(value, type):
-            lines += [f"{name}.{field}" for field in _public_fields(value)]
-            lines += [f"{name}.{member}{signature(each)}" for member, each in members(value)]
-    commands: Any = typer.main.get_command(app)
-    for name, command in commands.commands.items():
-        lines += [
-            f"tenfold {name} {'/'.join(each.opts + each.secondary_opts)}={each.default!r}"
-            for each in command.params
-        ]
-    return "\n".join(lines) + "\n"
-
-
-def records() -> str:
-    """An estimator's fields are its parameters, which `pinned` has."""
-    register_records()
-    own = {tag: cls for tag, cls in CLASSES.items() if cls.__module__.startswith("tenfold.")}
-    return "".join(f"{' '.join([tag, *field_names(own[tag])])}\n" for tag in sorted(own))
 
 
 def _markdown(value: Any) -> str:
@@ -142,7 +110,7 @@ def reference() -> str:
         parts.append(f"## {name}")
         parts += [f"`{value.__name__}{signature(value)}`"] * bool(signature(value)) + [_markdown(value)]
         if isinstance(value, type):
-            if fields := _public_fields(value):
+            if fields := public_fields(value):
                 parts.append(f"Fields: {', '.join(f'`{field}`' for field in fields)}.")
             own = [
                 (member, each)
@@ -155,5 +123,3 @@ def reference() -> str:
 
 if __name__ == "__main__":
     REFERENCE.write_text(reference(), encoding="utf-8")
-    PINNED.write_text(pinned(), encoding="utf-8")
-    RECORDS.write_text(records(), encoding="utf-8")

@@ -1,8 +1,11 @@
 """Save a small model of each kind, with its predictions, for later releases to open.
 
-`python -m tools.keep_models` adds the files that are missing. It never rewrites one.
+`python -m tools.keep_models` adds this version's files. Run it only to release. It never rewrites a file.
 """
 
+import re
+import sys
+import zipfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -13,8 +16,9 @@ from sklearn.base import BaseEstimator, is_classifier
 
 import tenfold
 from tenfold.api.apply import prediction_frame
+from tenfold.api.files import register_records
 from tenfold.findings import collecting
-from tenfold.store.archive import FORMAT_VERSION
+from tenfold.store.records import CLASSES
 
 ROOT = Path(__file__).parents[1]
 KEPT = ROOT / "tests" / "release" / "models"
@@ -76,11 +80,25 @@ def models() -> Iterator[tuple[str, Any]]:
     yield "study-classes", tenfold.fit(table, "sex", models="ridge", cost="3:1").model
 
 
+def tags_not_kept() -> set[str]:
+    """The kinds of record that no kept file holds, so that no test would notice if they stopped opening."""
+    register_records()
+    tags = {tag for tag, cls in CLASSES.items() if cls.__module__.startswith("tenfold.")}
+    for path in KEPT.glob("*.tenfold"):
+        with zipfile.ZipFile(path) as archive:
+            tags.difference_update(re.findall(r'"type": ?"(\w+)"', archive.read("model.json").decode()))
+    return tags - {
+        "function_kernel"
+    }  # it holds code, and has a tag only so that its refusal names the function
+
+
 if __name__ == "__main__":
     with collecting():
         for label, fitted in models():
-            path = KEPT / f"v{FORMAT_VERSION}-{label}.tenfold"
+            path = KEPT / f"v{tenfold.__version__}-{label}.tenfold"
             if not path.exists():
                 tenfold.save(fitted, path)
                 outputs(fitted).to_csv(path.with_suffix(".csv"), index=False)
                 print(f"kept {path.name}")
+    if missing := tags_not_kept():
+        sys.exit(f"No kept model holds {', '.join(sorted(missing))}. Add one to `models`.")

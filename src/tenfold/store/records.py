@@ -1,7 +1,7 @@
-"""Records: frozen dataclasses of scalars, arrays and other records, under tags that never change.
+"""Records: frozen dataclasses of scalars, arrays and other records, each under a tag.
 
 A tag and its field names are part of the model file's format. A new field needs a default, so
-that older files still open.
+that a release's files still open. Any other change to a released record needs a migration.
 """
 
 from collections.abc import Callable
