@@ -29,3 +29,8 @@ def row_blocks(n_rows: int, width: int, cells: int = 1 << 17) -> Iterator[slice]
     """Slices of rows holding about `cells` numbers each: by default 1 MB, which stays in cache."""
     step = max(16, cells // max(width, 1))
     return (slice(start, min(start + step, n_rows)) for start in range(0, n_rows, step))
+
+
+def spread_rows(n_rows: int, count: int) -> Indices:
+    """At most `count` positions from all over a table, in order, and the same ones each time."""
+    return np.sort(np.random.default_rng(0).choice(n_rows, min(count, n_rows), replace=False))

@@ -98,3 +98,13 @@ def test_a_dask_frame_follows_the_same_rule(model, share):
         spread, local = model().fit(frame[["t", "z"]], frame["y"]), model().fit(X, target_for(model, y))
     pd.testing.assert_frame_equal(spread.coefficients(), local.coefficients(), rtol=1e-6)
     pd.testing.assert_frame_equal(spread.findings_, local.findings_)
+
+
+@pytest.mark.parametrize("model", [LinearRegression, RobustRegression])
+@pytest.mark.parametrize("formula", [None, "t + poly(z, 2)"])
+def test_limits_for_a_row_with_a_gap_allow_for_what_it_hides(model, formula):
+    with pytest.warns(TenfoldWarning, match="Left out"):
+        fit = model(formula=formula).fit(*confounded(0, n=2000))
+    X, y = confounded(1, share=0.5, n=4000)
+    lower, upper = fit.predict_interval(X, level=0.9).T
+    assert y.between(lower, upper).groupby(X["z"].isna()).mean().between(0.87, 0.93).all()

@@ -88,7 +88,6 @@ def test_the_bootstrap_keeps_groups_whole():
     rows, model = np.repeat(np.arange(40), 10), RobustRegression(n_bootstrap=20)
     once = model.fit(X, y).coefficients()
     assert_allclose(model.fit(X.iloc[rows], y[rows], groups=rows).coefficients(), once, rtol=1e-6)
-    assert list(RobustRegression().fit(X.iloc[rows], y[rows], groups=rows).coefficients()) == ["estimate"]
 
 
 def test_a_new_rows_interval_follows_skewed_noise():

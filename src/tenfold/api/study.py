@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import pandas as pd
@@ -23,6 +24,7 @@ from tenfold.report import words
 from tenfold.report.page import render
 from tenfold.store.atomic import replacing_text
 from tenfold.study.candidates import check_models
+from tenfold.study.inference import shown_models
 from tenfold.study.model import ClassificationModel, RegressionModel, assessment_frame
 from tenfold.study.options import Options, as_names
 from tenfold.study.prepare import Prepared, check_apart, prepare, prepare_new
@@ -71,8 +73,16 @@ class Study:
 
     @property
     def models(self) -> dict[str, Estimator[Any]]:
-        """Every model's fitted estimator, by name. With `log_target`, they predict the logarithm."""
-        return dict(self._results.models)
+        """Every model's fitted estimator, by name. With `log_target`, they predict the logarithm.
+
+        Where filled gaps, pooled levels or weights would make a candidate's tests wrong, this is a second fit,
+        set up for tests, as in the report. `model` is always the fit that was scored.
+        """
+        return dict(self._shown_models)
+
+    @cached_property
+    def _shown_models(self) -> dict[str, Estimator[Any]]:
+        return shown_models(self._results)
 
     def report(self, path: str | os.PathLike[str]) -> None:
         """Write the report, as one HTML file that works offline."""

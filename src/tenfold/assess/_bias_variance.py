@@ -9,7 +9,7 @@ from sklearn.base import is_classifier
 
 from tenfold.arrays import Array, Indices, Vector
 from tenfold.assess._models import fit_and_predict, indexable, rows_of
-from tenfold.data.sample import Sample, to_numbers
+from tenfold.data.sample import Sample, check_same_order, to_numbers
 from tenfold.errors import InputError
 from tenfold.estimator.base import Estimator
 from tenfold.estimator.settings import check_count, check_number
@@ -63,6 +63,7 @@ def bias_variance(
         raise InputError("Give either y, or both truth= and noise=.")
     X, seed = indexable(X), root_seed(random_state)
     n_rows, sigma = X.shape[0], None if noise is None else check_number("noise", noise)
+    check_same_order(X=X, y=y, truth=truth)
     known = y if truth is None else to_numbers(truth(X) if callable(truth) else truth, "truth", n_rows)
     sample = rows_of(n_rows, known, classify=False)
 

@@ -8,7 +8,7 @@ import pandas as pd
 
 from tenfold.arrays import Mask, Vector
 from tenfold.assess._labels import position_of, proportion
-from tenfold.data.sample import to_classes, to_weights
+from tenfold.data.sample import check_same_order, to_classes, to_weights
 from tenfold.errors import InputError
 
 
@@ -35,6 +35,7 @@ def confusion(
     `specificity`, `precision`, `miss_rate`, `false_alarm_rate` and `accuracy`. With three or more classes
     and no `positive`, it has them for each class against the rest.
     """
+    check_same_order(y=y, predicted=predicted, sample_weight=sample_weight)
     found = [to_classes(y), to_classes(predicted)]
     kinds = {classes.dtype.kind for classes, _ in found}
     numeric = kinds <= set("biuf")  # so that `scores > 0.5` can predict classes of 0 and 1

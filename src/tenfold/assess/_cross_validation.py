@@ -12,7 +12,7 @@ from sklearn.base import is_classifier
 from tenfold.arrays import Array, Indices
 from tenfold.assess._models import fit_and_predict, indexable, labels_of, metrics_of, rows_of
 from tenfold.data.columns import level_name
-from tenfold.data.sample import Sample
+from tenfold.data.sample import Sample, check_same_order
 from tenfold.errors import InputError, quote_all
 from tenfold.estimator.settings import check_count, check_level, check_number
 from tenfold.findings import notify
@@ -74,6 +74,7 @@ def cross_validate(
     `decision_function`, its `auc`.
     """
     X, seed, classify = indexable(X), root_seed(random_state), is_classifier(estimator)
+    check_same_order(X=X, y=y, sample_weight=sample_weight, groups=groups, time=time)
     sample = rows_of(X.shape[0], y, classify, sample_weight, groups, time)
     check_level(level)
     if check_count("repeats", repeats) > 1 and (not isinstance(cv, Integral) or time is not None):
@@ -171,6 +172,7 @@ def split(
     if sum(shares) >= 1 or n_rows < 3:
         raise InputError("validation and test leave no rows for training.")
     classify = y is not None and _holds_classes(y)
+    check_same_order(X=X, y=y, groups=groups, time=time)
     sample = rows_of(n_rows, y if classify else np.zeros(n_rows), classify, None, groups, time)
     rest, tested = hold_out(sample, test, seed)
     train, validated = hold_out(sample.take(rest), validation / (1 - test), seed + 1)

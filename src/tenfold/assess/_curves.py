@@ -10,7 +10,7 @@ from sklearn.base import clone, is_classifier
 from tenfold.arrays import Indices
 from tenfold.assess._cross_validation import pool, splits_of
 from tenfold.assess._models import check_metric, fit_and_predict, indexable, rows_of
-from tenfold.data.sample import Sample
+from tenfold.data.sample import Sample, check_same_order
 from tenfold.errors import InputError, quote, suggestion
 from tenfold.estimator.settings import check_number
 from tenfold.parallel import root_seed, run_tasks
@@ -41,6 +41,7 @@ def complexity_curve(
         hint = suggestion(parameter, estimator.get_params())
         raise InputError(f"{type(estimator).__name__} has no parameter {quote(parameter)}. {hint}")
     X, seed = indexable(X), root_seed(random_state)
+    check_same_order(X=X, y=y, sample_weight=sample_weight, groups=groups, time=time)
     sample = rows_of(X.shape[0], y, is_classifier(estimator), sample_weight, groups, time)
     splits = splits_of(cv, sample, seed)
     points = [(clone(estimator).set_params(**{parameter: value}), splits) for value in values]
@@ -70,6 +71,7 @@ def learning_curve(
     A share is stratified, takes whole groups, or takes the latest rows, as the folds do.
     """
     X, seed = indexable(X), root_seed(random_state)
+    check_same_order(X=X, y=y, sample_weight=sample_weight, groups=groups, time=time)
     sample = rows_of(X.shape[0], y, is_classifier(estimator), sample_weight, groups, time)
     splits = splits_of(cv, sample, seed)
 

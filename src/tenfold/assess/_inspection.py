@@ -11,6 +11,7 @@ from tenfold.arrays import Array, Indices
 from tenfold.assess._models import check_metric, indexable, labels_of, outputs, rows_of, take
 from tenfold.data.columns import convert_column, level_name
 from tenfold.data.names import find_column
+from tenfold.data.sample import check_same_order
 from tenfold.errors import InputError, quote, quote_all
 from tenfold.estimator.settings import check_count
 from tenfold.findings import collecting
@@ -50,6 +51,7 @@ def permutation_importance(
     X, names = _dense(X)
     classify = hasattr(model, "classes_")
     metric = check_metric(metric, model, classify)
+    check_same_order(X=X, y=y, sample_weight=sample_weight)
     sample = rows_of(len(X), y, classify, sample_weight)
     X, truth, classes = take(X, sample.rows), sample.y, None
     if classify:

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import special
 
 from tenfold.arrays import Array, Mask, Vector
-from tenfold.data.sample import to_classes, to_numbers, to_weights
+from tenfold.data.sample import check_same_order, to_classes, to_numbers, to_weights
 from tenfold.errors import InputError, quote, quote_all, suggestion
 from tenfold.estimator.settings import check_level
 from tenfold.resampling.bootstrap import Estimate, wilson
@@ -23,6 +23,7 @@ class Scored(NamedTuple):
 
 def scored_rows(y: Any, scores: Any, positive: Any, sample_weight: Any = None) -> Scored:
     """`scores` has a number for each row, or is the output of `predict_proba`."""
+    check_same_order(y=y, scores=scores, sample_weight=sample_weight)
     classes, codes = to_classes(y)
     position = position_of(positive, classes)
     if np.ndim(scores) == 2 and np.shape(scores)[1] == len(classes):

@@ -8,7 +8,7 @@ from scipy import linalg, sparse
 
 from tenfold.arrays import EPSILON, Indices, Matrix, Vector
 from tenfold.data.blueprint import learn_blueprint
-from tenfold.data.sample import to_sample
+from tenfold.data.sample import check_same_order, to_sample
 from tenfold.data.scaling import learn_scaling
 from tenfold.errors import InputError
 from tenfold.estimator.settings import check_flag
@@ -57,6 +57,7 @@ def mistake_bound(X: Any, y: Any, fit_intercept: bool = True) -> MistakeBound:
         As given to the perceptron.
     """
     intercept = check_flag("fit_intercept", fit_intercept)
+    check_same_order(X=X, y=y)
     sample = to_sample(X, y, classify=True, allow_sparse=True).compact()
     if sample.n_classes < 2:
         raise InputError("y has only one class, so there is nothing to separate. It needs two or more.")

@@ -11,6 +11,7 @@ from scipy import stats
 
 from tenfold.arrays import Array
 from tenfold.assess._models import indexable, rows_of, take
+from tenfold.data.sample import check_same_order
 from tenfold.errors import InputError
 from tenfold.estimator.settings import check_choice, check_count, check_level
 from tenfold.findings import collecting, notify
@@ -56,6 +57,7 @@ def bootstrap(
     """
     if not callable(statistic) or not data:
         raise InputError("Give a function, and then the data that it takes: bootstrap(np.median, values).")
+    check_same_order(**{f"data[{at}]": each for at, each in enumerate(data)}, groups=groups)
     tables = [indexable(each) for each in data]
     n_rows = tables[0].shape[0]
     if any(each.shape[0] != n_rows for each in tables):

@@ -39,6 +39,10 @@ class CategoryCoding:
         require(len(self.labels) == len(self.shares), "a share for each level")
         require(((self.slots >= _AVERAGE) & (self.slots < len(self.labels))).all(), "levels in range")
 
+    @property
+    def n_levels(self) -> int:
+        return len(self.labels) + (self.reference is not None)
+
     def write(self, table: Table, out: Matrix) -> None:
         """Set the indicators in `out`, which starts as zeros."""
         slots = self.slots[table.codes(self.column)]
@@ -75,6 +79,14 @@ class Blueprint(ABC):
         """The level that each category leaves out, by column name."""
 
     @abstractmethod
+    def uses(self, n_columns: int) -> Mask:
+        """For each term and each of the table's columns, whether the term depends on the column."""
+
+    @abstractmethod
+    def level_counts(self) -> dict[int, int]:
+        """How many levels each category keeps, with its reference, by the position of its column."""
+
+    @abstractmethod
     def check_schema(self, schema: Schema) -> None:
         """Refuse a schema that the blueprint was not learnt for."""
 
@@ -109,6 +121,12 @@ class ColumnBlueprint(Blueprint):
     def references(self, schema: Schema) -> dict[str, str]:
         codings = (coding for coding in self.categories if coding.reference is not None)
         return {schema.names[coding.column]: str(coding.reference) for coding in codings}
+
+    def uses(self, n_columns: int) -> Mask:
+        return np.asarray(self.sources[:, None] == np.arange(n_columns))
+
+    def level_counts(self) -> dict[int, int]:
+        return {coding.column: coding.n_levels for coding in self.categories}
 
     @cached_property
     def _widths(self) -> Indices:

@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from tenfold.arrays import Array, Indices
+from tenfold.arrays import Array, Indices, Mask, spread_rows
 from tenfold.data.census import Census
 from tenfold.data.convert import match_table
 from tenfold.data.dask_frames import Term, add_up, combined
 from tenfold.data.formula.grammar import Formula
-from tenfold.data.sample import Sample, to_classes, to_numbers, to_weights
+from tenfold.data.sample import Sample, check_same_order, to_classes, to_numbers, to_weights
 from tenfold.data.table import Schema, Table
 from tenfold.errors import InputError
 from tenfold.findings import collecting
@@ -26,13 +26,17 @@ Part = tuple[Any, ...]
 
 @dataclass(frozen=True, eq=False)
 class Reader:
-    """How a partition becomes a sample. `weight` is that of every row, if it has no column of them."""
+    """How a partition becomes a sample. `weight` is that of every row, if it has no column of them.
+
+    `left_out` picks usable rows that are to be left out all the same.
+    """
 
     schema: Schema
     classify: bool
     drop: bool
     weight: float
     classes: Array | None = None
+    left_out: Callable[[Sample], Mask] | None = None
 
     def given(self, part: Part) -> Sample:
         """All its rows, with their own levels and classes."""
@@ -42,6 +46,7 @@ class Reader:
             raise InputError(
                 "X, y and sample_weight must have the same rows in each partition. Take them from one frame."
             )
+        check_same_order(X=frame, y=y, sample_weight=column[0] if column else None)
         classes, target = to_classes(y, n_rows) if self.classify else (None, to_numbers(y, "y", n_rows))
         weights = to_numbers(column[0], "sample_weight") if column else np.full(n_rows, self.weight)
         weights = to_weights(weights, n_rows) if weights.any() else weights
@@ -57,7 +62,8 @@ class Reader:
         if self.classes is not None:
             codes = pd.Index(self.classes, dtype=object).get_indexer(pd.Index(sample.classes, dtype=object))
             sample = replace(sample, y=codes[sample.y], classes=self.classes)
-        return replace(sample, table=sample.table.recode(self.schema))
+        sample = replace(sample, table=sample.table.recode(self.schema))
+        return sample if self.left_out is None else sample.without(self.left_out)
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,7 +81,8 @@ class Partitioned(Sample):
     """A sample whose rows are met only through `total` and `thinned`.
 
     Its own arrays are an outline, with one row for each class: they have the whole table's schema, gaps,
-    total weight and class weights, and nothing else. `n_complete` counts the rows with no gap.
+    total weight and class weights, and nothing else. `n_complete` counts the rows with no gap, and
+    `has_wild_rows` says whether any partition has a value far outside its others.
     """
 
     census: Census
@@ -83,6 +90,7 @@ class Partitioned(Sample):
     reader: Reader
     pieces: Sequence[Piece] = field(repr=False)
     n_complete: int
+    has_wild_rows: bool
 
     def __len__(self) -> int:
         return self.census.n_rows
@@ -99,9 +107,18 @@ class Partitioned(Sample):
         """Several totals in one pass. A term is None where a partition has no rows for it."""
         return self.total(terms, partial(_combine_each, combines))
 
+    def without(self, marks: Callable[[Sample], Mask]) -> "Partitioned":
+        """The rows that `marks` does not pick, after one pass to count them. Some row must remain."""
+        sizes, census = self.total(partial(_census_without, marks, self.formula), _join_censuses)
+        assert census is not None
+        pieces = [replace(piece, n_rows=size) for piece, size in zip(self.pieces, sizes, strict=True) if size]
+        weights = census.classes.to_numpy() if self.classes is None else census.class_weights(self.classes)
+        reader = replace(self.reader, left_out=marks)
+        return replace(self, weights=weights, census=census, reader=reader, pieces=pieces)
+
     def thinned(self, count: int) -> Sample:
         """At most `count` rows in memory, the same that `Block.thinned` would draw."""
-        chosen = np.sort(np.random.default_rng(0).choice(len(self), min(count, len(self)), replace=False))
+        chosen = spread_rows(len(self), count)
         starts = np.cumsum([0, *(piece.n_rows for piece in self.pieces)])
         picks = np.split(chosen, np.searchsorted(chosen, starts[1:-1]))
         return self._total(_itself, _stacked, list(map(operator.sub, picks, starts)))
@@ -148,6 +165,19 @@ def within(number: int) -> Iterator[None]:
         yield
     except InputError as error:
         raise type(error)(f"In X.partitions[{number}]: {error}") from None
+
+
+# Each partition's number of rows, and the census of them all.
+Counted = tuple[list[int], Census | None]
+
+
+def _census_without(marks: Callable[[Sample], Mask], formula: Formula | None, sample: Sample) -> Counted:
+    rest = sample.without(marks)
+    return [len(rest)], Census.of(rest, formula) if len(rest) else None
+
+
+def _join_censuses(first: Counted, second: Counted) -> Counted:
+    return first[0] + second[0], combined(operator.add, first[1], second[1])
 
 
 def _combine_each(combines: Sequence[Callable[[Any, Any], Any]], first: Any, second: Any) -> list[Any]:

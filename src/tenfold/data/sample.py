@@ -1,14 +1,16 @@
 """Training rows: a table with its target, its weights, and the way that its rows depend on each other."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import combinations
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from sklearn.utils.validation import column_or_1d
 
-from tenfold.arrays import Array, Indices, Vector
+from tenfold.arrays import Array, Indices, Mask, Vector, spread_rows
 from tenfold.data.convert import to_table
 from tenfold.data.table import Table
 from tenfold.errors import InputError, InputTypeError, plural, quote
@@ -19,8 +21,8 @@ class Sample:
     """What a family learns from.
 
     `y` holds numbers or, if there are `classes`, int64 positions in them. `rows` are positions among
-    the `n_given` rows that the caller passed. `groups` (codes) or `times` decide the kind of folds,
-    and `metric` names the score that tuning should use in place of the default.
+    the `n_given` rows that the caller passed. `groups` (codes) and `times` decide the kind of folds
+    and of standard errors, and `metric` names the score that tuning should use in place of the default.
     """
 
     table: Table
@@ -60,6 +62,14 @@ class Sample:
             groups=None if self.groups is None else self.groups[rows],
             times=None if self.times is None else self.times[rows],
         )
+
+    def without(self, marks: Callable[["Sample"], Mask]) -> "Sample":
+        """The rows that `marks` does not pick."""
+        return self.take(np.flatnonzero(~marks(self)))
+
+    def thinned(self, count: int) -> "Sample":
+        """At most `count` rows from all over the table, and the same ones each time."""
+        return self if len(self) <= count else self.take(spread_rows(len(self), count))
 
     def renumbered(self) -> "Sample":
         """These rows, as if they were all that the caller had passed."""
@@ -104,6 +114,34 @@ def to_sample(
     classes, target = to_classes(y, n_rows) if classify else (None, to_numbers(y, "y", n_rows))
     codes = None if groups is None else pd.factorize(_column(groups, "groups", n_rows), sort=True)[0]
     return Sample(table, target, to_weights(sample_weight, n_rows), np.arange(n_rows), n_rows, classes, codes)
+
+
+def check_same_order(**arguments: Any) -> None:
+    """Refuse pandas objects that have the same index labels in different orders.
+
+    Rows are paired by position, which would then pair the wrong ones. Labels that simply differ say nothing.
+    """
+    indexed = [
+        (name, value.index)
+        for name, value in arguments.items()
+        if isinstance(value, pd.Series | pd.DataFrame)
+    ]
+    for (first, index), (second, other) in combinations(indexed, 2):
+        if _is_reordered(index, other):
+            raise InputError(
+                f"The index of {second} has the labels of {first}'s index in another order, and rows are paired "
+                f"by position. Align them, as with {second}.loc[{first}.index], or pass {second}.to_numpy() if "
+                "the positions are right."
+            )
+
+
+def _is_reordered(index: pd.Index, other: pd.Index) -> bool:
+    if len(index) != len(other) or index.equals(other):
+        return False
+    # Codes serve for labels that repeat, or that cannot be sorted.
+    labels = index.to_flat_index().append(other.to_flat_index())
+    codes = pd.factorize(labels, use_na_sentinel=False)[0].reshape(2, -1)
+    return not np.array_equal(*codes) and np.array_equal(*np.sort(codes))
 
 
 def to_numbers(values: Any, name: str, n_rows: int | None = None) -> Vector:

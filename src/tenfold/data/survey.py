@@ -19,6 +19,7 @@ from tenfold.data.partitions import Part, Partitioned, Piece, Reader, within
 from tenfold.data.row_checks import copies_target, report_copied_target, report_incomplete
 from tenfold.data.sample import to_classes, to_weights
 from tenfold.data.table import Kind, Schema
+from tenfold.data.wild import has_wild_rows
 from tenfold.errors import InputError, quote_all
 from tenfold.findings import Finding, collecting, relay
 
@@ -34,6 +35,7 @@ class _Survey:
     n_complete: int
     gaps: Mask
     copies_target: bool
+    has_wild_rows: bool
     declared: dict[str, tuple[str, ...]]
     classes: Array | None
     findings: tuple[Finding, ...]
@@ -51,7 +53,8 @@ def _survey_one(reader: Reader, formula: Formula | None, part: Part, number: int
     declared = {name: levels[name] for name in schema.declared if name in reader.schema.declared}
     n_complete = int(sample.table.complete_rows().sum())
     counts = {number: len(sample)}, len(given), int(np.count_nonzero(given.weights)), n_complete
-    marks = given.table.has_gaps, copies_target(given, part[1].name)
+    wild = reader.classify and len(sample) > 0 and has_wild_rows(sample)
+    marks = given.table.has_gaps, copies_target(given, part[1].name), wild
     return _Survey(census, *counts, *marks, declared, given.classes, tuple(findings))
 
 
@@ -85,6 +88,7 @@ def _join_surveys(schema: Schema, first: _Survey, second: _Survey) -> _Survey:
         first.n_complete + second.n_complete,
         first.gaps | second.gaps,
         first.copies_target and second.copies_target,
+        first.has_wild_rows or second.has_wild_rows,
         declared,
         classes,
         tuple(dict.fromkeys(first.findings + second.findings)),
@@ -157,6 +161,7 @@ def _surveyed(survey: _Survey, reader: Reader, formula: Formula | None, parts: l
         reader=replace(reader, schema=schema, classes=classes),
         pieces=[Piece(number, parts[number], size) for number, size in survey.sizes.items() if size],
         n_complete=survey.n_complete,
+        has_wild_rows=survey.has_wild_rows,
     )
 
 

@@ -18,6 +18,9 @@ of coefficients keeps only its estimates, and a method that has nothing else to 
 `self._require_inference("tests")`. Limits for a new row's target are still given. A family with a reason
 of its own calls `withhold(reason)` within `_learn`.
 
+A family that sets `_gives_tests` is also given a reason when its rows follow in time, or are all of one
+group. With several groups, it must allow for `sample.groups` itself, or else withhold.
+
 `partial_fit` decides on its first batch, and `_drops_rows` says what later batches must do.
 """
 
@@ -39,7 +42,7 @@ from tenfold.data.dask_frames import is_dask
 from tenfold.data.formula.grammar import Formula
 from tenfold.data.partitions import Partitioned
 from tenfold.data.row_checks import complete_rows, copies_target, report_copied_target, weighted_rows
-from tenfold.data.sample import Sample, to_sample
+from tenfold.data.sample import Sample, check_same_order, to_sample
 from tenfold.data.survey import partition
 from tenfold.data.table import UNSEEN, Schema, Table
 from tenfold.errors import InputError, TenfoldError, plural, quote, quote_all
@@ -100,6 +103,8 @@ class Estimator(BaseEstimator, Generic[Model]):
     _accepts_sparse: ClassVar[bool] = False
     # Whether `_learn` can take a `Partitioned` sample. A subclass with its own `_learn` must say so again.
     _accepts_partitions: ClassVar[bool] = False
+    # Whether coefficients come with tests or intervals, which dependent rows and pooled levels would spoil.
+    _gives_tests: ClassVar[bool] = False
     # What prediction does with a level or a gap that training did not have, for the warning.
     _fallback: ClassVar[str] = "get the training average"
 
@@ -120,12 +125,15 @@ class Estimator(BaseEstimator, Generic[Model]):
             Numbers, booleans, text, categories, dates and gaps. `LinearRegression`, `Ridge`, `Lasso`,
             `LogisticRegression` and `LogisticRidge` also take a Dask frame, with Dask series beside it.
         y : array
-            The target.
+            The target. Rows are paired by position, so a series with X's index labels in another order is
+            an error.
         sample_weight : array, optional
             A row of weight 0 is left out.
         groups : array, optional
-            Rows that share a group stay in the same fold during tuning.
+            Rows that share a group stay in the same fold during tuning, and make one cluster for standard
+            errors.
         """
+        check_same_order(X=X, y=y, sample_weight=sample_weight, groups=groups)
         with collecting() as findings:
             if is_dask(X):
                 sample: Sample = self._partitioned(X, y, sample_weight, groups)
@@ -177,18 +185,25 @@ class Estimator(BaseEstimator, Generic[Model]):
             relay(earlier)
             if not isinstance(sample, Partitioned):  # `_partitioned` has chosen the rows of a Dask frame
                 sample = replace(sample, table=self._used_columns(sample.table))
-                sample = _splittable(self._usable_rows(sample).compact())
+                sample = self._usable_rows(sample).compact()
+                if self._gives_tests:
+                    _withhold_for_dependence(sample)
+                sample = _splittable(sample)
             if sample.classes is not None and sample.n_classes < self._least_classes:
                 raise InputError(
                     f"y has only one class, {quote(sample.classes[0])}. A classifier needs two or more."
                 )
-            model = self._learn(sample)
+            model = self._learn_rows(sample)
         table = sample.table
         self._fitted = Fitted(
             table.schema, table.has_gaps, sample.classes, len(sample), tuple(findings), model
         )
         relay(findings)
         return self
+
+    def _learn_rows(self, sample: Sample) -> Model:
+        """The record of a fit. A base class may override this to choose which rows `_learn` meets."""
+        return self._learn(sample)
 
     def _learn(self, sample: Sample) -> Model:
         """The family's fit. Every weight is positive, and every level and class occurs."""
@@ -359,6 +374,11 @@ class Regressor(RegressorMixin, Estimator[Model]):
         """The predicted target of each row."""
         return self._predict_table(self._table(X))
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R² of the predictions."""
+        check_same_order(X=X, y=y, sample_weight=sample_weight)
+        return float(super().score(X, y, sample_weight))
+
 
 class Classifier(ClassifierMixin, Estimator[Model]):
     _classifies = True
@@ -377,10 +397,31 @@ class Classifier(ClassifierMixin, Estimator[Model]):
         predictions: Array = self.classes_[self._predict_table(self._table(X)).argmax(axis=1)]
         return predictions
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of rows whose class is predicted."""
+        check_same_order(X=X, y=y, sample_weight=sample_weight)
+        return float(super().score(X, y, sample_weight))
 
-def withhold(reason: str, columns: Iterable[str] = ()) -> None:
+
+def withhold(reason: str, columns: Iterable[str] = (), *, quiet: bool = False) -> None:
     """Say, during a fit, why its coefficients will have no tests or intervals."""
-    notify(_WITHHELD, reason, columns)
+    notify(_WITHHELD, reason, columns, quiet=quiet)
+
+
+def _withhold_for_dependence(sample: Sample) -> None:
+    # Errors of the Newey-West kind need series that forget their past quickly. With a trend or a random
+    # walk they find effects that are not there, and clusters do not help if groups share the shocks.
+    if sample.times is not None and np.ptp(sample.times) > 0:
+        withhold(
+            "The rows follow in time, so their errors may be correlated, and the coefficients have no tests "
+            "or intervals.",
+            quiet=True,
+        )
+    elif sample.groups is not None and np.ptp(sample.groups) == 0:
+        withhold(
+            "The rows are all of one group, so nothing shows how groups differ, and the coefficients have no "
+            "tests or intervals. To describe this group alone, omit groups."
+        )
 
 
 def _n_classes(sample: Sample) -> int:
@@ -390,13 +431,15 @@ def _n_classes(sample: Sample) -> int:
 
 def _splittable(sample: Sample) -> Sample:
     """Rows of a single group or time, as a fold may have, can be tuned only on folds of rows."""
-    for name, shared in (("group", sample.groups), ("time", sample.times)):
-        if shared is not None and (shared == shared[0]).all():
-            notify(
-                "folds", f"The training rows all have one {name}, so any tuning uses folds of single rows."
-            )
-            return replace(sample, groups=None, times=None)
-    return sample
+    one_group = sample.groups is not None and np.ptp(sample.groups) == 0
+    one_time = sample.times is not None and np.ptp(sample.times) == 0
+    if not (one_group or one_time):
+        return sample
+    groups, times = None if one_group else sample.groups, None if one_time else sample.times
+    if groups is None and times is None:
+        name = "group" if one_group else "time"
+        notify("folds", f"The training rows all have one {name}, so any tuning uses folds of single rows.")
+    return replace(sample, groups=groups, times=times)
 
 
 def findings_frame(findings: Iterable[Finding]) -> pd.DataFrame:

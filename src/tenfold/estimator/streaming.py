@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from tenfold.arrays import Array
-from tenfold.data.sample import Sample, to_classes, to_numbers, to_sample
+from tenfold.data.sample import Sample, check_same_order, to_classes, to_numbers, to_sample
 from tenfold.data.table import Table
 from tenfold.errors import InputError, quote_all
 from tenfold.estimator.base import Classifier, Estimator, Fitted, Model
@@ -32,6 +32,7 @@ class Streaming(Estimator[Model]):
         raise NotImplementedError
 
     def _partial_fit(self, X: Any, y: Any, sample_weight: Any, classes: Any = None) -> Self:
+        check_same_order(X=X, y=y, sample_weight=sample_weight)
         before = self._fitted if self.__sklearn_is_fitted__() else None
         with collecting() as read:
             rows = self._used_columns(X) if before is None else self._table(X)

@@ -6,13 +6,14 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from tenfold.data.sample import to_numbers
+from tenfold.data.sample import check_same_order, to_numbers
 from tenfold.plots._style import BLUE, GREY, INK, axes, plain_ticks, plot
 
 
 @plot
 def prediction_errors(y: Any, predictions: Any, *, ax: Axes | None = None) -> Axes:
     """Residuals against predictions, from any model's held-out predictions."""
+    check_same_order(y=y, predictions=predictions)
     actual = to_numbers(y, "y")
     ax, predicted = axes(ax), to_numbers(predictions, "predictions", len(actual))
     opacity = float(np.clip(15 / np.sqrt(len(actual)), 0.08, 0.8))

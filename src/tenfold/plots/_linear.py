@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from scipy import special
 
 from tenfold.arrays import Array
-from tenfold.data.sample import to_numbers
+from tenfold.data.sample import check_same_order, to_numbers
 from tenfold.errors import InputError
 from tenfold.estimator.settings import check_count
 from tenfold.models.linear.base import INTERCEPT
@@ -148,6 +148,7 @@ def _diagnostics(model: Any, X: Any, y: Any, sample_weight: Any, needed: list[st
         raise InputError(
             f"{type(model).__name__} has no residuals. Pass a regressor, or a LogisticRegression."
         )
+    check_same_order(X=X, y=y)
     fitted = model.predict(X)
     columns = {"fitted": fitted, "residual": to_numbers(y, "y", len(fitted)) - fitted}
     return _complete(pd.DataFrame(columns, X.index if isinstance(X, pd.DataFrame) else None), needed)

@@ -9,10 +9,17 @@ from tenfold import plots
 from tenfold.data.sample import Sample
 from tenfold.errors import InputError, printable, quote
 from tenfold.report.blocks import Block, Figure, Grid, Heading, Paragraph
+from tenfold.study.inference import shown_models
 from tenfold.study.results import Results
 
 _MOST_TERMS = 12
 _MOST_LEAVES = 20
+# Quiet findings that explain why a test is absent.
+_ABOUT_TESTS = ("no_inference", "lone_group")
+_SECOND_FIT = (
+    "This is a second fit, set up for tests. The fit on the leaderboard fills every gap and pools rare "
+    "levels, which helps it to predict."
+)
 
 Training = Callable[[], Sample]
 View = Callable[[Any, Training], list[Block]]
@@ -21,14 +28,17 @@ View = Callable[[Any, Training], list[Block]]
 def family_blocks(results: Results) -> list[Block]:
     """In the leaderboard's order. A model's views are those that its interface supports."""
     blocks: list[Block] = []
-    for name, model in results.models.items():
+    for name, model in shown_models(results).items():
         own = [
             block
             for applies, view in _VIEWS
             if applies(model)
             for block in view(model, results.training[name])
         ]
-        own += [Paragraph(each.message, "note") for each in model._state.findings if not each.quiet]
+        if model is not results.models[name]:
+            own.insert(0, Paragraph(_SECOND_FIT))
+        notes = (each for each in model._state.findings if not each.quiet or each.kind in _ABOUT_TESTS)
+        own += [Paragraph(each.message, "note") for each in notes]
         if own:
             own.sort(key=lambda block: ["paragraph", "figure", "table"].index(block.kind))
             blocks += [Heading(f"{printable(name)}: {type(model).__name__}"), *own]
@@ -62,11 +72,14 @@ def _coefficients(model: Any, training: Training) -> list[Block]:
 def _tests(model: Any, training: Training) -> list[Block]:
     try:
         tests = model.anova().sort_values("p_value", kind="stable")
-    except InputError:  # a wide or penalised fit, which its finding explains
+    except InputError:  # a fit without tests, which its finding explains
         return []
+    covariance = getattr(model._model, "covariance", None)
+    clustered = covariance is not None and covariance.kind == "cluster"
+    units = "groups, within which rows may be alike," if clustered else "rows"
     shown = f"The {_MOST_TERMS} strongest of {len(tests):,} tests" if len(tests) > _MOST_TERMS else "Tests"
     caption = (
-        f"{shown} for leaving one column out. They assume independent rows and a correct model, and are "
+        f"{shown} for leaving one column out. They assume independent {units} and a correct model, and are "
         "not adjusted for their number."
     )
     return [Grid.of(tests[:_MOST_TERMS], caption)]

@@ -185,13 +185,14 @@ def factorize(rows: Rows, *, intercept: bool = True) -> Factor:
     # Each value is uncertain in its last digits, and those are digits of the value before centring.
     noise = (_ALIASED * lengths + 2 * EPSILON * lengths[0] * np.abs(center)) / scale
 
-    triangle = _by_cholesky(moments / np.outer(scale, scale))
+    triangle, condition = _by_cholesky(moments / np.outer(scale, scale))
     if triangle is None:
         triangle = rows.total(partial(_block_triangle, intercept, center, scale), stacked_triangles)
     used, triangle, recipes = _without_aliased(triangle, noise)
     terms = slice(int(intercept), -1)
     recipes = (recipes * scale[~used] / scale[used, None])[terms]
-    condition = _condition(triangle[:-1, :-1])
+    if condition is None or not used.all():
+        condition = _condition(triangle[:-1, :-1])
     return Factor(intercept, used[terms], center[used], scale[used], triangle, recipes, condition)
 
 
@@ -249,18 +250,18 @@ def triangle_of(columns: Matrix) -> Matrix:
     return triangle
 
 
-def _by_cholesky(moments: Matrix) -> Matrix | None:
-    """The triangle, if the moments can be trusted with it. y may lie in the design's span."""
+def _by_cholesky(moments: Matrix) -> tuple[Matrix, float] | tuple[None, None]:
+    """The triangle and the design's condition number, if the moments can be trusted. y may lie in the design's span."""
     try:
         upper: Matrix = linalg.cholesky(moments[:-1, :-1], check_finite=False)
     except np.linalg.LinAlgError:
-        return None
-    if _condition(upper) > _WELL_CONDITIONED:
-        return None
+        return None, None
+    if (condition := _condition(upper)) > _WELL_CONDITIONED:
+        return None, None
     triangle = np.zeros_like(moments)
     triangle[:-1, :-1], triangle[:-1, -1] = upper, moments[-1, :-1] @ _inverse(upper)
     triangle[-1, -1] = math.sqrt(max(moments[-1, -1] - triangle[:, -1] @ triangle[:, -1], 0.0))
-    return triangle
+    return triangle, condition
 
 
 def _without_aliased(triangle: Matrix, noise: Vector) -> tuple[Mask, Matrix, Matrix]:

@@ -10,9 +10,7 @@ from dataclasses import dataclass
 from functools import reduce
 from typing import Any, Protocol, TypeVar
 
-import numpy as np
-
-from tenfold.arrays import Array, Indices, Matrix, Vector, row_blocks
+from tenfold.arrays import Array, Matrix, Vector, row_blocks, spread_rows
 from tenfold.parallel import checkpoint
 
 Term = TypeVar("Term")
@@ -46,6 +44,9 @@ class Block:
     def take(self, rows: Array | slice) -> "Block":
         return Block(self.design[rows], self.y[rows], self.weights[rows])
 
+    def reweighted(self, unit: float) -> "Block":
+        return Block(self.design, self.y, self.weights / unit)
+
     def blocks(self) -> Iterator["Block"]:
         """Parts that stay in cache, yet are tall enough for a square summary to be worth making."""
         width = self.design.shape[1] + 2
@@ -62,9 +63,24 @@ class Block:
         return self if len(self) <= count else self.take(spread_rows(len(self), count))
 
 
-def spread_rows(n_rows: int, count: int) -> Indices:
-    """At most `count` positions from all over a table, in order, and the same ones each time."""
-    return np.sort(np.random.default_rng(0).choice(n_rows, min(count, n_rows), replace=False))
+@dataclass(frozen=True, eq=False)
+class Reweighted:
+    """The same `Rows`, with every weight divided by `unit`."""
+
+    rows: Rows
+    unit: float
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def total(
+        self, term: Callable[[Block], Term], combine: Callable[[Term, Term], Term] = operator.add
+    ) -> Term:
+        unit = self.unit
+        return self.rows.total(lambda block: term(block.reweighted(unit)), combine)
+
+    def thinned(self, count: int) -> Block:
+        return self.rows.thinned(count).reweighted(self.unit)
 
 
 def add_each(first: Any, second: Any) -> Any:

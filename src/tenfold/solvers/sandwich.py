@@ -6,8 +6,9 @@ Both work in coordinates in which the Hessian is the identity, so the bread of t
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import sparse
 
-from tenfold.arrays import EPSILON, Array, Matrix, Vector
+from tenfold.arrays import EPSILON, Array, Indices, Matrix, Vector
 from tenfold.solvers.losses import Curvature
 
 # Each kind divides a row's residual by this power of 1 − leverage.
@@ -41,6 +42,27 @@ def meat(unit: Matrix, gradient: Vector, curvature: Vector, kind: str, condition
     alone = np.isnan(inflation)
     scores = unit * np.where(alone, 0.0, gradient * inflation)[:, None]
     return Meat(scores.T @ scores, unit[alone].T @ (curvature[alone, None] * unit[alone]))
+
+
+def cluster_totals(columns: Matrix, gradient: Matrix, clusters: Indices) -> Matrix:
+    """Each cluster's sum of its rows' scores, output by output. Clusters are numbered from 0."""
+    places = clusters, np.arange(len(clusters))
+    return np.hstack([sparse.csr_array((each, places)) @ columns for each in gradient.T])
+
+
+def lone_directions(unit: Matrix, clusters: Indices) -> Matrix:
+    """The combinations of orthonormal columns that are 0 outside one cluster, such as its own indicator.
+
+    A fit leaves that cluster no residual along them, as it leaves none to a row of leverage 1.
+    """
+    whole = 1 - 1e-9
+    members = np.split(np.argsort(clusters, kind="stable"), np.cumsum(np.bincount(clusters))[:-1])
+    found = [np.empty((0, unit.shape[1]))]
+    # Only a cluster whose leverages sum to 1 can hold a direction, and there are no more of those than columns.
+    for cluster in np.flatnonzero(np.bincount(clusters, squared_lengths(unit)) > whole):
+        _, sizes, directions = np.linalg.svd(unit[members[cluster]], full_matrices=False)
+        found.append(directions[sizes**2 > whole])
+    return np.vstack(found).T
 
 
 def multinomial_meat(unit: Array, gradient: Matrix, curvature: Curvature, kind: str) -> Meat:

@@ -51,8 +51,11 @@ class Maximum:
         return self.separated and self.unbounded.shape[1] == len(self.unbounded)
 
 
-def maximize(likelihood: Likelihood) -> Maximum:
-    """The maximum likelihood estimate, with its Hessian, or the directions in which there is none."""
+def maximize(likelihood: Likelihood, exists: bool = False) -> Maximum:
+    """The maximum likelihood estimate, with its Hessian, or the directions in which there is none.
+
+    If the maximum is known to exist, a direction that is nearly flat is not taken for separation.
+    """
     floor = likelihood.least_weight * math.log(2) / 2
     point, iterations = first_estimate(likelihood), 0
     # The Hessian is off by about as much as the scores are. Where passes are costly, seven digits will do.
@@ -68,7 +71,7 @@ def maximize(likelihood: Likelihood) -> Maximum:
         length = float(np.linalg.norm(step))
         curved = np.linalg.eigvalsh(point.hessian).min(initial=1.0) > 10 * _FLAT
         if not (curved and length < 0.1 * math.sqrt(likelihood.least_weight)):
-            if (unbounded := _uninformed_directions(point)).size:
+            if not exists and (unbounded := _uninformed_directions(point)).size:
                 return Maximum(point, unbounded, iterations, False)
         elif length < close:
             return Maximum(point.finished(step), nothing, iterations, True)

@@ -33,7 +33,7 @@ Build = Callable[[Shape], Estimator[Any]]
 
 # By default, a model that gives tests drops incomplete rows and keeps every level. Both can cost accuracy,
 # so a candidate does neither. Its tests then come from a second fit: see `study.inference`.
-_TO_PREDICT: dict[str, Any] = {"missing": "fill", "max_levels": MAX_LEVELS}
+TO_PREDICT: dict[str, Any] = {"missing": "fill", "max_levels": MAX_LEVELS}
 
 
 @dataclass(frozen=True)
@@ -125,20 +125,20 @@ def _subset(shape: Shape) -> SubsetRegression:
 FAMILIES = {
     "baseline": Family(lambda _: BaselineRegressor(), lambda _: BaselineClassifier()),
     "linear": Family(
-        lambda _: LinearRegression(**_TO_PREDICT),
-        lambda _: LogisticRegression(**_TO_PREDICT),
+        lambda _: LinearRegression(**TO_PREDICT),
+        lambda _: LogisticRegression(**TO_PREDICT),
         _linear_cost,
         _too_wide,
     ),
-    "robust": Family(lambda _: RobustRegression(**_TO_PREDICT), None, default=False),
+    "robust": Family(lambda _: RobustRegression(**TO_PREDICT), None, default=False),
     "subset": Family(_subset, None, default=False),
     "bayes": Family(
-        lambda _: BayesianRegression(**_TO_PREDICT), lambda _: BayesianLogistic(**_TO_PREDICT), default=False
+        lambda _: BayesianRegression(**TO_PREDICT), lambda _: BayesianLogistic(**TO_PREDICT), default=False
     ),
     "ridge": Family(lambda _: Ridge(), lambda _: LogisticRidge()),
     "lasso": Family(lambda _: Lasso(), _logistic_lasso, _lasso_cost),
     "additive": Family(
-        lambda _: AdditiveRegression(**_TO_PREDICT), lambda _: AdditiveLogistic(**_TO_PREDICT), _additive_cost
+        lambda _: AdditiveRegression(**TO_PREDICT), lambda _: AdditiveLogistic(**TO_PREDICT), _additive_cost
     ),
     "kernel": Family(
         lambda shape: KernelRidge(n_components=_components(shape)),

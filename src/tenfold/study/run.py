@@ -17,6 +17,7 @@ from tenfold.resampling.bootstrap import Estimate, score_with_interval
 from tenfold.resampling.scores import HeldOut
 from tenfold.study.candidates import choose_candidates, useful_jobs
 from tenfold.study.compare import Contender, attempt_all, compare, predict_rows, report_failure
+from tenfold.study.inference import withhold_wrong_tests
 from tenfold.study.memory import fits_at_once
 from tenfold.study.model import ClassificationModel, RegressionModel, Winner
 from tenfold.study.options import Options
@@ -79,6 +80,7 @@ def run_study(
     ranking, models = _rank_and_refit(contenders, held_out, plan, metric, seed, at_once, step)
     predictions = {each.name: each.predictions for each in contenders if each.name in ranking.names}
     relay_model_findings([each for each in contenders if each.name in models], models, ranking.winner)
+    withhold_wrong_tests(models, plan.sample, options)
 
     own = predictions[ranking.winner]
     factor = smearing(held_out, own) if target.log else 1.0

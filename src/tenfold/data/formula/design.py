@@ -8,7 +8,7 @@ from functools import reduce
 
 import numpy as np
 
-from tenfold.arrays import Matrix, Vector
+from tenfold.arrays import Mask, Matrix, Vector
 from tenfold.data.blueprint import GAP_LEVEL, Blueprint, learn_blueprint, learn_coding, notify_filled
 from tenfold.data.columns import level_name
 from tenfold.data.formula import factors
@@ -55,6 +55,17 @@ class FormulaBlueprint(Blueprint):
     def references(self, schema: Schema) -> dict[str, str]:
         coded = ((each.column, each.coding) for each in self.factors if isinstance(each, CategoryFactor))
         return {schema.names[at]: coding.reference for at, coding in coded if coding.reference is not None}
+
+    def uses(self, n_columns: int) -> Mask:
+        used = np.zeros((len(self), n_columns), dtype=bool)
+        for product, terms in self.blocks():
+            used[terms, [self.factors[index].column for index in product]] = True
+        return used
+
+    def level_counts(self) -> dict[int, int]:
+        return {
+            each.column: each.coding.n_levels for each in self.factors if isinstance(each, CategoryFactor)
+        }
 
     def blocks(self) -> Iterator[tuple[tuple[int, ...], slice]]:
         """Each product, and its columns in the design."""
@@ -210,7 +221,7 @@ class Learner:
             raise self.formula.mistake(
                 term[-1],
                 f"With {quote(term_name(term))}, the design has {len(self.table):,} rows and {width:,} columns, "
-                "which is too large. Cross fewer factors, use smaller bases, or lower max_levels.",
+                "which is too large. Cross fewer factors, use smaller bases, or pool levels with max_levels.",
             )
         self._add_block(source, product)
         # A column's gaps are marked once, with the first term that fills them.

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from tenfold.arrays import Array, Mask, Matrix, Vector
-from tenfold.data.blueprint import Blueprint, learn_blueprint
+from tenfold.data.blueprint import MAX_LEVELS, Blueprint, learn_blueprint
 from tenfold.data.convert import narrow_table
 from tenfold.data.formula.design import check_formula, learn_formula, read_formula
 from tenfold.data.formula.grammar import Formula, parse
@@ -29,6 +29,9 @@ INTERCEPT = "(intercept)"
 _MOST_TERMS_SHOWN = 40
 # A matrix of moments this wide takes 200 MB, and a worker holds several.
 _MOST_PARTITIONED_TERMS = 5000
+# The limits of a model that keeps every level. Its time grows with the cube of the first, and a design of
+# the second size takes 4 GB.
+MOST_LEVELS, _MOST_CELLS = 3000, 500_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +53,26 @@ Fit = TypeVar("Fit", bound=LinearFit)
 def scaled_terms(blueprint: Blueprint, standardize: object) -> Mask:
     """The terms that a penalty meets at unit variance."""
     return ~blueprint.indicator & check_flag("standardize", standardize)
+
+
+def _check_levels(blueprint: Blueprint, sample: Sample) -> None:
+    """Refuse a design that long lists of levels make too large, before it is built."""
+    counts = {column: count for column, count in blueprint.level_counts().items() if count > MAX_LEVELS}
+    if not counts:
+        return
+    # Each class but one has a coefficient for every level.
+    total, most = sum(counts.values()), min(MOST_LEVELS, 2 * MOST_LEVELS // max(sample.n_classes - 1, 1))
+    if total > most:
+        limit = f"keeps {most:,} at most"
+    elif len(sample) * len(blueprint) > _MOST_CELLS and not isinstance(sample, Partitioned):
+        limit = f"would need over 4 GB for {len(sample):,} rows of them"
+    else:
+        return
+    names = quote_all(sample.table.schema.names[column] for column in counts)
+    raise InputError(
+        f"There are {total:,} levels in {names}, and a model that gives tests {limit}. Leave that out, or use "
+        "a penalised model. max_levels pools the rarest levels, which then no longer adjust the other terms."
+    )
 
 
 class LinearModel(Estimator[Fit]):
@@ -91,6 +114,12 @@ class LinearModel(Estimator[Fit]):
 
     def _blueprint(self, sample: Sample, *, reference: bool = False) -> Blueprint:
         """The design of the formula, or else of every column. With `reference`, categories leave a level out."""
+        blueprint = self._learn_blueprint(sample, reference)
+        if self._gives_tests and self.max_levels is None:
+            _check_levels(blueprint, sample)
+        return blueprint
+
+    def _learn_blueprint(self, sample: Sample, reference: bool) -> Blueprint:
         table, intercept, most = sample.table, bool(self.fit_intercept), self._max_levels()
         if isinstance(sample, Partitioned):
             blueprint = sample.census.blueprint(
@@ -99,7 +128,7 @@ class LinearModel(Estimator[Fit]):
             if len(blueprint) > _MOST_PARTITIONED_TERMS:
                 raise InputError(
                     f"The design has {len(blueprint):,} terms, and a Dask frame allows "
-                    f"{_MOST_PARTITIONED_TERMS:,}. Use fewer columns, or lower max_levels."
+                    f"{_MOST_PARTITIONED_TERMS:,}. Use fewer columns, or pool levels with max_levels."
                 )
             return blueprint
         if self.formula is None:
@@ -129,6 +158,11 @@ class LinearModel(Estimator[Fit]):
                     "little about it. Collect more rows, or merge classes.",
                 )
         return folds
+
+    def _gaps_dropped_in_training(self, table: Table) -> Mask:
+        """The gaps of new rows (rows × columns), in the columns whose gaps left rows out of the fit."""
+        dropped = self._state.dropped_for
+        return np.asarray(np.isnan(table.values) & [name in dropped for name in table.schema.names])
 
     def _terms(self) -> list[str]:
         return [INTERCEPT] * bool(self.fit_intercept) + list(self._model.predictor.blueprint.terms)

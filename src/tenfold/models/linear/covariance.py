@@ -1,21 +1,34 @@
-"""The covariance of an unpenalised fit, and the tests that need nothing else. No function here sees rows."""
+"""The covariance of an unpenalised fit, and the tests that need nothing else."""
 
+from dataclasses import replace
 from typing import Literal, cast, get_args
 
 import numpy as np
 from scipy import linalg, special
 
-from tenfold.arrays import Array, Mask, Matrix, Vector
+from tenfold.arrays import Array, Indices, Mask, Matrix, Vector
+from tenfold.data.sample import Sample
+from tenfold.errors import InputError
 from tenfold.estimator.settings import check_choice
-from tenfold.solvers.least_squares import Basis
-from tenfold.solvers.sandwich import Meat, squared_lengths
+from tenfold.findings import notify
+from tenfold.solvers.least_squares import Basis, triangle_of
+from tenfold.solvers.rows import Block
+from tenfold.solvers.sandwich import Meat, cluster_totals, lone_directions, squared_lengths
 from tenfold.store.records import record, require
 
-Kind = Literal["classical", "HC0", "HC1", "HC2", "HC3"]
+Kind = Literal["classical", "HC0", "HC1", "HC2", "HC3", "cluster"]
 
 
-def check_kind(value: object) -> Kind:
-    return cast(Kind, check_choice("covariance", value, get_args(Kind)))
+def choose_kind(setting: object, sample: Sample, choices: tuple[str, ...] = get_args(Kind)) -> Kind:
+    """The covariance for these rows. Every kind but "cluster" would take the rows of a group as independent."""
+    kind = cast(Kind, check_choice("covariance", setting, choices))
+    if sample.groups is not None:
+        if kind not in ("classical", "cluster"):
+            notify("unused_setting", f'With groups, the covariance is "cluster", and not "{kind}".')
+        return "cluster"
+    if kind == "cluster":
+        raise InputError('covariance="cluster" needs two groups or more: fit(X, y, groups=...).')
+    return kind
 
 
 @record("covariance")
@@ -25,7 +38,8 @@ class Covariance:
     `root` @ `root`ᵀ is the inverse Hessian. The classical covariance is that times `sigma`², and a
     sandwich is (root @ `spread`)(root @ `spread`)ᵀ. Roots keep the digits that the matrix would lose.
     Under HC2 and HC3, a row of leverage 1 says nothing about its own noise, so whatever leans on it has
-    no variance; `blind` spans those directions. `df` is for t and F, and infinite for z and χ².
+    no variance; `blind` spans those directions. So it is with whatever one cluster alone decides.
+    `df` is for t and F, and infinite for z and χ².
     """
 
     kind: Kind
@@ -52,6 +66,34 @@ class Covariance:
         spread = vectors * np.sqrt(np.maximum(values, 0))
         return cls(kind, basis, root, 1.0, df, spread, directions[:, shares > 0.5])
 
+    @classmethod
+    def clustered(
+        cls, basis: Basis, root: Matrix, rows: Block, gradient: Matrix, groups: Indices
+    ) -> "Covariance":
+        """The sandwich of the G clusters' summed scores, on G − 1 degrees of freedom.
+
+        `gradient` (rows × outputs) is that of each row's loss in its scores. The factor for small samples is
+        G / (G − 1) × (n − 1) / (n − d), as in R's `vcovCL(type = "HC1")`.
+        """
+        clusters, centered = np.unique(groups, return_inverse=True)[1], basis.centered(rows.design)
+        scores = cluster_totals(centered, gradient, clusters) @ root
+        n_rows, n_clusters = len(rows), len(scores)
+        factor = n_clusters / (n_clusters - 1) * (n_rows - 1) / max(n_rows - basis.rank, 1)
+        spread = triangle_of(scores).T * np.sqrt(factor)
+
+        unit = basis.orthonormal(centered)
+        unit *= np.sqrt(rows.weights)[:, None]
+        lone = np.kron(np.eye(gradient.shape[1]), basis.root @ lone_directions(unit, clusters))
+        blind = np.asarray(np.linalg.qr(linalg.solve_triangular(root, lone))[0] if lone.size else lone)
+        return cls("cluster", basis, root, 1.0, n_clusters - 1, spread, blind)
+
+    def at_least_classical(self) -> "Covariance":
+        """The same sandwich, raised to the inverse Hessian in every direction in which it is smaller."""
+        if self.spread is None:
+            return self
+        values, vectors = np.linalg.eigh(self.spread @ self.spread.T)
+        return replace(self, spread=vectors * np.sqrt(np.maximum(values, 1)))
+
     @property
     def n_outputs(self) -> int:
         return len(self.root) // self.basis.rank if self.basis.rank else 1
@@ -65,13 +107,17 @@ class Covariance:
         """A root of the covariance of the coefficients, output by output. Rows are NaN where it has none."""
         parts = np.split(self.root, self.n_outputs)
         known = self._deviations(np.concatenate([self.basis.uncentered(part) for part in parts]))
-        rows = np.full((self.n_outputs * len(self.estimated), len(self.root)), np.nan)
+        rows = np.full((self.n_outputs * len(self.estimated), known.shape[1]), np.nan)
         rows[np.tile(self.estimated, self.n_outputs)] = known
         return rows
 
     def variance_of_scores(self, design: Matrix) -> Vector:
         """For a model with one output, the variance of each row's fitted score."""
-        return squared_lengths(self._deviations(self.basis.centered(design) @ self.root))
+        return self.variance_of(self.basis.centered(design))
+
+    def variance_of(self, combinations: Matrix) -> Vector:
+        """The variance of each row's combination of the parameters."""
+        return squared_lengths(self._deviations(combinations @ self.root))
 
     def hypothesis(self, dropped: Mask) -> Matrix:
         """Rows L such that Lβ = 0 is the model without the `dropped` terms, for β on [1, X − center].
@@ -99,14 +145,33 @@ class Covariance:
         directions = np.concatenate([rows @ part for part in np.split(self.root, self.n_outputs)])
         # Orthonormal directions keep the design's own conditioning out of the test for a singular sandwich.
         unit, triangle = np.linalg.qr(directions.T)
-        values, deviations = linalg.solve_triangular(triangle, values, trans="T"), self._deviations(unit.T)
+        values = linalg.solve_triangular(triangle, values, trans="T")
+        if self.spread is None:
+            with np.errstate(divide="ignore", invalid="ignore"):  # an exact fit
+                return len(values), float(np.square(values / self.sigma).sum())
+        deviations = self._deviations(unit.T)
         if not np.isfinite(deviations).all():
             return len(values), np.nan
         axes, sizes, _ = np.linalg.svd(deviations, full_matrices=False)
-        if sizes[-1] < 1e-7 * sizes[0]:
+        if len(sizes) < len(values) or sizes[-1] < 1e-7 * sizes[0]:
             return len(values), np.nan
         with np.errstate(divide="ignore", invalid="ignore"):  # an exact fit
             return len(values), float(np.square(values @ axes / sizes).sum())
+
+    def f_test(self, chi2: float, df: int) -> tuple[float, float]:
+        """F = χ² / q and its p-value, from a Wald χ² for q terms.
+
+        A covariance from G clusters is itself rough, and the more so the more terms are tested at once. So
+        the p-value is that of Hotelling's T², by which F (G − q) / (G − 1) has q and G − q degrees of freedom.
+        Even that is far off with under four clusters for each of several terms, so there is then no test.
+        """
+        if self.kind != "cluster":
+            return f_test(chi2, df, self.df)
+        n_clusters = self.df + 1
+        if df > 1 and 4 * df > n_clusters:
+            return np.nan, np.nan
+        p_value = f_test(chi2 * (n_clusters - df) / (n_clusters - 1), df, n_clusters - df)[1]
+        return f_test(chi2, df, self.df)[0], p_value
 
     def critical_value(self, level: float) -> float:
         """The half-width of an interval, in standard errors."""
@@ -128,3 +193,9 @@ class Covariance:
                 np.nan
             )
         return deviations
+
+
+def f_test(chi2: float, df: int, df_residual: float) -> tuple[float, float]:
+    """F and its p-value."""
+    statistic = chi2 / df if df else np.nan
+    return statistic, float(special.fdtrc(df, df_residual, statistic))

@@ -9,7 +9,7 @@ from scipy import special
 
 from tenfold.arrays import Array, Mask, Matrix, Vector
 from tenfold.data.blueprint import Blueprint
-from tenfold.data.sample import Sample, to_classes, to_numbers, to_weights
+from tenfold.data.sample import Sample, check_same_order, to_classes, to_numbers, to_weights
 from tenfold.data.table import Schema
 from tenfold.errors import InputError, plural, quote, quote_all
 from tenfold.estimator.settings import check_level
@@ -17,6 +17,7 @@ from tenfold.estimator.summary import Part
 from tenfold.findings import collecting, notify
 from tenfold.models.linear.base import LinearFit, LinearModel
 from tenfold.models.linear.covariance import Covariance
+from tenfold.models.linear.predictor import LinearPredictor
 from tenfold.solvers.least_squares import Basis
 from tenfold.solvers.rows import Block
 from tenfold.store.records import require
@@ -46,6 +47,8 @@ Fit = TypeVar("Fit", bound=InferredFit)
 
 class InferredModel(LinearModel[Fit]):
     """A linear model with standard errors."""
+
+    _gives_tests = True
 
     def coefficients(self, level: float = 0.95) -> pd.DataFrame:
         """Each term's `estimate`, `std_error`, `statistic` (t or z), `p_value`, `lower` and `upper`.
@@ -103,7 +106,7 @@ class InferredModel(LinearModel[Fit]):
         """Test the smaller of two nested fits to the same rows against the larger, in either order.
 
         It is an F test for least squares, and a likelihood-ratio test for logistic regression. If the
-        larger fit has an HC covariance, it is a Wald test with that covariance.
+        larger fit has an HC or cluster covariance, it is a Wald test with that covariance.
 
         Returns
         -------
@@ -129,6 +132,8 @@ class InferredModel(LinearModel[Fit]):
             )
         own, terms = set(small._terms()), large._model.predictor.blueprint.terms
         extra = sorted(own.difference(large._terms()))
+        if small._covariance("tests").kind == "cluster" != large._covariance("tests").kind:
+            raise InputError("Only the smaller model was fitted with groups. Give them to the larger too.")
         if large._covariance("tests").kind == "classical":
             test = large._test_against(small, df)
             if extra:
@@ -139,8 +144,8 @@ class InferredModel(LinearModel[Fit]):
                 notify("nesting_unchecked", message)
         elif extra or small.fit_intercept != large.fit_intercept or not large._state.schema.named:
             raise InputError(
-                "With an HC covariance, compare needs two fits to frames, with the same fit_intercept, of "
-                'which the larger has every term of the smaller by name. Or use covariance="classical".'
+                "With an HC or cluster covariance, compare needs two fits to frames, with the same fit_intercept, of "
+                "which the larger has every term of the smaller by name."
             )
         else:
             test = large._wald_test(np.array([term not in own for term in terms]))
@@ -189,10 +194,11 @@ class InferredModel(LinearModel[Fit]):
         robust = "" if covariance.kind == "classical" else f" ({covariance.kind})"
         if covariance.df == np.inf:
             return f"Wald{robust}", df, chi2, float(special.chdtrc(df, chi2))
-        return f"F{robust}", df, *f_test(chi2, df, covariance.df)
+        return f"F{robust}", df, *covariance.f_test(chi2, df)
 
     def _training_rows(self, X: Any, y: Any, sample_weight: Any) -> tuple[Sample, Block]:
         """The rows that `fit` kept, from the same arguments, and their design."""
+        check_same_order(X=X, y=y, sample_weight=sample_weight)
         with collecting():  # fitting has already said what it dropped
             table, classes = self._table(X), self._state.classes
             n_rows = len(table)
@@ -216,14 +222,14 @@ class InferredModel(LinearModel[Fit]):
         parts = self._describe_references()
         covariance = self._model.covariance
         if covariance is not None and covariance.kind != "classical" and not self._state.withheld:
-            parts.append(f"Standard errors and tests use the {covariance.kind} sandwich covariance.")
+            parts.append(describe_covariance(covariance))
         return parts
 
 
-def f_test(chi2: float, df: int, df_residual: float) -> tuple[float, float]:
-    """F and its p-value."""
-    statistic = chi2 / df if df else np.nan
-    return statistic, float(special.fdtrc(df, df_residual, statistic))
+def describe_covariance(covariance: Covariance) -> str:
+    if covariance.kind == "cluster":
+        return f"Standard errors and tests are cluster-robust, from {covariance.df + 1:,.0f} groups."
+    return f"Standard errors and tests use the {covariance.kind} sandwich covariance."
 
 
 def tests_frame(tests: dict[str, Test]) -> pd.DataFrame:
@@ -279,13 +285,35 @@ def notify_design(blueprint: Blueprint, schema: Schema, basis: Basis, condition:
     notify("aliased", message, source_names(blueprint, schema, aliased))
 
 
+def filled_variance(predictor: LinearPredictor, basis: Basis, weight: float, gaps: Mask) -> Vector:
+    """What filling adds to the variance of each row's error, under a fit to complete rows of this total `weight`.
+
+    It is the training variance of the terms that the row's `gaps` (rows × columns) hide, times their slopes.
+    """
+    variance, gapped = np.zeros(len(gaps)), np.flatnonzero(gaps.any(axis=1))
+    if not len(gapped):
+        return variance
+    patterns, own = np.unique(gaps[gapped], axis=0, return_inverse=True)
+    hidden = (patterns @ predictor.blueprint.uses(gaps.shape[1]).T)[:, basis.kept]
+    first = int(basis.intercept)
+    lost = (hidden * predictor.coefficients[basis.kept, 0]) @ basis.triangle[first:, first:].T
+    variance[gapped] = (np.square(lost).sum(axis=1) / weight)[own.ravel()]
+    return variance
+
+
 def notify_undefined_errors(blueprint: Blueprint, schema: Schema, covariance: Covariance) -> None:
     if covariance.blind is None or not covariance.blind.size:
         return
     undefined = np.isnan(covariance.of_coefficients()[int(covariance.basis.intercept) :, 0])
     terms = np.flatnonzero(undefined & covariance.basis.kept)
+    names = quote_all(blueprint.terms[term] for term in terms)
+    if covariance.kind == "cluster":
+        # A fit with a term for each group expects this, so it is no cause for a warning.
+        message = f"There is no standard error for {names or 'the intercept'}, which one group alone decides."
+        notify("lone_group", message, source_names(blueprint, schema, terms), quiet=True)
+        return
     message = (
-        f"{covariance.kind} gives no standard error for {quote_all(blueprint.terms[term] for term in terms)}, "
-        "which a row of leverage 1 decides. Pool rare levels, or leave such rows out."
+        f"{covariance.kind} gives no standard error for {names}, which a row of leverage 1 decides. Pool rare "
+        "levels, or leave such rows out."
     )
     notify("leverage_one", message, source_names(blueprint, schema, terms))

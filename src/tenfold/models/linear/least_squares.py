@@ -1,6 +1,7 @@
 """Least squares, with its inference."""
 
 import math
+from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
@@ -8,10 +9,10 @@ import numpy as np
 import pandas as pd
 from scipy import linalg
 
-from tenfold.arrays import EPSILON, Matrix, Vector, row_blocks
-from tenfold.data.blueprint import MAX_LEVELS, Blueprint
+from tenfold.arrays import EPSILON, Indices, Matrix, Vector, row_blocks
+from tenfold.data.blueprint import Blueprint
 from tenfold.data.partitions import Partitioned
-from tenfold.data.sample import Sample, to_weights
+from tenfold.data.sample import Sample, check_same_order, to_weights
 from tenfold.data.scaling import learn_scaling, mean_of
 from tenfold.data.table import Schema
 from tenfold.errors import InputError, plural
@@ -20,13 +21,13 @@ from tenfold.estimator.summary import Part
 from tenfold.findings import notify
 from tenfold.models.linear import inference
 from tenfold.models.linear.base import LinearRegressor
-from tenfold.models.linear.covariance import Covariance, Kind, check_kind
+from tenfold.models.linear.covariance import Covariance, Kind, choose_kind, f_test
 from tenfold.models.linear.inference import InferredFit, InferredModel, Test
 from tenfold.models.linear.partitioned import unpenalised_rows
 from tenfold.models.linear.predictor import LinearPredictor
 from tenfold.solvers.least_squares import Basis, Solution, solve
 from tenfold.solvers.rows import Block, Rows, add_each
-from tenfold.solvers.sandwich import Meat, meat, slack_of, squared_lengths
+from tenfold.solvers.sandwich import INFLATION, Meat, meat, slack_of, squared_lengths
 from tenfold.solvers.spectrum import decompose
 from tenfold.store.records import record, saveable
 
@@ -40,9 +41,14 @@ class LeastSquaresFit(InferredFit):
 
 
 def fit_least_squares(
-    rows: Rows, blueprint: Blueprint, schema: Schema, intercept: bool, kind: Kind
+    rows: Rows,
+    blueprint: Blueprint,
+    schema: Schema,
+    intercept: bool,
+    kind: Kind,
+    groups: Indices | None = None,
 ) -> LeastSquaresFit:
-    """The fit and all its inference, from sums over the rows."""
+    """The fit and all its inference, from sums over the rows. Rows with `groups` must be in memory."""
     solution = solve(rows, intercept=intercept)
     basis, n_rows = solution.basis, len(rows)
     df = n_rows - basis.rank
@@ -57,11 +63,16 @@ def fit_least_squares(
         notify("exact_fit", "The fit is exact, so its standard errors and tests are rounding.", quiet=True)
     if sandwich and df:
         covariance = Covariance.sandwich(kind, basis, basis.root, sandwich[0], n_rows, df)
-        inference.notify_undefined_errors(blueprint, schema, covariance)
+    elif groups is not None and df:
+        assert isinstance(rows, Block)
+        residuals = rows.total(partial(_residuals, solution), lambda *parts: np.concatenate(parts))
+        gradient = (rows.weights * residuals)[:, None]
+        covariance = Covariance.clustered(basis, basis.root, rows, gradient, groups)
+    inference.notify_undefined_errors(blueprint, schema, covariance)
     coefficients = solution.coefficients[:, None]
     predictor = LinearPredictor(blueprint, coefficients, np.array([solution.intercept]), "identity")
     df_model, chi2 = covariance.wald(np.ones(len(blueprint), dtype=bool), coefficients)
-    f, f_p_value = inference.f_test(chi2, df_model, df)
+    f, f_p_value = covariance.f_test(chi2, df_model)
     statistics = {
         **_statistics(n_rows, basis.rank, intercept, solution.rss, solution.tss, log_weights),
         "f": f,
@@ -79,6 +90,10 @@ def _fitted_rows(basis: Basis, level: float, coefficients: Vector, block: Block)
     return residuals, basis.orthonormal(centered)
 
 
+def _residuals(solution: Solution, block: Block) -> Vector:
+    return _fitted_rows(solution.basis, solution.level, solution.coefficients, block)[0]
+
+
 def _target_sums(block: Block) -> Vector:
     return np.array([block.weights.sum(), block.weights @ block.y, block.weights @ np.square(block.y)])
 
@@ -89,7 +104,7 @@ def _influence_terms(solution: Solution, kind: Kind, block: Block) -> tuple[Any,
     weights = block.weights
     left_out = residuals / slack_of(weights * squared_lengths(unit), solution.condition)
     sandwich: list[Meat] = []
-    if kind != "classical":
+    if kind in INFLATION:
         sandwich.append(meat(unit, weights * residuals, weights, kind, solution.condition))
     return weights @ np.square(left_out), np.log(weights).sum(), _target_sums(block), *sandwich
 
@@ -161,9 +176,10 @@ class LinearRegression(InferredModel[LeastSquaresFit], LinearRegressor[LeastSqua
     ----------
     formula : str, optional
         The terms to use, such as `"log(area) + region * age"`. By default, every column.
-    covariance : "classical", "HC0", "HC1", "HC2" or "HC3"
+    covariance : "classical", "HC0", "HC1", "HC2", "HC3" or "cluster"
         The covariance behind every standard error, test and interval. The HC sandwiches allow the
-        noise to differ from row to row; HC3 is the safest in small samples.
+        noise to differ from row to row; HC3 is the safest in small samples. "cluster" also allows it to be
+        correlated within the `groups` of `fit`, and is used whenever those are given.
     fit_intercept : bool
         Without an intercept, R² and F are measured from 0 and not from the mean.
     missing : "auto", "drop" or "fill"
@@ -171,7 +187,8 @@ class LinearRegression(InferredModel[LeastSquaresFit], LinearRegressor[LeastSqua
         its column adjusts the others only in part. "auto" drops, unless that leaves under half of the rows
         or too few: it then fills, and the coefficients get no tests or intervals.
     max_levels : int or None
-        Past this many levels in a column, the rarest are pooled.
+        Past this many levels in a column, the rarest are pooled, and no longer adjust the other terms. By
+        default every level is kept, and more than 3,000 are refused.
     n_jobs : int
         The number of threads.
     """
@@ -185,7 +202,7 @@ class LinearRegression(InferredModel[LeastSquaresFit], LinearRegressor[LeastSqua
         covariance: str = "classical",
         fit_intercept: bool = True,
         missing: str = "auto",
-        max_levels: int | None = MAX_LEVELS,
+        max_levels: int | None = None,
         n_jobs: int | None = -1,
     ) -> None:
         self.formula = formula
@@ -196,7 +213,10 @@ class LinearRegression(InferredModel[LeastSquaresFit], LinearRegressor[LeastSqua
         self.n_jobs = n_jobs
 
     def _learn(self, sample: Sample) -> LeastSquaresFit:
-        kind, intercept = check_kind(self.covariance), check_flag("fit_intercept", self.fit_intercept)
+        kind, intercept = (
+            choose_kind(self.covariance, sample),
+            check_flag("fit_intercept", self.fit_intercept),
+        )
         blueprint = self._blueprint(sample, reference=True)
         if isinstance(sample, Partitioned):
             passes = unpenalised_rows(sample, blueprint, intercept)
@@ -204,7 +224,7 @@ class LinearRegression(InferredModel[LeastSquaresFit], LinearRegressor[LeastSqua
         rows = Block(blueprint.apply(sample.table), sample.y, sample.weights)
         if inference.is_wide(rows.design, intercept):
             return _fit_minimum_norm(rows, blueprint, intercept)
-        return fit_least_squares(rows, blueprint, sample.table.schema, intercept, kind)
+        return fit_least_squares(rows, blueprint, sample.table.schema, intercept, kind, sample.groups)
 
     def statistics(self) -> pd.Series:
         """The fit as a whole.
@@ -279,19 +299,30 @@ class LinearRegression(InferredModel[LeastSquaresFit], LinearRegressor[LeastSqua
     ) -> Matrix:
         """Lower and upper limits for a new row's target or, with `kind="mean"`, for its expectation.
 
-        A new row's noise has variance σ² / `sample_weight`, under an HC covariance too.
+        A new row's noise has variance σ² / `sample_weight`, under a sandwich covariance too. Limits are wider
+        for a row with a gap, if the fit was to complete rows.
         """
+        check_same_order(X=X, sample_weight=sample_weight)
         new_row = check_choice("kind", kind, ("prediction", "mean")) == "prediction"
+        if not new_row:
+            self._require_inference("intervals for the mean")
         covariance, predictor, table = self._covariance("intervals"), self._model.predictor, self._table(X)
         design, variance = predictor.blueprint.apply(table), np.empty(len(table))
         for part in row_blocks(*design.shape):
             variance[part] = covariance.variance_of_scores(design[part])
+        gaps = self._gaps_dropped_in_training(table)
+        variance += inference.filled_variance(predictor, covariance.basis, self._model.target[0], gaps)
+        if new_row and covariance.kind == "cluster" and (lone := np.isnan(variance)).any():
+            # A group's own term is learnt from its rows, with their noise, which the sandwich cannot see.
+            classical = replace(covariance, sigma=self._model.statistics["sigma"], spread=None)
+            variance[lone] = classical.variance_of_scores(design[lone])
         if new_row:
             weights = np.ones(len(table)) if sample_weight is None else to_weights(sample_weight, len(table))
             with np.errstate(divide="ignore"):
                 variance += self._model.statistics["sigma"] ** 2 / weights
         if undefined := int(np.isnan(variance).sum()):
-            cause = "a training row of leverage 1 decides them" if covariance.df else "the fit is saturated"
+            alone = "one group" if covariance.kind == "cluster" else "a training row of leverage 1"
+            cause = f"{alone} decides them" if covariance.df else "the fit is saturated"
             notify("no_interval", f"The limits of {plural(undefined, 'row')} are NaN, since {cause}.")
         half = covariance.critical_value(check_level(level)) * np.sqrt(variance)
         return np.asarray((design @ self.coef_ + self.intercept_)[:, None] + np.outer(half, [-1, 1]))
@@ -308,7 +339,7 @@ class LinearRegression(InferredModel[LeastSquaresFit], LinearRegressor[LeastSqua
             raise InputError("The model with fewer parameters fits better, so it is not nested in the other.")
         with np.errstate(divide="ignore", invalid="ignore"):  # an exact fit
             chi2 = float(np.divide(max(gain, 0.0), own["sigma"] ** 2))
-        return "F", df, *inference.f_test(chi2, df, own["df_residual"])
+        return "F", df, *f_test(chi2, df, own["df_residual"])
 
     def _describe(self) -> list[Part]:
         return [*self._describe_design(), *self._describe_coefficients(), self.statistics()]

@@ -9,16 +9,16 @@ import pandas as pd
 from scipy import linalg, special
 
 from tenfold.arrays import Array, Mask, row_blocks
-from tenfold.data.blueprint import MAX_LEVELS
 from tenfold.data.partitions import Partitioned
 from tenfold.data.sample import Sample
+from tenfold.data.wild import has_wild_rows
 from tenfold.errors import InputError, quote, quote_all, suggestion
 from tenfold.estimator.settings import check_choice, check_flag
 from tenfold.estimator.summary import Part
 from tenfold.findings import notify
 from tenfold.models.linear import inference
 from tenfold.models.linear.base import LinearClassifier
-from tenfold.models.linear.covariance import Covariance, check_kind
+from tenfold.models.linear.covariance import Covariance, choose_kind
 from tenfold.models.linear.inference import InferredModel, Test
 from tenfold.models.linear.logistic_fit import (
     WEAK_RIDGE,
@@ -28,14 +28,16 @@ from tenfold.models.linear.logistic_fit import (
     fit_statistics,
     interquartile_ranges,
     notify_separation,
+    unit_weight,
 )
 from tenfold.models.linear.logistic_ridge import LogisticRidge
 from tenfold.models.linear.logistic_ridge_problem import check_columns
 from tenfold.models.linear.partitioned import unpenalised_rows
+from tenfold.models.linear.wild_rows import fit_around_wild_rows, without_certain_rows
 from tenfold.solvers.firth import FirthEstimate, fit_firth
 from tenfold.solvers.least_squares import factorize
 from tenfold.solvers.likelihood import Estimate, Likelihood
-from tenfold.solvers.losses import softplus
+from tenfold.solvers.losses import null_loss, softplus
 from tenfold.solvers.rows import Block
 from tenfold.solvers.sandwich import slack_of, squared_lengths
 from tenfold.solvers.separation import lone_separators
@@ -56,8 +58,9 @@ class LogisticRegression(InferredModel[LogisticFit], LinearClassifier[LogisticFi
     ----------
     formula, fit_intercept, missing, max_levels, n_jobs
         As for `LinearRegression`.
-    covariance : "classical", "HC0", "HC1", "HC2" or "HC3"
-        The inverse information, or a sandwich that does not assume that the model is right.
+    covariance : "classical", "HC0", "HC1", "HC2", "HC3" or "cluster"
+        The inverse information, or a sandwich that does not assume that the model is right. It is
+        "cluster" whenever `fit` is given `groups`.
     reference : class, optional
         With three or more classes, the one that the others are set against. By default, the first.
     """
@@ -72,7 +75,7 @@ class LogisticRegression(InferredModel[LogisticFit], LinearClassifier[LogisticFi
         reference: Any = None,
         fit_intercept: bool = True,
         missing: str = "auto",
-        max_levels: int | None = MAX_LEVELS,
+        max_levels: int | None = None,
         n_jobs: int | None = -1,
     ) -> None:
         self.formula = formula
@@ -83,12 +86,35 @@ class LogisticRegression(InferredModel[LogisticFit], LinearClassifier[LogisticFi
         self.max_levels = max_levels
         self.n_jobs = n_jobs
 
-    def _learn(self, sample: Sample) -> LogisticFit:
-        kind, intercept = check_kind(self.covariance), check_flag("fit_intercept", self.fit_intercept)
+    def _learn_rows(self, sample: Sample) -> LogisticFit:
+        fit, set_aside = fit_around_wild_rows(sample, self._learn)
+        if not set_aside:
+            return fit
+        # Rows that are predicted with certainty add nothing to the deviance, but they count everywhere else.
+        own, intercept = fit.statistics, bool(self.fit_intercept)
+        shape = own["rank"], sample.n_classes - 1
+        losses = own["deviance"] / 2, null_loss(sample.class_weights / fit.unit_weight, intercept)
+        statistics = {**own, **fit_statistics(len(sample), shape, intercept, *losses, fit.penalty)}
+        return replace(fit, statistics=statistics, class_weights=sample.class_weights)
+
+    def _learn(self, sample: Sample, tame: LogisticFit | None = None) -> LogisticFit:
+        """`tame` is the fit to these rows without their wild ones."""
+        kind, intercept = (
+            choose_kind(self.covariance, sample),
+            check_flag("fit_intercept", self.fit_intercept),
+        )
         blueprint = self._blueprint(sample, reference=True)
         problem = Problem(
-            blueprint, sample.table.schema, sample.n_classes, self._reference(sample), intercept, kind
+            blueprint,
+            sample.table.schema,
+            sample.n_classes,
+            self._reference(sample),
+            intercept,
+            kind,
+            sample.groups,
         )
+        if tame is not None and tame.penalty is None:
+            problem = replace(problem, known_rank=int(tame.statistics["rank"]))
         if isinstance(sample, Partitioned):
             passes = unpenalised_rows(sample, blueprint, intercept)
             check_columns(intercept or passes.total(lambda block: block.design.any()))
@@ -97,7 +123,7 @@ class LogisticRegression(InferredModel[LogisticFit], LinearClassifier[LogisticFi
         check_columns(intercept or rows.design.any())
         wide = inference.is_wide(rows.design, intercept)
         if wide or len(blueprint) * (sample.n_classes - 1) > _MANY_PARAMETERS:
-            fit = self._fit_by_ridge(sample, problem)
+            fit = self._fit_by_ridge(sample, problem, unit_weight(rows))
             if wide or (fit.predict(sample.table).argmax(axis=1) == sample.y).all():
                 terms = lone_separators(rows, sample.n_classes, intercept)
                 cause = f"The classes are separated by the {len(blueprint):,} terms on {len(sample):,} rows"
@@ -122,12 +148,12 @@ class LogisticRegression(InferredModel[LogisticFit], LinearClassifier[LogisticFi
             )
         return int(classes.index(self.reference))
 
-    def _fit_by_ridge(self, sample: Sample, problem: Problem) -> LogisticFit:
+    def _fit_by_ridge(self, sample: Sample, problem: Problem, unit: float) -> LogisticFit:
         """The weak ridge for a design too large to have a covariance."""
         settings = {
             name: getattr(self, name) for name in ("formula", "fit_intercept", "max_levels", "n_jobs")
         }
-        ridge = LogisticRidge(WEAK_RIDGE, **settings)._learn(sample)
+        ridge = LogisticRidge(WEAK_RIDGE, **settings)._learn(replace(sample, weights=sample.weights / unit))
         predictor, known = ridge.predictor, ridge.statistics
         if problem.n_classes > 2:
             predictor = replace(
@@ -143,7 +169,7 @@ class LogisticRegression(InferredModel[LogisticFit], LinearClassifier[LogisticFi
             Block(predictor.blueprint.apply(sample.table), sample.y, sample.weights)
         )
         return LogisticFit(
-            predictor, None, statistics, problem.reference, "ridge", ranges, sample.class_weights
+            predictor, None, statistics, problem.reference, "ridge", ranges, sample.class_weights, unit
         )
 
     @property
@@ -199,15 +225,19 @@ class LogisticRegression(InferredModel[LogisticFit], LinearClassifier[LogisticFi
         Series
             `n`, `rank`, `df_residual`, `deviance`, `null_deviance`, `log_likelihood`, `aic`, `bic`,
             `pseudo_r2` (McFadden's), `lr` and `lr_p_value` (the likelihood-ratio test that all slopes are 0),
-            and `iterations`. A penalised fit has no `aic`, `bic` or test.
+            and `iterations`. A penalised fit has no `aic`, `bic` or test, and a fit with groups has no test.
         """
-        return self._statistics("lr", "lr_p_value")
+        statistics = self._statistics("lr", "lr_p_value")
+        if self._model.covariance is not None and self._model.covariance.kind == "cluster":
+            statistics[["lr", "lr_p_value"]] = np.nan
+        return statistics
 
     def anova(self, X: Any = None, y: Any = None, sample_weight: Any = None) -> pd.DataFrame:
         """A χ² test for leaving out each column, or each term of the formula, with all the others kept.
 
         Given the arguments of `fit`, it refits without each, for likelihood-ratio tests (of the penalised
-        likelihood under Firth's penalty). Without them it gives Wald tests, which use `covariance`.
+        likelihood under Firth's penalty). Without them it gives Wald tests, which use `covariance`. A fit
+        with groups always gives those, since a likelihood ratio takes the rows as independent.
 
         Returns
         -------
@@ -220,11 +250,14 @@ class LogisticRegression(InferredModel[LogisticFit], LinearClassifier[LogisticFi
             raise InputError(
                 "The classes are separated, and the weak ridge has no tests. Leave out the terms named."
             )
-        if X is None and y is None:
+        if (X is None and y is None) or covariance.kind == "cluster":
             return inference.tests_frame(
                 {name: self._wald_test(terms) for name, terms in self._sources().items()}
             )
-        rows = self._training_rows(X, y, sample_weight)[1]
+        sample, rows = self._training_rows(X, y, sample_weight)
+        if has_wild_rows(sample):
+            tame = without_certain_rows(sample.renumbered(), self._model.predictor)
+            rows = rows.take(tame.rows)
         factor = factorize(rows, intercept=covariance.basis.intercept)
         inference.check_training_rows(np.array_equal(factor.kept, covariance.basis.kept))
         likelihood = Likelihood.of(rows, factor, len(self.classes_), self._model.reference)
@@ -267,6 +300,10 @@ class LogisticRegression(InferredModel[LogisticFit], LinearClassifier[LogisticFi
             "cooks_distance": pearson * leverage / (np.square(slack) * self._model.statistics["rank"]),
         }
         return inference.rows_frame(X, sample, columns)
+
+    def _training_rows(self, X: Any, y: Any, sample_weight: Any) -> tuple[Sample, Block]:
+        sample, rows = super()._training_rows(X, y, sample_weight)
+        return sample, rows.reweighted(self._model.unit_weight)
 
     def _check_deviance(self, deviance: float) -> None:
         inference.check_training_rows(

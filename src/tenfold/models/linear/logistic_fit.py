@@ -21,7 +21,7 @@ from tenfold.solvers.firth import FirthEstimate, fit_firth
 from tenfold.solvers.least_squares import factorize
 from tenfold.solvers.likelihood import Estimate, Likelihood, first_estimate, ridge_penalty
 from tenfold.solvers.losses import null_loss
-from tenfold.solvers.rows import Block, Rows
+from tenfold.solvers.rows import Block, Reweighted, Rows
 from tenfold.solvers.sandwich import Meat, meat, multinomial_meat
 from tenfold.solvers.separation import maximize, separating_terms
 from tenfold.store.records import record, require
@@ -35,12 +35,16 @@ Penalty = Literal["firth", "ridge"]
 
 @record("logistic_fit")
 class LogisticFit(InferredFit):
-    """`reference` is a position among the classes, and `ranges` holds each term's interquartile range."""
+    """`reference` is a position among the classes, and `ranges` holds each term's interquartile range.
+
+    A penalised fit divides the rows' weights by `unit_weight`.
+    """
 
     reference: int
     penalty: Penalty | None
     ranges: Vector
     class_weights: Vector
+    unit_weight: float = 1.0
 
     def check(self) -> None:
         super().check()
@@ -49,11 +53,15 @@ class LogisticFit(InferredFit):
             0 <= self.reference < scores and len(self.class_weights) == max(scores, 2), "a reference class"
         )
         require(len(self.ranges) == len(self.predictor.blueprint), "a range for each term")
+        require(self.unit_weight > 0, "a positive weight")
 
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    """All that a fit needs beside its rows."""
+    """All that a fit needs beside its rows.
+
+    `known_rank` is that of a fit to some of the rows that found no separation, if there was one.
+    """
 
     blueprint: Blueprint
     schema: Schema
@@ -61,6 +69,8 @@ class Problem:
     reference: int
     intercept: bool
     kind: Kind
+    groups: Indices | None = None
+    known_rank: int | None = None
 
 
 def fit_logistic(rows: Rows, problem: Problem) -> LogisticFit:
@@ -68,22 +78,31 @@ def fit_logistic(rows: Rows, problem: Problem) -> LogisticFit:
     blueprint, factor = problem.blueprint, factorize(rows, intercept=problem.intercept)
     likelihood = Likelihood.of(rows, factor, problem.n_classes, problem.reference)
     inference.notify_design(blueprint, problem.schema, likelihood.basis, factor.condition)
-    maximum = maximize(likelihood)
+    # Further rows cannot separate classes that overlap, unless they bring a new direction.
+    maximum = maximize(likelihood, exists=problem.known_rank == likelihood.basis.rank)
     estimate: Estimate | FirthEstimate = maximum.estimate
     penalty: Penalty | None = None
     iterations, converged = maximum.iterations, maximum.converged
+    class_weights, unit = likelihood.class_weights, 1.0
     if maximum.separated:
         penalty = "firth" if problem.n_classes == 2 else "ridge"
         terms = separating_terms(maximum)
         names = quote_all(blueprint.terms[term] for term in terms)
         cause = f"The classes are {'completely' if maximum.complete else 'partly'} separated by {names}"
         notify_separation(problem, terms, penalty, cause)
+        if (unit := unit_weight(rows)) != 1:
+            rows = Reweighted(rows, unit)
+            factor = factorize(rows, intercept=problem.intercept)
+            likelihood = Likelihood.of(rows, factor, problem.n_classes, problem.reference)
         descent = fit_firth(likelihood) if penalty == "firth" else _fit_weak_ridge(likelihood, blueprint)
         estimate, iterations, converged = descent.point, descent.iterations, descent.converged
     if not converged:
         message = f"The fit did not converge in {iterations} steps. Remove nearly collinear terms, or use"
         notify("convergence", f"{message} LogisticRidge.")
-    covariance = _covariance(estimate, problem.kind, factor.condition)
+    covariance = _covariance(estimate, problem, factor.condition)
+    if penalty:
+        # Separated rows have next to no residual, which a sandwich would take for certainty.
+        covariance = covariance.at_least_classical()
     inference.notify_undefined_errors(blueprint, problem.schema, covariance)
     null = null_loss(likelihood.class_weights, problem.intercept)
     statistics = fit_statistics(len(rows), likelihood.shape, problem.intercept, estimate.loss, null, penalty)
@@ -94,8 +113,18 @@ def fit_logistic(rows: Rows, problem: Problem) -> LogisticFit:
         problem.reference,
         penalty,
         interquartile_ranges(rows),
-        likelihood.class_weights,
+        class_weights,
+        unit,
     )
+
+
+def unit_weight(rows: Rows) -> float:
+    """The weight that counts as one row against a penalty.
+
+    Whole weights repeat their rows. The scale of any others is arbitrary, and must not set the penalty's strength.
+    """
+    total, fractions = rows.total(lambda block: np.array([block.weights.sum(), (block.weights % 1).sum()]))
+    return float(total / len(rows)) if fractions else 1.0
 
 
 def notify_separation(problem: Problem, terms: Indices, penalty: Penalty, cause: str) -> None:
@@ -112,7 +141,7 @@ def notify_separation(problem: Problem, terms: Indices, penalty: Penalty, cause:
 
 
 def fit_statistics(
-    n_rows: int, shape: tuple[int, int], intercept: bool, loss: float, null: float, penalty: Penalty | None
+    n_rows: int, shape: tuple[float, int], intercept: bool, loss: float, null: float, penalty: Penalty | None
 ) -> dict[str, float]:
     """`shape` is the rank and the number of outputs."""
     rank, outputs = shape
@@ -170,14 +199,18 @@ def _predictor(estimate: Estimate | FirthEstimate, blueprint: Blueprint) -> Line
     return LinearPredictor(blueprint, coefficients, values[: int(basis.intercept)].sum(axis=0), "logit")
 
 
-def _covariance(estimate: Estimate | FirthEstimate, kind: Kind, condition: float) -> Covariance:
-    likelihood, basis = estimate.likelihood, estimate.likelihood.basis
+def _covariance(estimate: Estimate | FirthEstimate, problem: Problem, condition: float) -> Covariance:
+    likelihood, basis, kind = estimate.likelihood, estimate.likelihood.basis, problem.kind
     (rank, outputs), size = likelihood.shape, estimate.theta.size
     inverse: Matrix = linalg.solve_triangular(newton.cholesky(estimate.hessian), np.eye(size), lower=True).T
     roots, coefficients = basis.root @ inverse.reshape(outputs, rank, size), basis.root @ estimate.theta
     root = roots.reshape(size, size)
     if kind == "classical":
         return Covariance(kind, basis, root, 1.0, np.inf)
+    if problem.groups is not None:
+        rows = likelihood.rows.thinned(len(likelihood.rows))  # all of them, as one block
+        gradient = likelihood.loss(rows).derivatives(basis.centered(rows.design) @ coefficients)[0]
+        return Covariance.clustered(basis, root, rows, gradient, problem.groups)
 
     def term(block: Block) -> Meat:
         centered = basis.centered(block.design)

@@ -30,6 +30,7 @@ from tenfold.models.linear.logistic_ridge_problem import LogisticProblem, pose_l
 from tenfold.models.linear.logistic_stream import LogisticStream, new_stream
 from tenfold.models.linear.partitioned import measure_folds
 from tenfold.models.linear.partitioned_logistic import PartitionedLogistic, logistic_fold_curves
+from tenfold.models.linear.wild_rows import fit_around_wild_rows
 from tenfold.parallel import root_seed, task_rng
 from tenfold.resampling.partition_folds import fold_count
 from tenfold.solvers.losses import null_loss
@@ -62,8 +63,8 @@ class LogisticRidge(LinearClassifier[LogisticRidgeFit], StreamingClassifier[Logi
     alpha : "auto", number or list
         The penalty, above 0: scikit-learn's 1 / C. A list is searched. "auto" builds a grid from the
         design, and extends it while the best point is at an edge. If the classes are separated, it ends
-        where the training rows' log losses sum to 1. A stream cannot be searched:
-        there, "auto" is what `fit` chose, or else 1.
+        where the training rows' log losses sum to 1, or to as little as 0.1 in a wide table.
+        A stream cannot be searched: there, "auto" is what `fit` chose, or else 1.
     cv : "auto", count, splitter or list of splits
         "auto" is approximate leave-one-out for two classes and up to 1,000 terms, and else five folds.
     stream_size : number, optional
@@ -101,6 +102,9 @@ class LogisticRidge(LinearClassifier[LogisticRidgeFit], StreamingClassifier[Logi
         self.max_levels = max_levels
         self.random_state = random_state
         self.n_jobs = n_jobs
+
+    def _learn_rows(self, sample: Sample) -> LogisticRidgeFit:
+        return fit_around_wild_rows(sample, lambda rows, _: self._learn(rows))[0]
 
     def _learn(self, sample: Sample) -> LogisticRidgeFit:
         automatic = is_auto(self.alpha)

@@ -87,12 +87,12 @@ class LogisticProblem:
         """Whether the rows' log losses sum to less than 1, so that the fit expects under one mistake in them all.
 
         No validation on so many rows can support that. If its folds happen to hold no mistake, it rewards
-        ever smaller alphas, and the first new row on the wrong side then costs dearly. With half as many
-        terms as rows, even random classes are separable, and the training loss says nothing.
+        ever smaller alphas, and the first new row on the wrong side then costs dearly. From half as many
+        terms as rows, a fit is surer of its own rows than of new ones, so the bound falls, to a tenth.
         """
         n_rows = len(self.sample)
         mean_loss = self.deviance(solution, alpha) / (2 * self.sample.class_weights.sum())
-        return bool(2 * self.rank < n_rows and n_rows * mean_loss < 1)
+        return bool(n_rows * mean_loss < np.clip(2 * (1 - self.rank / n_rows), 0.1, 1))
 
     def stream(self, scaled: Mask, intercept: bool, predictor: LinearPredictor) -> LogisticStream:
         """The state from which `partial_fit` would go on."""

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import special
+from scipy import linalg, special
 
-from tenfold.arrays import Matrix, Vector, row_blocks
-from tenfold.data.blueprint import MAX_LEVELS
-from tenfold.data.sample import Sample, to_numbers
+from tenfold.arrays import Indices, Matrix, Vector, row_blocks
+from tenfold.data.sample import Sample, check_same_order, to_numbers
+from tenfold.data.table import Table
 from tenfold.errors import InputError, plural
 from tenfold.estimator.settings import (
     check_choice,
@@ -23,11 +23,17 @@ from tenfold.estimator.settings import (
 from tenfold.estimator.summary import Part
 from tenfold.findings import notify
 from tenfold.models.linear.base import LinearFit, LinearRegressor
-from tenfold.models.linear.inference import notify_design
+from tenfold.models.linear.covariance import Covariance, choose_kind
+from tenfold.models.linear.inference import (
+    describe_covariance,
+    filled_variance,
+    notify_design,
+    notify_undefined_errors,
+)
 from tenfold.models.linear.predictor import LinearPredictor
 from tenfold.parallel import root_seed, run_tasks, task_rng
 from tenfold.resampling.bootstrap import resampling_units
-from tenfold.solvers import robust
+from tenfold.solvers import newton, robust
 from tenfold.solvers.least_squares import Basis, factorize
 from tenfold.solvers.rows import Block
 from tenfold.store.records import record, require, saveable
@@ -44,7 +50,7 @@ class RobustFit(LinearFit):
     """In the coordinates of `basis`, `draws` (resamples × rank) are the bootstrap's fits less this one.
 
     Without a bootstrap, Huber's coordinates each have the standard error `deviation`; otherwise it is NaN.
-    `noise` holds evenly spaced quantiles of a new row's error.
+    With groups, they have the cluster `covariance` instead. `noise` holds evenly spaced quantiles of a new row's error.
     """
 
     loss: str
@@ -53,10 +59,13 @@ class RobustFit(LinearFit):
     deviation: float
     draws: Matrix | None
     noise: Vector
+    covariance: Covariance | None = None
 
     def check(self) -> None:
         require(self.loss in LOSSES and len(self.noise) > 1, "a known loss, and quantiles of the noise")
         require(len(self.basis.kept) == len(self.predictor.blueprint), "a mark of aliasing for each term")
+        if self.covariance is not None:
+            require(len(self.covariance.root) == self.basis.rank, "a variance for each direction")
         if self.draws is not None:
             require(
                 len(self.draws) > 1 and self.draws.shape[1] == self.basis.rank, "a draw for each direction"
@@ -66,8 +75,11 @@ class RobustFit(LinearFit):
         """For each row's combination of the coordinates: its standard error, and the offsets of its limits."""
         tails = np.array([1 - level, 1 + level]) / 2
         if self.draws is None:
-            errors = self.deviation * np.linalg.norm(directions, axis=1)
-            return errors, np.outer(errors, special.stdtrit(self.statistics["df_residual"], tails))
+            if self.covariance is None:
+                errors = self.deviation * np.linalg.norm(directions, axis=1)
+            else:
+                errors = np.sqrt(self.covariance.variance_of(directions @ self.basis.triangle))
+            return errors, np.outer(errors, special.stdtrit(self.df, tails))
         errors, offsets = np.empty(len(directions)), np.empty((len(directions), 2))
         for rows in row_blocks(len(directions), len(self.draws)):
             draws = directions[rows] @ self.draws.T
@@ -77,7 +89,12 @@ class RobustFit(LinearFit):
 
     @property
     def has_spread(self) -> bool:
-        return self.draws is not None or bool(np.isfinite(self.deviation))
+        return self.draws is not None or self.covariance is not None or bool(np.isfinite(self.deviation))
+
+    @property
+    def df(self) -> float:
+        """The degrees of freedom of t."""
+        return self.statistics["df_residual"] if self.covariance is None else self.covariance.df
 
 
 @saveable("robust_regression")
@@ -101,11 +118,15 @@ class RobustRegression(LinearRegressor[RobustFit]):
     n_bootstrap : int
         Refit this many times, say 500, for standard errors and percentile intervals. With 0, only
         Huber's fit has them, from its large-sample formula.
+    covariance : "classical" or "cluster"
+        Huber's formula, or a sandwich over the `groups` of `fit`, which is used whenever those are given.
     formula, fit_intercept, missing, max_levels
         As for `LinearRegression`.
     random_state, n_jobs : int
         The seed of the bootstrap, and the number of threads.
     """
+
+    _gives_tests = True
 
     def __init__(
         self,
@@ -115,10 +136,11 @@ class RobustRegression(LinearRegressor[RobustFit]):
         epsilon: Any = "auto",
         threshold: float = robust.HUBER_THRESHOLD,
         n_bootstrap: int = 0,
+        covariance: str = "classical",
         formula: str | None = None,
         fit_intercept: bool = True,
         missing: str = "auto",
-        max_levels: int | None = MAX_LEVELS,
+        max_levels: int | None = None,
         random_state: Any = 0,
         n_jobs: int | None = -1,
     ) -> None:
@@ -127,6 +149,7 @@ class RobustRegression(LinearRegressor[RobustFit]):
         self.epsilon = epsilon
         self.threshold = threshold
         self.n_bootstrap = n_bootstrap
+        self.covariance = covariance
         self.formula = formula
         self.fit_intercept = fit_intercept
         self.missing = missing
@@ -136,6 +159,7 @@ class RobustRegression(LinearRegressor[RobustFit]):
 
     def _learn(self, sample: Sample) -> RobustFit:
         self._check_settings()
+        choose_kind(self.covariance, sample, ("classical", "cluster"))
         intercept, weights = bool(self.fit_intercept), sample.weights
         blueprint = self._blueprint(sample, reference=True)
         design = blueprint.apply(sample.table)
@@ -169,13 +193,16 @@ class RobustRegression(LinearRegressor[RobustFit]):
         draws = None
         if self.n_bootstrap and freedom:
             draws = self._bootstrap(sample, partial(solver, columns, y)) - solution.coefficients
-        independent = sample.groups is None and sample.times is None
-        deviation = np.nan
-        if solution.scale > 0 and freedom and independent:
-            deviation = _huber_deviation(residuals, weights, self.threshold * solution.scale, basis.rank)
-        return RobustFit(
-            predictor, self.loss, statistics, basis, deviation, draws, _noise(residuals, weights, basis.rank)
-        )
+        deviation, covariance = np.nan, None
+        if solution.scale > 0 and freedom:  # only Huber's solution has a scale
+            delta = self.threshold * solution.scale
+            if sample.groups is None:
+                deviation = _huber_deviation(residuals, weights, delta, basis.rank)
+            elif draws is None:
+                covariance = _huber_clustered(basis, Block(design, residuals, weights), delta, sample.groups)
+                notify_undefined_errors(blueprint, sample.table.schema, covariance)
+        noise = _noise(residuals, weights, basis.rank)
+        return RobustFit(predictor, self.loss, statistics, basis, deviation, draws, noise, covariance)
 
     def _check_settings(self) -> None:
         check_choice("loss", self.loss, LOSSES)
@@ -258,7 +285,7 @@ class RobustRegression(LinearRegressor[RobustFit]):
         frame["std_error"] = errors
         if model.draws is None:
             frame["statistic"] = frame["estimate"] / errors
-            frame["p_value"] = 2 * special.stdtr(model.statistics["df_residual"], -frame["statistic"].abs())
+            frame["p_value"] = 2 * special.stdtr(model.df, -frame["statistic"].abs())
         frame[["lower", "upper"]] = frame[["estimate"]].to_numpy() + offsets
         return frame
 
@@ -266,18 +293,30 @@ class RobustRegression(LinearRegressor[RobustFit]):
         """Lower and upper limits for a new row's target or, with `kind="mean"`, for the fitted line itself.
 
         A new row's limits are quantiles of the residuals, so they allow for skew and for outliers, but have
-        one width for all rows. If the spread varies, fit `loss="quantile"` at two quantiles instead.
+        one width for all complete rows. If the spread varies, fit `loss="quantile"` at two quantiles instead.
         """
         model, table, level = self._model, self._table(X), check_level(level)
         if check_choice("kind", kind, ("prediction", "mean")) == "prediction":
             self._check_reach(level)
-            return np.asarray(
-                model.predict(table)[:, None] + np.quantile(model.noise, [(1 - level) / 2, (1 + level) / 2])
-            )
+            low, middle, high = np.quantile(model.noise, [(1 - level) / 2, 0.5, (1 + level) / 2])
+            reach = np.hypot([middle - low, high - middle], self._reach_of_gaps(table, level)[:, None])
+            return np.asarray(model.predict(table)[:, None] + middle + reach * [-1, 1])
+        self._require_inference("intervals for the mean")
         if not model.has_spread:
             raise InputError("This fit has no standard errors. Fit again with n_bootstrap=500.")
         directions = model.basis.apply(model.predictor.blueprint.apply(table))
-        return np.asarray(model.predict(table)[:, None] + model.spread(directions, level)[1])
+        offsets = model.spread(directions, level)[1]
+        offsets = np.copysign(np.hypot(offsets, self._reach_of_gaps(table, level)[:, None]), offsets)
+        return np.asarray(model.predict(table)[:, None] + offsets)
+
+    def _reach_of_gaps(self, table: Table, level: float) -> Vector:
+        """The half-width that each row's interval would have if its filled gaps were its only error."""
+        basis = self._model.basis
+        weight = basis.triangle[0, 0] ** 2 if basis.intercept else self._state.n_rows
+        variance = filled_variance(
+            self._model.predictor, basis, weight, self._gaps_dropped_in_training(table)
+        )
+        return np.asarray(special.ndtri((1 + level) / 2) * np.sqrt(variance))
 
     def _check_reach(self, level: float) -> None:
         """A new error falls within the range of n others with a chance of only (n − 1) / (n + 1)."""
@@ -296,6 +335,7 @@ class RobustRegression(LinearRegressor[RobustFit]):
 
         For Huber's loss, `weight` is the share of a least-squares row's pull that the row has kept.
         """
+        check_same_order(X=X, y=y)
         fitted, statistics = self.predict(X), self._model.statistics
         residuals = to_numbers(y, "y", len(fitted)) - fitted
         index = X.index if isinstance(X, pd.DataFrame) else None
@@ -311,6 +351,8 @@ class RobustRegression(LinearRegressor[RobustFit]):
             source = "It has no standard errors."
         elif model.draws is not None:
             source = f"Intervals are percentiles of {len(model.draws):,} bootstrap fits."
+        elif model.covariance is not None:
+            source = describe_covariance(model.covariance)
         elif model.has_spread:
             source = "Standard errors are from Huber's large-sample formula."
         elif not model.statistics["df_residual"]:
@@ -352,6 +394,16 @@ def _noise(residuals: Vector, weights: Vector, rank: int) -> Vector:
     quantiles = np.interp(np.linspace(0, 1, 2001), positions, residuals[order])
     middle = quantiles[1000]
     return np.asarray(middle + (quantiles - middle) * np.sqrt((n_rows + rank) / (n_rows - rank)))
+
+
+def _huber_clustered(basis: Basis, rows: Block, delta: float, groups: Indices) -> Covariance:
+    """The sandwich of the clipped residuals, which `rows` holds as its y. Its bread is Σ w ψ′ xxᵀ."""
+    # A clipped row has ψ′ = 0. The slight share keeps the bread invertible if a level has no other rows.
+    slopes = np.where(np.abs(rows.y) <= delta, 1.0, 1e-6)
+    factor = newton.cholesky(newton.weighted_gram(basis.apply(rows.design), rows.weights * slopes))
+    root = linalg.solve_triangular(factor, basis.root.T, lower=True).T
+    gradient = rows.weights * np.clip(rows.y, -delta, delta)
+    return Covariance.clustered(basis, root, rows, gradient[:, None], groups)
 
 
 def _huber_deviation(residuals: Vector, weights: Vector, delta: float, rank: int) -> float:

@@ -10,7 +10,7 @@ import pandas as pd
 
 from tenfold.arrays import Array, Matrix, Vector
 from tenfold.data.convert import match_table
-from tenfold.data.sample import Sample, to_classes, to_numbers
+from tenfold.data.sample import Sample, check_same_order, to_classes, to_numbers
 from tenfold.data.table import Schema, Table
 from tenfold.errors import InputError
 from tenfold.estimator.base import Classifier, Estimator, Fitted, Regressor
@@ -245,6 +245,7 @@ class BaggedEstimator(Estimator[Bagged]):
         return results
 
     def _training_rows(self, X: Any, y: Any) -> tuple[OutOfBag, Sample]:
+        check_same_order(X=X, y=y)
         results, state = self._out_of_bag(), self._state
         table = match_table(X, state.schema, type(self).__name__).recode(state.schema)
         if state.classes is None:

@@ -15,7 +15,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 from scipy import linalg
 
-from tenfold.arrays import EPSILON, Array, Indices, Matrix, Vector
+from tenfold.arrays import EPSILON, Array, Indices, Matrix, Vector, spread_rows
 from tenfold.data.bases import NaturalSpline
 from tenfold.data.formula.design import FormulaBlueprint, learn_products, term_name
 from tenfold.data.formula.factors import NumericFactor, distinct, transformed
@@ -25,7 +25,7 @@ from tenfold.data.scaling import deviation_of, scaling_of
 from tenfold.errors import InputError
 from tenfold.models.linear.predictor import design_parts
 from tenfold.solvers.lasso_moments import Moments, moments_of
-from tenfold.solvers.rows import Block, Rows, Term, add_each, spread_rows
+from tenfold.solvers.rows import Block, Rows, Term, add_each
 
 Form = Literal["smooth", "linear", "ridge"]
 

@@ -1,0 +1,77 @@
+"""The fits whose coefficients a study shows, where those differ from the fits that predict.
+
+A candidate fills gaps and pools rare levels, which predicts well. But a filled or pooled column no longer
+adjusts the others, so the candidate's tests would be wrong. They are withheld, and come from a second fit.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+from sklearn.base import clone
+
+from tenfold.data.sample import Sample
+from tenfold.errors import InputError
+from tenfold.estimator.base import Estimator
+from tenfold.findings import collecting
+from tenfold.models.linear.inference import InferredModel
+from tenfold.study.families import TO_PREDICT
+from tenfold.study.options import Options
+from tenfold.study.results import Results
+
+_FITTED_TO_PREDICT = (
+    "This fit was made to predict, and its handling of gaps, rare levels or weights would make tests of its "
+    "coefficients wrong, so it has none."
+)
+# Rows × parameters² of a second fit that keeps every level: some seconds of work.
+_MOST_WORK = 1e10
+
+
+def withhold_wrong_tests(models: Mapping[str, Estimator[Any]], sample: Sample, options: Options) -> None:
+    """Take their tests from the candidates that need a second fit. The user's own estimators stay as given."""
+    if isinstance(options.models, Mapping):
+        return
+    for model in models.values():
+        if not model._state.withheld and _settings_for_tests(model, sample):
+            model._withhold(_FITTED_TO_PREDICT)
+
+
+def shown_models(results: Results) -> dict[str, Estimator[Any]]:
+    """The study's models, with a second fit in place of each that has lost its tests."""
+    return {
+        name: _second_fit(model, results.training[name]())
+        if model._state.withheld == _FITTED_TO_PREDICT
+        else model
+        for name, model in results.models.items()
+    }
+
+
+def _second_fit(model: Estimator[Any], sample: Sample) -> Estimator[Any]:
+    """The same model, set up for tests. If that is refused or would take long, the model itself."""
+    settings = _settings_for_tests(model, sample)
+    terms = sum(max(len(levels), 1) for levels in sample.table.schema.levels)
+    # Newton's method makes some ten passes where least squares makes one.
+    work = len(sample) * terms**2 * (10 * (sample.n_classes - 1) ** 2 if sample.n_classes else 1)
+    if "max_levels" in settings and work > _MOST_WORK:
+        return model
+    fresh: Estimator[Any] = clone(model).set_params(**settings)
+    with collecting():  # the fit keeps its own findings
+        try:
+            return fresh._fit_sample(sample.renumbered())
+        except InputError:
+            return model
+
+
+def _settings_for_tests(model: Estimator[Any], sample: Sample) -> dict[str, Any]:
+    """The settings that must change before this fit's tests are right."""
+    state, own = model._state, model.get_params(deep=False)
+    mattered = {
+        "missing": state.had_gaps.any(),
+        "max_levels": any(each.kind == "levels_pooled" for each in state.findings),
+    }
+    names = [name for name in TO_PREDICT if name in own and mattered[name]]
+    defaults = type(model)().get_params(deep=False) if names else {}
+    settings = {name: defaults[name] for name in names if defaults[name] != own[name]}
+    # A survey's weights are not precisions, and a sandwich is right for either kind.
+    if isinstance(model, InferredModel) and sample.weighted and sample.groups is None:
+        settings["covariance"] = "HC3"
+    return settings
