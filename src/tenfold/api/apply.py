@@ -17,9 +17,11 @@ from tenfold.data.table import Schema, Table
 from tenfold.errors import InputError, quote_all
 from tenfold.estimator.settings import check_level
 from tenfold.findings import collecting, notify
+from tenfold.resampling.bootstrap import Estimate
 from tenfold.study.model import ClassificationModel, RegressionModel, StudyModel, assessment_frame
 from tenfold.study.prepare import prepare_new
-from tenfold.study.scoring import assess_once, held_out_of, note_few_units
+from tenfold.study.scoring import assess_classes, assess_once, held_out_of, note_few_units
+from tenfold.study.verdict import verdict
 
 
 def predict_batches(
@@ -32,7 +34,11 @@ def predict_batches(
     for frame, carried in read_batches(source, request):
         try:
             with collecting() as findings:
-                table = match_table(frame, schema, "the model")
+                table = (
+                    model._winner.match(frame)
+                    if isinstance(model, StudyModel)
+                    else match_table(frame, schema, "the model")
+                )
                 predicted = prediction_frame(model, table, level)
         except InputError as error:
             if tally.rows == 0:
@@ -83,7 +89,9 @@ def _own_limits(estimator: Any, table: Table, level: float) -> Any:
 
 
 def evaluate_table(model: Any, table: Any, overrides: Overrides) -> tuple[pd.DataFrame, int, float | None]:
-    """Scores on new labelled rows beside the promised ones, the number of rows, and the 90% intervals' coverage."""
+    """Scores on new labelled rows beside the promised ones, with a verdict; the number of rows; and the
+    90% intervals' coverage.
+    """
     if not isinstance(model, RegressionModel | ClassificationModel):
         raise InputError(
             "This file holds a single estimator, which has no target column and promised no score. "
@@ -92,12 +100,19 @@ def evaluate_table(model: Any, table: Any, overrides: Overrides) -> tuple[pd.Dat
     winner = model._winner
     request = labelled_request(overrides, winner.schema, winner.habits, winner.target, winner.roles)
     frame, source, _ = open_table(table, "the table", request)
-    rows = prepare_new(frame, source, winner.schema, winner.target, winner.roles)
-    predictions = model.estimator._predict_classes(model._table(rows.table, rows.rows), winner.target.classes)
+    rows = prepare_new(frame, source, winner.match, winner.target, winner.roles, new_classes=True)
+    features, target, coverage = model._table(rows.table, rows.rows), winner.target, None
     note_few_units(rows, winner.roles)
-    factor, coverage = 1.0, None
     if isinstance(model, RegressionModel):
-        covered = np.abs(model._spread.ranks_of(rows, predictions) - 0.5) <= 0.45
-        factor, coverage = model._smearing, float(np.average(covered, weights=rows.weights))
-    scores = assess_once(held_out_of(rows, winner.target), predictions, winner.target, factor, seed=0)
-    return assessment_frame(scores).join(model.assessment.add_prefix("promised_")), len(rows), coverage
+        own = model._modelled(features)
+        covered = model._spread.covers(rows.y - own, model._sizes(features, own))
+        coverage = float(np.average(covered, weights=rows.weights))
+        scores = assess_once(held_out_of(rows, target), own, target, model._in_units(features, own), seed=0)
+    else:
+        chances = model.estimator._predict_classes(features, target.classes)
+        scores = assess_classes(rows, chances, target, model.estimator._state.n_rows)
+    verdicts = [
+        verdict(metric, score, Estimate(*winner.assessment[metric])) for metric, score in scores.items()
+    ]
+    both = assessment_frame(scores).join(model.assessment.add_prefix("promised_"))
+    return both.assign(verdict=verdicts), len(rows), coverage

@@ -55,6 +55,7 @@ def write_outputs(results: Results, folder: str | os.PathLike[str]) -> None:
         raise InputError(f"Cannot create the output folder {printable(folder)}: {error.strerror}.") from None
     report, model, summary, held_out = (path / name for name in FILES)
     page = render(results)
+    refusal = None
     with replacing_together():
         with replacing_text(report) as stream:
             stream.write(page)
@@ -65,13 +66,25 @@ def write_outputs(results: Results, folder: str | os.PathLike[str]) -> None:
         try:
             save(results.model, model)
         except ModelFileError as error:
-            notify(
-                "not_saved",
-                f"{model.name} was not written, so any file of that name is from an earlier run. {error}",
-            )
+            refusal = error
+    if refusal is not None:
+        notify("not_saved", f"{model.name} was not written{_set_aside(model)}. {refusal}")
+
+
+def _set_aside(model: Path) -> str:
+    """Rename an earlier run's model, which would pass for the one that the new report describes, and say so."""
+    if not model.is_file():
+        return ""
+    earlier = model.with_suffix(".earlier.tenfold")
+    try:
+        model.replace(earlier)
+    except OSError as error:
+        raise InputError(f"Cannot rename the earlier {printable(model)}: {error.strerror}.") from None
+    return f", and an earlier run's is now {earlier.name}"
 
 
 def results_record(results: Results) -> dict[str, Any]:
+    scope, subjects = results.scope, results.scope.subjects
     return {
         "task": results.target.task,
         "target": results.target.name,
@@ -82,6 +95,20 @@ def results_record(results: Results) -> dict[str, Any]:
         "winner": results.winner,
         "leaderboard": results.leaderboard.reset_index().to_dict("records"),
         "assessment": assessment_frame(results.assessment).to_dict("index"),
+        "headline": words.headline(results),
+        "scope": {
+            "kind": scope.kind,
+            "words": scope.words(),
+            "group": scope.group,
+            "time": scope.time,
+            "ahead": scope.ahead or None,
+        },
+        "new_subjects": subjects
+        and {
+            "column": subjects.column,
+            "subjects": subjects.count,
+            "assessment": assessment_frame(subjects.assessment).to_dict("index"),
+        },
         "findings": findings_frame(results.findings).to_dict("records"),
         "versions": words.versions(),
         "seed": results.options.seed,

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import pandas as pd
@@ -12,6 +12,7 @@ from pandas.api.types import is_list_like
 from tenfold.api.outputs import check_writable, held_out_frame, write_outputs
 from tenfold.api.tables import is_path, labelled_request, open_table
 from tenfold.cluster import connected
+from tenfold.data.convert import match_table
 from tenfold.data.read.settings import Habits, Overrides, Request
 from tenfold.data.sample import Sample
 from tenfold.errors import InputError, InputTypeError
@@ -29,6 +30,7 @@ from tenfold.study.model import ClassificationModel, RegressionModel, assessment
 from tenfold.study.options import Options, as_names
 from tenfold.study.prepare import Prepared, check_apart, prepare, prepare_new
 from tenfold.study.results import Results
+from tenfold.study.roles import Roles
 from tenfold.study.run import Progress, run_study
 
 Names = str | Sequence[str] | None
@@ -50,6 +52,17 @@ class Study:
     def assessment(self) -> pd.DataFrame:
         """What to expect of the winner on new rows: `estimate`, `lower` and `upper`, by metric."""
         return assessment_frame(self._results.assessment)
+
+    @property
+    def scope(self) -> str:
+        """Which new rows the assessment is for: rows like these, new groups, or later rows and how far ahead."""
+        return self._results.scope.words()
+
+    @property
+    def new_subjects(self) -> pd.DataFrame | None:
+        """Where subjects repeat, the same as `assessment` for rows of a new one. Otherwise None."""
+        subjects = self._results.scope.subjects
+        return None if subjects is None else assessment_frame(subjects.assessment)
 
     @property
     def findings(self) -> pd.DataFrame:
@@ -126,6 +139,7 @@ def fit(
     group: str | None = None,
     time: str | None = None,
     weights: str | None = None,
+    counts: str | None = None,
     positive: Any = None,
     cost: str | tuple[float, float] | None = None,
     log_target: bool = False,
@@ -156,15 +170,18 @@ def fit(
     drop, keep, categorical : names
         Columns to leave out; to use even if they look like identifiers; to take as categories.
     task : "regression" or "classification"
-        By default, text and up to ten distinct whole numbers are classes.
+        By default, text and up to ten distinct whole numbers are classes, unless they thin out as counts do.
     metric : str
         What to rank and tune by: "rmse", "mae" or "r2"; "log_loss", "brier", "error", "auc" or "cost".
     folds : int
         The number of outer folds.
     test, test_size : path or frame; share
         Rows that the winner meets only once, for the headline.
-    group, time, weights : str
-        A column whose rows stay together; one that orders the rows in time; one of weights.
+    group, time : str
+        A column whose rows stay together; one that orders the rows in time. By default a date orders them
+        if errors are correlated along it, and `time="none"` turns that off.
+    weights, counts : str
+        A column of relative weights; one that says how many cases each row stands for.
     positive, cost : class; "FN:FP" or a pair
         For two classes: the class to detect, and the costs of a miss and of a false alarm.
     log_target : bool
@@ -182,7 +199,8 @@ def fit(
         raise InputError("Give either --test or --test-size, not both.")
     if is_path(table) and is_path(test) and table == test == "-":
         raise InputError("Standard input can be the table or --test, not both. Give a file for one.")
-    for keyword, column in {"target": target, "group": group, "time": time, "weights": weights}.items():
+    named = {"target": target, "group": group, "time": time, "weights": weights, "counts": counts}
+    for keyword, column in named.items():
         if is_list_like(column) and not isinstance(column, tuple):  # a tuple can label a frame's column
             raise InputTypeError(
                 f"{keyword}= takes the name of one column; got a {type(column).__name__}. Put the values in "
@@ -215,6 +233,7 @@ def fit(
         group,
         time,
         weights,
+        counts,
         positive,
         None if cost is None else check_costs("--cost", cost),
         log_target,
@@ -248,7 +267,7 @@ def fit(
 
 def _test_rows(
     test: Any, prepared: Prepared, training: pd.DataFrame, reading: Overrides, habits: Habits | None
-) -> tuple[Sample, str]:
+) -> tuple[tuple[Sample, Roles], str]:
     if habits is not None:  # where the table lies in its file is not a thing that the two must share
         reading = replace(reading, sheet=None, header=None, text=())
     schema, target, roles = prepared.sample.table.schema, prepared.target, prepared.roles
@@ -257,6 +276,5 @@ def _test_rows(
             test, "the test table", labelled_request(reading, schema, habits, target, roles)
         )
     relay(replace(each, message=f"In the test table: {each.message}") for each in findings)
-    rows = prepare_new(frame, source, schema, target, roles)
-    check_apart(prepared, training, rows, frame)
-    return rows, source
+    rows = prepare_new(frame, source, partial(match_table, schema=schema, owner="the model"), target, roles)
+    return (rows, check_apart(prepared, training, rows, frame)), source

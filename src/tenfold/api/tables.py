@@ -15,7 +15,7 @@ from tenfold.data.table import Kind, Schema
 from tenfold.errors import InputTypeError
 
 if TYPE_CHECKING:
-    from tenfold.study.prepare import Roles
+    from tenfold.study.roles import Roles
     from tenfold.study.target import Target
 
 
@@ -130,5 +130,5 @@ def labelled_request(
         kinds=(*schema.kinds, kind),
         levels=(*schema.levels, tuple(target.labels)),
     )
-    optional = tuple(name for name in vars(roles).values() if name is not None)
+    optional = tuple(roles.columns.values())
     return Request(overrides, labelled, habits or Habits(), target.name, optional)

@@ -18,7 +18,6 @@ from tenfold.errors import InputError, plural
 from tenfold.estimator.summary import format_number
 from tenfold.findings import collecting
 from tenfold.report import words
-from tenfold.resampling.scores import LARGER_IS_BETTER
 from tenfold.store.archive import looks_like_model
 from tenfold.store.atomic import protect_inputs, replacing_text
 
@@ -54,10 +53,7 @@ def evaluate(model: str, table: str, reading: dict[str, Any]) -> None:
     announce_compiling()
     loaded = load(model)
     scores, n_rows, coverage = apply.evaluate_table(loaded, table, Overrides.of(**reading))
-    text = scores.map(format_number)
-    above, below = scores["lower"] > scores["promised_upper"], scores["upper"] < scores["promised_lower"]
-    better = above.where(scores.index.isin(LARGER_IS_BETTER), below)
-    verdict = pd.Series("as promised", scores.index).mask(above | below, "worse").mask(better, "better")
+    text = scores.drop(columns="verdict").map(format_number)
     say(f"{loaded.name} on {plural(n_rows, 'new row')}, with 95% intervals", "bold")
     say()
     columns = {
@@ -65,11 +61,12 @@ def evaluate(model: str, table: str, reading: dict[str, Any]) -> None:
         "interval": words.interval_text(scores["lower"], scores["upper"]),
         "promised": text["promised_estimate"],
         "promised interval": words.interval_text(scores["promised_lower"], scores["promised_upper"]),
-        "verdict": verdict.mask(scores["lower"].isna(), "too few rows"),
+        "verdict": scores["verdict"],
     }
     show(pd.DataFrame(columns))
+    say()
+    say(words.promise(loaded._winner))
     if coverage is not None:
-        say()
         say(f"The 90% prediction intervals hold {coverage:.1%} of these rows.")
 
 

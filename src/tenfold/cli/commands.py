@@ -58,8 +58,11 @@ def fit(
     test: Annotated[str | None, _option("FILE", "Labelled rows to test the winner on.")] = None,
     test_size: Annotated[float | None, _option("SHARE", "The share of rows to set aside as a test.")] = None,
     group: Annotated[str | None, _option("COLUMN", "Keep rows with the same value in one fold.")] = None,
-    time: Annotated[str | None, _option("COLUMN", "Predict later rows from earlier ones.")] = None,
+    time: Annotated[
+        str | None, _option("COLUMN", "Predict later rows from earlier ones; none keeps folds shuffled.")
+    ] = None,
     weights: Annotated[str | None, _option("COLUMN", "The weight of each row.")] = None,
+    counts: Annotated[str | None, _option("COLUMN", "How many cases each row stands for.")] = None,
     positive: Annotated[str | None, _option("LEVEL", "Of two classes, the one to detect.")] = None,
     cost: Annotated[str | None, _option("FN:FP", "The costs of a miss and of a false alarm.")] = None,
     log_target: Annotated[

@@ -16,6 +16,7 @@ from tenfold.findings import notify
 
 _NUMERIC_OBJECTS = ("floating", "integer", "mixed-integer-float", "decimal")
 _SCALARS = (str, bytes, Real, Decimal, np.bool_, datetime.date, datetime.time, pd.Interval, pd.Period)
+_YEAR_2, _YEAR_9999 = (np.datetime64(year, "D").astype(np.int64) for year in ("0002", "9999"))
 
 
 class Column(NamedTuple):
@@ -40,8 +41,21 @@ def convert_column(series: pd.Series, name: str, kind: Kind | None = None) -> Co
     if (kind or found) == "category":
         return _category(series, name)
     if kind is None or kind == found or {kind, found} == {"number", "boolean"}:
-        return Column(_days(series) if found == "date" else _numbers(series), kind or found)
-    return Column(_parse(series, name, kind, found), kind)
+        values = _days(series) if found == "date" else _numbers(series)
+    else:
+        values = _parse(series, name, kind, found)
+    return Column(_real_dates(values, name) if (kind or found) == "date" else values, kind or found)
+
+
+def _real_dates(days: Vector, name: str) -> Vector:
+    """Databases write their last date for "not yet", and their first for "never". Neither is a time."""
+    placeholder = (days >= _YEAR_9999) | (days < _YEAR_2)
+    if not placeholder.any():
+        return days
+    date = np.datetime64(int(np.floor(days[placeholder][0])), "D")
+    message = f"In {quote(name)}, {date} stands for no date, so it is taken as a gap."
+    notify("placeholder_date", message, [name])
+    return np.where(placeholder, np.nan, days)
 
 
 def _kind_of(series: pd.Series, name: str) -> Kind:

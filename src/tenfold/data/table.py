@@ -122,6 +122,18 @@ class Table:
     def select(self, columns: Sequence[int]) -> "Table":
         return Table(self.values[:, list(columns)], self.schema.select(columns))
 
+    def with_column(self, name: str, kind: Kind, values: Array) -> "Table":
+        """The same rows with one more column, which is not a category."""
+        schema = self.schema
+        wider = replace(
+            schema,
+            names=(*schema.names, name),
+            kinds=(*schema.kinds, kind),
+            levels=(*schema.levels, ()),
+            given=(),
+        )
+        return Table(np.column_stack([self.values, values]), wider)
+
     def codes(self, column: int) -> Indices:
         """A category's codes, with a gap as one past the last level."""
         values = self.values[:, column]

@@ -17,8 +17,8 @@ from tenfold.report.blocks import Block, Figure, Grid, Paragraph
 from tenfold.report.words import interval_table
 from tenfold.resampling.scores import decide
 from tenfold.study.results import Results
+from tenfold.study.spread import CHECKED_LEVEL
 
-_LEVEL = 0.9
 _MOST_CURVES = 10
 _RATE_NAMES = {
     "sensitivity": "sensitivity: found, of the positive rows",
@@ -47,10 +47,8 @@ def _regression(results: Results) -> list[Block]:
             lambda ax: plots.prediction_errors(evidence.rows.y, evidence.predictions, ax=ax),
         )
     ]
-    assert evidence.ranks is not None
-    known = np.isfinite(evidence.ranks)
-    covered = np.abs(evidence.ranks[known] - 0.5) <= _LEVEL / 2
-    predictions, weights = evidence.in_units[known], evidence.rows.weights[known]
+    covered, predictions, weights = evidence.covered, evidence.in_units, evidence.rows.weights
+    assert covered is not None
     fifth = np.searchsorted(np.sort(predictions), predictions) * 5 // len(predictions)
     parts = [fifth == each for each in np.unique(fifth)]
     labels = [
@@ -68,7 +66,9 @@ def _regression(results: Results) -> list[Block]:
         )
     return [
         *blocks,
-        Figure("Coverage of the prediction intervals", reading, lambda ax: coverage(bands, _LEVEL, ax=ax)),
+        Figure(
+            "Coverage of the prediction intervals", reading, lambda ax: coverage(bands, CHECKED_LEVEL, ax=ax)
+        ),
     ]
 
 

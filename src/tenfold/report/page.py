@@ -19,11 +19,13 @@ from tenfold.study.model import assessment_frame
 from tenfold.study.results import Results
 
 # Findings that can make the score wrong, and those that only record what was done.
-_ALARMS = ("leak", "no_skill", "repeated_identifier")
+_ALARMS = ("leak", "no_skill", "repeated_subjects")
 _CAUTIONS = (
     "dominant_rows",
     "few_units",
     "duplicates",
+    "serial_correlation",
+    "nines",
     "rare_class",
     "model_failed",
     "convergence",
@@ -86,13 +88,21 @@ def _score(results: Results) -> list[Block]:
         f"{words.REFERENCE_NAMES[name]} has {format_number(scores[lead])}" for name, scores in beside.items()
     )
     meaning = (
-        f"is the {name} to expect of {results.winner} on new rows{units}; {words.direction(lead)} is better."
+        f"is the {name}{units}{',' * bool(units)} to expect of {results.winner} on {results.scope.words()}; "
+        f"{words.direction(lead)} is better."
     )
     if lower:
         meaning += f" Its 95% interval is {lower} to {upper}."
+    second: list[Block] = []
+    if (subjects := results.scope.subjects) is not None:
+        second = [Paragraph(words.for_new_subject(results.scope, lead).strip(), "caution")]
+        table.insert(
+            2, f"for a new {quote(subjects.column)}", assessment_frame(subjects.assessment)["estimate"]
+        )
     return [
         Paragraph(estimate or "undefined", "score"),
         Paragraph(meaning + (f" On the same rows, {others}." if others else ""), "meaning"),
+        *second,
         Grid.of(table.rename(index=lambda each: words.metric_phrase(results, each))),
     ]
 

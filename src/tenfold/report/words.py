@@ -12,7 +12,9 @@ from tenfold.errors import plural, printable, quote
 from tenfold.estimator.summary import format_number
 from tenfold.resampling.bootstrap import RESAMPLES, Estimate
 from tenfold.resampling.scores import LARGER_IS_BETTER
+from tenfold.study.model import Winner
 from tenfold.study.results import Results
+from tenfold.study.scope import Scope
 
 METRIC_NAMES = {
     "rmse": "root mean squared error",
@@ -63,22 +65,39 @@ def metric_phrase(results: Results, metric: str) -> str:
 def headline(results: Results) -> str:
     metric = results.metric
     return (
-        f"The winner is {results.winner}. On new rows, expect its {metric_phrase(results, metric)} to be "
-        f"{with_interval(results.assessment[metric])}."
+        f"The winner is {results.winner}. On {results.scope.words()}, expect its "
+        f"{metric_phrase(results, metric)} to be {with_interval(results.assessment[metric])}."
+        + for_new_subject(results.scope, metric)
     )
+
+
+def for_new_subject(scope: Scope, metric: str) -> str:
+    """A sentence to add to a score, where subjects repeat."""
+    if scope.subjects is None:
+        return ""
+    score = Estimate(*scope.subjects.assessment[metric])
+    return f" For a new {quote(scope.subjects.column)}, expect {with_interval(score)}."
+
+
+def promise(winner: Winner) -> str:
+    scope = winner.headline_scope
+    text = f"The promise was for {scope.words()}."
+    if scope.subjects is None:
+        return text
+    score = with_interval(Estimate(*scope.subjects.assessment[winner.metric]))
+    return f"{text} For a new {quote(scope.subjects.column)}, the promised {winner.metric} was {score}."
 
 
 def rows_used(results: Results) -> str:
     sample, target = results.sample, results.target
     what = "a number" if target.classes is None else f"one of {len(target.classes)} classes"
-    return (
-        f"Predicting {quote(target.name)}, {what}, from {plural(len(sample.table.schema), 'column')} and "
-        + (
-            f"{len(sample):,} of the table's {sample.n_given:,} rows."
-            if len(sample) < sample.n_given
-            else f"all {len(sample):,} rows."
-        )
+    used = len(np.unique(sample.rows))
+    rows = (
+        f"{used:,} of the table's {sample.n_given:,} rows" if used < sample.n_given else f"all {used:,} rows"
     )
+    if results.roles.counts is not None:
+        rows += f", as {len(sample):,} cases"
+    return f"Predicting {quote(target.name)}, {what}, from {plural(len(sample.table.schema), 'column')} and {rows}."
 
 
 def split(results: Results) -> str:
@@ -86,8 +105,10 @@ def split(results: Results) -> str:
     how = "at random" if results.target.classes is None else "at random within each class"
     if roles.group is not None:
         how = f"by whole groups of {quote(roles.group)}"
+    elif results.sample.groups is not None:
+        how += " with copies kept together"
     if roles.time is not None:
-        how = f"forward in time by {quote(roles.time)}"
+        how = f"forward in time by {quote(roles.time)}" + f" and {how}" * (roles.group is not None)
     if results.route == "folds":
         text = f"Models were compared on {plural(results.n_folds, 'fold')}, split {how}, and tuned again inside each."
     else:
@@ -116,13 +137,20 @@ def methods(results: Results) -> str:
             "The correction repeats the choice of the winner in each resample, and scores it on the rows left out "
             "(BBC-CV; Tsamardinos, Greasidou and Borboudakis 2018). The saved model was refitted on all rows."
         )
+    elif results.model.estimator is not results.tested.fits[0]:
+        sentences.append("The winner met the test rows once, and was then refitted on all rows.")
     else:
         sentences.append("The saved model was refitted on all but the test rows, and met those once.")
     if roles.weights is not None:
         sentences.append(f"Fits and scores are weighted by {quote(roles.weights)}.")
+    if roles.counts is not None:
+        sentences.append(f"Each row stands for as many cases as {quote(roles.counts)} says.")
+    if results.scope.time is not None:
+        sentences.append("The headline's interval also allows for the variation between stretches of time.")
     if target.log:
         sentences.append(
-            "Models were fitted to the logarithm; predictions are means in the original units (Duan's smearing)."
+            "Models were fitted to the logarithm; predictions are means in the original units (Duan's smearing, "
+            "by bands of predicted spread)."
         )
     if target.classes is None:
         sentences.append(

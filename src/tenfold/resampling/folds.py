@@ -1,6 +1,7 @@
 """Ways to part rows into training and held-out sets."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
@@ -14,6 +15,12 @@ from tenfold.parallel import task_rng
 from tenfold.store.records import saveable
 
 Split = tuple[Indices, Indices]
+
+# Groups past this many are small enough to be dealt out in turn, which is far quicker than balancing.
+_MOST_BALANCED_GROUPS = 1000
+_NO_OTHER_GROUPS = (
+    "No later rows can be predicted from earlier rows of other groups: there are too few groups."
+)
 
 # An estimator's `cv` is saved with it, and these splitters are nothing but their parameters.
 for _name in (
@@ -35,9 +42,11 @@ for _name in (
 def make_folds(sample: Sample, count: int, seed: int) -> list[Split]:
     """`count` folds of the kind that the rows call for, or fewer if there are too few rows or groups.
 
-    Folds run forward in time if the rows have times, and keep groups whole if they have groups.
-    Otherwise they are shuffled, and stratified by class.
+    Folds run forward in time if the rows have times, and keep groups whole if they have groups. With
+    both, they hold out later rows of other groups. Otherwise they are shuffled, and stratified by class.
     """
+    if sample.times is not None and sample.groups is not None:
+        return _forward_folds_of_groups(sample, count, task_rng(seed))
     if sample.times is not None:
         return _forward_folds(sample, count)
     fold = _assign(sample, count, task_rng(seed))
@@ -68,9 +77,14 @@ def resolve_folds(cv: Any, sample: Sample, default: int, seed: int) -> list[Spli
 
 
 def hold_out(sample: Sample, share: float, seed: int) -> Split:
-    """One split that holds out about `share` of the rows: the latest, whole groups, or a stratified draw."""
+    """One split that holds out about `share` of the rows: the latest, whole groups, or a stratified draw.
+
+    With both times and groups, some rows are in neither part: see `_later_rows_of_other_groups`.
+    """
     wanted = min(max(round(share * len(sample)), 1), len(sample) - 1)
     rng = task_rng(seed, 1)
+    if sample.times is not None and sample.groups is not None:
+        return _later_rows_of_other_groups(sample, share, seed)
     if sample.times is not None:
         held = sample.times >= np.sort(sample.times)[-wanted]
     elif sample.groups is not None:
@@ -85,6 +99,24 @@ def hold_out(sample: Sample, share: float, seed: int) -> Split:
     if held.all() or not held.any():
         raise InputError("The rows cannot be split in two: too many share one time or one group.")
     return np.flatnonzero(~held), np.flatnonzero(held)
+
+
+def _later_rows_of_other_groups(sample: Sample, share: float, seed: int) -> Split:
+    """Hold out the latest rows of the groups that are new by then, and of `share` of all groups.
+
+    The training rows are the earlier ones of the other groups.
+    """
+    assert sample.groups is not None
+    earlier, later = hold_out(replace(sample, groups=None), share, seed)
+    chosen = sample.groups[hold_out(replace(sample, times=None), share, seed)[1]]
+    kept = np.setdiff1d(sample.groups[earlier], chosen)
+    test = later[~np.isin(sample.groups[later], kept)]
+    if len(test) == 0:  # the chosen groups had all ended by then
+        test = later
+    train = earlier[~np.isin(sample.groups[earlier], sample.groups[test])]
+    if len(train) == 0:
+        raise InputError(_NO_OTHER_GROUPS)
+    return train, test
 
 
 def _classes_of(sample: Sample) -> Indices | None:
@@ -113,9 +145,12 @@ def _assign(sample: Sample, count: int, rng: np.random.Generator) -> Indices:
     np.add.at(sizes.ravel(), groups * sizes.shape[1] + (0 if sample.classes is None else sample.y), 1)
     order = rng.permutation(len(sizes))
     loads, fold = np.zeros((count, sizes.shape[1])), np.empty(len(sizes), dtype=np.int64)
-    for group in order[np.argsort(-sizes[order].sum(axis=1), kind="stable")]:
+    order = order[np.argsort(-sizes[order].sum(axis=1), kind="stable")]
+    for group in order[:_MOST_BALANCED_GROUPS]:
         fold[group] = np.lexsort((loads.sum(axis=1), loads @ sizes[group]))[0]
         loads[fold[group]] += sizes[group]
+    rest = order[_MOST_BALANCED_GROUPS:]
+    fold[rest[np.argsort(sizes[rest].argmax(axis=1), kind="stable")]] = np.arange(len(rest)) % count
     return fold[groups]
 
 
@@ -137,6 +172,23 @@ def _forward_folds(sample: Sample, count: int) -> list[Split]:
     return [
         (np.flatnonzero(stretch < index), np.flatnonzero(stretch == index)) for index in range(len(starts))
     ]
+
+
+def _forward_folds_of_groups(sample: Sample, count: int, rng: np.random.Generator) -> list[Split]:
+    """Cross stretches of time with sets of groups, so that each row of the later half is held out once."""
+    stretches = _forward_folds(sample, 2 if count >= 4 else 1)
+    part = _assign(sample, count // len(stretches), rng)
+    assert sample.groups is not None
+    splits = []
+    for earlier, later in stretches:
+        for index in np.unique(part[later]):
+            test = later[part[later] == index]
+            train = earlier[~np.isin(sample.groups[earlier], sample.groups[test])]
+            if len(train):
+                splits.append((train, test))
+    if not splits:
+        raise InputError(_NO_OTHER_GROUPS)
+    return splits
 
 
 def _from_splitter(splitter: Any, sample: Sample) -> list[Split]:

@@ -99,7 +99,7 @@ class HeldOut:
         wrong: Vector = (decide(predictions, self.costs) != self.y).astype(np.float64)
         if metric == "error" or self.costs is None:
             return wrong
-        return wrong * np.where(self.y == self.costs.positive, self.costs.miss, self.costs.false_alarm)
+        return wrong * np.where(self.y == 1 - self.costs.positive, self.costs.false_alarm, self.costs.miss)
 
 
 def row_loss_name(metric: str) -> str:

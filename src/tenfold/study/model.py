@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from tenfold.arrays import Array, Indices, Mask, Matrix, Vector
+from tenfold.data.convert import as_frame, match_table
 from tenfold.data.read.guesses import as_trained
 from tenfold.data.read.settings import Habits
 from tenfold.data.table import Schema, Table
@@ -17,7 +18,10 @@ from tenfold.estimator.summary import Part, Summary
 from tenfold.findings import notify
 from tenfold.resampling.scores import decide
 from tenfold.store.records import record, require
-from tenfold.study.prepare import Roles
+from tenfold.study.horizon import Horizon
+from tenfold.study.roles import Roles
+from tenfold.study.scope import Scope
+from tenfold.study.smearing import Bands
 from tenfold.study.spread import ResidualSpread
 from tenfold.study.target import Target
 
@@ -62,7 +66,14 @@ class StudyModel:
             positive = quote(target.labels[target.positive])
             parts.append(f"It predicts {positive} from a probability of {target.costs.threshold:.3g}.")
         columns = pd.Series(winner.schema.kinds, index=winner.schema.names)
-        parts += ["Expected scores on new rows, with 95% intervals:", self.assessment, "Columns:", columns]
+        scope = winner.headline_scope
+        parts += [f"Expected scores on {scope.words()}, with 95% intervals:", self.assessment]
+        if scope.subjects is not None:
+            parts += [
+                f"For a new {quote(scope.subjects.column)}:",
+                assessment_frame(scope.subjects.assessment),
+            ]
+        parts += ["Columns:", columns]
         return Summary.of(f"{winner.name}: {target.task} of {quote(target.name)}", *parts)
 
     def __repr__(self) -> str:
@@ -70,7 +81,7 @@ class StudyModel:
 
     def _table(self, X: Any, positions: Indices | None = None) -> Table:
         """New rows, with a warning for those outside what training saw. `positions` are theirs in a file."""
-        table = self.estimator._table(as_trained(X, self._winner.schema, self._winner.habits, "the model"))
+        table = self.estimator._table(self._winner.match(X))
         outside = self._winner.outside(table)
         if names := table.schema.names_of(np.flatnonzero(outside.any(axis=0))):
             rows = (np.arange(len(table)) if positions is None else positions)[outside.any(axis=1)]
@@ -99,6 +110,29 @@ class Winner:
     lowest: Vector
     highest: Vector
     habits: Habits | None = None  # of the training file, if there was one
+    scope: Scope | None = None
+    horizon: Horizon | None = None  # if the time is a feature
+
+    @property
+    def headline_scope(self) -> Scope:
+        """Files of format 1 record only the roles."""
+        return self.scope or Scope(self.roles.group, self.roles.time)
+
+    def match(self, X: Any) -> Table:
+        """X with the model's columns. If it lacks a time that the study added, it is taken to be of the latest."""
+        schema, horizon = self.schema, self.horizon
+        frame = as_frame(X, schema.names)
+        if horizon is None or not horizon.optional or not _lacks(X if frame is None else frame, schema):
+            X = X if frame is None else frame
+            return match_table(as_trained(X, schema, self.habits, "the model"), schema, "the model")
+        others, name = schema.select(range(len(schema) - 1)), schema.names[-1]
+        table = match_table(as_trained(X, others, self.habits, "the model"), others, "the model")
+        message = (
+            f"The table has no column {quote(name)}, so its rows are predicted as of the last training row. "
+            "Add the column, so that predictions can follow it."
+        )
+        notify("no_time", message, [name])
+        return table.with_column(name, schema.kinds[-1], np.full(len(table), horizon.latest))
 
     @property
     def schema(self) -> Schema:
@@ -117,6 +151,7 @@ class Winner:
             "a fitted estimator",
         )
         require(len(self.lowest) == len(self.highest) == len(self.schema), "a range for each column")
+        require(self.horizon is None or self.horizon.column < len(self.schema), "a column of times")
         own, classes = self.estimator._state.classes, self.target.classes
         require(
             own is classes or (own is not None and classes is not None and np.isin(own, classes).all()),
@@ -124,13 +159,21 @@ class Winner:
         )
 
 
+def _lacks(X: Any, schema: Schema) -> bool:
+    """Whether X is without the last of the columns."""
+    if isinstance(X, pd.DataFrame):
+        return schema.names[-1] not in map(str, X.columns)
+    return getattr(X, "shape", ())[1:] == (len(schema) - 1,)
+
+
 @record("regression_model")
 class RegressionModel(StudyModel):
-    """Predicts a number. For a log target, `_smearing` is the mean of exp(residual) (Duan 1983)."""
+    """Predicts a number. For a log target, `_smearing` and `_bands` turn a median into a mean."""
 
     _winner: Winner
     _smearing: float
     _spread: ResidualSpread
+    _bands: Bands | None = None
 
     __repr__ = StudyModel.__repr__
 
@@ -141,7 +184,8 @@ class RegressionModel(StudyModel):
     @lazy_on_dask
     def predict(self, X: Any) -> Vector:
         """The expected target of each row, in its original units."""
-        return self._in_units(self.estimator._predict_table(self._table(X)))
+        table = self._table(X)
+        return self._in_units(table, self._modelled(table))
 
     @lazy_on_dask
     def predict_interval(self, X: Any, level: float = 0.95, kind: str = "prediction") -> Matrix:
@@ -151,12 +195,29 @@ class RegressionModel(StudyModel):
 
     def _predict_all(self, X: Any, level: float) -> tuple[Vector, Matrix]:
         level, table = check_level(level), self._table(X)
-        predictions = self.estimator._predict_table(table)
-        limits = self._spread.limits(table, predictions, level)
-        return self._in_units(predictions), _exp(limits) if self._winner.target.log else limits
+        modelled, target = self._modelled(table), self._winner.target
+        limits = modelled[:, None] + np.outer(self._sizes(table, modelled), self._spread.ends(level))
+        predictions, limits = self._in_units(table, modelled), _exp(limits) if target.log else limits
+        # The mean of a skewed target can lie beyond the upper limit of a low level.
+        lower, upper = np.minimum(limits[:, 0], predictions), np.maximum(limits[:, 1], predictions)
+        return predictions, target.bounded(np.column_stack([lower, upper]))
 
-    def _in_units(self, predictions: Vector) -> Vector:
-        return _exp(predictions) * self._smearing if self._winner.target.log else predictions
+    def _modelled(self, table: Table) -> Vector:
+        """Predictions on the scale that the estimator was fitted on."""
+        return self._winner.target.bounded(self.estimator._predict_table(table))
+
+    def _sizes(self, table: Table, modelled: Vector) -> Vector:
+        """The typical size of each row's error, on that scale."""
+        sizes, horizon = self._spread.sizes(table, modelled), self._winner.horizon
+        return sizes if horizon is None else sizes * horizon.widening(table)
+
+    def _in_units(self, table: Table, modelled: Vector) -> Vector:
+        if not self._winner.target.log:
+            return modelled
+        means = _exp(modelled) * self._smearing
+        if self._bands is None:
+            return means
+        return np.asarray(means * self._bands.relative[self._bands.of(self._spread.sizes(table, modelled))])
 
 
 @record("classification_model")

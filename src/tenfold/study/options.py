@@ -28,6 +28,7 @@ class Options:
     group: str | None = None
     time: str | None = None
     weights: str | None = None
+    counts: str | None = None
     positive: Any = None
     cost: tuple[float, float] | None = None
     log_target: bool = False
@@ -50,11 +51,6 @@ class Options:
             raise InputError("--metric cost needs the costs. Add --cost FN:FP, such as --cost 5:1.")
         if self.test_size is not None:
             check_number("--test-size", self.test_size, 0, 1, strict=True)
-        if self.group is not None and self.time is not None:
-            raise InputError(
-                "--group and --time ask for different folds. Use --group to predict for new groups, or "
-                "--time to predict later rows."
-            )
 
     def flags(self) -> list[str]:
         """The settings that differ from the defaults, as words of a command."""

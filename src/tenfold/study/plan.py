@@ -1,16 +1,22 @@
 """Which rows choose the model, how they are split, and which rows only test it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from tenfold.arrays import Indices
 from tenfold.data.sample import Sample
 from tenfold.errors import InputError, plural
 from tenfold.findings import notify
 from tenfold.resampling.folds import Split, hold_out, make_folds
 from tenfold.study.options import Options
-from tenfold.study.prepare import MIN_ROWS
+from tenfold.study.prepare import MIN_ROWS, Prepared
 from tenfold.study.shape import MAX_ROWS_FOR_FOLDS
+
+VALIDATION_SHARE = 0.25
+# Below this share, copies stay together in the outer splits alone. They cannot move the best setting of a
+# model, and its tuning would lose leave-one-out, which is several times quicker than folds.
+_FEW_COPIES = 0.01
 
 
 @dataclass(frozen=True)
@@ -22,8 +28,25 @@ class Plan:
     by_folds: bool
     test: Sample | None
 
+    @property
+    def held_rows(self) -> Sample:
+        """The held-out rows of the splits, end to end."""
+        return self.sample.take(np.concatenate([held for _, held in self.splits]))
 
-def make_plan(sample: Sample, test: Sample | None, options: Options) -> Plan:
+    @property
+    def folds(self) -> Indices:
+        """The split in which each of `held_rows` is held out."""
+        return np.repeat(np.arange(len(self.splits)), [len(held) for _, held in self.splits])
+
+
+def make_plan(prepared: Prepared, test: Sample | None, options: Options) -> Plan:
+    plan = _split(prepared.sample, test, options)
+    if prepared.roles.group is None and prepared.dependence.copies < _FEW_COPIES * len(prepared.sample):
+        return replace(plan, sample=replace(plan.sample, groups=None))
+    return plan
+
+
+def _split(sample: Sample, test: Sample | None, options: Options) -> Plan:
     share = options.test_size
     large = len(sample) > MAX_ROWS_FOR_FOLDS
     if test is None and (share is not None or large):
@@ -39,7 +62,7 @@ def make_plan(sample: Sample, test: Sample | None, options: Options) -> Plan:
             "The rows left after setting the test rows aside have a single class. Use fewer test rows."
         )
     if large:
-        return Plan(sample, [hold_out(sample, 0.25, options.seed + 1)], False, test)
+        return Plan(sample, [hold_out(sample, VALIDATION_SHARE, options.seed + 1)], False, test)
     splits = make_folds(sample, options.folds, options.seed)
     if len(splits) < options.folds:
         unit = (

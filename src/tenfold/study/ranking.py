@@ -72,8 +72,13 @@ class Ranking:
             np.array([self.losses.full[baseline], loss]), np.array([self.losses.left_out[baseline], draws])
         )
 
+    def lead_over(self, name: str) -> Estimate:
+        """How much better the winner is than another, as on the leaderboard."""
+        pair = [self.names.index(name), self.best]
+        return self.shortfall(self.losses.full[pair], loss_draws(self.held_out, self.losses)[pair])
+
     def lead_over_baseline(self, name: str) -> Estimate:
-        """The same for a model that was chosen on other rows."""
+        """How much better than the baseline a model is that was chosen on other rows."""
         pair = [self.names.index(each) for each in ("baseline", name)]
         return self.shortfall(self.losses.full[pair], self.losses.drawn[pair])
 

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import pandas as pd
 
-from tenfold.arrays import Array, Vector
+from tenfold.arrays import Array, Mask
 from tenfold.data.sample import Sample
 from tenfold.estimator.base import Estimator
 from tenfold.findings import Finding
@@ -14,7 +14,8 @@ from tenfold.resampling.bootstrap import Estimate
 from tenfold.resampling.scores import HeldOut
 from tenfold.study.model import ClassificationModel, RegressionModel
 from tenfold.study.options import Options
-from tenfold.study.prepare import Roles
+from tenfold.study.roles import Roles
+from tenfold.study.scope import Scope
 from tenfold.study.target import Target
 
 
@@ -23,8 +24,7 @@ class Evidence:
     """Rows that the winner did not see, with its fit for each fold, and its predictions as made and
     in the target's units.
 
-    For regression, `ranks` place each residual within its prediction interval: the interval at level L
-    covers a row if its rank is within L/2 of one half.
+    For regression, `covered` says whether each row lay within its limits at `CHECKED_LEVEL`.
     """
 
     rows: Sample
@@ -32,7 +32,7 @@ class Evidence:
     fits: tuple[Estimator[Any], ...]
     predictions: Array
     in_units: Array
-    ranks: Vector | None = None
+    covered: Mask | None = None
 
 
 @dataclass(frozen=True)
@@ -65,6 +65,10 @@ class Results:
     @property
     def winner(self) -> str:
         return self.model.name
+
+    @property
+    def scope(self) -> Scope:
+        return self.model._winner.headline_scope
 
     @property
     def evidence(self) -> Evidence:

@@ -7,60 +7,59 @@ from typing import Any
 
 import numpy as np
 
-from tenfold.arrays import Array
-from tenfold.data.convert import match_table
 from tenfold.data.sample import Sample
 from tenfold.errors import InputError, TenfoldError
 from tenfold.estimator.base import Estimator
-from tenfold.findings import collecting, relay
-from tenfold.resampling.bootstrap import Estimate, score_with_interval
 from tenfold.resampling.scores import HeldOut
-from tenfold.study.candidates import choose_candidates, useful_jobs
-from tenfold.study.compare import Contender, attempt_all, compare, predict_rows, report_failure
+from tenfold.study.assessment import assess_winner
+from tenfold.study.candidates import Candidate, choose_candidates, useful_jobs
+from tenfold.study.compare import Contender, attempt_all, compare, report_failure
 from tenfold.study.inference import withhold_wrong_tests
 from tenfold.study.memory import fits_at_once
-from tenfold.study.model import ClassificationModel, RegressionModel, Winner
+from tenfold.study.new_subjects import score_new_subjects
+from tenfold.study.offers import offer
 from tenfold.study.options import Options
 from tenfold.study.plan import Plan, make_plan
 from tenfold.study.prepare import Prepared
 from tenfold.study.ranking import Ranking
-from tenfold.study.results import Evidence, Results
+from tenfold.study.results import Results
 from tenfold.study.review import relay_model_findings, review
-from tenfold.study.scoring import (
-    ORIGINAL_SCALE,
-    assess_once,
-    held_out_of,
-    in_original_units,
-    plain_scores,
-    smeared,
-    smearing,
-)
+from tenfold.study.roles import Roles
+from tenfold.study.scoring import REFERENCES, held_out_of
 from tenfold.study.screen import screen, screen_test
 from tenfold.study.shape import Shape
-from tenfold.study.spread import learn_spread
-from tenfold.study.target import Target
 
 # Called with the steps done and the steps in all.
 Progress = Callable[[int, int], None]
 
-# The models whose scores stand beside the headline.
-REFERENCES = ("baseline", "linear")
+
+class _Steps:
+    """Counts fits. Their number grows if a column or a second score calls for more."""
+
+    def __init__(self, progress: Progress, total: int) -> None:
+        self.progress, self.done, self.total = progress, 0, total
+        progress(0, total)
+
+    def __call__(self) -> None:
+        self.done += 1
+        self.progress(self.done, self.total)
 
 
 def run_study(
     prepared: Prepared,
-    test: Sample | None,
+    test: tuple[Sample, Roles] | None,
     options: Options,
     sources: tuple[str, str | None],
     progress: Progress,
 ) -> Results:
-    """Run the main job. Its findings go to the caller's collector."""
+    """Run the main job. Its findings go to the caller's collector.
+
+    `test` is a separate table's rows, and the roles in which they are apart from the training rows.
+    """
     target, metric, seed = prepared.target, prepared.metric, options.seed
-    plan = make_plan(prepared.sample, test, options)
-    rows = plan.sample.take(np.concatenate([held for _, held in plan.splits]))
-    folds = np.repeat(np.arange(len(plan.splits)), [len(held) for _, held in plan.splits])
-    held_out = held_out_of(rows, target, folds)
-    _check_metric(held_out, metric, rows)
+    plan = make_plan(prepared, None if test is None else test[0], options)
+    held_out = held_out_of(plan.held_rows, target, plan.folds)
+    _check_metric(held_out, metric)
     shape = Shape.of(plan.sample, len(plan.splits) + 1)
     candidates = choose_candidates(shape, options)
     at_once = fits_at_once(shape, candidates, useful_jobs(shape, options))
@@ -68,42 +67,38 @@ def run_study(
     if plan.test is not None:
         screen_test(plan.test, plan.sample, target, separate_table=test is not None)
 
-    total, done = len(candidates) * (len(plan.splits) + 1) + 1, 0
+    step = _Steps(progress, len(candidates) * (len(plan.splits) + 1) + 1)
 
-    def step() -> None:
-        nonlocal done
-        done += 1
-        progress(done, total)
+    def contest(entrants: Sequence[Candidate], on: Plan) -> list[Contender]:
+        step.total += 0 if entrants is candidates else len(entrants) * len(on.splits)
+        done = compare(entrants, on.sample, on.splits, at_once, step)
+        return [replace(each, predictions=target.bounded(each.predictions)) for each in done]
 
-    progress(0, total)
-    contenders = compare(candidates, plan.sample, plan.splits, at_once, step)
+    contenders = contest(candidates, plan)
+    if prepared.offers_time and contenders and (plan.test is None or plan.test.times is not None):
+        name, add = str(prepared.roles.time), partial(_with_time, prepared)
+        plan, contenders = offer(name, add, plan, contenders, contest, held_out, metric, seed)
     ranking, models = _rank_and_refit(contenders, held_out, plan, metric, seed, at_once, step)
-    predictions = {each.name: each.predictions for each in contenders if each.name in ranking.names}
-    relay_model_findings([each for each in contenders if each.name in models], models, ranking.winner)
-    withhold_wrong_tests(models, plan.sample, options)
+    contenders = [each for each in contenders if each.name in models]
+    relay_model_findings(contenders, models, ranking.winner)
+    winner = next(each.candidate for each in contenders if each.name == ranking.winner)
 
-    own = predictions[ranking.winner]
-    factor = smearing(held_out, own) if target.log else 1.0
-    rows = _own_columns(rows, models[ranking.winner])
-    fits = next(each.fits for each in contenders if each.name == ranking.winner)
-    compared = Evidence(rows, held_out, fits, own, smeared(held_out, own) if target.log else own)
-    leaderboard, tested = ranking.leaderboard(), None
-    if plan.test is None:
-        assessment, skill = _corrected_assessment(ranking, predictions, target), ranking.skill()
-        final = predictions
-    else:
-        tested, final = _test(plan.test, models, ranking.winner, target, factor)
-        assessment = assess_once(tested.held_out, tested.predictions, target, factor, seed)
-        skill = Ranking.of(tested.held_out, metric, final, seed).lead_over_baseline(ranking.winner)
+    sample = prepared.sample
+    if len(plan.sample.table.schema) > len(sample.table.schema):
+        sample = _with_time(prepared, sample)
+    saved, training = dict(models), _training_rows(plan, models)
+    if sample.times is not None and plan.test is not None and test is None and options.test_size is None:
+        # A large table's test rows are its latest, without which the saved model would start out of date.
+        step.total += 1
+        if (refitted := attempt_all([(winner, None, None)], sample, at_once, step)[0].estimator) is not None:
+            saved[winner.name], training[winner.name] = refitted, partial(sample.take, slice(None))
+    withhold_wrong_tests(saved, plan.sample, options)
+    subjects = score_new_subjects(prepared, plan, winner, contest, options)
+    apart = prepared.roles if test is None else test[1]
+    final = saved[winner.name], training[winner.name]()
+    assessed = assess_winner(prepared, plan, contenders, ranking, models, final, apart, subjects, options)
 
-    winner = _winner(ranking.winner, models[ranking.winner], prepared, plan.sample, assessment)
-    model: RegressionModel | ClassificationModel = ClassificationModel(winner)
-    if target.classes is None:
-        spread, ranks = learn_spread(rows, own, seed, options.jobs)
-        model, compared = RegressionModel(winner, factor, spread), replace(compared, ranks=ranks)
-        if tested is not None:
-            tested = replace(tested, ranks=spread.ranks_of(tested.rows, tested.predictions))
-    scored = (tested or compared).held_out
+    leaderboard = ranking.leaderboard()
     results = Results(
         source=sources[0],
         test_source=sources[1],
@@ -111,21 +106,24 @@ def run_study(
         target=target,
         roles=prepared.roles,
         metric=metric,
-        sample=prepared.sample,
+        sample=sample,
         route="folds" if plan.by_folds else "validation",
         leaderboard=leaderboard,
-        assessment=assessment,
-        references={name: plain_scores(scored, final[name], target) for name in REFERENCES if name in final},
-        skill=skill,
-        compared=compared,
-        tested=tested,
-        models={name: models[name] for name in leaderboard.index},
-        training=_training_rows(plan, models),
-        model=model,
+        models={name: saved[name] for name in leaderboard.index},
+        training=training,
+        **assessed._asdict(),
     )
-    review(results, predictions)
-    progress(total, total)
+    review(results, {each.name: each.predictions for each in contenders})
+    progress(step.total, step.total)
     return results
+
+
+def _with_time(prepared: Prepared, rows: Sample) -> Sample:
+    assert prepared.time_kind is not None
+    assert rows.times is not None
+    return replace(
+        rows, table=rows.table.with_column(str(prepared.roles.time), prepared.time_kind, rows.times)
+    )
 
 
 def _training_rows(plan: Plan, models: dict[str, Estimator[Any]]) -> dict[str, Callable[[], Sample]]:
@@ -135,24 +133,9 @@ def _training_rows(plan: Plan, models: dict[str, Estimator[Any]]) -> dict[str, C
     return {name: partial(plan.sample.take, slice(None) if whole[name] else part) for name in models}
 
 
-def _own_columns(rows: Sample, estimator: Estimator[Any]) -> Sample:
-    """A winner with a formula is given only the columns that the formula uses."""
-    return replace(rows, table=match_table(rows.table, estimator._state.schema, "the winner"))
-
-
-def _winner(
-    name: str, estimator: Estimator[Any], prepared: Prepared, trained: Sample, assessment: dict[str, Estimate]
-) -> Winner:
-    promised = {metric: (each.estimate, each.lower, each.upper) for metric, each in assessment.items()}
-    columns = _own_columns(trained, estimator).table.values
-    lowest, highest = np.fmin.reduce(columns, axis=0), np.fmax.reduce(columns, axis=0)
-    return Winner(
-        name, estimator, prepared.target, prepared.roles, prepared.metric, promised, lowest, highest
-    )
-
-
-def _check_metric(held_out: HeldOut, metric: str, rows: Sample) -> None:
-    constant = np.ones((len(rows), rows.n_classes)) if rows.n_classes else np.zeros(len(rows))
+def _check_metric(held_out: HeldOut, metric: str) -> None:
+    count, classes = len(held_out.y), held_out.n_classes
+    constant = np.ones((count, classes)) if classes else np.zeros(count)
     if np.isnan(held_out.score(metric, constant)):
         raise InputError(
             f"--metric {metric} is undefined here, because the target does not vary within the held-out "
@@ -197,31 +180,3 @@ def _rank_and_refit(
                 refitted[name] = attempt.estimator
         if len(running) == len(ranking.names):
             return ranking, {name: refitted.get(name, each.fits[0]) for name, each in running.items()}
-
-
-def _corrected_assessment(
-    ranking: Ranking, predictions: dict[str, Array], target: Target
-) -> dict[str, Estimate]:
-    assessment = {metric: ranking.headline(metric, predictions) for metric in target.metrics}
-    if target.log:
-        # One wild row of a runner-up, once exponentiated, would swamp a correction made in the original
-        # units. So the winner's own score takes the factor by which the log scale's was corrected.
-        held_out, own = ranking.held_out, predictions[ranking.winner]
-        score = score_with_interval(in_original_units(held_out), "rmse", smeared(held_out, own), ranking.seed)
-        factor = assessment["rmse"].estimate / (held_out.score("rmse", own) or 1.0)
-        assessment[ORIGINAL_SCALE] = Estimate(score.estimate * factor, score.lower, score.upper * factor)
-    return assessment
-
-
-def _test(
-    test: Sample, models: dict[str, Estimator[Any]], winner: str, target: Target, factor: float
-) -> tuple[Evidence, dict[str, Array]]:
-    """The winner's one meeting with the test rows. The references predict them too, but nothing is chosen."""
-    with collecting() as findings:
-        predictions = {
-            name: predict_rows(models[name], test) for name in (winner, *REFERENCES) if name in models
-        }
-    relay(replace(each, message=f"In the test rows: {each.message}", quiet=True) for each in findings)
-    own, test = predictions[winner], _own_columns(test, models[winner])
-    in_units = np.exp(own) * factor if target.log else own
-    return Evidence(test, held_out_of(test, target), (models[winner],), own, in_units), predictions

@@ -3,18 +3,21 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy import stats
 
-from tenfold.arrays import Array, Indices, Vector
+from tenfold.arrays import Array, Indices
 from tenfold.data.sample import Sample
 from tenfold.errors import plural, quote
 from tenfold.findings import notify
 from tenfold.resampling.bootstrap import Estimate, resampling_units, score_with_interval
+from tenfold.resampling.losses import over_all_classes
 from tenfold.resampling.scores import HeldOut
-from tenfold.study.prepare import Roles
+from tenfold.study.roles import Roles
+from tenfold.study.smearing import smeared
 from tenfold.study.target import Target
 
 ORIGINAL_SCALE = "rmse_original"
+# The models whose scores stand beside the headline.
+REFERENCES = ("baseline", "linear")
 _FEW_UNITS = 5
 
 
@@ -25,7 +28,7 @@ def held_out_of(rows: Sample, target: Target, folds: Indices | None = None) -> H
 
 def note_few_units(rows: Sample, roles: Roles) -> None:
     """Say so if the intervals of these rows' scores rest on a handful of groups or stretches of time."""
-    if rows.groups is not None:
+    if rows.groups is not None and roles.group is not None:
         column, unit = str(roles.group), ("group", "groups")
     elif rows.times is not None:
         column, unit = str(roles.time), ("stretch of time", "stretches of time")
@@ -49,47 +52,29 @@ def in_original_units(held_out: HeldOut) -> HeldOut:
     return replace(held_out, y=np.exp(held_out.y))
 
 
-def smearing(held_out: HeldOut, predictions: Vector) -> float:
-    """The factor that turns exp(predicted logarithm), a median, into a mean: the mean of exp(residual)."""
-    factor = float(np.average(_ratios(held_out, predictions), weights=held_out.weights))
-    plain = float(np.average(_bounded_exp(held_out.y - predictions), weights=held_out.weights))
-    if plain > 1.02 * factor:
-        message = (
-            f"A few rows are predicted far too low. They would raise the factor that turns logarithms into means from "
-            f"{factor:.3g} to {plain:.3g} for every row, so they are capped in it. Check those rows in held_out.csv."
-        )
-        notify("smearing", message, quiet=True)
-    return factor
-
-
-def smeared(held_out: HeldOut, predictions: Vector) -> Vector:
-    """Held-out predictions in the original units. With several folds, each takes its factor from the others."""
-    folds = np.unique(held_out.folds, return_inverse=True)[1]
-    sums = np.bincount(folds, held_out.weights * _ratios(held_out, predictions))
-    totals = np.bincount(folds, held_out.weights)
-    factors = (sums.sum() - sums) / (totals.sum() - totals) if folds.any() else sums / totals
-    return np.asarray(_bounded_exp(predictions) * factors[folds])
-
-
-def _ratios(held_out: HeldOut, predictions: Vector) -> Vector:
-    """exp(residual), capped so that one wild row cannot inflate every prediction.
-
-    A residual is capped only if it is both five robust deviations out and among the largest 1%, or two.
-    """
-    residuals = held_out.y - predictions
-    far = np.median(residuals) + 5 * stats.median_abs_deviation(residuals, scale="normal")
-    rare = np.sort(residuals)[-min(max(3, len(residuals) // 100), len(residuals))]
-    return _bounded_exp(np.minimum(residuals, max(far, rare)))
-
-
 def assess_once(
-    held_out: HeldOut, predictions: Array, target: Target, factor: float, seed: int
+    held_out: HeldOut, predictions: Array, target: Target, in_units: Array, seed: int
 ) -> dict[str, Estimate]:
     """Every metric with its interval, on rows that had no part in fitting or choosing the model."""
     scores = {metric: score_with_interval(held_out, metric, predictions, seed) for metric in target.metrics}
     if target.log:
-        original = _bounded_exp(predictions) * factor
-        scores[ORIGINAL_SCALE] = score_with_interval(in_original_units(held_out), "rmse", original, seed)
+        scores[ORIGINAL_SCALE] = score_with_interval(in_original_units(held_out), "rmse", in_units, seed)
+    return scores
+
+
+def assess_classes(rows: Sample, chances: Array, target: Target, n_trained: int) -> dict[str, Estimate]:
+    """`assess_once` for rows that may be of a class after the last, which training lacked.
+
+    Each such row is a miss, whose class had the chance of half a training row. It has no place in the AUC.
+    """
+    held_out, known = held_out_of(rows, target), rows.y < rows.n_classes
+    if known.all():
+        return assess_once(held_out, chances, target, chances, seed=0)
+    wider = over_all_classes(chances, np.arange(rows.n_classes + 1) < rows.n_classes, n_trained)
+    scores = assess_once(replace(held_out, n_classes=rows.n_classes + 1), wider, target, wider, seed=0)
+    if rows.n_classes == 2:  # whose Brier score is half the sum over the classes
+        scores["brier"] = Estimate(*(each / 2 for each in scores["brier"]))
+    scores["auc"] = score_with_interval(held_out_of(rows.take(known), target), "auc", chances[known], seed=0)
     return scores
 
 
@@ -99,8 +84,3 @@ def plain_scores(held_out: HeldOut, predictions: Array, target: Target) -> dict[
     if target.log:
         scores[ORIGINAL_SCALE] = in_original_units(held_out).score("rmse", smeared(held_out, predictions))
     return scores
-
-
-def _bounded_exp(values: Vector) -> Vector:
-    """A wild prediction must make its model lose, and not overflow when it is squared."""
-    return np.exp(np.minimum(values, 150))

@@ -1,9 +1,6 @@
 """What can be seen in a table before any model is fitted. Each finding gives its remedy."""
 
-from dataclasses import replace
-
 import numpy as np
-import pandas as pd
 from scipy import stats
 
 from tenfold.data.sample import Sample
@@ -11,10 +8,10 @@ from tenfold.data.table import Table
 from tenfold.errors import plural, quote, quote_all
 from tenfold.findings import notify
 from tenfold.parallel import task_rng
-from tenfold.study.features import words_of
+from tenfold.study.dependence.copies import shared_rows
+from tenfold.study.nines import report_nines
 from tenfold.study.target import Target
 
-_SUBJECT_WORDS = frozenset({"customer", "household", "participant", "patient", "person", "subject", "user"})
 _LEAK_ROWS = 5000
 _RARE_CLASS_ROWS = 10
 _FEW_TEST_ROWS = 20
@@ -23,10 +20,8 @@ _FEW_TEST_ROWS = 20
 def screen(sample: Sample, target: Target, seed: int) -> None:
     """Report what could make a score mislead. Nothing is changed."""
     _leaks(sample, target, seed)
-    _duplicates(sample)
+    report_nines(sample.table)
     _many_gaps(sample.table)
-    if sample.groups is None and sample.times is None:
-        _repeated_identifiers(sample.table)
     if sample.classes is not None:
         _rare_classes(sample, target)
 
@@ -59,43 +54,6 @@ def _leaks(sample: Sample, target: Target, seed: int) -> None:
             notify("leak", message, [name])
 
 
-def _row_hashes(sample: Sample) -> pd.Series:
-    """Equal for rows with the same features and target."""
-    features = pd.util.hash_pandas_object(pd.DataFrame(sample.table.values, copy=False), index=False)
-    return pd.util.hash_pandas_object(pd.DataFrame({"features": features, "y": sample.y}), index=False)
-
-
-def _repeats_by_chance(sample: Sample) -> bool:
-    """Whether the columns have so few values that unrelated rows would often be equal."""
-    log_chance = 0.0
-    for values in (sample.y, *sample.table.values.T):
-        counts = np.unique(values[:: -(-len(values) // _LEAK_ROWS)], return_counts=True)[1]
-        if not (equal_pairs := counts @ (counts - 1)):
-            return False
-        log_chance += np.log(equal_pairs / (counts.sum() * (counts.sum() - 1)))
-    return bool(log_chance + np.log(len(sample)) > np.log(0.001))
-
-
-def _duplicates(sample: Sample) -> None:
-    rows = pd.DataFrame({"row": _row_hashes(sample)})
-    if sample.groups is not None:  # copies within a group are never on both sides of a split
-        rows = rows.assign(group=sample.groups).drop_duplicates()
-    if not (repeats := int(rows["row"].duplicated().sum())):
-        return
-    count = (
-        f"{plural(repeats, 'row repeats', 'rows repeat')} an earlier row exactly "
-        f"({repeats / len(sample):.1%} of all)."
-    )
-    if _repeats_by_chance(sample):
-        advice = "With so few distinct values, unrelated rows do that too, so remove only known copies."
-    else:
-        advice = (
-            "If they are copies, a model is tested on rows that it has seen: remove them, or tie them "
-            "together with --group."
-        )
-    notify("duplicates", f"{count} {advice}", quiet=True)
-
-
 def screen_test(test: Sample, training: Sample, target: Target, *, separate_table: bool) -> None:
     """Report what could make the test rows' score mislead."""
     if len(test) < _FEW_TEST_ROWS:
@@ -111,14 +69,12 @@ def screen_test(test: Sample, training: Sample, target: Target, *, separate_tabl
             f"No test row is of the class {absent}, so the headline says nothing of it.",
             [target.name],
         )
-    if separate_table and not _repeats_by_chance(training):
-        known = replace(test, table=test.table.recode(training.table.schema))
-        if (copies := int(_row_hashes(known).isin(_row_hashes(training)).sum())) > 0.02 * len(test):
-            message = (
-                f"{copies:,} of the {len(test):,} test rows are also training rows, so the headline is "
-                "too good. Take them out."
-            )
-            notify("leak", message)
+    if separate_table and (copies := shared_rows(test, training)) > 0.02 * len(test):
+        message = (
+            f"{copies:,} of the {len(test):,} test rows are also training rows, so the headline is too "
+            "good. Take them out."
+        )
+        notify("leak", message)
 
 
 def _many_gaps(table: Table) -> None:
@@ -132,24 +88,6 @@ def _many_gaps(table: Table) -> None:
             "is empty; add such a column to --drop if new rows will be filled in differently."
         )
         notify("many_gaps", message, names, quiet=True)
-
-
-def _repeated_identifiers(table: Table) -> None:
-    for column, (name, kind) in enumerate(zip(table.schema.names, table.schema.kinds, strict=True)):
-        words = words_of(name) - {"no", "number"}
-        # "patient" names a subject, and "patient age" does not.
-        telling = "id" in words or (len(words) == 1 and words <= _SUBJECT_WORDS)
-        if kind != "category" and not telling:
-            continue
-        values = table.values[:, column]
-        seen = values[~np.isnan(values)]
-        distinct = len(np.unique(seen))
-        if (10 if telling else max(30, len(seen) / 20)) <= distinct < len(seen) and not (seen % 1).any():
-            message = (
-                f"{quote(name)} looks like an identifier that repeats ({distinct:,} values in {len(seen):,} rows). "
-                "If predictions are for new ones, these scores are too good: name the column in --group."
-            )
-            notify("repeated_identifier", message, [name], quiet=True)
 
 
 def _rare_classes(sample: Sample, target: Target) -> None:

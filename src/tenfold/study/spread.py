@@ -10,23 +10,30 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from scipy import special
 
-from tenfold.arrays import Matrix, Vector
+from tenfold.arrays import Indices, Mask, Vector
 from tenfold.data.sample import Sample
 from tenfold.data.table import Schema, Table
 from tenfold.findings import collecting, notify
 from tenfold.models.trees.forest import RandomForestRegressor
 from tenfold.parallel import running_on, task_rng
+from tenfold.resampling.bootstrap import resampling_units
 from tenfold.resampling.folds import make_folds
 from tenfold.store.records import record, require
 
+# The level at which the report and `evaluate` check the limits.
+CHECKED_LEVEL = 0.9
 _MOST_ROWS = 20_000
 _MOST_BANDS, _ROWS_A_BAND = 8, 200
 
 
 @record("residual_spread")
 class ResidualSpread:
-    """`ratios` are the sorted residuals over their predicted sizes, and `ranks` their cumulative shares."""
+    """`ratios` are the sorted residuals over their predicted sizes, and `ranks` their cumulative shares.
+
+    Where the rows were dependent, they tell as much of the spread as `degrees` + 1 independent ones would.
+    """
 
     forest: Any
     floor: float
@@ -34,18 +41,26 @@ class ResidualSpread:
     corrections: Vector
     ratios: Vector
     ranks: Vector
+    degrees: float | None = None
 
     def check(self) -> None:
         require(isinstance(self.forest, RandomForestRegressor), "a forest of residual sizes")
         require(len(self.ratios) == len(self.ranks) > 0, "a rank for each residual")
         require(len(self.centres) == len(self.corrections) > 0, "a correction for each band")
+        require(self.degrees is None or self.degrees > 0, "positive degrees of freedom")
 
     def check_schema(self, schema: Schema) -> None:
         require(
             self.forest._state.schema.kinds == (*schema.kinds, "number"), "residual sizes of the same columns"
         )
 
-    def limits(self, table: Table, predictions: Vector, level: float) -> Matrix:
+    def sizes(self, table: Table, predictions: Vector) -> Vector:
+        """The typical size of each row's residual."""
+        sizes = _sizes(self.forest, _with_prediction(table, predictions), self.floor)
+        return sizes * np.interp(predictions, self.centres, self.corrections)
+
+    def ends(self, level: float) -> Vector:
+        """The limits of a residual of size 1. They never leave out the prediction itself."""
         count = len(self.ratios)
         if (1 - level) / 2 < 1 / (count + 1):
             message = (
@@ -54,50 +69,78 @@ class ResidualSpread:
             )
             notify("level", message)
         ends = np.interp([(1 - level) / 2, (1 + level) / 2], self.ranks, self.ratios)
-        return np.asarray(predictions[:, None] + np.outer(self._sizes(table, predictions), ends))
+        if (
+            self.degrees is not None
+        ):  # as Student's t widens the normal limits when the deviation is estimated
+            ends *= special.stdtrit(self.degrees, (1 + level) / 2) / special.ndtri((1 + level) / 2)
+        return np.array([min(ends[0], 0), max(ends[1], 0)])
 
-    def ranks_of(self, rows: Sample, predictions: Vector) -> Vector:
-        """Where the residuals of new rows fall among the held-out ones, from 0 to 1."""
-        sizes = self._sizes(rows.table, predictions)
-        return np.interp(_ratios(rows.y - predictions, sizes), self.ratios, self.ranks, left=0, right=1)
-
-    def _sizes(self, table: Table, predictions: Vector) -> Vector:
-        sizes = _sizes(self.forest, _with_prediction(table, predictions), self.floor)
-        return sizes * np.interp(predictions, self.centres, self.corrections)
+    def covers(self, residuals: Vector, sizes: Vector) -> Mask:
+        """Whether each residual lies within its limits at `CHECKED_LEVEL`."""
+        with collecting():
+            lower, upper = np.outer(self.ends(CHECKED_LEVEL), sizes)
+        return np.asarray((lower <= residuals) & (residuals <= upper))
 
 
-def learn_spread(rows: Sample, predictions: Vector, seed: int, jobs: int) -> tuple[ResidualSpread, Vector]:
-    """The spread, and for each row the rank of its residual (NaN for the rows that a large table skips).
-
-    A row's size comes from a forest that did not see it, or its ratio would be too small.
+def learn_spread(
+    rows: Sample, predictions: Vector, time_column: int | None, seed: int, jobs: int
+) -> tuple[ResidualSpread, Vector]:
+    """The spread, and the size of each row's residual, from a forest that saw neither it nor the rows that it
+    depends on. Otherwise its ratio would be too small.
     """
-    used = np.sort(task_rng(seed, 4).permutation(len(rows))[:_MOST_ROWS])
-    ranks, rows, predictions = np.full(len(rows), np.nan), rows.take(used), predictions[used]
-    residuals = rows.y - predictions
-    table = _with_prediction(rows.table, predictions)
-    sample = replace(rows, table=table, y=np.abs(residuals), times=None, metric=None).renumbered()
-    sample = replace(sample, weights=sample.weights / sample.weights.mean())
-    if sample.groups is not None and len(np.unique(sample.groups)) < 2:
-        sample = replace(sample, groups=None)
+    residuals, table = rows.y - predictions, _with_prediction(rows.table, predictions)
+    if time_column is not None:  # every new row would get the size that the last few happened to have
+        table.values[:, time_column] = 0
+    units = _dependent_units(rows)
+    sample = replace(rows, table=table, y=np.abs(residuals), groups=units, times=None, metric=None)
     floor = 0.02 * float(np.average(sample.y, weights=sample.weights))
 
-    def fit(train: Sample) -> RandomForestRegressor:
-        leaf = max(15, round(np.sqrt(len(train)) / 2))
+    def fit(train: Indices) -> RandomForestRegressor:
+        part = sample.take(np.sort(task_rng(seed, 4).permutation(train)[:_MOST_ROWS]))
+        part = replace(part, weights=part.weights / part.weights.mean(), groups=None).renumbered()
+        leaf = max(15, round(np.sqrt(len(part)) / 2))
         forest = RandomForestRegressor(
             n_estimators=60, max_features=0.5, min_samples_leaf=leaf, random_state=seed, n_jobs=jobs
         )
         with collecting(), running_on(None):  # too small to be worth sending to a cluster
-            return forest._fit_sample(train.renumbered())
+            return forest._fit_sample(part)
 
     sizes = np.empty(len(sample))
     for train, test in make_folds(sample, 5, seed):
-        sizes[test] = _sizes(fit(sample.take(train)), table.take(test), floor)
+        sizes[test] = _sizes(fit(train), table.take(test), floor)
     centres, corrections = _band_corrections(predictions, np.abs(_ratios(residuals, sizes)))
-    ratios = _ratios(residuals, sizes * np.interp(predictions, centres, corrections))
-    order = np.argsort(ratios, kind="stable")
-    weights = sample.weights[order]
-    ranks[used[order]] = shares = (np.cumsum(weights) - weights / 2 + 0.5) / (len(weights) + 1)
-    return ResidualSpread(fit(sample), floor, centres, corrections, ratios[order], shares), ranks
+    sizes *= np.interp(predictions, centres, corrections)
+    ratios = _ratios(residuals, sizes)
+    degrees = None if units is None else _effective_rows(ratios, units) - 1
+    if rows.times is not None and units is not None:
+        # Which way a stretch drifted from its predictions says nothing of the next one, so half are turned.
+        drift = (np.bincount(units, ratios) / np.bincount(units))[units]
+        ratios = ratios - 2 * drift * (np.arange(len(ratios)) % 2)
+    used = task_rng(seed, 4).permutation(len(rows))[:_MOST_ROWS]
+    order = used[np.argsort(ratios[used], kind="stable")]
+    weights = rows.weights[order] / rows.weights[order].mean()
+    shares = (np.cumsum(weights) - weights / 2 + 0.5) / (len(weights) + 1)
+    forest = fit(np.arange(len(sample)))
+    return ResidualSpread(forest, floor, centres, corrections, ratios[order], shares, degrees), sizes
+
+
+def _dependent_units(rows: Sample) -> Indices | None:
+    """The groups or stretches of time, if there are several."""
+    if rows.groups is None and rows.times is None:
+        return None
+    units = resampling_units(rows)
+    return units if units.any() else None
+
+
+def _effective_rows(values: Vector, units: Indices) -> float:
+    """Kish's effective number of rows, from the correlation of `values` within a unit."""
+    centred, sizes = values - values.mean(), np.bincount(units).astype(np.float64)
+    pairs, total = sizes @ (sizes - 1), centred @ centred
+    if pairs == 0 or total == 0:
+        return float(len(values))
+    products = np.square(np.bincount(units, centred)).sum() - total
+    correlation = np.clip(products / pairs / (total / len(values)), 0, 1)
+    return float(max(len(values) / (1 + correlation * pairs / len(values)), len(sizes)))
 
 
 def _band_corrections(predictions: Vector, ratios: Vector) -> tuple[Vector, Vector]:

@@ -1,5 +1,7 @@
 """The target column: which task it sets, and its values as numbers or class positions."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
@@ -10,21 +12,27 @@ from tenfold.errors import InputError, plural, quote, quote_all, suggestion
 from tenfold.findings import notify
 from tenfold.resampling.scores import CLASSIFICATION_METRICS, REGRESSION_METRICS, Costs
 from tenfold.store.records import record, require
+from tenfold.study.nines import refuse_nines
 from tenfold.study.options import Options
 
 MAX_CLASSES = 100
 _MOST_NUMBERED_CLASSES = 10
+_YES = ("yes", "y", "true", "t", "1")
 
 
 @record("target")
 class Target:
-    """What a study predicts. `positive` is a position in `classes`, and `cost` is (miss, false alarm)."""
+    """What a study predicts. `positive` is a position in `classes`, and `cost` is (miss, false alarm).
+
+    If no value was negative, the target is `nonnegative`, and neither is any prediction or limit.
+    """
 
     name: str
     classes: Array | None = None
     log: bool = False
     positive: int = 1
     cost: tuple[float, float] | None = None
+    nonnegative: bool = False
 
     def check(self) -> None:
         require(self.positive in (0, 1) and (self.classes is None or self.classes.ndim == 1), "valid classes")
@@ -50,8 +58,15 @@ class Target:
             return REGRESSION_METRICS
         return CLASSIFICATION_METRICS + ("cost",) * (self.cost is not None)
 
-    def encode(self, column: pd.Series, rows: Indices) -> Array:
-        """A column without gaps, on the scale that models see. `rows` are its positions, for messages."""
+    def bounded(self, predictions: Array) -> Array:
+        return np.maximum(predictions, 0) if self.nonnegative else predictions
+
+    def encode(self, column: pd.Series, rows: Indices, *, new_classes: bool = False) -> Array:
+        """A column without gaps, on the scale that models see. `rows` are its positions, for messages.
+
+        With `new_classes`, a class that training lacked gets the position after the last. If most rows have
+        one, the classes are surely spelt in another way, and they are refused all the same.
+        """
         if self.classes is not None:
             found = convert_column(column, self.name, "category")
             known = {label: position for position, label in enumerate(self.labels)}
@@ -59,11 +74,15 @@ class Target:
             codes = np.array([known.get(level, -1) for level in found.levels], dtype=np.int64)[used]
             if (codes < 0).any():
                 new = [found.levels[code] for code in np.unique(used[codes < 0])]
-                raise InputError(
+                clash = (
                     f"The target {quote(self.name)} has {quote_all(new)}, but the classes in training were "
-                    f"{quote_all(self.labels)}. Correct those rows or leave them out."
+                    f"{quote_all(self.labels)}."
                 )
-            return codes
+                if not new_classes or np.mean(codes < 0) > 0.5:
+                    raise InputError(f"{clash} Correct those rows or leave them out.")
+                missed = plural(int((codes < 0).sum()), "row is", "rows are")
+                notify("unseen_class", f"{clash} So {missed} scored as missed.", [self.name])
+            return np.where(codes < 0, len(known), codes)
         values = numbers_of(column, self.name, rows, "A regression target")
         if self.log and (values <= 0).any():
             first = np.argmax(values <= 0)
@@ -95,7 +114,7 @@ def numbers_of(column: pd.Series, name: str, rows: Indices, role: str) -> Array:
 
 
 def learn_target(
-    column: pd.Series, name: str, rows: Indices, options: Options, *, categorical: bool
+    column: pd.Series, name: str, rows: Indices, options: Options, *, categorical: bool, kept: bool
 ) -> Target:
     """Decide the task from a target column without gaps, and check the options that depend on it."""
     numeric = convert_column(column, name).kind in ("number", "date")
@@ -106,6 +125,8 @@ def learn_target(
             f"The target {quote(name)} has only {what}, {quote(level_name(column.iloc[0]))}, so there is "
             "nothing to predict. Choose another target, or add rows with other values."
         )
+    if values is not None and not (kept or categorical or options.task == "classification"):
+        refuse_nines(values, name)
     task = options.task or ("classification" if categorical else _infer_task(values, name, options))
     target = Target(name, log=options.log_target)
     if task == "classification":
@@ -114,6 +135,8 @@ def learn_target(
         raise InputError(
             f"--positive and --cost are for two classes, but {quote(name)} is a regression target."
         )
+    elif not target.log:
+        target = replace(target, nonnegative=bool(target.encode(column, rows).min() >= 0))
     if options.metric is not None and options.metric not in target.metrics:
         raise InputError(
             f"--metric {options.metric} does not suit {task}. Choose from {quote_all(target.metrics)}."
@@ -132,12 +155,34 @@ def _infer_task(values: Array | None, name: str, options: Options) -> str:
         return "regression"
     if distinct.tolist() == [0, 1]:
         return "classification"
+    if (options.metric, options.positive, options.cost) == (None,) * 3 and _are_counts(values):
+        message = (
+            f"The target {quote(name)} holds whole numbers that thin out into a tail, so they are taken as "
+            "counts. Use --task classification if they are classes."
+        )
+        notify("task", message, [name], quiet=True)
+        return "regression"
     message = (
         f"The target {quote(name)} has only {len(distinct)} distinct numbers, so they are taken as classes. "
         "Use --task regression if they are amounts."
     )
     notify("task", message, [name], quiet=True)
     return "classification"
+
+
+def _are_counts(values: Array) -> bool:
+    """Whether a few whole numbers start at 0 or 1, and thin out as counts of events do.
+
+    Codes of classes have no such order of frequency. Grades have one, but gather about their middle
+    more tightly than a Poisson count, whose variance equals its mean.
+    """
+    distinct, rows = np.unique(values, return_counts=True)
+    if len(distinct) < 3 or distinct[0] not in (0, 1) or (np.diff(distinct[:3]) != 1).any():
+        return False
+    tail = rows[rows.argmax() :]
+    falls = len(tail) >= 3 and (np.diff(tail) <= 2 * np.sqrt(tail[1:] + tail[:-1])).all()
+    thin = rows[-1] <= (0.2 if len(distinct) > 3 else 0.05) * rows.max()
+    return bool(falls and thin and values.var() >= 0.6 * (values.mean() - distinct[0]))
 
 
 def _class_target(column: pd.Series, name: str, options: Options) -> Target:
@@ -173,4 +218,19 @@ def _class_target(column: pd.Series, name: str, options: Options) -> Target:
                 f"The target {quote(name)} has no class {quote(wanted)}. {suggestion(wanted, labels)}"
             )
         positive = labels.index(wanted if wanted in labels else matches[0])
+    elif options.cost is not None:
+        _check_plainly_positive(Target(name, classes), column)
     return Target(name, classes, positive=positive, cost=options.cost)
+
+
+def _check_plainly_positive(target: Target, column: pd.Series) -> None:
+    """Costs applied to the wrong class reverse every decision, so the last is assumed only on good grounds."""
+    first, last = target.labels
+    rows = np.bincount(target.encode(column, np.arange(len(column))))
+    plain = last.casefold() in _YES or rows[1] < rows[0]
+    if not plain:
+        raise InputError(
+            f"--cost needs to know which class of {quote(target.name)} is the one to detect: {quote(first)} "
+            f"({plural(int(rows[0]), 'row')}) or {quote(last)} ({plural(int(rows[1]), 'row')}). Name it in "
+            "--positive."
+        )

@@ -1,0 +1,122 @@
+"""What changes when the held-out rows lie ahead in time.
+
+Errors then persist: a stretch that is hard to predict is hard throughout. So the next stretch can differ from
+the folds' average by more than any bootstrap of rows shows, and errors can grow with the distance ahead.
+"""
+
+from collections.abc import Mapping
+
+import numpy as np
+from scipy import special
+
+from tenfold.arrays import Array, Indices, Vector
+from tenfold.data.sample import Sample
+from tenfold.data.table import Table
+from tenfold.findings import collecting
+from tenfold.resampling.bootstrap import Estimate
+from tenfold.resampling.scores import LARGER_IS_BETTER, HeldOut
+from tenfold.store.records import record, require
+from tenfold.study.compare import Contender, predict_rows
+from tenfold.study.plan import Plan
+from tenfold.study.target import Target
+
+_FEWEST_STRETCHES = 5
+_MOST_ROWS = 2000
+
+
+@record("horizon")
+class Horizon:
+    """The model's `column` of times ended at `latest`, and was tested `reach` ahead of that.
+
+    With each further `reach`, the variance of the errors grows by the share `growth`. `optional` says that
+    the user did not ask for the column as a feature, and so may not supply it.
+    """
+
+    column: int
+    latest: float
+    reach: float
+    growth: float
+    optional: bool
+
+    def check(self) -> None:
+        require(self.column >= 0 and self.reach > 0 and self.growth >= 0, "a horizon that lies ahead")
+
+    def widening(self, table: Table) -> Vector:
+        """How much larger each row's error is than those of the held-out rows, which lay half a reach ahead."""
+        ahead = np.nan_to_num(table.values[:, self.column] - self.latest) / self.reach
+        return np.asarray(np.sqrt(1 + self.growth * np.maximum(ahead - 0.5, 0)))
+
+
+def reach_of(plan: Plan) -> float:
+    """How far the held-out rows of a typical split run past its training rows."""
+    times = plan.sample.times
+    assert times is not None
+    return float(np.median([times[held].max() - times[train].max() for train, held in plan.splits]))
+
+
+def error_growth(plan: Plan, winner: Contender, target: Target) -> float:
+    """`Horizon.growth`, from each fold's fit applied to the rows beyond its own. A random walk's is 2."""
+    sample, reach = plan.sample, reach_of(plan)
+    assert sample.times is not None
+    leads, squares = [], []
+    for fit, (train, _) in zip(winner.fits, plan.splits, strict=True):
+        later = sample.times > (end := sample.times[train].max())
+        if sample.groups is not None:
+            later &= ~np.isin(sample.groups, sample.groups[train])
+        rows = sample.take(np.flatnonzero(later)[:: -(-int(later.sum()) // _MOST_ROWS)])
+        assert rows.times is not None
+        with collecting():
+            squares.append(np.square(rows.y - target.bounded(predict_rows(fit, rows))))
+        leads.append((rows.times - end) / reach)
+    lead, square = np.concatenate(leads), np.concatenate(squares)
+    far = lead > 1
+    if far.all() or not far.any() or not square[~far].any():
+        return 0.0
+    return max(float((square[far].mean() / square[~far].mean() - 1) / (lead[far].mean() - 0.5)), 0.0)
+
+
+def for_next_stretch(
+    assessment: Mapping[str, Estimate], rows: Sample, held_out: HeldOut, predictions: Array
+) -> dict[str, Estimate]:
+    """The scores, with intervals that also allow for how much the true loss differs between stretches."""
+    stretch = _stretches(rows, held_out)
+    quantile = special.stdtrit(max(stretch.max(), 1), 0.975)
+    widened = {}
+    for metric, score in assessment.items():
+        # These two are no means of rows' losses, and take the variation of the nearest one that is.
+        like = {"auc": "brier", "rmse_original": "rmse"}.get(metric, metric)
+        arm = quantile * _variation(held_out.row_losses(like, predictions), held_out.weights, stretch)
+        widened[metric] = _widened(metric, score, arm / 2 if like == "rmse" else arm, held_out)
+    return widened
+
+
+def _stretches(rows: Sample, held_out: HeldOut) -> Indices:
+    """Each row's fold or, where the folds are few or cross groups, one of a few equal stretches of time."""
+    assert rows.times is not None
+    if rows.groups is None and held_out.folds.max() + 1 >= _FEWEST_STRETCHES:
+        return held_out.folds
+    earlier = np.searchsorted(np.sort(rows.times), rows.times)
+    return np.unique(earlier * _FEWEST_STRETCHES // len(rows), return_inverse=True)[1]
+
+
+def _variation(losses: Vector, weights: Vector, stretch: Indices) -> float:
+    """The deviation, on the log scale, of the stretches' mean losses, beyond what their rows' noise explains."""
+    totals = np.bincount(stretch, weights)
+    means = np.bincount(stretch, weights * losses) / totals
+    if len(means) < 2 or not means.any():
+        return 0.0
+    noise = np.bincount(stretch, np.square(weights * (losses - means[stretch]))) / np.square(totals)
+    return float(np.sqrt(np.log1p(max(means.var(ddof=1) - noise.mean(), 0) / means.mean() ** 2)))
+
+
+def _widened(metric: str, score: Estimate, arm: float, held_out: HeldOut) -> Estimate:
+    """The two uncertainties are independent, so their arms add in squares, on the log scale of the loss."""
+    flipped = metric in LARGER_IS_BETTER
+    loss, *ends = (1 - each if flipped else each for each in score)
+    if not (loss > 0 and np.isfinite(ends).all()):
+        return score
+    low, high = sorted(ends)
+    low = loss * np.exp(-np.hypot(np.log(loss / low), arm)) if low > 0 else low
+    most = {"error": 1, "auc": 1, "brier": 1 if held_out.n_classes == 2 else 2}.get(metric, np.inf)
+    high = min(loss * np.exp(np.hypot(np.log(high / loss), arm)), most)
+    return Estimate(score.estimate, *((1 - high, 1 - low) if flipped else (low, high)))

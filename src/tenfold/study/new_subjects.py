@@ -1,0 +1,56 @@
+"""The winner's second score, where subjects repeat: on subjects that it has not seen."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from tenfold.errors import InputError, quote
+from tenfold.findings import collecting, notify
+from tenfold.resampling.folds import hold_out, make_folds
+from tenfold.study.candidates import Candidate
+from tenfold.study.dependence import joined
+from tenfold.study.offers import Contest
+from tenfold.study.options import Options
+from tenfold.study.plan import VALIDATION_SHARE, Plan
+from tenfold.study.prepare import Prepared
+from tenfold.study.scope import Subjects
+from tenfold.study.scoring import assess_once, held_out_of
+from tenfold.study.smearing import smeared
+
+
+def score_new_subjects(
+    prepared: Prepared, plan: Plan, winner: Candidate, contest: Contest, options: Options
+) -> Subjects | None:
+    """The winner is tuned and fitted just as it was. Only the outer splits differ: they keep subjects whole."""
+    column, target = prepared.dependence.subject, prepared.target
+    if column is None or prepared.dependence.subjects is None:
+        return None
+    subjects = prepared.dependence.subjects[plan.sample.rows]
+    grouped, count = (
+        replace(plan.sample, groups=joined(plan.sample.groups, subjects)),
+        len(np.unique(subjects)),
+    )
+    found = f"{quote(column)} names {count:,} subjects, each with its own level of {quote(target.name)}"
+    remedy = "If new rows will be of new subjects, name the column in --group, which also chooses the model for them."
+    try:
+        splits = (
+            make_folds(grouped, options.folds, options.seed)
+            if plan.by_folds
+            else [hold_out(grouped, VALIDATION_SHARE, options.seed)]
+        )
+    except InputError:  # copies or times tie the subjects together
+        splits = []
+    with collecting():
+        scored = contest([winner], replace(plan, splits=splits)) if splits else []
+    effect = (
+        "so the headline has one score for more rows of theirs, and one for a new subject"
+        if scored
+        else "so the headline is too good for a new subject, whose score could not be computed"
+    )
+    notify("repeated_subjects", f"{found}, {effect}. {remedy}", [column], quiet=True)
+    if not scored:
+        return None
+    apart = replace(plan, sample=grouped, splits=splits)
+    held_out, own = held_out_of(apart.held_rows, target, apart.folds), scored[0].predictions
+    scores = assess_once(held_out, own, target, smeared(held_out, own) if target.log else own, options.seed)
+    return Subjects(column, count, {metric: (*score,) for metric, score in scores.items()})
