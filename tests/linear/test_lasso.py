@@ -170,7 +170,8 @@ def test_shortcuts_equal_refitting_each_fold(kind, classes, route, outlier, monk
     for choose in (watched, refits):
         monkeypatch.setattr(lasso_base, "choose_route", choose)
         curves.append(clone(model).fit(X, y, weights).tuning_[["alpha", "error", "std_error", "nonzero"]])
-    assert type(taken[0]).__name__ == ("Refits" if route == "Together" and outlier > 1 else route)
+    # A classifier first tries the rows without the outlier, so it is the last fit that has them all.
+    assert type(taken[-1]).__name__ == ("Refits" if route == "Together" and outlier > 1 else route)
     assert_allclose(*curves, rtol=1e-5)
 
 

@@ -12,6 +12,7 @@ from tenfold import (
     Ridge,
     RobustRegression,
     SubsetRegression,
+    TenfoldWarning,
     plots,
 )
 
@@ -29,7 +30,7 @@ def points(ax):
 
 
 def test_the_residual_plots_show_the_diagnostics():
-    model = LinearRegression().fit(X, Y)
+    model = LinearRegression(missing="fill").fit(X, Y)
     rows = model.diagnostics(X, Y)
     assert_allclose(
         points(drawn(plots.residuals, model, X, Y)), np.sort(rows[["fitted", "residual"]], axis=0)
@@ -50,14 +51,16 @@ def test_any_regressor_has_residuals_but_no_leverage():
 
 
 def test_the_coefficient_plot_keeps_the_clearest_terms_in_order():
-    model = LinearRegression().fit(X.rename(columns={"a": "$a$"}), Y)
+    model = LinearRegression(missing="fill").fit(X.rename(columns={"a": "$a$"}), Y)
     ax = drawn(plots.coefficients, model, most=2, level=0.5)
     assert [tick.get_text() for tick in ax.get_yticklabels()] == [r"\$a\$", "b"]
     limits = model.coefficients(0.5).loc[["$a$", "b"], ["lower", "upper"]]
     assert_allclose(np.array(ax.collections[0].get_segments())[:, :, 0], limits)
 
 
-@pytest.mark.parametrize(("model", "classes"), [(LogisticRegression(), "qr"), (LogisticRidge(1.0), "pqr")])
+@pytest.mark.parametrize(
+    ("model", "classes"), [(LogisticRegression(missing="fill"), "qr"), (LogisticRidge(1.0), "pqr")]
+)
 def test_each_class_gets_its_own_coefficients(model, classes):
     ax = drawn(plots.coefficients, model.fit(*mixed_table(n=300, classes=3)))
     assert [text.get_text() for text in ax.get_legend().get_texts()] == list(classes)
@@ -70,3 +73,10 @@ def test_residuals_take_the_weights_of_a_robust_fit_and_a_subset_has_no_path_of_
     assert len(ax.collections[0].get_offsets()) == 20
     with pytest.raises(InputError, match="A path needs"):
         plots.coefficient_path(SubsetRegression("forward", size=2).fit(*given))
+
+
+@pytest.mark.parametrize("function", [plots.residuals, plots.qq, plots.leverage])
+def test_the_residual_plots_leave_out_the_rows_that_the_fit_did(function):
+    with pytest.warns(TenfoldWarning, match="Left out"):
+        model = LinearRegression().fit(X, Y)
+    assert len(points(drawn(function, model, X, Y))) == len(X.dropna())

@@ -6,7 +6,14 @@ import pytest
 from numpy.testing import assert_allclose
 from sklearn.metrics import log_loss
 
-from tenfold import LogisticLasso, LogisticRegression, LogisticRidge, TenfoldWarning
+from tenfold import (
+    AdditiveLogistic,
+    BayesianLogistic,
+    LogisticLasso,
+    LogisticRegression,
+    LogisticRidge,
+    TenfoldWarning,
+)
 
 
 def table(classes=2):
@@ -28,6 +35,14 @@ def test_rows_far_out_on_their_own_side_have_no_say(model, classes, far):
     X.loc[0, ["x", "z"]], X.loc[1, "x"] = far, -far
     assert_allclose(model.fit(X, y).coefficients(), expected, rtol=1e-7)
     assert model.predict(X[:2]).tolist() == y[:2].tolist()
+
+
+@pytest.mark.parametrize("model", [BayesianLogistic, AdditiveLogistic])
+def test_other_logistic_models_give_a_wild_row_no_say(model):
+    X, y = table()
+    expected = model().fit(X[1:], y[1:]).predict_proba(X[1:])
+    X.loc[0, "x"] = 1e12
+    assert_allclose(model().fit(X, y).predict_proba(X[1:]), expected, rtol=1e-7)
 
 
 def test_a_wild_row_still_counts_in_statistics_and_tests():

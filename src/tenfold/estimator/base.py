@@ -158,7 +158,7 @@ class Estimator(BaseEstimator, Generic[Model]):
                 "LogisticRidge."
             )
         if groups is not None:
-            raise InputError("Folds of a Dask frame cannot keep groups whole. Compute it, or omit groups.")
+            raise InputError("A fit to a Dask frame cannot keep groups whole. Compute it, or omit groups.")
         schema = to_table(self._used_columns(X._meta)).schema
         survey = partial(partition, X, y, sample_weight, schema, self._formula, classify=self._classifies)
         sample = survey(drop=self._missing() == "drop")

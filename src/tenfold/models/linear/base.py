@@ -22,6 +22,7 @@ from tenfold.estimator.settings import check_count, check_flag, check_level
 from tenfold.estimator.summary import Part
 from tenfold.findings import notify
 from tenfold.models.linear.predictor import LinearPredictor
+from tenfold.models.linear.wild_rows import fit_around_wild_rows
 from tenfold.parallel import root_seed
 from tenfold.resampling.folds import Split, resolve_folds
 
@@ -215,6 +216,11 @@ class LinearRegressor(LinearModel[Fit], Regressor[Fit]):
 
 
 class LinearClassifier(LinearModel[Fit], Classifier[Fit]):
+    def _learn_rows(self, sample: Sample) -> Fit:
+        if not hasattr(self, "predict_proba"):  # a perceptron has no log loss, and counts every row it meets
+            return self._learn(sample)
+        return fit_around_wild_rows(sample, lambda rows, _: self._learn(rows))[0]
+
     @property
     def coef_(self) -> Matrix:
         """Coefficients in the data's own units: one row for two classes, else one for each class."""

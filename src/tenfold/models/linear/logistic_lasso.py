@@ -16,7 +16,6 @@ from tenfold.models.linear.lasso_base import LassoModel, PathFit
 from tenfold.models.linear.lasso_folds import Solver
 from tenfold.models.linear.lasso_problem import Training
 from tenfold.models.linear.logistic import LogisticRegression
-from tenfold.models.linear.wild_rows import fit_around_wild_rows
 from tenfold.solvers.lasso_rows import RowProblem
 from tenfold.solvers.losses import null_loss
 from tenfold.store.records import record, saveable
@@ -87,9 +86,6 @@ class LogisticLasso(LassoModel[LogisticLassoFit], LinearClassifier[LogisticLasso
         self.max_iter = max_iter
         self.random_state = random_state
         self.n_jobs = n_jobs
-
-    def _learn_rows(self, sample: Sample) -> LogisticLassoFit:
-        return fit_around_wild_rows(sample, lambda rows, _: self._learn(rows))[0]
 
     def _learn(self, sample: Sample) -> LogisticLassoFit:
         choice = self._choose(sample, Solver(False, self._effort(), _FOLD_TOLERANCE))

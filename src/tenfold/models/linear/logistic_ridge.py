@@ -30,7 +30,6 @@ from tenfold.models.linear.logistic_ridge_problem import LogisticProblem, pose_l
 from tenfold.models.linear.logistic_stream import LogisticStream, new_stream
 from tenfold.models.linear.partitioned import measure_folds
 from tenfold.models.linear.partitioned_logistic import PartitionedLogistic, logistic_fold_curves
-from tenfold.models.linear.wild_rows import fit_around_wild_rows
 from tenfold.parallel import root_seed, task_rng
 from tenfold.resampling.partition_folds import fold_count
 from tenfold.solvers.losses import null_loss
@@ -102,9 +101,6 @@ class LogisticRidge(LinearClassifier[LogisticRidgeFit], StreamingClassifier[Logi
         self.max_levels = max_levels
         self.random_state = random_state
         self.n_jobs = n_jobs
-
-    def _learn_rows(self, sample: Sample) -> LogisticRidgeFit:
-        return fit_around_wild_rows(sample, lambda rows, _: self._learn(rows))[0]
 
     def _learn(self, sample: Sample) -> LogisticRidgeFit:
         automatic = is_auto(self.alpha)

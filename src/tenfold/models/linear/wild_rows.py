@@ -65,11 +65,11 @@ def without_certain_rows(sample: Sample, predictor: LinearPredictor) -> Sample:
 
 def _set_aside(fences: Fences, predictors: Sequence[LinearPredictor], rows: Sample) -> Mask:
     """The wild rows that every fit so far predicts with certainty."""
-    aside = fences.crossed(rows.table.values).any(axis=1)
+    aside = np.asarray(fences.crossed(rows.table.values).any(axis=1))
     for predictor in predictors:
         if aside.any():
             aside[aside] = _leads(predictor, rows.take(aside)) > _CERTAIN
-    return np.asarray(aside)
+    return aside
 
 
 def _leads(predictor: LinearPredictor, rows: Sample) -> Vector:
@@ -85,7 +85,7 @@ def _leads(predictor: LinearPredictor, rows: Sample) -> Vector:
 def _counts(fences: Fences, tame: LinearPredictor, rows: Sample) -> Vector:
     """The wild cells of each column, and then the rows that the `tame` fit puts far on the wrong side."""
     cells = fences.crossed(rows.table.values)
-    wild = rows.take(cells.any(axis=1))
+    wild = rows.take(np.flatnonzero(cells.any(axis=1)))
     return np.append(cells.sum(axis=0), np.sum(_leads(tame, wild) < -_CERTAIN) if len(wild) else 0)
 
 
