@@ -1,14 +1,17 @@
 """The screen for copies, repeated subjects and serial correlation, and all that follows its result."""
 
 import json
+import re
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import tenfold
+from simulations.prediction_intervals import dependent_coverage, few_groups, serial_noise
 from support import command, real_table, shared_path
 from tenfold.findings import collecting
+from tenfold.report.errors import error_blocks
 from tenfold.study.options import Options
 from tenfold.study.prepare import prepare
 
@@ -223,8 +226,9 @@ def test_subjects_are_found_by_their_traits(change):
     assert [screened(change(animals(seed))).subject for seed in range(5)] == ["animal"] * 5
 
 
-def test_many_small_subjects_are_found_without_traits():
-    assert screened(animals(0, 80, 4).drop(columns=["age", "bmi"])).subject == "animal"
+@pytest.mark.parametrize(("count", "each"), [(80, 4), (12, 30), (40, 50)])
+def test_subjects_are_found_without_traits(count, each):
+    assert screened(animals(0, count, each).drop(columns=["age", "bmi"])).subject == "animal"
 
 
 def test_repeated_subjects_get_both_scores_everywhere(tmp_path):
@@ -253,6 +257,37 @@ def test_copies_stay_in_one_fold(copied):
     assert study.assessment.loc["rmse", "lower"] < rmse(study, fresh) < study.assessment.loc["rmse", "upper"]
     assert coverage(study, fresh) > 0.85
     assert "fold" in study.models["ridge"].tuning_.attrs["method"]
+
+
+def test_limits_allow_for_having_seen_few_groups():
+    assert np.mean([dependent_coverage(few_groups, seed) for seed in range(15)]) > 0.87
+
+
+def test_limits_allow_for_errors_that_persist():
+    assert np.mean([dependent_coverage(serial_noise, seed) for seed in range(15)]) > 0.87
+
+
+def test_limits_reach_past_the_last_of_few_residuals():
+    fresh, shares = continuous(99, 2000), []
+    for seed in range(20):
+        with collecting():
+            limits = fit(continuous(seed, 24), models="ridge", folds=4).model.predict_interval(
+                fresh, level=0.99
+            )
+        shares.append(fresh["y"].between(*limits.T).mean())
+    assert np.mean(shares) > 0.97
+
+
+def test_the_reports_rates_allow_for_groups():
+    table = animals(0, 40, 20).assign(y=lambda rows: rows["y"] > 0)[["animal", "x", "y"]]
+
+    def width(**options):
+        results = fit(table, models="linear", **options)._results
+        rates = next(each for each in error_blocks(results) if each.kind == "table")
+        lower, upper = re.search(r"accuracy.*?([\d.]+) to ([\d.]+)", str(rates), re.DOTALL).groups()
+        return float(upper) - float(lower)
+
+    assert width(group="animal") > 2 * width(drop="animal")
 
 
 def test_copies_tie_their_groups_together():

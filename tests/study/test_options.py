@@ -34,7 +34,7 @@ def test_repeated_subjects_show_skill_only_without_group():
         plain = tenfold.fit(subjects(), "y", models="forest", folds=4)
     grouped = tenfold.fit(subjects(), "y", models="ridge,forest", folds=4, group="patient")
     assert plain.assessment.loc["r2", "lower"] > 0.5
-    assert "--group" in finding(plain, "repeated_identifier")["message"]
+    assert "--group" in finding(plain, "repeated_subjects")["message"]
     assert abs(grouped.assessment.loc["r2", "estimate"]) < 0.15
     assert "baseline" in finding(grouped, "no_skill")["message"]
     assert grouped.held_out.groupby(subjects()["patient"])["fold"].nunique().max() == 1
@@ -175,11 +175,11 @@ def test_test_rows_that_would_mislead_are_named():
         tenfold.fit(line(), "y", test_size=0.01, **QUICK)
 
 
-def test_repeats_are_not_called_copies_among_few_values_or_within_a_group():
+def test_repeats_are_called_copies_only_beyond_chance():
     coarse = pd.DataFrame(np.random.default_rng(0).integers(3, size=(120, 3)), columns=["a", "b", "y"])
-    assert "unrelated rows" in finding(tenfold.fit(coarse, "y", **QUICK), "duplicates")["message"]
+    assert "duplicates" not in set(tenfold.fit(coarse, "y", **QUICK).findings["kind"])
     twice = pd.concat([line(60).assign(g=range(60))] * 2)
-    assert "duplicates" not in set(tenfold.fit(twice, "y", group="g", **QUICK).findings["kind"])
+    assert "60 rows repeat" in finding(tenfold.fit(twice, "y", group="g", **QUICK), "duplicates")["message"]
 
 
 def test_intervals_from_a_few_groups_or_times_are_flagged():

@@ -8,6 +8,7 @@ import struct
 
 import pandas as pd
 import pytest
+from sklearn.linear_model import Ridge
 
 import tenfold
 from support import command, mixed_frame
@@ -145,6 +146,14 @@ def test_a_report_with_no_room_is_the_file_named(study, tmp_path):
     (tmp_path / "report.html").symlink_to("/dev/full")
     with pytest.raises(tenfold.InputError, match=r"report\.html: No space"):
         write_outputs(study._results, tmp_path)
+
+
+def test_an_earlier_model_does_not_pass_for_a_winner_that_cannot_be_saved(study, tmp_path):
+    write_outputs(study._results, tmp_path)
+    with pytest.warns(tenfold.TenfoldWarning, match=r"model\.earlier\.tenfold"):
+        tenfold.fit(mixed_frame(), "y", models={"mine": Ridge()}, folds=2, out=tmp_path)
+    assert not (tmp_path / "model.tenfold").exists()
+    assert tenfold.load(tmp_path / "model.earlier.tenfold").name == "baseline"
 
 
 @posix

@@ -15,6 +15,7 @@ from tenfold.findings import collecting
 from tenfold.plots._errors import coverage
 from tenfold.report.blocks import Block, Figure, Grid, Paragraph
 from tenfold.report.words import interval_table
+from tenfold.resampling.bootstrap import design_effect
 from tenfold.resampling.scores import decide
 from tenfold.study.results import Results
 from tenfold.study.spread import CHECKED_LEVEL
@@ -37,6 +38,32 @@ def error_blocks(results: Results) -> list[Block]:
     return [lead, *(_regression if results.target.classes is None else _classification)(results)]
 
 
+def _widening(results: Results) -> float:
+    """How much longer this section's intervals must be than those of independent rows."""
+    evidence = results.evidence
+    y, predictions = evidence.rows.y, evidence.predictions
+    if evidence.covered is not None:
+        errors = [evidence.covered.astype(np.float64)]
+    else:
+        errors = [(y == code) - predictions[:, code] for code in range(predictions.shape[1])]
+        errors.append(predictions[np.arange(len(y)), y])
+    return float(np.sqrt(max(design_effect(each, evidence.held_out.units) for each in errors)))
+
+
+def _wider(result: Any, estimate: str, widening: float, bounds: tuple[float, float] = (0, 1)) -> Any:
+    """A record of `tenfold.assess`, with the arms of its interval lengthened."""
+    centre = getattr(result, estimate)
+    lower, upper = np.clip(centre + widening * (np.array([result.lower, result.upper]) - centre), *bounds)
+    return replace(result, lower=lower, upper=upper)
+
+
+def _wider_shares(frame: pd.DataFrame, estimate: str, widening: float) -> pd.DataFrame:
+    centre = frame[estimate]
+    return frame.assign(
+        **{end: (centre + widening * (frame[end] - centre)).clip(0, 1) for end in ("lower", "upper")}
+    )
+
+
 def _regression(results: Results) -> list[Block]:
     evidence = results.evidence
     blocks: list[Block] = [
@@ -56,6 +83,7 @@ def _regression(results: Results) -> list[Block]:
         for part in parts
     ]
     bands = pd.DataFrame([proportion(covered[part], weights[part], 0.95) for part in parts], labels)
+    bands = _wider_shares(bands, "estimate", _widening(results))
     reading = (
         "Each dot is a fifth of the rows, and should lie near the dashed line if the intervals are as "
         "wide as they need to be."
@@ -98,7 +126,10 @@ def _classification(results: Results) -> list[Block]:
     if two:
         return [*_two_class_figures(results), *blocks, _two_class_rates(results, decided)]
     curves = {
-        labels[code]: assess.roc(y == code, chances[:, code], sample_weight=weights) for code in commonest
+        labels[code]: _wider(
+            assess.roc(y == code, chances[:, code], sample_weight=weights), "auc", _widening(results)
+        )
+        for code in commonest
     }
     top = chances.argmax(axis=1)
     rates = (
@@ -107,7 +138,7 @@ def _classification(results: Results) -> list[Block]:
         else None
     )
     return [
-        *_calibration(top == y, chances.max(axis=1), weights, "the most probable class"),
+        *_calibration(top == y, chances.max(axis=1), weights, "the most probable class", _widening(results)),
         Figure(
             "ROC curves, each class against the rest",
             "The nearer a curve bends to the top left corner, the better that class is told from the others.",
@@ -131,30 +162,38 @@ def _two_class_figures(results: Results) -> list[Block]:
     evidence, target = results.evidence, results.target
     name, weights = quote(target.labels[target.positive]), evidence.rows.weights
     actual, chances = evidence.rows.y == target.positive, evidence.predictions[:, target.positive]
+    widening = _widening(results)
     pooled = (
         " (this curve pools the folds, so its area can differ from the AUC above)"
         if len(evidence.fits) > 1
         else ""
     )
     return [
-        *_calibration(actual, chances, weights, name),
+        *_calibration(actual, chances, weights, name, widening),
         Figure(
             "ROC curve",
             f"The nearer the curve bends to the top left corner, the better rows of {name} are ranked "
             f"above the others{pooled}.",
-            lambda ax: plots.roc(assess.roc(actual, chances, sample_weight=weights), ax=ax),
+            lambda ax: plots.roc(
+                _wider(assess.roc(actual, chances, sample_weight=weights), "auc", widening), ax=ax
+            ),
         ),
         Figure(
             "Precision and recall",
             f"Moving right finds more rows of {name}, and the height is the share of those called so that really are.",
             lambda ax: plots.precision_recall(
-                assess.precision_recall(actual, chances, sample_weight=weights), ax=ax
+                _wider(
+                    assess.precision_recall(actual, chances, sample_weight=weights),
+                    "average_precision",
+                    widening,
+                ),
+                ax=ax,
             ),
         ),
     ]
 
 
-def _calibration(happened: Array, chances: Array, weights: Any, what: str) -> list[Block]:
+def _calibration(happened: Array, chances: Array, weights: Any, what: str, widening: float) -> list[Block]:
     if happened.all() or not happened.any():
         return [
             Paragraph(
@@ -168,6 +207,8 @@ def _calibration(happened: Array, chances: Array, weights: Any, what: str) -> li
             bins=int(np.clip(len(chances) // 30, 3, 10)),
             sample_weight=weights,
         )
+    result = _wider(result, "slope", widening, (-np.inf, np.inf))
+    result = replace(result, curve=_wider_shares(result.curve, "observed", widening))
     reading = (
         f"Dots on the diagonal mean that the probabilities of {what} can be taken at face value; a slope "
         "below 1 means overconfidence."
@@ -179,6 +220,5 @@ def _two_class_rates(results: Results, decided: Array) -> Grid:
     rows, target = results.evidence.rows, results.target
     rates = assess.confusion(rows.y, decided, target.positive, sample_weight=rows.weights).rates
     caption = f"The positive class is {quote(target.labels[target.positive])}."
-    if rows.groups is not None or rows.times is not None:
-        caption += " The intervals of this section take rows as independent, so they are too narrow."
+    rates = _wider_shares(rates, "estimate", _widening(results))
     return Grid.of(interval_table(rates).rename(index=_RATE_NAMES), caption)

@@ -51,7 +51,7 @@ def explain(results: Results) -> Explanation | None:
             values[:, column] = table.values[order[inside], column]
             with collecting():
                 predictions[inside] = fit._predict_classes(Table(values, table.schema), rows.classes)
-        return predictions
+        return results.target.bounded(predictions)
 
     repeats = int(np.clip(20_000 // (len(rows) * len(schema)), 1, 5))
     held_out, intact = held_out_of(rows, results.target, folds), evidence.predictions[used]

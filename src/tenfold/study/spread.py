@@ -18,7 +18,7 @@ from tenfold.data.table import Schema, Table
 from tenfold.findings import collecting, notify
 from tenfold.models.trees.forest import RandomForestRegressor
 from tenfold.parallel import running_on, task_rng
-from tenfold.resampling.bootstrap import resampling_units
+from tenfold.resampling.bootstrap import design_effect, resampling_units
 from tenfold.resampling.folds import make_folds
 from tenfold.store.records import record, require
 
@@ -61,18 +61,20 @@ class ResidualSpread:
 
     def ends(self, level: float) -> Vector:
         """The limits of a residual of size 1. They never leave out the prediction itself."""
-        count = len(self.ratios)
-        if (1 - level) / 2 < 1 / (count + 1):
+        count, upper = len(self.ratios), (1 + level) / 2
+        ends = np.interp([1 - upper, upper], self.ranks, self.ratios)
+        # What the residuals' quantiles reach, and what is needed, were the residuals normal. The two differ
+        # if the level lies past the last residual, or if dependent rows leave their deviation uncertain.
+        reached = special.ndtri(min(upper, max(count, 2) / (max(count, 2) + 1)))
+        if upper > count / (count + 1):
             message = (
-                f"{count:,} held-out rows support a level of at most {(count - 1) / (count + 1):.3f}, so "
-                f"these intervals may cover less than {level:g}."
+                f"{count:,} held-out rows show the errors only up to a level of {(count - 1) / (count + 1):.3f}, "
+                f"so limits at {level:g} assume normal tails."
             )
             notify("level", message)
-        ends = np.interp([(1 - level) / 2, (1 + level) / 2], self.ranks, self.ratios)
-        if (
-            self.degrees is not None
-        ):  # as Student's t widens the normal limits when the deviation is estimated
-            ends *= special.stdtrit(self.degrees, (1 + level) / 2) / special.ndtri((1 + level) / 2)
+            ends *= special.stdtrit(self.degrees or max(count - 1, 1), upper) / reached
+        elif self.degrees is not None:
+            ends *= special.stdtrit(self.degrees, upper) / reached
         return np.array([min(ends[0], 0), max(ends[1], 0)])
 
     def covers(self, residuals: Vector, sizes: Vector) -> Mask:
@@ -111,7 +113,7 @@ def learn_spread(
     centres, corrections = _band_corrections(predictions, np.abs(_ratios(residuals, sizes)))
     sizes *= np.interp(predictions, centres, corrections)
     ratios = _ratios(residuals, sizes)
-    degrees = None if units is None else _effective_rows(ratios, units) - 1
+    degrees = None if units is None else len(ratios) / design_effect(ratios, units) - 1
     if rows.times is not None and units is not None:
         # Which way a stretch drifted from its predictions says nothing of the next one, so half are turned.
         drift = (np.bincount(units, ratios) / np.bincount(units))[units]
@@ -130,17 +132,6 @@ def _dependent_units(rows: Sample) -> Indices | None:
         return None
     units = resampling_units(rows)
     return units if units.any() else None
-
-
-def _effective_rows(values: Vector, units: Indices) -> float:
-    """Kish's effective number of rows, from the correlation of `values` within a unit."""
-    centred, sizes = values - values.mean(), np.bincount(units).astype(np.float64)
-    pairs, total = sizes @ (sizes - 1), centred @ centred
-    if pairs == 0 or total == 0:
-        return float(len(values))
-    products = np.square(np.bincount(units, centred)).sum() - total
-    correlation = np.clip(products / pairs / (total / len(values)), 0, 1)
-    return float(max(len(values) / (1 + correlation * pairs / len(values)), len(sizes)))
 
 
 def _band_corrections(predictions: Vector, ratios: Vector) -> tuple[Vector, Vector]:

@@ -1,7 +1,7 @@
 """A column that names subjects, each of which has several rows and its own level of the target.
 
 Any category can have its own levels of the target. Subjects also have traits, which are columns that never
-change within one, or else they are many, with a few rows each.
+change within one, or else the file lists them one after another, or they are many, with a few rows each.
 """
 
 from dataclasses import replace
@@ -75,16 +75,21 @@ def _suspect(sample: Sample, name: str, values: Vector, is_text: bool) -> _Suspe
         kinds = len(pd.DataFrame(sample.table.values[one_each][:, traits]).drop_duplicates())
         if kinds <= len(sizes) / 2:
             return None
-    if not traits:
-        many = len(sizes) >= _ENOUGH_WITHOUT_TRAITS and sizes.mean() <= _MOST_ROWS_WITHOUT_TRAITS
-        # Whole numbers are mostly amounts. Subjects' numbers come in runs, or equally often.
-        listed = np.count_nonzero(np.diff(codes)) < 1.1 * len(sizes) or sizes.var() < 0.25 * sizes.mean()
-        if not (many and is_code and (is_text or listed)):
-            return None
+    if not traits and not (is_code and _look_like_subjects(codes, sizes, is_text)):
+        return None
     # A trait may part the rows just as the name does. The name is text, or the densest whole numbers.
     density = 2.0 if is_text else len(distinct) / (np.ptp(distinct) + 1) if is_code else 0.0
     is_feature = name in sample.table.schema.names
     return _Suspect(name, codes.astype(np.int64), (len(traits) + is_feature, density))
+
+
+def _look_like_subjects(codes: Indices, sizes: Indices, is_text: bool) -> bool:
+    """Whether codes occur as subjects do, and not as the levels of a category or an amount."""
+    in_runs = np.count_nonzero(np.diff(codes)) < 1.1 * len(sizes)
+    balanced = sizes.var() < 0.25 * sizes.mean()  # values drawn at random would have a variance near the mean
+    if len(sizes) < _ENOUGH_WITHOUT_TRAITS:
+        return bool(in_runs and balanced)
+    return bool(in_runs or (sizes.mean() <= _MOST_ROWS_WITHOUT_TRAITS and (is_text or balanced)))
 
 
 def _traits(values: Matrix, columns: list[int], codes: Indices) -> list[int]:
