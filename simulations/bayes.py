@@ -1,8 +1,8 @@
 """Do 90% credible intervals cover 89 to 91% of slopes drawn from the prior, and of new rows' targets?
 
 Every draw has its own slopes from N(0, 1), and its own rows. Every case is held to the same limits.
-Laplace's approximation at 30 rows misses them, so a run that includes it exits with status 1.
-Arguments, if any, are the positions of the cases to run.
+A second table holds one effect fixed, and counts how often the default 95% interval covers it.
+Arguments, if any, are the positions of the cases to run, counting through both tables.
 
 Ten thousand runs of the sampler would take hours. Cases that are `integrated` therefore score each
 interval by the probability that the exact posterior gives it. That has the same expectation as
@@ -10,7 +10,7 @@ counting the slopes inside, and a far smaller variance.
 """
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -39,9 +39,9 @@ CASES = [
     Case("τ and σ given", BayesianRegression(1.0, 1.0), 10, 3),
     Case("τ given, σ integrated out", BayesianRegression(1.0), 10, 3),
     Case('both "auto"', BayesianRegression(), 30, 5),
-    Case("logistic, Laplace's approximation", LAPLACE, 30, 2),
-    Case("logistic, Laplace's approximation", LAPLACE, 30, 2, 400, integrated=True),
-    Case("logistic, Laplace's approximation", LAPLACE, 100, 2, 400, integrated=True),
+    Case("logistic, the normal approximation", LAPLACE, 30, 2),
+    Case("logistic, the normal approximation", LAPLACE, 30, 2, 400, integrated=True),
+    Case("logistic, the normal approximation", LAPLACE, 100, 2, 400, integrated=True),
     Case("logistic, sampled", SAMPLED, 30, 2, 100, integrated=True),
 ]
 
@@ -90,19 +90,81 @@ def coverage(case: Case) -> list[Vector]:
     return [np.mean(inside, axis=1) for inside in (slopes, targets) if inside]
 
 
+def weak_slope(rng: np.random.Generator) -> tuple[pd.DataFrame, Vector]:
+    X = pd.DataFrame({"x": rng.normal(size=50)})
+    return X, 0.2 * X["x"].to_numpy()
+
+
+def drug_among_noise(rng: np.random.Generator) -> tuple[pd.DataFrame, Vector]:
+    X, treated = pd.DataFrame(rng.normal(size=(200, 15))).add_prefix("noise"), rng.random(200) < 0.5
+    return X.assign(drug=np.where(treated, "new", "old")), treated.astype(np.float64)
+
+
+class Effect(NamedTuple):
+    """`rows` gives a table and its scores. The true `size` is the sum of the `terms` times their signs."""
+
+    name: str
+    rows: Callable[[np.random.Generator], tuple[pd.DataFrame, Vector]]
+    terms: dict[str, int]
+    size: float
+    floor: float
+    model: Any
+    draws: int = 1000
+
+
+EFFECTS = [
+    Effect(*each, model)
+    for each in [
+        ("a slope of 0.2 in 50 rows", weak_slope, {"x": 1}, 0.2, 0.9),
+        ("a drug among 15 idle numbers", drug_among_noise, {"drug[new]": 1, "drug[old]": -1}, 1.0, 0.88),
+    ]
+    for model in (BayesianRegression(n_jobs=1), BayesianLogistic(n_jobs=1))
+]
+
+
+def effect_coverage(effect: Effect) -> float:
+    inside = []
+    for seed in range(effect.draws):
+        rng = np.random.default_rng(seed)
+        X, scores = effect.rows(rng)
+        if isinstance(effect.model, BayesianLogistic):
+            y = rng.random(len(X)) < special.expit(scores)
+        else:
+            y = scores + rng.normal(size=len(X))
+        draws = effect.model.fit(X, y).sample_posterior(4000, seed)
+        lower, upper = np.quantile(
+            sum(sign * draws[term] for term, sign in effect.terms.items()), [0.025, 0.975]
+        )
+        inside.append(lower <= effect.size <= upper)
+    return float(np.mean(inside))
+
+
+def report_case(case: Case) -> bool:
+    shares = coverage(case)
+    met = all(abs(each.mean() - LEVEL) <= SLACK for each in shares)
+    found = [f"{100 * each.mean():.2f} ± {100 * each.std() / np.sqrt(len(each)):.2f}%" for each in shares]
+    draws = f"{case.draws:,}" + ", integrated" * case.integrated
+    return report([case.name, case.rows, case.terms, draws, *[*found, ""][:2]], met)
+
+
+def report_effect(effect: Effect) -> bool:
+    share, model = effect_coverage(effect), f"`{type(effect.model).__name__}()`"
+    return report([effect.name, model, f"{share:.1%}", f"{effect.floor:.0%}"], share >= effect.floor)
+
+
+def report(cells: list[Any], met: bool) -> bool:
+    print("|", " | ".join(map(str, cells)), "|", "met" if met else "missed", "|", flush=True)
+    return met
+
+
 def main(positions: list[str]) -> int:
+    chosen = set(map(int, positions)) or range(len(CASES) + len(EFFECTS))
     print("| model | rows | slopes | draws | slopes covered | new targets covered | 89 to 91% |")
     print("|---" * 7 + "|")
-    any_missed = False
-    for case in [CASES[int(position)] for position in positions] or CASES:
-        shares = coverage(case)
-        missed = any(abs(each.mean() - LEVEL) > SLACK for each in shares)
-        found = [f"{100 * each.mean():.2f} ± {100 * each.std() / np.sqrt(len(each)):.2f}%" for each in shares]
-        draws = f"{case.draws:,}" + ", integrated" * case.integrated
-        cells = [case.name, case.rows, case.terms, draws, *[*found, ""][:2], "missed" if missed else "met"]
-        print("|", " | ".join(map(str, cells)), "|", flush=True)
-        any_missed |= missed
-    return int(any_missed)
+    met = [report_case(case) for at, case in enumerate(CASES) if at in chosen]
+    print("\n| effect | model | covered | at least | |\n" + "|---" * 5 + "|")
+    met += [report_effect(effect) for at, effect in enumerate(EFFECTS, len(CASES)) if at in chosen]
+    return int(not all(met))
 
 
 if __name__ == "__main__":

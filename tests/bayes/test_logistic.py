@@ -2,6 +2,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import integrate, signal, special, stats
+from sklearn.datasets import load_digits
+from sklearn.metrics import log_loss
 
 import tenfold
 from support import mixed_table
@@ -22,9 +24,9 @@ X8, Y8 = np.arange(8.0)[:, None] - 2, np.array([0, 0, 1, 0, 1, 1, 1, 1])
 @pytest.mark.parametrize("classes", [2, 3])
 def test_the_map_estimate_is_logistic_ridge(classes, standardize):
     X, y = mixed_table(classes=classes)
-    model = BayesianLogistic(0.5, predictive="map", standardize=standardize).fit(X, y)
+    model = BayesianLogistic(0.5, predictive="map", standardize=standardize, missing="fill").fit(X, y)
     ridge = LogisticRidge(4.0, standardize=standardize).fit(X, y)
-    assert_allclose(model.coefficients()["estimate"], ridge.coefficients()["estimate"], rtol=1e-7)
+    assert_allclose(model.coefficients()["map"], ridge.coefficients()["estimate"], rtol=1e-7)
     assert_allclose(model.predict_proba(X), ridge.predict_proba(X), rtol=1e-7)
 
 
@@ -44,21 +46,21 @@ def test_the_laplace_prior_gives_the_lasso(classes):
 
 @pytest.mark.parametrize("shape", [(40, 3), (9, 15)])
 @pytest.mark.parametrize("classes", [2, 3])
-def test_laplaces_covariance_inverts_the_hessian_and_predictions_average_over_it(classes, shape):
-    rng, (n, p) = np.random.default_rng(0), shape
-    X, y = rng.normal(size=shape) + 1, np.arange(n) % classes
+def test_the_normal_has_the_true_posteriors_moments_and_predictions_average_over_it(classes, shape):
+    rng, (n, p), k = np.random.default_rng(0), shape, 1 if classes == 2 else classes
+    X = rng.normal(size=shape) + 1
+    y = np.argsort(np.argsort(X[:, 0] + rng.normal(size=n))) * classes // n
     model = BayesianLogistic(0.8, standardize=False).fit(X, y)
-    Z = np.column_stack([np.ones(n), X])
-    chances = LogisticRidge(0.8**-2, standardize=False).fit(X, y).predict_proba(X)[:, int(classes == 2) :]
-    k = chances.shape[1]
-    hessian = sum(
-        np.kron(np.diag(c) - np.outer(c, c), np.outer(z, z)) for c, z in zip(chances, Z, strict=True)
+    table = model.coefficients()
+    exact = (
+        BayesianLogistic(0.8, standardize=False, inference="sample", n_draws=8000).fit(X, y).coefficients()
     )
-    hessian += np.kron(np.eye(k), np.diag([0] + [0.8**-2] * p))
-    centring = np.kron(np.eye(k) - (k > 1) / k, np.eye(p + 1))
-    covariance = centring @ np.linalg.pinv(hessian, hermitian=True, rcond=1e-12) @ centring
-    assert_allclose(model.posterior_covariance_, covariance, atol=1e-8)
-    assert_allclose(model.coefficients()["std_error"], np.sqrt(covariance.diagonal()), rtol=1e-7)
+    misses = (
+        table[["estimate", "map"]].sub(exact["estimate"], axis=0).div(exact["std_error"], axis=0).abs().max()
+    )
+    assert misses["estimate"] < 0.06 < misses["map"]
+    assert_allclose(table["std_error"], exact["std_error"], rtol=0.06)
+    assert_allclose(table["std_error"], np.sqrt(np.diag(model.posterior_covariance_)), rtol=1e-7)
 
     new, draws = rng.normal(size=(4, p)), model.sample_posterior(50_000).to_numpy().reshape(-1, k, p + 1)
     scores = np.pad(draws @ np.column_stack([np.ones(4), new]).T, [(0, 0), (classes - k, 0), (0, 0)])
@@ -102,15 +104,30 @@ def test_draws_agree_with_numerical_integration(y):
     assert model.statistics()["ess"] > 1000
 
 
-def test_laplaces_evidence_is_close_to_the_integral_and_auto_maximises_it():
+def test_laplaces_evidence_is_close_to_the_integral_and_auto_is_near_its_peak():
     X, y = np.tile(X8, (5, 1)), np.tile(Y8, 5)
     model = BayesianLogistic(standardize=False).fit(X, y)
     assert model.log_evidence_ == pytest.approx(
         np.log(posterior_grid(X, y, model.prior_scale_)[2].sum()), abs=0.06
     )
-    for factor in (0.99, 1.01):
-        near = BayesianLogistic(factor * model.prior_scale_, standardize=False).fit(X, y)
-        assert near.log_evidence_ < model.log_evidence_
+    taus = model.prior_scale_ * np.array([0.9, 1, 1.1])
+    heights = [tau * stats.t.pdf(tau * X.std() / 2.5, 3) * posterior_grid(X, y, tau)[2].sum() for tau in taus]
+    assert np.argmax(heights) == 1
+
+
+@pytest.mark.parametrize("inference", ["laplace", "sample"])
+@pytest.mark.parametrize("y", [Y8, np.array([0, 1, 1, 0, 0, 1, 0, 1])], ids=["clear", "weak"])
+def test_an_automatic_scale_is_integrated_out(y, inference):
+    X, y, taus = np.tile(X8, (4, 1)), np.tile(y, 4), np.geomspace(1e-4, 1e3, 200)
+    level, slope = np.meshgrid(np.linspace(-6, 4, 101), np.arange(-2, 7, 0.004) + 0.002, indexing="ij")
+    scores = (level[..., None] + slope[..., None] * X8[:, 0]) * (2 * y[:8] - 1)
+    prior = stats.norm.pdf(slope[0, :, None], 0, taus) @ (taus * stats.t.pdf(taus * X.std() / 2.5, 3))
+    mass = special.softmax(4 * special.log_expit(scores).sum(axis=2) + np.log(prior))
+    mean = (mass * slope).sum()
+    deviation = np.sqrt((mass * (slope - mean) ** 2).sum())
+    row = BayesianLogistic(standardize=False, inference=inference).fit(X, y).coefficients().iloc[1]
+    assert row["estimate"] == pytest.approx(mean, abs=0.08 * deviation)
+    assert row["std_error"] == pytest.approx(deviation, rel=0.1)
 
 
 def test_draws_of_three_classes_agree_with_importance_sampling(tmp_path):
@@ -141,9 +158,9 @@ def test_the_diagnostics_know_an_autoregression_and_chains_that_disagree():
         assert split_r_hat(bad) > 1.05
 
 
-def test_columns_that_say_nothing_are_reported():
-    with pytest.warns(TenfoldWarning, match="prior_scale goes to 0"):
-        BayesianLogistic().fit([[0], [0], [1], [1]], [0, 1, 0, 1])
+def test_columns_that_say_nothing_keep_a_wide_interval():
+    row = BayesianLogistic().fit([[0], [0], [1], [1]], [0, 1, 0, 1]).coefficients().iloc[1]
+    assert row["lower"] < -1 < 1 < row["upper"]
 
 
 @pytest.mark.parametrize(
@@ -161,15 +178,24 @@ def test_bad_settings_are_named(settings):
         BayesianLogistic(**settings).fit(X8, Y8)
 
 
-def test_separated_classes_get_a_moderate_prior_scale_and_a_warning():
-    with pytest.warns(TenfoldWarning, match="separate the classes"):
-        model = BayesianLogistic().fit(X8, np.sort(Y8))
+def test_separated_classes_get_a_moderate_prior_scale_and_confident_probabilities():
+    X = np.linspace(-2, 2, 20)[:, None]
+    model = BayesianLogistic().fit(X, X[:, 0] > 0)
     assert 1 < model.prior_scale_ < 30
+    assert model.predict_proba([[1.0]])[0, 1] > 0.95
 
 
-def test_the_summary_does_not_pass_laplaces_approximation_off_as_the_posterior():
+def test_rare_flags_among_many_classes_keep_moderate_slopes():
+    X, y = (each[np.random.default_rng(0).permutation(1797)] for each in load_digits(return_X_y=True))
+    X = X[:, [16, 20, 21, 26, 28, 31, 36, 40, 42, 43, 47, 48, 61]]
+    model = BayesianLogistic().fit(X[:300], y[:300])
+    assert np.abs(model.coefficients().drop("(intercept)", level="term")["estimate"]).max() < 10
+    assert log_loss(y[300:], model.predict_proba(X[300:])) < 1
+
+
+def test_the_summary_does_not_pass_the_approximation_off_as_the_posterior():
     summary = " ".join(str(BayesianLogistic(1.0).fit(X8, Y8).summary()).split())
-    assert "mode, with 95% intervals by Laplace's approximation" in summary
+    assert "intervals from a normal approximation" in summary
 
 
 def test_many_rows_of_overlapping_classes_are_not_called_separated():

@@ -18,8 +18,8 @@ def table(n=30, p=4, seed=0):
 @pytest.mark.parametrize("standardize", [True, False])
 @pytest.mark.parametrize("scales", [(0.5, 2.0), ("auto", 2.0), (0.5, "auto"), ("auto", "auto")])
 def test_the_map_estimate_is_ridge(scales, standardize):
-    X, y = mixed_table()
-    model = BayesianRegression(*scales, standardize=standardize).fit(X, y)
+    X, y = table() if scales[0] == "auto" else mixed_table()  # an automatic scale is one for each category
+    model = BayesianRegression(*scales, standardize=standardize, missing="fill").fit(X, y)
     ridge = Ridge((model.noise_scale_ / model.prior_scale_) ** 2, standardize=standardize).fit(X, y)
     assert_allclose(model.coef_, ridge.coef_, rtol=1e-7)
     assert model.intercept_ == pytest.approx(ridge.intercept_)
@@ -122,15 +122,33 @@ def test_by_default_a_strong_signal_gets_those_t_intervals_too():
 
 
 @pytest.mark.parametrize("scales", [("auto", 2.0), (0.5, "auto"), ("auto", "auto")])
-def test_auto_maximises_the_evidence(scales):
+def test_automatic_scales_are_the_peak_of_evidence_times_prior(scales):
     X, y = table()
     model, free = BayesianRegression(*scales).fit(X, y), np.array(scales) == "auto"
     chosen = np.array([model.prior_scale_, model.noise_scale_])
 
     def fall(moves):
-        return -BayesianRegression(*(chosen * np.exp(moves * free))).fit(X, y).log_evidence_
+        tau, sigma = chosen * np.exp(moves * free)
+        prior = np.log(tau) + stats.t.logpdf(tau / y.std(), 3)
+        return -BayesianRegression(tau, sigma).fit(X, y).log_evidence_ - prior
 
-    assert optimize.minimize(fall, [0.5, -0.5]).fun == pytest.approx(-model.log_evidence_, abs=1e-7)
+    assert optimize.minimize(fall, [0.5, -0.5]).fun == pytest.approx(fall(np.zeros(2)), abs=1e-7)
+    assert model.log_evidence_ == pytest.approx(BayesianRegression(*chosen).fit(X, y).log_evidence_)
+
+
+@pytest.mark.parametrize("shape", [(30, 1), (30, 4), (8, 20)])
+def test_an_automatic_prior_scale_gives_the_mean_and_covariance_of_the_mixture_over_it(shape):
+    X, y = table(*shape)
+    model, taus = BayesianRegression(noise_scale=4.0).fit(X, y), np.geomspace(1e-5, 1e5, 100)
+    fits = [BayesianRegression(tau, 4.0).fit(X, y) for tau in taus]
+    priors = np.log(taus) + stats.t.logpdf(taus / y.std(), 3)
+    chances = special.softmax([fit.log_evidence_ for fit in fits] + priors)
+    means = np.array([fit.posterior_mean_ for fit in fits])
+    within = np.tensordot(chances, [fit.posterior_covariance_ for fit in fits], 1)
+    assert_allclose(model.posterior_mean_, chances @ means, rtol=1e-4)
+    assert_allclose(
+        model.posterior_covariance_, within + np.cov(means.T, aweights=chances, bias=True), rtol=2e-3
+    )
 
 
 @pytest.mark.parametrize("factor", [1e-9, 1e9])
@@ -140,13 +158,16 @@ def test_automatic_intervals_scale_with_y(factor):
     assert_allclose(scaled / factor, BayesianRegression().fit(X, y).coefficients(), rtol=1e-8)
 
 
-def test_the_edges_of_the_evidence_are_reported():
+def test_neither_scale_collapses_where_the_evidence_alone_would_take_it_to_zero():
     X, y = table()
-    with pytest.warns(TenfoldWarning, match="prior_scale goes to 0"):
-        BayesianRegression().fit(X, y - LinearRegression().fit(X, y).predict(X))
+    idle = y - LinearRegression().fit(X, y).predict(X)
+    errors = [
+        model.fit(X, idle).coefficients()["std_error"] for model in (BayesianRegression(), LinearRegression())
+    ]
+    assert (errors[0] > 0.3 * errors[1]).all()
     X = table(10, 40)[0]
-    with pytest.warns(TenfoldWarning, match="noise_scale goes to 0"):
-        BayesianRegression(standardize=False).fit(X, np.linalg.svd(X - X.mean(axis=0))[0][:, 0])
+    y = np.linalg.svd(X - X.mean(axis=0))[0][:, 0]
+    assert BayesianRegression(standardize=False).fit(X, y).noise_scale_ > 0.1 * y.std()
 
 
 @pytest.mark.filterwarnings("ignore::tenfold.TenfoldWarning")
@@ -173,7 +194,10 @@ def assert_same_posterior(model, whole, X):
     assert_allclose(model.predict_interval(X), whole.predict_interval(X), rtol=1e-7)
 
 
-@pytest.mark.parametrize("settings", [{}, {"prior_scale": 0.5}, {"noise_scale": 1.0, "fit_intercept": False}])
+@pytest.mark.filterwarnings("ignore:Left out|The gaps in|A batch was skipped")
+@pytest.mark.parametrize(
+    "settings", [{}, {"missing": "fill"}, {"prior_scale": 0.5}, {"noise_scale": 1.0, "fit_intercept": False}]
+)
 @pytest.mark.parametrize("size", [1, 7, 25])
 def test_batches_in_any_order_give_one_fit(size, settings):
     (X, y), rng = mixed_table(n=50), np.random.default_rng(size)
@@ -182,15 +206,31 @@ def test_batches_in_any_order_give_one_fit(size, settings):
     assert_same_posterior(model, BayesianRegression(**settings).fit(X, y, weights), X)
 
 
+@pytest.mark.filterwarnings("ignore:Left out|The gaps in|A batch was skipped")
+@pytest.mark.parametrize("missing", ["auto", "fill"])
 @pytest.mark.parametrize("declared", [False, True])
 @pytest.mark.parametrize("column", ["region", "b"])
 @pytest.mark.parametrize("gaps", ["first", "last"])
-def test_levels_and_gaps_may_first_appear_in_a_later_batch(column, gaps, declared):
+def test_levels_and_gaps_may_first_appear_in_a_later_batch(column, gaps, declared, missing):
     X, y = mixed_table()
     if declared:
         X["region"] = pd.Categorical(X["region"], ["south", "north", "east"])
     order = X.sort_values(column, ascending=False, na_position=gaps).index.to_numpy()
-    assert_same_posterior(streamed(X, y, np.array_split(order, 10)), BayesianRegression().fit(X, y), X)
+    model = streamed(X, y, np.array_split(order, 10), missing=missing)
+    assert_same_posterior(model, BayesianRegression(missing=missing).fit(X, y), X)
+
+
+@pytest.mark.filterwarnings("ignore:Left out|A batch was skipped")
+def test_a_saved_stream_loses_its_intervals_when_most_rows_turn_out_incomplete(tmp_path):
+    X, y = table(90)
+    X[40:, 0] = np.nan
+    tenfold.save(streamed(pd.DataFrame(X), y, [slice(30), slice(30, 60)]), tmp_path / "model.tenfold")
+    model = tenfold.load(tmp_path / "model.tenfold")
+    assert_allclose(model.coefficients(), BayesianRegression().fit(X[:40], y[:40]).coefficients())
+    with pytest.warns(TenfoldWarning, match="only 40 of the 90 rows"):
+        model.partial_fit(pd.DataFrame(X[60:]), y[60:])
+    assert list(model.coefficients()) == ["estimate"]
+    assert_allclose(model.coef_, BayesianRegression(missing="fill").fit(X, y).coef_)
 
 
 def test_a_stream_goes_on_from_a_saved_fit_in_constant_memory(tmp_path):
@@ -240,7 +280,7 @@ def test_bad_settings_are_named(settings, message):
 
 def test_a_refused_batch_changes_nothing():
     X, y = mixed_table()
-    model = BayesianRegression(prior_covariance=np.ones(9)).partial_fit(X, y)
+    model = BayesianRegression(prior_covariance=np.ones(9), missing="fill").partial_fit(X, y)
     before = model.summary()
     with pytest.raises(InputError, match="10 terms"):
         model.partial_fit(X.assign(region="west"), y)
@@ -250,7 +290,7 @@ def test_a_refused_batch_changes_nothing():
 @pytest.mark.parametrize("settings", [{"formula": "a + region"}, {"max_levels": 3}])
 def test_a_formula_or_too_many_levels_fix_the_terms(settings):
     X, y = mixed_table()
-    model = BayesianRegression(**settings).partial_fit(X, y)
+    model = BayesianRegression(**settings, missing="fill").partial_fit(X, y)
     with pytest.warns(TenfoldWarning, match='"west" in "region"'):
         model.partial_fit(X.assign(region="west"), y)
     assert "region[west]" not in model.coefficients().index

@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 
 from tenfold.arrays import Array, Matrix, Vector
+from tenfold.data.sample import Sample
 from tenfold.errors import InputError
 from tenfold.estimator.settings import check_choice, check_count, check_level, check_number, is_auto
 from tenfold.estimator.summary import Part
 from tenfold.estimator.tuning import Tuning
-from tenfold.findings import notify
 from tenfold.models.bayes.axes import Axes, Loadings
 from tenfold.models.linear.base import LinearFit, LinearModel
 from tenfold.parallel import root_seed, task_rng
@@ -27,7 +27,7 @@ class Posterior(Protocol):
     def axes(self) -> Axes: ...
 
     @property
-    def is_symmetric(self) -> bool:
+    def mean_is_map(self) -> bool:
         """Whether the mean is the MAP estimate."""
 
     def describe(self, loadings: Loadings, level: float) -> dict[str, Vector]:
@@ -69,17 +69,20 @@ def check_scale(name: str, value: object) -> float | None:
         ) from None
 
 
-def notify_no_signal() -> None:
-    notify(
-        "no_signal",
-        "The evidence is greatest as prior_scale goes to 0, so the slopes and their intervals shrink to nothing. "
-        "For intervals that show how large the slopes could be, give prior_scale a number.",
-    )
-
-
 class BayesianModel(LinearModel[Fit]):
     prior: str
     random_state: Any
+    _gives_tests = True
+
+    def _missing(self) -> str:
+        """The Laplace prior gives no intervals, so it has no reason to leave rows out."""
+        missing = super()._missing()
+        return "fill" if missing == "auto" and self._has_laplace_prior() else missing
+
+    def _has_enough(self, complete: Sample) -> bool:
+        """With a prior, the terms may outnumber the rows. A formula must still find its levels among them."""
+        super()._has_enough(complete)
+        return len(complete) > 1
 
     def _has_laplace_prior(self) -> bool:
         return check_choice("prior", self.prior, ("gaussian", "laplace")) == "laplace"
@@ -101,20 +104,29 @@ class BayesianModel(LinearModel[Fit]):
             raise error(f'prior="laplace" gives only the MAP estimate. For {wanted}, use prior="gaussian".')
         raise error(f"One row cannot tell the scales. For {wanted}, add rows, or give both scales numbers.")
 
+    def _coefficients_posterior(self, wanted: str, error: type[Exception] = InputError) -> Posterior:
+        """The posterior, for a result that says how uncertain the coefficients are."""
+        if (reason := self._state.withheld) is not None:
+            raise error(f"This fit has no {wanted}. {reason}")
+        return self._posterior(wanted, error)
+
     def _coefficient_index(self) -> pd.Index:
         return self._term_index(self._state.classes if len(self._model.predictor.intercept) > 1 else None)
 
     def coefficients(self, level: float = 0.95) -> pd.DataFrame:
         """Each term's posterior mean (`estimate`), deviation (`std_error`) and credible limits, `lower` and `upper`.
 
-        The limits leave equal tails. Where the posterior is not symmetric, `map` is the value in `coef_`.
-        Sampling adds `ess` and `r_hat`. With `prior="laplace"` there is only `estimate`, the MAP.
+        The limits leave equal tails. Where the mean is not the value in `coef_`, `map` holds that.
+        Sampling adds `ess` and `r_hat`. With `prior="laplace"` there is only `estimate`, the MAP. There is also
+        only `estimate` if `missing="auto"` had to fill gaps.
         """
         modes, posterior = super().coefficients(level), self._known_posterior
         if posterior is None:
             return modes
         table = pd.DataFrame(posterior.describe(posterior.axes.of_terms(), check_level(level)), modes.index)
-        if posterior.is_symmetric:
+        if self._state.withheld is not None:
+            return table[["estimate"]]
+        if posterior.mean_is_map:
             return table.assign(estimate=modes["estimate"].to_numpy())
         return table.assign(map=modes["estimate"].to_numpy())
 
@@ -125,7 +137,7 @@ class BayesianModel(LinearModel[Fit]):
         draws, and repeat only if `n` is more than `n_draws`.
         """
         rng = task_rng(root_seed(self.random_state if random_state is None else random_state), 1)
-        draws: Array = self._posterior("draws").draw(check_count("n", n), rng)
+        draws: Array = self._coefficients_posterior("draws").draw(check_count("n", n), rng)
         return pd.DataFrame(draws, columns=self._coefficient_index())
 
     @property
@@ -138,7 +150,8 @@ class BayesianModel(LinearModel[Fit]):
     def posterior_covariance_(self) -> pd.DataFrame:
         """Their posterior covariance."""
         index = self._coefficient_index()
-        return pd.DataFrame(self._posterior("a covariance", AttributeError).covariance(), index, index)
+        posterior = self._coefficients_posterior("posterior covariance", AttributeError)
+        return pd.DataFrame(posterior.covariance(), index, index)
 
     @property
     def log_evidence_(self) -> float:
@@ -148,12 +161,12 @@ class BayesianModel(LinearModel[Fit]):
 
     @property
     def prior_scale_(self) -> float:
-        """τ, as given or as chosen."""
+        """τ as given, or the numeric terms' most probable τ. `statistics()` has those of the categories."""
         return self._model.statistics["prior_scale"]
 
     @property
     def alpha_(self) -> float:
-        """The penalty at which ridge or, with `prior="laplace"`, the lasso has the same `coef_`."""
+        """If all terms share a τ, the penalty at which ridge (or the lasso) has the same `coef_`."""
         return self._model.statistics["alpha"]
 
     def _describe_fit(self) -> list[Part]:
@@ -162,4 +175,6 @@ class BayesianModel(LinearModel[Fit]):
     def _describe_estimates(self) -> str:
         if self._known_posterior is None:
             return "The estimates are the posterior's mode."
+        if self._state.withheld is not None:
+            return "The estimates are posterior means."
         return "The estimates are posterior means, with 95% credible intervals."

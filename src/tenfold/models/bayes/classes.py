@@ -51,18 +51,25 @@ class _ClassPosterior:
 
 @record("bayes_laplace_posterior")
 class LaplacePosterior(_ClassPosterior):
-    """The normal at the `mode` whose covariance, rootᵀ @ root, is the inverse Hessian."""
+    """The normal around `mode` whose covariance is rootᵀ @ root.
+
+    If it is `refined`, those are the true posterior's mean and covariance, and not its peak and curvature.
+    With a finite `df`, the coefficients are Student's t, because few clusters have told that covariance.
+    """
 
     mode: Vector
     root: Matrix
+    refined: bool = False
+    df: float = np.inf
 
     def check(self) -> None:
         size = len(self.axes) * self.n_outputs
         require(len(self.mode) == size and self.root.shape == (size, size), "a variance for each coordinate")
+        require(self.df > 0, "positive degrees of freedom")
 
     @property
-    def is_symmetric(self) -> bool:
-        return True
+    def mean_is_map(self) -> bool:
+        return not self.refined
 
     def _moments(self, loadings: Loadings) -> tuple[Matrix, Array]:
         """Each quantity's mean and covariance over the outputs."""
@@ -76,14 +83,17 @@ class LaplacePosterior(_ClassPosterior):
         means, covariances = self._moments(loadings)
         mean = (self.contrasts @ means.T).ravel()
         deviation = np.sqrt(np.einsum("ka,iab,kb->ki", self.contrasts, covariances, self.contrasts)).ravel()
-        half = special.ndtri((1 + level) / 2) * deviation
+        half = special.stdtrit(self.df, (1 + level) / 2) * deviation
         return {"estimate": mean, "std_error": deviation, "lower": mean - half, "upper": mean + half}
 
     def covariance(self) -> Matrix:
         return self._covariance(self.root)
 
     def draw(self, count: int, rng: np.random.Generator) -> Matrix:
-        return self._coefficients(self.mode + rng.standard_normal((count, len(self.mode))) @ self.root, rng)
+        deviations = rng.standard_normal((count, len(self.mode))) @ self.root
+        if self.df < np.inf:
+            deviations *= np.sqrt(self.df / rng.chisquare(self.df, (count, 1)))
+        return self._coefficients(self.mode + deviations, rng)
 
     def predictive(self, design: Matrix) -> Matrix:
         """A row's scores are normal, so the average is an integral in as many dimensions as outputs."""
@@ -142,7 +152,7 @@ class SampledPosterior(_ClassPosterior):
         require(0 < 8 * self.n_chains <= len(self.draws) and len(self.draws) % self.n_chains == 0, "chains")
 
     @property
-    def is_symmetric(self) -> bool:
+    def mean_is_map(self) -> bool:
         return False
 
     def _scores(self, loadings: Loadings) -> Array:

@@ -1,7 +1,7 @@
-"""The evidence of a linear model with normal noise, and the scales σ and τ that it chooses."""
+"""The evidence of a linear model with normal noise, and what it says of σ when τ is known."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy import optimize, special
@@ -11,15 +11,6 @@ from tenfold.arrays import Array, Vector
 # The search ends where the prior leaves this share of every direction, or takes this share away.
 _EDGE = 1e-8
 _NODES = 161
-
-
-class Scales(NamedTuple):
-    """σ² and τ², and whether the evidence would have taken either to 0."""
-
-    noise: float
-    prior: float
-    no_noise: bool = False
-    no_signal: bool = False
 
 
 @dataclass(frozen=True)
@@ -54,22 +45,13 @@ class Evidence:
         """σ² / (σ² + τ²λ): the share of each axis that is left in the residuals."""
         return np.asarray(np.asarray(noise)[..., None] / self._variances(noise, prior))
 
-    def residual_df(self, scales: Scales) -> float:
-        """Satterthwaite's degrees of freedom of the RSS, which is σ² times a sum of χ²₁ weighted by the shares."""
-        shares = self.noise_shares(scales.noise, scales.prior)
-        return float((shares.sum() + self.spare) ** 2 / (shares @ shares + self.spare))
-
-    def choose(self, sigma: float | None, tau: float | None) -> Scales:
-        """The greatest evidence over whichever scale is None: on a grid of α = σ²/τ², then at its slope's root."""
-        if sigma is not None and tau is not None:
-            return Scales(sigma**2, tau**2)
+    def best_noise(self, tau: float | None) -> float:
+        """The σ² of greatest evidence, at this τ or at the best: on a grid of α = σ²/τ², then at its slope's root."""
 
         def scales(log_alpha: Any) -> tuple[Any, Any]:
             alpha = np.exp(log_alpha)
             if tau is not None:
                 return alpha * tau**2, tau**2
-            if sigma is not None:
-                return sigma**2, sigma**2 / alpha
             noise = (self.rest + self.noise_shares(alpha, 1.0) @ self.squares) / self.size
             return noise, noise / alpha
 
@@ -81,27 +63,22 @@ class Evidence:
                 return float(-prior * self.values @ excess)
             return float(noise * excess.sum() + self.rest / noise - self.spare)
 
-        grid = np.arange(*self._log_alpha_range(sigma, tau)[::-1], -0.25)[::-1]
+        grid = np.arange(*self._log_alpha_range(tau)[::-1], -0.25)[::-1]
         heights = np.broadcast_to(self.log(*scales(grid)), grid.shape)
         # Of points that tie, as all do when nothing tells σ from τ, the simplest wins.
         best = np.flatnonzero(heights >= heights.max() - 1e-10)[-1]
         low, high = grid[max(best - 1, 0)], grid[min(best + 1, len(grid) - 1)]
         inside = 0 < best < len(grid) - 1 and slope(low) > 0 > slope(high)
-        noise, prior = scales(optimize.brentq(slope, low, high, xtol=1e-13) if inside else grid[best])
-        shares = self.noise_shares(noise, prior)
-        no_noise = sigma is None and not self.spare and shares.max(initial=0) < 1e3 * _EDGE
-        no_signal = tau is None and len(shares) > 0 and shares.min() > 1 - 1e3 * _EDGE
-        return Scales(float(noise), float(prior), bool(no_noise), bool(no_signal))
+        return float(scales(optimize.brentq(slope, low, high, xtol=1e-13) if inside else grid[best])[0])
 
-    def _log_alpha_range(self, sigma: float | None, tau: float | None) -> tuple[float, float]:
+    def _log_alpha_range(self, tau: float | None) -> tuple[float, float]:
         values = self.values if len(self.values) else np.ones(1)
         total, least = np.log(self.rest + self.squares.sum()), np.log(values.min())
         quietest = np.log(self.rest / self.size) if self.spare else total - np.log(self.size)
         if tau is not None:
             low = min(quietest - 2 * np.log(tau), np.inf if self.spare else least)
             return low + np.log(_EDGE), total - 2 * np.log(tau) + 2
-        noise = 2 * np.log(sigma) if sigma is not None else quietest
-        return least + min(noise - total, 0) + np.log(_EDGE), np.log(values.max() / _EDGE)
+        return least + min(quietest - total, 0) + np.log(_EDGE), np.log(values.max() / _EDGE)
 
     def noise_posterior(self, tau: float) -> tuple[Vector, Vector]:
         """Values of σ², and their posterior probabilities: the trapezoid rule in log σ².
@@ -115,7 +92,7 @@ class Evidence:
             information = np.square(self.noise_shares(noise, tau**2)).sum(axis=1) + self.spare
             return np.asarray(self.log(noise, tau**2) + np.log(np.maximum(information, 1e-300)) / 2)
 
-        low, high = np.add(self._log_alpha_range(None, tau), 2 * np.log(tau))
+        low, high = np.add(self._log_alpha_range(tau), 2 * np.log(tau))
         nodes = np.linspace(low, high + 50, 8 * _NODES)
         for _ in range(3):  # each pass closes in on where the mass is
             density = log_density(nodes)

@@ -19,6 +19,7 @@ class NormalPosterior:
 
     One σ² with infinite `df` is a normal posterior, and with finite `df` it is Student's t, whose
     squared scales are the variances. Several are a mixture of normals, with these `chances`.
+    If there is a `mixing`, the coordinates' deviations from their means are it times those independent ones.
     """
 
     axes: Axes
@@ -28,14 +29,20 @@ class NormalPosterior:
     variances: Matrix
     prior_variance: float
     df: float
+    mixing: Matrix | None = None
 
     def check(self) -> None:
         require(self.means.shape == self.variances.shape == (len(self.noise), len(self.axes)), "each axis")
         require(len(self.chances) == len(self.noise) > 0 and self.df > 0, "a distribution of the noise")
+        require(self.mixing is None or self.mixing.shape == (len(self.axes),) * 2, "a mixing of the axes")
 
     @property
-    def is_symmetric(self) -> bool:
-        return len(self.noise) == 1
+    def mean_is_map(self) -> bool:
+        return len(self.noise) == 1 and self.mixing is None
+
+    def _mixed(self, along: Matrix) -> Matrix:
+        """Loadings on the coordinates, as loadings on the independent deviations."""
+        return along if self.mixing is None else along @ self.mixing
 
     @property
     def _inflation(self) -> float:
@@ -45,13 +52,13 @@ class NormalPosterior:
     def describe(self, loadings: Loadings, level: float, noise: Vector | None = None) -> dict[str, Vector]:
         """`noise` is the multiple of σ² to add to each quantity's variance."""
         means = loadings.offset[:, None] + loadings.along @ self.means.T
-        variances = np.square(loadings.along) @ self.variances.T
+        variances = np.square(self._mixed(loadings.along)) @ self.variances.T
         variances += self.prior_variance * loadings.elsewhere[:, None]
         if noise is not None:
             variances += np.outer(noise, self.noise)
         mean, scales, tail = means @ self.chances, np.sqrt(variances), (1 - level) / 2
         shifts = means - mean[:, None]
-        if self.is_symmetric:
+        if len(self.noise) == 1:
             below = above = -special.stdtrit(self.df, tail) * scales[:, 0]
         else:
             below, above = (-_quantile(sign * shifts, scales, self.chances, tail) for sign in (1, -1))
@@ -62,7 +69,7 @@ class NormalPosterior:
     def covariance(self) -> Matrix:
         along = self.axes.of_terms().along
         between = along @ (self.means - self.chances @ self.means).T * np.sqrt(self.chances)
-        root = np.hstack([along * np.sqrt(self.chances @ self.variances), between])
+        root = np.hstack([self._mixed(along) * np.sqrt(self.chances @ self.variances), between])
         covariance = root @ root.T + self.prior_variance * self.axes.covariance_elsewhere()
         covariance[covariance != 0] *= self._inflation
         return covariance
@@ -71,6 +78,7 @@ class NormalPosterior:
         picks = rng.choice(len(self.noise), count, p=self.chances)
         stretch = np.sqrt(self.df / rng.chisquare(self.df, count)) if self.df < np.inf else 1.0
         along = np.sqrt(self.variances[picks].T) * rng.standard_normal((len(self.axes), count))
+        along = along if self.mixing is None else self.mixing @ along
         elsewhere = np.sqrt(self.prior_variance) * rng.standard_normal((len(self.axes.center), count))
         return self.axes.coefficients(self.means[picks].T + stretch * along, stretch * elsewhere).T
 
@@ -107,14 +115,24 @@ class Problem:
     level: float
     weight: float
 
-    def posterior(self, noise: Vector, chances: Vector, prior: float, df: float) -> NormalPosterior:
+    def posterior(self, noise: Vector, chances: Vector, prior: float) -> NormalPosterior:
         """The slopes are N((ZᵀZ + αI)⁻¹Zᵀy, σ²(ZᵀZ + αI)⁻¹) with α = σ²/τ², and the level is N(ȳ, σ²/n)."""
         precisions: Array = self.evidence.values + noise[:, None] / prior
         means, variances = self.moments / precisions, noise[:, None] / precisions
         if self.axes.intercept:
             means = np.column_stack([means, np.full(len(noise), self.level)])
             variances = np.column_stack([variances, noise / self.weight])
-        return NormalPosterior(self.axes, noise, chances, means, variances, prior, df)
+        return NormalPosterior(self.axes, noise, chances, means, variances, prior, np.inf)
+
+    def mode(self, noise: float, prior: float) -> Vector:
+        """The coordinates of the MAP estimate at this σ² and τ²."""
+        return np.asarray(self.posterior(np.array([noise]), np.ones(1), prior).means[0])
+
+
+def evidence_constant(totals: Totals, intercept: bool) -> float:
+    """The part of the log evidence that depends on no scale."""
+    size = totals.n_rows - intercept
+    return float(totals.log_weights - size * np.log(2 * np.pi) - intercept * np.log(totals.weight)) / 2
 
 
 def pose(totals: Totals, prior: Prior, *, intercept: bool) -> Problem:
@@ -126,9 +144,12 @@ def pose(totals: Totals, prior: Prior, *, intercept: bool) -> Problem:
     # No residual is known to be smaller than y's rounding, and an exact fit must not give σ = 0.
     floor = max(EPSILON**2 * float(y @ y + totals.weight * mean[-1] ** 2), 1e-150)
     rest = max(float(np.square(y - spectrum.vectors @ projection).sum()), floor) if size > rank else 0.0
-    constant = (totals.log_weights - size * np.log(2 * np.pi) - intercept * np.log(totals.weight)) / 2
     evidence = Evidence(
-        spectrum.values, np.maximum(projection**2, floor / max(size, 1)), rest, size, constant
+        spectrum.values,
+        np.maximum(projection**2, floor / max(size, 1)),
+        rest,
+        size,
+        evidence_constant(totals, intercept),
     )
     axes = Axes(prior, mean[:-1], spectrum.rotate(np.eye(rank)), intercept)
     return Problem(axes, evidence, np.sqrt(spectrum.values) * projection, float(mean[-1]), totals.weight)

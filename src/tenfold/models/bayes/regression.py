@@ -1,40 +1,52 @@
-"""Linear regression with a prior on the slopes, and their exact posterior."""
+"""Linear regression with a prior on the slopes, and their posterior."""
 
+from contextlib import suppress
 from copy import copy
 from dataclasses import replace
 from typing import Any, Self, cast
 
 import numpy as np
 import pandas as pd
+from sklearn.base import clone
 
-from tenfold.arrays import Matrix, row_blocks
-from tenfold.data.blueprint import MAX_LEVELS, Blueprint, ColumnBlueprint, notify_filled
-from tenfold.data.convert import match_table
-from tenfold.data.sample import Sample, to_sample, to_weights
+from tenfold.arrays import Matrix, Vector, row_blocks
+from tenfold.data.blueprint import Blueprint, ColumnBlueprint, notify_filled
+from tenfold.data.convert import match_table, to_table
+from tenfold.data.row_checks import report_incomplete
+from tenfold.data.sample import Sample, check_same_order, to_sample, to_weights
 from tenfold.data.scaling import scaling_of
 from tenfold.data.table import Table
-from tenfold.errors import InputError
-from tenfold.estimator.base import Fitted
+from tenfold.errors import InputError, quote_all
+from tenfold.estimator.base import Fitted, withhold
 from tenfold.estimator.settings import check_choice, check_flag, check_level
 from tenfold.estimator.streaming import Streaming, with_every_level
 from tenfold.estimator.summary import Part
-from tenfold.findings import collecting, notify
-from tenfold.models.bayes.base import BayesFit, BayesianModel, check_scale, notify_no_signal
-from tenfold.models.bayes.evidence import Scales
-from tenfold.models.bayes.normal import NormalPosterior, Problem, pose
+from tenfold.findings import Finding, collecting, relay
+from tenfold.models.bayes.axes import Axes, Prior
+from tenfold.models.bayes.base import BayesFit, BayesianModel, check_scale
+from tenfold.models.bayes.batches import Batches, batches_of
+from tenfold.models.bayes.normal import NormalPosterior, Problem, evidence_constant, pose
+from tenfold.models.bayes.pooled import pose_pooled
 from tenfold.models.bayes.priors import read_prior
 from tenfold.models.bayes.stream import refilled, widened, with_levels_of
 from tenfold.models.bayes.totals import Totals, totals_of
-from tenfold.models.linear.base import LinearRegressor
+from tenfold.models.linear.base import LinearRegressor, scaled_terms
+from tenfold.models.linear.jackknife import Clusters
 from tenfold.models.linear.lasso import Lasso
 from tenfold.models.linear.predictor import LinearPredictor
 from tenfold.store.records import record, require, saveable
 
+# A stream under missing="auto" replaces these findings of single batches by one about all its rows.
+_ABOUT_GAPS = ("rows_dropped", "new_gaps")
+
 
 @record("bayesian_regression_fit")
 class RegressionFit(BayesFit):
+    """A stream that has met gaps under missing="auto" also keeps `both`: its fits to the complete rows and to all."""
+
     posterior: NormalPosterior | None
     totals: Totals
+    both: tuple[Fitted | None, Fitted] | None = None
 
     def check(self) -> None:
         BayesFit.check(self)
@@ -48,17 +60,18 @@ class BayesianRegression(
 ):
     """Linear regression with noise N(0, σ²/weight), slopes β ~ N(0, τ²I) and a flat prior on the intercept.
 
-    `coef_` is the MAP estimate at `noise_scale_` and `prior_scale_`: that of `Ridge` at alpha = σ²/τ².
+    `coef_` is the MAP estimate at the fitted scales. If all terms share a τ, it is that of `Ridge` at
+    alpha = σ²/τ². With `groups`, the intervals allow for them.
 
     Parameters
     ----------
     prior_scale : "auto" or number
         τ, the prior standard deviation of a slope: with `standardize`, in units of y for each standard
-        deviation of a numeric column. "auto" maximises the evidence.
+        deviation of a numeric column. "auto" gives the numbers one τ and each category another, and the
+        posterior integrates over them.
     noise_scale : "auto" or number
-        σ. With a number the posterior is normal. With "auto", `noise_scale_` maximises the evidence, and
-        the posterior integrates σ out: exactly, under Jeffreys's prior, if τ is a number, and otherwise
-        as Student's t on the residuals' effective degrees of freedom.
+        σ. With "auto", the posterior integrates σ out: exactly, under Jeffreys's prior, if τ is a number, and
+        otherwise as Student's t on the residuals' effective degrees of freedom.
     prior : "gaussian" or "laplace"
         "laplace" is the density exp(−|β|/τ) / 2τ. It gives only the MAP estimate, that of `Lasso` at
         alpha = σ²/nτ, and "auto" then chooses τ by ten-fold cross-validation.
@@ -67,8 +80,10 @@ class BayesianRegression(
     prior_covariance : matrix or list of variances, optional
         Their prior covariance, in the units of `coef_` whatever `standardize` is. It is used as it is,
         or times τ² if `prior_scale` is a number.
-    formula, standardize, fit_intercept, missing, max_levels, n_jobs
+    formula, standardize, fit_intercept, n_jobs
         As for `Ridge`.
+    missing, max_levels
+        As for `LinearRegression`.
     random_state : int
         The seed of `sample_posterior`, and of the lasso's folds.
     """
@@ -84,8 +99,8 @@ class BayesianRegression(
         formula: str | None = None,
         standardize: bool = True,
         fit_intercept: bool = True,
-        missing: str = "fill",
-        max_levels: int | None = MAX_LEVELS,
+        missing: str = "auto",
+        max_levels: int | None = None,
         random_state: Any = 0,
         n_jobs: int | None = -1,
     ) -> None:
@@ -107,7 +122,7 @@ class BayesianRegression(
         totals = totals_of(blueprint.apply(sample.table), sample.y, sample.weights)
         if self._has_laplace_prior():
             return self._lasso(sample, blueprint, totals)
-        return self._gaussian(blueprint, totals, quiet=False)
+        return self._gaussian(blueprint, totals, sample)
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn from one more batch of rows. Batches in any order give the posterior of one `fit` to them all.
@@ -115,14 +130,72 @@ class BayesianRegression(
         Scaling, fills and "auto" scales are worked out afresh from the totals, and a level or a gap gets
         its term when it first appears. The exception is a model with a `formula`, or with a column of
         more than `max_levels` levels: its terms stay as they are, and later levels and gaps get a warning.
+        After a `fit` that left out or filled incomplete rows, later batches do the same.
         """
+        both = self._both_fits(X)
+        if both is None:
+            return self._add_batch(X, y, sample_weight)
+        # Later batches may change whether most rows are complete, so the stream follows both outcomes.
+        every, findings = self._advanced(both[1], "fill", X, y, sample_weight)
+        complete, dropped = both[0], list[Finding]()
+        with suppress(InputError):  # no row so far is complete
+            complete, dropped = self._advanced(complete, "drop", X, y, sample_weight)
+        n_complete, names = 0 if complete is None else complete.n_rows, every.schema.names_of(every.had_gaps)
+        with collecting() as verdict:
+            if complete is not None and n_complete > 1 and 2 * n_complete >= every.n_rows:
+                chosen, findings = complete, [each for each in dropped if each.kind not in _ABOUT_GAPS]
+                report_incomplete(every.n_rows - n_complete, n_complete, names)
+            else:
+                chosen = every
+                withhold(
+                    f"The gaps in {quote_all(names)} are filled, because only {n_complete:,} of the "
+                    f"{every.n_rows:,} rows so far are complete. Filling biases the other coefficients, so none "
+                    "has an interval.",
+                    names,
+                )
+        told = {each.kind for each in self._state.findings} if self.__sklearn_is_fitted__() else set()
+        findings += [each for each in verdict if each.kind not in told]
+        chosen = replace(
+            chosen, findings=(*(each for each in chosen.findings if each.kind not in _ABOUT_GAPS), *verdict)
+        )
+        self._fitted = replace(chosen, model=replace(chosen.model, both=(complete, every)))
+        relay(findings)
+        return self
+
+    def _both_fits(self, X: Any) -> tuple[Fitted | None, Fitted | None] | None:
+        """The fits to the complete rows and to all, if missing="auto" has them to choose between after this batch."""
+        if self._missing() != "auto":
+            return None
+        if not self.__sklearn_is_fitted__():
+            with collecting():
+                return (None, None) if to_table(self._used_columns(X)).has_gaps.any() else None
+        state = self._state
+        if self._model.both is not None or state.had_gaps.any() or state.dropped_for:
+            return self._model.both
+        with collecting():
+            return (
+                (state, state) if match_table(X, state.schema, type(self).__name__).has_gaps.any() else None
+            )
+
+    def _advanced(
+        self, state: Fitted | None, missing: str, X: Any, y: Any, sample_weight: Any
+    ) -> tuple[Fitted, list[Finding]]:
+        """A state after one more batch under this treatment of gaps, and what the batch reported."""
+        twin = clone(self).set_params(missing=missing)
+        if state is not None:
+            twin._fitted = state
+        with collecting() as findings:
+            return twin._add_batch(X, y, sample_weight)._fitted, findings
+
+    def _add_batch(self, X: Any, y: Any, sample_weight: Any) -> Self:
         if not self.__sklearn_is_fitted__():
             return self._partial_fit(X, y, sample_weight)
+        check_same_order(X=X, y=y, sample_weight=sample_weight)
         batch, trial = match_table(X, self._state.schema, type(self).__name__), copy(self)
         if self._skips(batch, y, sample_weight):
             return self
         with collecting():  # learning from the batch says what is dropped
-            usable = self._usable_rows(to_sample(batch, y, sample_weight, classify=False))
+            usable = self._later_rows(to_sample(batch, y, sample_weight, classify=False))
         trial._fitted = self._with_terms_for(usable.table)  # on a copy, so a refused batch changes nothing
         self._fitted = trial._partial_fit(batch, y, sample_weight)._fitted
         return self
@@ -147,8 +220,7 @@ class BayesianRegression(
         totals = totals_of(blueprint.apply(sample.table), sample.y, sample.weights)
         if model is not None:
             totals = model.totals + totals
-        # The first few rows of any stream show no signal, or no noise.
-        return self._gaussian(*refilled(blueprint, totals), quiet=True)
+        return self._gaussian(*refilled(blueprint, totals), None)
 
     def _scales(self) -> tuple[float | None, float | None]:
         """σ and τ, with None for one that is unknown."""
@@ -156,36 +228,77 @@ class BayesianRegression(
         fixed = tau is None and self.prior_covariance is not None
         return check_scale("noise_scale", self.noise_scale), 1.0 if fixed else tau
 
+    def _term_scales(self, blueprint: Blueprint, totals: Totals) -> Vector:
+        """What divides each term before the prior acts."""
+        scaled = scaled_terms(blueprint, self.standardize)
+        return scaling_of(totals.mean[:-1], totals.deviation[:-1], scaled, center=False).scale
+
+    def _prior(self, blueprint: Blueprint, totals: Totals) -> Prior:
+        scales = self._term_scales(blueprint, totals)
+        return read_prior(self.prior_mean, self.prior_covariance, blueprint.terms, scales)
+
     def _problem(self, blueprint: Blueprint, totals: Totals) -> Problem:
         intercept = check_flag("fit_intercept", self.fit_intercept)
-        scaled = ~blueprint.indicator & check_flag("standardize", self.standardize)
-        scaling = scaling_of(totals.mean[:-1], totals.deviation[:-1], scaled, center=intercept)
-        prior = read_prior(self.prior_mean, self.prior_covariance, blueprint.terms, scaling.scale)
-        return pose(totals, prior, intercept=intercept)
+        return pose(totals, self._prior(blueprint, totals), intercept=intercept)
 
-    def _gaussian(self, blueprint: Blueprint, totals: Totals, *, quiet: bool) -> RegressionFit:
-        (sigma, tau), problem = self._scales(), self._problem(blueprint, totals)
-        evidence = problem.evidence
-        if not evidence.size and (sigma is None or tau is None):
+    def _gaussian(self, blueprint: Blueprint, totals: Totals, sample: Sample | None) -> RegressionFit:
+        """A stream has only totals, and no `sample` that could be in groups."""
+        sigma, tau = self._scales()
+        if totals.n_rows == check_flag("fit_intercept", self.fit_intercept) and None in (sigma, tau):
             unknown = {"prior_scale": tau or np.nan, "noise_scale": sigma or np.nan, "alpha": np.nan}
-            return RegressionFit(_predictor(blueprint, problem, Scales(1, 1)), unknown, None, None, totals)
-        scales = evidence.choose(sigma, tau)
-        if not quiet:
-            _notify_edges(scales)
+            problem = self._problem(blueprint, totals)
+            return RegressionFit(
+                _predictor(blueprint, problem.axes, problem.mode(1, 1)), unknown, None, None, totals
+            )
+        if tau is None:
+            return self._over_scales(blueprint, totals, sigma, sample)
+        fit = self._at_scale(blueprint, totals, sigma, tau)
+        if sample is None or Clusters.of(sample) is None:
+            return fit
+        prior, batches = self._prior(blueprint, totals), Batches.single(len(blueprint))
+        pooled = pose_pooled(totals, prior, batches, intercept=bool(self.fit_intercept))
+        point = pooled.at(tau, fit.statistics["noise_scale"] ** 2)
+        return replace(
+            fit, posterior=pooled.posterior(point.gaussian(), point.noise, np.inf, blueprint, sample)
+        )
+
+    def _at_scale(
+        self, blueprint: Blueprint, totals: Totals, sigma: float | None, tau: float
+    ) -> RegressionFit:
+        problem = self._problem(blueprint, totals)
+        evidence = problem.evidence
+        noise = evidence.best_noise(tau) if sigma is None else sigma**2
         statistics = {
-            "prior_scale": float(np.sqrt(scales.prior)),
-            "noise_scale": float(np.sqrt(scales.noise)),
-            "alpha": scales.noise / scales.prior,
-            "df": float((1 - evidence.noise_shares(scales.noise, scales.prior)).sum()),
-            "log_evidence": float(evidence.log(scales.noise, scales.prior)),
+            "prior_scale": tau,
+            "noise_scale": float(np.sqrt(noise)),
+            "alpha": noise / tau**2,
+            "df": float((1 - evidence.noise_shares(noise, tau**2)).sum()),
+            "log_evidence": float(evidence.log(noise, tau**2)),
         }
-        noise, chances, df = np.array([scales.noise]), np.ones(1), np.inf
-        if sigma is None and tau is None:
-            df = statistics["df_residual"] = evidence.residual_df(scales)
-        elif sigma is None and tau is not None:
-            noise, chances = evidence.noise_posterior(tau)
-        posterior = problem.posterior(noise, chances, scales.prior, df)
-        return RegressionFit(_predictor(blueprint, problem, scales), statistics, None, posterior, totals)
+        noises, chances = evidence.noise_posterior(tau) if sigma is None else (np.array([noise]), np.ones(1))
+        posterior = problem.posterior(noises, chances, tau**2)
+        predictor = _predictor(blueprint, problem.axes, problem.mode(noise, tau**2))
+        return RegressionFit(predictor, statistics, None, posterior, totals)
+
+    def _over_scales(
+        self, blueprint: Blueprint, totals: Totals, sigma: float | None, sample: Sample | None
+    ) -> RegressionFit:
+        intercept, scales = bool(self.fit_intercept), self._term_scales(blueprint, totals)
+        batches = batches_of(blueprint, totals.mean[:-1], totals.deviation[:-1], scales)
+        problem = pose_pooled(totals, self._prior(blueprint, totals), batches, intercept=intercept)
+        mode = problem.mode(sigma)
+        statistics = batches.statistics(mode.scales) | {"noise_scale": sigma or float(np.sqrt(mode.noise))}
+        statistics |= {
+            "alpha": mode.noise / statistics["prior_scale"] ** 2,
+            "df": mode.df,
+            "log_evidence": evidence_constant(totals, intercept) - mode.deviance / 2,
+        }
+        df = np.inf
+        if sigma is None:
+            df = statistics["df_residual"] = mode.residual_df
+        posterior = problem.posterior(mode.integrated(), mode.noise, df, blueprint, sample)
+        predictor = _predictor(blueprint, problem.axes, problem.coordinates(mode.theta))
+        return RegressionFit(predictor, statistics, None, posterior, totals)
 
     def _lasso(self, sample: Sample, blueprint: Blueprint, totals: Totals) -> RegressionFit:
         """The mode of exp(−RSS/2σ² − ‖β‖₁/τ). An unknown σ comes from the normal prior of equal variance."""
@@ -196,7 +309,7 @@ class BayesianRegression(
             raise InputError("There is 1 sample, which cannot tell the scales. Give both of them numbers.")
         if sigma is None:
             evidence = self._problem(blueprint, totals).evidence
-            sigma = float(np.sqrt(evidence.choose(None, tau and tau * np.sqrt(2)).noise))
+            sigma = float(np.sqrt(evidence.best_noise(tau and tau * np.sqrt(2))))
         unit = sigma**2 / totals.weight
         fit = self._penalised(Lasso, alpha="auto" if tau is None else unit / tau)._learn(sample)
         alpha = fit.statistics["alpha"]
@@ -206,12 +319,13 @@ class BayesianRegression(
 
     @property
     def noise_scale_(self) -> float:
-        """σ, as given or where the evidence is greatest."""
+        """σ, as given or at its most probable value."""
         return self._model.statistics["noise_scale"]
 
     def statistics(self) -> pd.Series:
         """`prior_scale`, `noise_scale`, `alpha`, the slopes' effective `df`, and `log_evidence`.
 
+        An automatic `prior_scale` is that of the numbers, and each category has its own, as `prior_scale[name]`.
         If both scales are "auto", `df_residual` is that of Student's t. The Laplace prior has `nonzero`
         in place of `df` and `log_evidence`.
         """
@@ -240,18 +354,6 @@ class BayesianRegression(
         return [*self._describe_fit(), *self._describe_coefficients()]
 
 
-def _predictor(blueprint: Blueprint, problem: Problem, scales: Scales) -> LinearPredictor:
-    mode = problem.posterior(np.array([scales.noise]), np.ones(1), scales.prior, np.inf).means.T
-    values, first = problem.axes.coefficients(mode), int(problem.axes.intercept)
+def _predictor(blueprint: Blueprint, axes: Axes, coordinates: Vector) -> LinearPredictor:
+    values, first = axes.coefficients(coordinates[:, None]), int(axes.intercept)
     return LinearPredictor(blueprint, values[first:], values[:first].sum(axis=0), "identity")
-
-
-def _notify_edges(scales: Scales) -> None:
-    if scales.no_signal:
-        notify_no_signal()
-    if scales.no_noise:
-        message = (
-            "The terms can fit every row, and the evidence is greatest as noise_scale goes to 0, so the fit "
-            "passes through the rows. If y is noisy, give noise_scale a number."
-        )
-        notify("no_noise", message)
