@@ -9,6 +9,7 @@ from numpy.testing import assert_array_equal
 
 from support import command
 from tenfold.data.columns import convert_column
+from tenfold.errors import TenfoldWarning
 
 
 @pytest.mark.parametrize("words", [["fit", "table.csv"], ["fit", "--target", "y"], ["predict", "model"]])
@@ -23,12 +24,15 @@ def test_a_missing_argument_is_called_missing(words):
     ids=str,
 )
 def test_a_date_of_any_year_keeps_its_value(dtype):
-    dates = [datetime.date(9999, 12, 31), datetime.date(1500, 1, 1), datetime.date(2024, 2, 29)]
+    real = [datetime.date(9000, 12, 31), datetime.date(1500, 1, 1), datetime.date(2024, 2, 29)]
+    dates = [*real, datetime.date(9999, 12, 31)]
     if dtype == "dates":
         column = pd.Series([*dates, None])
     elif dtype in ("text", "periods"):
         column = pd.Series([*map(str, dates), None], dtype=object if dtype == "text" else "period[D]")
     else:
         column = pd.Series(pd.arrays.ArrowExtensionArray(pa.array([*dates, None]).cast(dtype)))
-    days = [(each - datetime.date(1970, 1, 1)).days for each in dates]
-    assert_array_equal(convert_column(column, "day", "date").values, [*days, float("nan")])
+    days = [(each - datetime.date(1970, 1, 1)).days for each in real]
+    with pytest.warns(TenfoldWarning, match="9999-12-31 stands for no date"):
+        values = convert_column(column, "day", "date").values
+    assert_array_equal(values, [*days, float("nan"), float("nan")])
