@@ -54,6 +54,17 @@ def coverage(runs=300, n=300):
     return np.mean(shares, axis=0)
 
 
+def grouped_coverage(runs=200):
+    """How often the band holds 0 for an idle column that is constant within each of 30 groups of 20 rows."""
+    groups, shares = np.repeat(np.arange(30), 20), []
+    for rng in map(np.random.default_rng, range(runs)):
+        X = np.column_stack([rng.uniform(-1, 1, 30)[groups], rng.uniform(-1, 1, 600)])
+        y = np.sin(4 * X[:, 1]) + rng.normal(size=30)[groups] + rng.normal(0, 0.5, 600)
+        curve = AdditiveRegression().fit(X, y, groups=groups).partial_effects("x0")
+        shares.append(((curve["lower"] < 0) & (curve["upper"] > 0)).mean())
+    return np.mean(shares)
+
+
 def main():
     print("| check | tenfold | target | met |\n|---|---|---|---|")
     rows = []
@@ -63,6 +74,8 @@ def main():
         rows.append((f"{name}, {loss}", ours, f"at most 3% above mgcv's {theirs:.4g}", ours <= 1.03 * theirs))
     for what, share in zip(("band", "prediction interval"), coverage(), strict=True):
         rows.append((f"coverage of the 95% {what}", share, "0.93 to 0.97", 0.93 <= share <= 0.97))
+    share = grouped_coverage()
+    rows.append(("coverage of the 95% band, with groups", share, "at least 0.93", share >= 0.93))
     for check, value, target, met in rows:
         print(f"| {check} | {value:.4g} | {target} | {'yes' if met else 'NO'} |")
     return int(not all(row[-1] for row in rows))

@@ -225,6 +225,8 @@ def test_the_tuning_curve_equals_refitting_at_each_setting(subject, seed):
     splits = list(KFold(3, shuffle=True, random_state=0).split(X))
     tuned = clone(subject.fixed).set_params(**{name: values, "cv": splits}).fit(X, y, weights)
     curve = tuned.tuning_.set_index(name)["error"]
+    if "rows_dropped" in set(tuned.findings_["kind"]):  # a row that the fit leaves out is not scored either
+        weights = weights * X.notna().all(axis=1).to_numpy()
     for value in values:
         losses = np.empty(len(y))
         for train, test in splits:

@@ -1,15 +1,18 @@
 """Additive models: the penalty, REML, the effects and their bands."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
-from scipy import integrate, interpolate, special, stats
+from scipy import integrate, interpolate, signal, special, stats
 
 import tenfold
 from support import mixed_table, real_table
 from tenfold import AdditiveLogistic, AdditiveRegression, InputError
+from tenfold.data.sample import to_sample
 from tenfold.models.linear import predictor
 from tenfold.models.linear.additive import design, reml
 from tenfold.models.linear.additive.design import roughness_root
@@ -181,12 +184,12 @@ def test_three_classes_are_each_against_the_rest():
 def test_a_design_built_in_parts_gives_the_fit_of_one_held_whole(monkeypatch, classes):
     rows, y = mixed_table(classes=classes)
     weights, kind = np.linspace(0.2, 1, len(y)), AdditiveLogistic if classes else AdditiveRegression
-    whole = kind(max_df=4).fit(rows, y, weights)
+    whole = kind(max_df=4, missing="fill").fit(rows, y, weights)
     predict = "predict_proba" if classes else "predict_interval"
     expected = getattr(whole, predict)(rows)
     monkeypatch.setattr(design, "_MOST_CELLS_HELD", 0)
     monkeypatch.setattr(predictor, "_PART_CELLS", 1000)
-    in_parts = kind(max_df=4).fit(rows, y, weights)
+    in_parts = kind(max_df=4, missing="fill").fit(rows, y, weights)
     assert_allclose(getattr(in_parts, predict)(rows), expected, atol=1e-8)
     assert_allclose(in_parts.statistics(), whole.statistics(), rtol=1e-8)
     pd.testing.assert_frame_equal(in_parts.effects(), whole.effects(), rtol=1e-6)
@@ -238,20 +241,111 @@ def test_the_plot_draws_the_largest_effect_or_the_column_named(model):
     ax = tenfold.plots.partial_effect(model, ax=Figure().subplots())
     assert ax.get_xlabel().startswith("wave")
     assert_allclose(ax.lines[1].get_ydata(), model.partial_effects("wave")["effect"])
-    classifier = AdditiveLogistic().fit(*mixed_table(classes=3))
+    classifier = AdditiveLogistic(missing="fill").fit(*mixed_table(classes=3))
     for column in ("region", "day", "flag"):
         ax = tenfold.plots.partial_effect(classifier, column, ax=Figure().subplots())
         assert [text.get_text() for text in ax.get_legend().get_texts()] == list("pqr")
 
 
-def test_reml_says_that_it_ignores_groups_and_folds():
-    groups = np.arange(len(X)) // 10
-    with pytest.warns(tenfold.TenfoldWarning, match="REML takes rows to be independent"):
-        AdditiveRegression(max_df=3).fit(X, Y, groups=groups)
+def test_settings_of_a_search_are_reported_if_there_is_none():
     for setting in ({"cv": 3}, {"rule": "1se"}):
         with pytest.warns(tenfold.TenfoldWarning, match="cv and rule .* no effect"):
             AdditiveRegression(max_df=3, **setting).fit(X, Y)
+    groups = np.arange(len(X)) // 10
     assert AdditiveRegression([1, 10], max_df=3, cv=3).fit(X, Y, groups=groups).findings_.empty
+
+
+both_families = pytest.mark.parametrize("family", [AdditiveRegression, AdditiveLogistic])
+
+
+def target(family, scores, rng):
+    if family is AdditiveLogistic:
+        return rng.random(len(scores)) < special.expit(2 * scores)
+    return scores + rng.normal(0, 0.5, len(scores))
+
+
+def share_holding_zero(curve):
+    return ((curve["lower"] < 0) & (curve["upper"] > 0)).mean()
+
+
+@both_families
+def test_what_a_group_shares_is_not_taken_for_a_curve(family):
+    groups, runs = np.repeat(np.arange(30), 20), []
+    for rng in map(np.random.default_rng, range(20)):
+        rows = pd.DataFrame({"age": rng.uniform(-1, 1, 30)[groups], "wave": rng.uniform(-1, 1, 600)})
+        y = target(family, np.sin(4 * rows["wave"].to_numpy()) + rng.normal(size=30)[groups], rng)
+        fits = family().fit(rows, y, groups=groups), family().fit(rows, y)
+        runs.append([[*fit.edf_, share_holding_zero(fit.partial_effects("age"))] for fit in fits])
+    (age, wave, covered), (plain_age, _, plain_covered) = np.mean(runs, axis=0)
+    assert age < 2.5 < 5 < plain_age
+    assert wave > 4
+    assert plain_covered < 0.7 < 0.9 < covered
+
+
+def test_a_slow_drift_is_not_taken_for_a_curve_and_rows_in_time_get_no_bands():
+    sizes = []
+    for rng in map(np.random.default_rng, range(10)):
+        slow, drift = signal.lfilter([0.3], [1, -0.97], rng.normal(size=(2, 400)))
+        rows = pd.DataFrame({"slow": slow, "wave": rng.uniform(-1, 1, 400)})
+        sample = to_sample(rows, np.sin(4 * rows["wave"]) + drift, classify=False)
+        timed = AdditiveRegression()._fit_sample(replace(sample, times=np.arange(400.0)))
+        sizes.append([fit.effects()["size"] for fit in (timed, AdditiveRegression()._fit_sample(sample))])
+    (slow, wave), (plain_slow, _) = np.mean(sizes, axis=0)
+    assert slow < 0.75 * plain_slow
+    assert wave == pytest.approx(np.sqrt(0.5), abs=0.1)
+    assert timed.partial_effects()["lower"].isna().all()
+
+
+@both_families
+def test_a_confounder_with_gaps_still_adjusts(family):
+    rng = np.random.default_rng(0)
+    z, e = rng.normal(size=(2, 3000))
+    rows, y = pd.DataFrame({"t": z + e > 0, "z": z}), target(family, z, rng)
+    rows.loc[::5, "z"] = np.nan
+    with pytest.warns(tenfold.TenfoldWarning, match='600 rows with gaps in "z"'):
+        fitted = family().fit(rows, y)
+    assert share_holding_zero(fitted.partial_effects("t")) == 1
+    assert share_holding_zero(family(missing="fill").fit(rows, y).partial_effects("t")) == 0
+    assert len(fitted.predict(rows)) == 3000
+
+
+@both_families
+def test_gaps_that_had_to_be_filled_leave_effects_without_bands(family):
+    rows = X.assign(line=X["line"].where(X.index % 3 == 0))
+    with pytest.warns(tenfold.TenfoldWarning, match="under half"):
+        fitted = family().fit(rows, target(family, TRUTH, np.random.default_rng(0)))
+    effects = fitted.partial_effects()
+    assert effects[["std_error", "lower", "upper"]].isna().all(axis=None)
+    assert effects["effect"].notna().all()
+    for column in ("wave", "group"):
+        tenfold.plots.partial_effect(fitted, column, ax=Figure().subplots()).figure.draw_without_rendering()
+    if family is AdditiveRegression:
+        assert np.isfinite(fitted.predict_interval(rows)).all()
+        with pytest.raises(InputError, match="no intervals for the mean"):
+            fitted.predict_interval(rows, kind="mean")
+
+
+@pytest.mark.parametrize("family", [AdditiveRegression, tenfold.BayesianRegression])
+def test_limits_cover_a_row_with_a_gap_after_a_fit_to_complete_rows(family):
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame(rng.normal(size=(3000, 2)), columns=["x", "z"])
+    y = rows["x"] + 2 * rows["z"] + rng.normal(size=3000)
+    rows.loc[::3, "z"] = np.nan
+    with pytest.warns(tenfold.TenfoldWarning, match="Left out"):
+        lower, upper = family().fit(rows, y).predict_interval(rows, 0.9).T
+    assert_allclose(y.between(lower, upper).groupby(rows["z"].isna()).mean(), 0.9, atol=0.03)
+
+
+def test_every_level_is_kept():
+    rng, firm = np.random.default_rng(0), np.repeat(np.arange(200), 5)
+    level = rng.normal(size=200)[firm]
+    rows = pd.DataFrame({"x": level + rng.normal(size=1000), "firm": pd.Categorical(firm)})
+    y = 2 * level + rng.normal(size=1000)
+    kept, pooled = AdditiveRegression().fit(rows, y), AdditiveRegression(max_levels=100)
+    with pytest.warns(tenfold.TenfoldWarning):
+        pooled.fit(rows, y)
+    assert len(kept.partial_effects("firm")) == 200
+    assert kept.effects()["size"]["x"] < 0.25 < 0.75 < pooled.effects()["size"]["x"]
 
 
 @pytest.mark.parametrize("formula", ["wave - 1", "0 + wave"])

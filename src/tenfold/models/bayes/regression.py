@@ -336,19 +336,35 @@ class BayesianRegression(
     ) -> Matrix:
         """Equal-tailed limits of the posterior predictive or, with `kind="mean"`, of a row's expectation.
 
-        A new row's noise has variance σ² / `sample_weight`.
+        A new row's noise has variance σ² / `sample_weight`. Limits are wider for a row with a gap, if the fit
+        was to complete rows.
         """
         new_row = check_choice("kind", kind, ("prediction", "mean")) == "prediction"
+        if not new_row:
+            self._require_inference("intervals for the mean")
         level, posterior = check_level(level), cast(NormalPosterior, self._posterior("intervals"))
-        design = self._model.predictor.blueprint.apply(self._table(X))
+        table = self._table(X)
+        design = self._model.predictor.blueprint.apply(table)
         weights = np.ones(len(design)) if sample_weight is None else to_weights(sample_weight, len(design))
         if not weights.all():
             raise InputError("A row of weight 0 has infinite noise. Give every row a positive weight.")
         limits = np.empty((len(design), 2))
+        noise = new_row / weights + self._variance_of_gaps(table) / self.noise_scale_**2  # in units of σ²
         for rows in row_blocks(len(design), design.shape[1] + len(posterior.noise)):
-            found = posterior.describe(posterior.axes.of_rows(design[rows]), level, new_row / weights[rows])
+            found = posterior.describe(posterior.axes.of_rows(design[rows]), level, noise[rows])
             limits[rows, 0], limits[rows, 1] = found["lower"], found["upper"]
         return limits
+
+    def _variance_of_gaps(self, table: Table) -> Vector:
+        """For each row, the training variance of the part of the score that its gaps hide."""
+        gaps, totals = self._gaps_dropped_in_training(table), self._model.totals
+        if not gaps.any():
+            return np.zeros(len(table))
+        uses = self._model.predictor.blueprint.uses(len(table.schema))
+        patterns, which = np.unique(gaps, axis=0, return_inverse=True)
+        hidden = (self.coef_ * uses[:, pattern].any(axis=1) for pattern in patterns)
+        variances = np.array([np.square(totals.root[:, :-1] @ slopes).sum() for slopes in hidden])
+        return np.asarray(variances[which.ravel()] / totals.weight)
 
     def _describe(self) -> list[Part]:
         return [*self._describe_fit(), *self._describe_coefficients()]

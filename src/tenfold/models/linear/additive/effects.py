@@ -100,8 +100,11 @@ def _curve(
     own = span.columns
     rows = (raw - design.center[own]) @ span.mixing
     effect = np.column_stack([rows @ fit.theta[own] for fit in fits])
-    variance = np.column_stack([((rows @ fit.inverse[own, own]) * rows).sum(axis=1) for fit in fits])
-    return PartialCurve(points, is_date, deciles, effect, np.sqrt(scale * np.maximum(variance, 0)))
+    covariances = [
+        scale * fit.inverse[own, own] if fit.robust is None else fit.robust[own, own] for fit in fits
+    ]
+    variance = np.column_stack([((rows @ each) * rows).sum(axis=1) for each in covariances])
+    return PartialCurve(points, is_date, deciles, effect, np.sqrt(np.maximum(variance, 0)))
 
 
 def _grid(values: Vector) -> Vector:

@@ -9,7 +9,6 @@ import pandas as pd
 from scipy import special
 
 from tenfold.arrays import Array, Matrix, Vector
-from tenfold.data.blueprint import MAX_LEVELS
 from tenfold.data.formula.design import read_formula
 from tenfold.data.sample import Sample
 from tenfold.data.scaling import mean_of
@@ -19,10 +18,12 @@ from tenfold.estimator.settings import check_choice, check_count, check_grid, ch
 from tenfold.estimator.summary import Part
 from tenfold.estimator.tuning import Tuning, choose, cross_validate_path
 from tenfold.findings import notify
+from tenfold.models.linear.additive.clustered import Smoother, smooth_clusters
 from tenfold.models.linear.additive.design import Design, additive_design
 from tenfold.models.linear.additive.effects import AdditiveTerm, PartialCurve, describe_terms
-from tenfold.models.linear.additive.reml import Smoothed, smooth_logistic, smooth_regression
+from tenfold.models.linear.additive.reml import Penalties, Smoothed, smooth_logistic, smooth_regression
 from tenfold.models.linear.base import LinearClassifier, LinearFit, LinearModel, LinearRegressor
+from tenfold.models.linear.jackknife import Clusters
 from tenfold.models.linear.predictor import LinearPredictor, design_parts
 from tenfold.parallel import run_tasks
 from tenfold.solvers.losses import null_loss
@@ -68,29 +69,41 @@ def _predictor(design: Design, fits: list[Smoothed], sample: Sample) -> LinearPr
     )
 
 
-def _least_squares(design: Design, alpha: float | None) -> Smoothed:
+def _fit(smoother: Smoother, alpha: float | None, clusters: Clusters | None) -> Smoothed:
+    return smoother.smooth(alpha, None) if clusters is None else smooth_clusters(smoother, alpha, clusters)
+
+
+def _least_squares(design: Design, alpha: float | None, clusters: Clusters | None) -> Smoothed:
     """Weights are precisions, so only their ratios steer REML."""
     y, weights = design.sample.y, design.sample.weights
     unit, mean = float(weights.mean()), mean_of(y, weights)
     rows = design.rows(y - mean, weights / unit)
-    fit = smooth_regression(rows, design.covariance, design.groups, None if alpha is None else alpha / unit)
+
+    def smooth(penalties: Penalties, start: Vector | None) -> Smoothed:
+        return smooth_regression(rows, design.covariance, design.groups, penalties)
+
+    fit = _fit(
+        Smoother(design, y - mean, weights / unit, smooth), None if alpha is None else alpha / unit, clusters
+    )
     theta = np.append(fit.theta[:-1], mean)
     return replace(
         fit, theta=theta, alphas=unit * fit.alphas, inverse=fit.inverse / unit, deviance=unit * fit.deviance
     )
 
 
-def _against_the_rest(design: Design, alpha: float | None, code: int) -> Smoothed:
+def _against_the_rest(design: Design, alpha: float | None, clusters: Clusters | None, code: int) -> Smoothed:
     """Weights count rows."""
     y, weights = (design.sample.y == code).astype(np.int64), design.sample.weights
     unit = min(1.0, float(weights.mean())) if alpha is None else 1.0  # weights that sum to 1 are not one row
     log_odds = float(np.log(weights[y == 1].sum() / weights[y == 0].sum()))
-    fit = smooth_logistic(design.rows(y, weights / unit), design.groups, log_odds, alpha)
+    smooth = partial(smooth_logistic, design.rows(y, weights / unit), design.groups, log_odds)
+    fit = _fit(Smoother(design, y, weights / unit, smooth), alpha, clusters)
     return replace(fit, deviance=unit * fit.deviance)
 
 
 class _Additive(LinearModel[AdditiveFit]):
     fit_intercept = True
+    _gives_tests = True
 
     def __init__(
         self,
@@ -100,8 +113,8 @@ class _Additive(LinearModel[AdditiveFit]):
         cv: Any = "auto",
         rule: str = "min",
         formula: str | None = None,
-        missing: str = "fill",
-        max_levels: int | None = MAX_LEVELS,
+        missing: str = "auto",
+        max_levels: int | None = None,
         random_state: Any = 0,
         n_jobs: int | None = -1,
     ) -> None:
@@ -133,19 +146,12 @@ class _Additive(LinearModel[AdditiveFit]):
             curve = cross_validate_path(partial(self._path, alphas), len(alphas), sample, folds, self.n_jobs)
             tuning = choose({"alpha": alphas}, curve, self.rule, sample)
             alpha = tuning.value("alpha")
-        else:
-            self._notify_unused_folds(sample)
-        return replace(self._record(design, self._smooth(design, alpha), sample), tuning=tuning)
-
-    def _notify_unused_folds(self, sample: Sample) -> None:
-        if not is_auto(self.cv) or self.rule != "min":
+        elif not is_auto(self.cv) or self.rule != "min":
             notify("unused_setting", "cv and rule search a list of alphas, so they have no effect here.")
-        if is_auto(self.alpha) and (sample.groups is not None or sample.times is not None):
-            notify(
-                "dependent_rows",
-                "REML takes rows to be independent, so with groups or times the curves may bend too freely and "
-                "their bands be too narrow. A list of alphas is searched on folds that respect them.",
-            )
+        clusters = Clusters.of(sample)
+        fit = self._record(design, self._smooth(design, alpha, clusters), sample)
+        statistics = fit.statistics | ({} if clusters is None else {"df_clusters": clusters.df})
+        return replace(fit, tuning=tuning, statistics=statistics)
 
     def _design(self, sample: Sample) -> Design:
         formula = read_formula(
@@ -155,17 +161,17 @@ class _Additive(LinearModel[AdditiveFit]):
 
     def _path(self, alphas: Vector, train: Sample, test: Table) -> Array:
         design = self._design(train)
-        fits = (self._smooth(design, alpha) for alpha in alphas)
+        fits = (self._smooth(design, alpha, None) for alpha in alphas)
         return np.array([_predict(_predictor(design, each, train), test) for each in fits])
 
-    def _smooth(self, design: Design, alpha: float | None) -> list[Smoothed]:
+    def _smooth(self, design: Design, alpha: float | None, clusters: Clusters | None) -> list[Smoothed]:
         """A fit for each score."""
         n_classes = design.sample.n_classes
         if n_classes:
-            fit_class = partial(_against_the_rest, design, alpha)
+            fit_class = partial(_against_the_rest, design, alpha, clusters)
             fits = run_tasks(fit_class, range(n_classes == 2, n_classes), self.n_jobs)
         else:
-            fits = [_least_squares(design, alpha)]
+            fits = [_least_squares(design, alpha, clusters)]
         if not all(fit.converged for fit in fits):
             notify(
                 "convergence",
@@ -177,7 +183,11 @@ class _Additive(LinearModel[AdditiveFit]):
         raise NotImplementedError
 
     def _critical(self, level: float) -> float:
-        return float(special.ndtri((1 + check_level(level)) / 2))
+        freedom = min(self._residual_df(), self._model.statistics.get("df_clusters", np.inf))
+        return float(special.stdtrit(freedom, (1 + check_level(level)) / 2))
+
+    def _residual_df(self) -> float:
+        return np.inf
 
     @property
     def _scored_classes(self) -> Array | None:
@@ -220,10 +230,13 @@ class _Additive(LinearModel[AdditiveFit]):
         DataFrame
             `term`, `value`, `effect`, `std_error`, `lower` and `upper`, for each level or for a grid over
             the training range; with three or more classes, also `class`. Effects average 0 in training.
+            The last three are NaN if gaps had to be filled, or the rows follow in time or are of one group.
         """
         critical, classes, frames = self._critical(level), self._scored_classes, []
         for name, curve in self._curves(column).items():
             for score, (effect, error) in enumerate(zip(curve.effect.T, curve.std_error.T, strict=True)):
+                if self._state.withheld:
+                    error = np.full(len(effect), np.nan)
                 keys = {"term": name} if classes is None else {"class": classes[score], "term": name}
                 band = {"lower": effect - critical * error, "upper": effect + critical * error}
                 values = {"value": curve.in_units(curve.points), "effect": effect, "std_error": error}
@@ -247,7 +260,8 @@ class _Additive(LinearModel[AdditiveFit]):
     def statistics(self) -> pd.Series:
         """`df`, the effective degrees of freedom without intercepts, and measures of the training fit.
 
-        These are `rss`, `r2` and `sigma` or, for a classifier, `deviance` and `null_deviance`.
+        These are `rss`, `r2` and `sigma` or, for a classifier, `deviance` and `null_deviance`. With groups,
+        `df_clusters` is the degrees of freedom of the bands.
         """
         return pd.Series(self._model.statistics)
 
@@ -265,7 +279,8 @@ class AdditiveRegression(_Additive, LinearRegressor[AdditiveFit]):
     """y = β₀ + Σ fⱼ(xⱼ) + noise, with a penalised natural cubic spline for each numeric column.
 
     A column with fewer than five distinct values is linear, and a category's levels are shrunk as
-    random effects. Curves continue as straight lines beyond the training range.
+    random effects. Curves continue as straight lines beyond the training range. With `groups`, both the
+    smoothness and the bands allow for them.
 
     Parameters
     ----------
@@ -279,7 +294,9 @@ class AdditiveRegression(_Additive, LinearRegressor[AdditiveFit]):
     formula : str, optional
         The terms to use. A column, or its `log` or `sqrt`, is smoothed; `spline(x, df)` sets one curve's
         `max_df`; `poly(x, 1)` keeps x linear; any other term gets a ridge penalty.
-    missing, max_levels, random_state, n_jobs
+    missing, max_levels
+        As for `LinearRegression`.
+    random_state, n_jobs
         As for `Ridge`.
     """
 
@@ -294,7 +311,7 @@ class AdditiveRegression(_Additive, LinearRegressor[AdditiveFit]):
             "r2": 1 - fit.deviance / tss if tss else np.nan,
             "sigma": float(np.sqrt(variance)),
         }
-        covariance = variance * fit.inverse
+        covariance = variance * fit.inverse if fit.robust is None else fit.robust
         for _ in range(2):  # its rows, then its columns
             covariance = np.vstack([design.in_data_units(covariance), covariance[-1]]).T
         terms = tuple(describe_terms(design, fits, variance))
@@ -302,24 +319,36 @@ class AdditiveRegression(_Additive, LinearRegressor[AdditiveFit]):
             _predictor(design, fits, sample), terms, statistics, design.center, covariance, None
         )
 
-    def _critical(self, level: float) -> float:
-        freedom = max(self._state.n_rows - self._model.statistics["df"] - 1, 1)
-        return float(special.stdtrit(freedom, (1 + check_level(level)) / 2))
+    def _residual_df(self) -> float:
+        return max(self._state.n_rows - self._model.statistics["df"] - 1, 1)
 
     def predict_interval(self, X: Any, level: float = 0.95, kind: str = "prediction") -> Matrix:
         """Lower and upper limits for a new row's target or, with `kind="mean"`, for its expectation.
 
         They come from the posterior that the penalties imply, and assume noise of constant variance.
+        They are wider for a row with a gap, if the fit was to complete rows.
         """
         new_row = check_choice("kind", kind, ("prediction", "mean")) == "prediction"
+        if not new_row:
+            self._require_inference("intervals for the mean")
         model, table = self._model, self._table(X)
         fitted, variance = np.empty((2, len(table)))
         for part, design in design_parts(model.predictor.blueprint, table):
             rows = np.column_stack([design - model.center, np.ones(len(design))])
             fitted[part] = design @ self.coef_ + self.intercept_
             variance[part] = np.maximum(((rows @ model.covariance) * rows).sum(axis=1), 0)
+        variance += self._variance_of_gaps(table)
         half = self._critical(level) * np.sqrt(variance + new_row * model.statistics["sigma"] ** 2)
         return np.asarray(fitted[:, None] + np.outer(half, [-1, 1]))
+
+    def _variance_of_gaps(self, table: Table) -> Vector:
+        """A gap gets its term's average effect, so it hides the variance of that effect."""
+        blueprint, gaps = self._model.predictor.blueprint, self._gaps_dropped_in_training(table)
+        uses, variance = blueprint.uses(len(table.schema)), np.zeros(len(table))
+        for source, term in enumerate(self._model.terms):
+            columns = uses[blueprint.sources == source].any(axis=0)
+            variance += gaps[:, columns].any(axis=1) * term.size[0] ** 2
+        return variance
 
 
 @saveable("additive_logistic")

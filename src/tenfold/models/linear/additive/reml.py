@@ -32,10 +32,16 @@ _TRUSTED_CHANGE = 1e-3
 # The fewest rows for each column in the subsample that gives a tall logistic problem its start.
 _PILOT_ROWS, _MOST_PILOT_CELLS = 20, 1 << 24
 
+# One penalty for all groups, one for each, or None to choose them.
+Penalties = float | Vector | None
+
 
 @dataclass(frozen=True, eq=False)
 class Smoothed:
-    """A fit at the penalties `alphas`. `inverse` is H⁻¹, and `edf` is each coefficient's diag(H⁻¹ZᵀWZ)."""
+    """A fit at the penalties `alphas`. `inverse` is H⁻¹, and `edf` is each coefficient's diag(H⁻¹ZᵀWZ).
+
+    `robust` is the covariance of θ if the rows are in clusters. Otherwise that is φH⁻¹.
+    """
 
     theta: Vector
     alphas: Vector
@@ -43,6 +49,8 @@ class Smoothed:
     edf: Vector
     deviance: float
     converged: bool
+    point: "_Point"
+    robust: Matrix | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,11 +84,15 @@ class _Point:
         lower = np.tril(linalg.lapack.dpotri(self.factor, lower=True)[0])
         return np.asarray(lower + np.tril(lower, -1).T)
 
-    def derivatives(self) -> tuple[Vector, Matrix]:
-        """The criterion's gradient and Hessian in ρ, in terms of A = √Λ H⁻¹ √Λ and u = √Λ θ / √φ."""
+    def derivatives(self, inflation: Vector | None = None) -> tuple[Vector, Matrix]:
+        """The criterion's gradient and Hessian in ρ, in terms of A = √Λ H⁻¹ √Λ and u = √Λ θ / √φ.
+
+        `inflation` multiplies φ in each group of columns.
+        """
         member = np.equal.outer(self.problem.groups, np.arange(len(self.rho))).astype(np.float64)
         roots = np.sqrt(self.penalty[:-1])
         a, u = self.inverse[:-1, :-1] * np.outer(roots, roots), roots * self.theta[:-1] / np.sqrt(self.scale)
+        u = u if inflation is None else u / np.sqrt(inflation[self.problem.groups])
         sizes, traces = u**2 @ member, np.diag(a) @ member
         gradient = sizes + traces - member.sum(axis=0) + 2 * (self.rho - _PRIOR_MEAN) / _PRIOR_VARIANCE
         hessian = (
@@ -90,16 +102,21 @@ class _Point:
             hessian -= np.outer(sizes, sizes) / self.problem.freedom
         return gradient, hessian
 
-    def improve(self) -> "tuple[_Point, float]":
-        """The point after a damped Newton step, and by how much the criterion fell."""
+    def _newton_step(self, inflation: Vector | None = None) -> tuple[Vector, Vector]:
+        """The gradient, and the step to subtract from ρ."""
         checkpoint()
-        gradient, hessian = self.derivatives()
+        gradient, hessian = self.derivatives(inflation)
         free = np.where(gradient > 0, self.rho > _LEAST, self.rho < _GREATEST)
         values, vectors = np.linalg.eigh(hessian[np.ix_(free, free)])
         # The criterion need not be convex, so negative curvature is reflected; a flat direction is damped.
         along = vectors.T @ gradient[free]
         step = np.zeros(len(free))
         step[free] = vectors @ (along / np.maximum(np.abs(values), np.abs(along) / _LONGEST_STEP + 1e-12))
+        return gradient, step
+
+    def improve(self) -> "tuple[_Point, float]":
+        """The point after a damped Newton step, and by how much the criterion fell."""
+        gradient, step = self._newton_step()
         for length in 0.5 ** np.arange(12):
             if length * (gradient @ step) < 1e-9:
                 break
@@ -107,6 +124,21 @@ class _Point:
             if trial.criterion < self.criterion:
                 return trial, self.criterion - trial.criterion
         return self, 0.0
+
+    def balanced(self, inflation: Vector) -> "_Point":
+        """The point where the gradient under this `inflation` is 0.
+
+        That is the gradient of no criterion, so there is no line search. Each ρ's steps shorten when they turn back.
+        """
+        point, lengths, last = self, np.ones(len(self.rho)), np.zeros(len(self.rho))
+        for _ in range(_MOST_STEPS):
+            gradient, step = point._newton_step(inflation)
+            lengths[step * last < 0] *= 0.6
+            last = lengths * step
+            point = _Point(self.problem, np.clip(point.rho - last, _LEAST, _GREATEST))
+            if np.abs(gradient * last).sum() < 1e-2:
+                break
+        return point
 
     @property
     def edf(self) -> Vector:
@@ -117,11 +149,11 @@ def _penalty(rho: Vector, groups: Indices) -> Vector:
     return np.append(np.exp(rho)[groups], 0.0)
 
 
-def _start(groups: Indices, alpha: float | None) -> Vector:
+def _start(groups: Indices, alpha: Penalties) -> Vector:
     return np.full(groups.max(initial=0) + 1, _PRIOR_MEAN if alpha is None else np.log(alpha))
 
 
-def smooth_regression(rows: Rows, covariance: Matrix, groups: Indices, alpha: float | None) -> Smoothed:
+def smooth_regression(rows: Rows, covariance: Matrix, groups: Indices, alpha: Penalties) -> Smoothed:
     """Penalised least squares, at `alpha` or else by REML. Weights have a mean of 1.
 
     y and the columns before the intercept are centred, and `covariance` is theirs, with y last.
@@ -147,7 +179,7 @@ def smooth_regression(rows: Rows, covariance: Matrix, groups: Indices, alpha: fl
     deviance = rss(point.theta)
     if deviance < 1e-4 * least:
         deviance = _residual_sums(rows, point.theta)[0]
-    return Smoothed(point.theta, np.exp(point.rho), point.inverse, point.edf, deviance, converged)
+    return Smoothed(point.theta, np.exp(point.rho), point.inverse, point.edf, deviance, converged, point)
 
 
 def _residual_sums(rows: Rows, theta: Vector) -> tuple[float, Vector]:
@@ -203,19 +235,29 @@ class _LogLoss:
         return _Point(_Quadratic(self.gram, (self.gram @ self.theta - self.slope)[:, 0], groups), rho)
 
 
-def smooth_logistic(rows: Rows, groups: Indices, log_odds: float, alpha: float | None) -> Smoothed:
+def smooth_logistic(
+    rows: Rows, groups: Indices, log_odds: float, alpha: Penalties, start: Vector | None = None
+) -> Smoothed:
     """Penalised logistic regression, at `alpha` or else by REML. `log_odds` is the fit with no columns."""
-    fit, rho, converged = _settle(rows, groups, log_odds, alpha)
+    if start is None or alpha is None:
+        fit, rho, converged = _settle(rows, groups, log_odds, alpha)
+    else:
+        rho, converged = _start(groups, alpha), True
+        fit = _LogLoss.at(rows, _penalty(rho, groups), start[:, None])
     end = fit.descend(_penalty(rho, groups), 1e-14)
     fit, point = end.point, end.point.approximate(groups, rho)
     return Smoothed(
-        fit.theta[:, 0], np.exp(rho), point.inverse, point.edf, 2 * fit.loss, converged and end.converged
+        fit.theta[:, 0],
+        np.exp(rho),
+        point.inverse,
+        point.edf,
+        2 * fit.loss,
+        converged and end.converged,
+        point,
     )
 
 
-def _settle(
-    rows: Rows, groups: Indices, log_odds: float, alpha: float | None
-) -> tuple[_LogLoss, Vector, bool]:
+def _settle(rows: Rows, groups: Indices, log_odds: float, alpha: Penalties) -> tuple[_LogLoss, Vector, bool]:
     """A rough fit, its ρ, and whether that has settled. Many rows start from a subsample's."""
     theta, rho = np.append(np.zeros(len(groups)), log_odds)[:, None], _start(groups, alpha)
     count = min(len(rows) // 8, _MOST_PILOT_CELLS // len(theta))
