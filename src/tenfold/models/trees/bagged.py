@@ -31,6 +31,7 @@ from tenfold.store.records import record, require
 TUNING_FOLDS = 5
 AUTOMATIC_FEATURES = ("sqrt", 1 / 3, 2 / 3, None)
 AUTOMATIC_LEAVES = (1, 3, 10, 30)
+_WHEN_OUT_OF_BAG = "with bootstrap=True, and for rows that do not follow in time"
 
 
 @record("bagging_fit")
@@ -85,9 +86,11 @@ class BaggedEstimator(Estimator[Bagged]):
         recipe = self._recipe(sample, *settings)
         members, left_out, shares = recipe.grow(sample, self.n_jobs)
         held_out = spreads = results = None
-        if recipe.bootstrap and sample.n_classes:
+        # A member that left out a row has still seen later ones, so rows in time get no out-of-bag results.
+        has_out_of_bag = recipe.bootstrap and sample.times is None
+        if has_out_of_bag and sample.n_classes:
             held_out = members.predict(sample.table, self.n_jobs, left_out)
-        elif recipe.bootstrap:
+        elif has_out_of_bag:
             held_out, spreads = members.predict_with_spread(sample.table, self.n_jobs, left_out)
         calibration = calibration_of(sample, recipe, held_out, self.n_jobs) if calibrate else None
         if held_out is not None:
@@ -143,17 +146,18 @@ class BaggedEstimator(Estimator[Bagged]):
     def oob_prediction_(self) -> Array:
         """Each training row's prediction (for classes, probabilities) by the members that did not draw it.
 
-        It is NaN for a row that every member drew, or that had no weight.
+        With `groups`, those members drew no row of its group. It is NaN for a row that every member drew, or that
+        had no weight.
         """
         if self._model.out_of_bag is None:
-            raise AttributeError("oob_prediction_ exists only with bootstrap=True.")
+            raise AttributeError(f"oob_prediction_ exists only {_WHEN_OUT_OF_BAG}.")
         return self._model.out_of_bag.prediction
 
     @property
     def oob_error_(self) -> float:
         """The mean squared error or the error rate of `oob_prediction_`, over the rows that have one."""
         if self._model.out_of_bag is None:
-            raise AttributeError("oob_error_ exists only with bootstrap=True.")
+            raise AttributeError(f"oob_error_ exists only {_WHEN_OUT_OF_BAG}.")
         return self._model.out_of_bag.error
 
     @property
@@ -235,12 +239,12 @@ class BaggedEstimator(Estimator[Bagged]):
     def _out_of_bag(self) -> OutOfBag:
         results = self._model.out_of_bag
         if results is None:
-            raise InputError("This needs out-of-bag rows, and there are none. Fit with bootstrap=True.")
+            raise InputError(f"This needs out-of-bag rows, which exist only {_WHEN_OUT_OF_BAG}.")
         if results.dependent:
             notify(
                 "dependent_rows",
-                "The training rows share groups or follow in time, so out-of-bag results flatter the model. "
-                "Judge it on whole groups or later rows, with tenfold.assess.",
+                "An earlier tenfold fitted this model, and drew single rows although they share groups or "
+                "follow in time. Its out-of-bag results flatter it. Fit it again.",
             )
         return results
 
@@ -283,7 +287,8 @@ class BaggedRegressor(BaggedEstimator, Regressor[Bagged]):
         """Lower and upper limits for each row's target, wider where the members disagree.
 
         They are quantiles of the out-of-bag residuals, scaled by the members' spread at the row. They cover
-        `level` of all new rows, and roughly that of any kind of row. `kind` must be "prediction".
+        `level` of all new rows, and roughly that of any kind of row. After a fit with `groups`, they are
+        for rows of new groups. `kind` must be "prediction".
         """
         level = check_level(level)
         if check_choice("kind", kind, ("prediction", "mean")) == "mean":

@@ -17,7 +17,7 @@ from tenfold.findings import Finding, collecting, relay
 from tenfold.models.baseline import BaselineClassifier
 from tenfold.models.foreign import ForeignClassifier, ForeignRegressor
 from tenfold.models.foreign_weights import fit_weighted
-from tenfold.models.trees.growing import bootstrap_draws, left_out, member_seeds, unpacked
+from tenfold.models.trees.growing import bootstrap_draws, group_codes, left_out, member_seeds, unpacked
 from tenfold.parallel import checkpoint, run_tasks
 from tenfold.store.records import record, require
 
@@ -116,7 +116,8 @@ class CommitteePlan:
 
 
 def _fit_member(estimator: Any, sample: Sample, seed: int) -> tuple[Estimator[Any], Array]:
-    draws, member, classes = bootstrap_draws(seed, len(sample)), clone(estimator), sample.classes
+    draws = bootstrap_draws(seed, len(sample), group_codes(sample))
+    member, classes = clone(estimator), sample.classes
     sample = replace(sample, classes=None if classes is None else np.arange(len(classes)))
     member.set_params(**{key: seed % 2**31 for key in member.get_params() if key.endswith("random_state")})
     if isinstance(member, Estimator):

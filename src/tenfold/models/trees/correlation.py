@@ -3,7 +3,7 @@
 Over training sets and bootstrap samples, a member's prediction at a row has variance σ², and two members'
 predictions have correlation ρ. The mean of B members then has variance ρσ² + (1 − ρ)σ²/B. One ensemble shows
 the second part, as the variance among its members. The first needs other training sets, so it is measured
-between ensembles grown on disjoint halves of the rows.
+between ensembles grown on disjoint halves of the rows, or of the groups.
 """
 
 from collections.abc import Iterable
@@ -12,12 +12,12 @@ from functools import partial
 
 import numpy as np
 
-from tenfold.arrays import Array, Vector
+from tenfold.arrays import Array, Indices, Vector
 from tenfold.data.sample import Sample
 from tenfold.errors import InputError, plural
 from tenfold.findings import collecting
 from tenfold.models.trees.committee import moments
-from tenfold.models.trees.growing import left_out
+from tenfold.models.trees.growing import group_codes, left_out
 from tenfold.models.trees.out_of_bag import Recipe
 from tenfold.parallel import run_tasks, task_rng
 
@@ -25,7 +25,7 @@ REPEATS = 10
 MEMBERS_PER_HALF = 15
 # Each repeat sets aside this share of the rows, on which it compares the halves.
 SHARE_COMPARED = 0.1
-LEAST_ROWS = 20
+LEAST_UNITS = 20
 
 
 def variance_among(predictions: Iterable[Array], weights: Vector) -> tuple[Array, float]:
@@ -44,9 +44,10 @@ def _mean_square(values: Array, weights: Vector) -> float:
 
 def correlation(sample: Sample, recipe: Recipe, n_jobs: int | None) -> float:
     """ρ: the variance between training sets, over that plus the variance within one."""
-    if len(sample) < LEAST_ROWS:
+    count, unit = (len(sample), "row") if sample.groups is None else (len(np.unique(sample.groups)), "group")
+    if count < LEAST_UNITS:
         raise InputError(
-            f"Estimating ρ needs {LEAST_ROWS} rows, but the model has {plural(len(sample), 'row')}."
+            f"Estimating ρ needs {LEAST_UNITS} {unit}s, but the model has {plural(count, unit)}."
         )
     between, within = np.mean(
         run_tasks(partial(_compare_halves, sample, recipe), range(REPEATS), n_jobs), axis=0
@@ -55,12 +56,21 @@ def correlation(sample: Sample, recipe: Recipe, n_jobs: int | None) -> float:
     return float(between / (between + within)) if between + within > 0 else np.nan
 
 
+def _parts(sample: Sample, rng: np.random.Generator) -> list[Indices]:
+    """The rows to compare on, and two halves of the rest. Groups stay whole."""
+    groups = group_codes(sample)
+    order = rng.permutation(len(sample) if groups is None else int(groups.max()) + 1)
+    count = round(SHARE_COMPARED * len(order))
+    parts = [order[:count], order[count::2], order[count + 1 :: 2]]
+    return parts if groups is None else [np.flatnonzero(np.isin(groups, part)) for part in parts]
+
+
 def _compare_halves(sample: Sample, recipe: Recipe, repeat: int) -> tuple[float, float]:
     rng = task_rng(recipe.seed, 2, repeat)
-    order, count = rng.permutation(len(sample)), round(SHARE_COMPARED * len(sample))
-    test, every = sample.take(order[:count]), [left_out(np.zeros(count))] * MEMBERS_PER_HALF
+    compared, *halves = _parts(sample, rng)
+    test, every = sample.take(compared), [left_out(np.zeros(len(compared)))] * MEMBERS_PER_HALF
     means, within = [], 0.0
-    for half in (order[count::2], order[count + 1 :: 2]):
+    for half in halves:
         small = replace(recipe, n_members=MEMBERS_PER_HALF, seed=int(rng.integers(2**31)))
         with collecting():  # the fit has already said what there is to say about these rows
             members = small.grow(sample.take(half).renumbered(), 1)[0]

@@ -51,7 +51,8 @@ class RandomForestRegressor(_RandomForest, BaggedRegressor):
         The least size of a node that is split, and of a leaf. A row counts as its weight, but at least
         as one, each time that it is drawn. `min_samples_leaf` may be a list or "auto", which is tuned.
     bootstrap : bool
-        If false, every tree gets every row, and there are no out-of-bag results.
+        If false, every tree gets every row, and there are no out-of-bag results. With `groups`, the
+        bootstrap draws whole groups, so out-of-bag results are those of new groups.
     max_bins : int or None
         Numbers are split between at most this many quantile bins. None tries every distinct value.
     cv : "auto", int, splitter or list of splits
@@ -105,8 +106,7 @@ class RandomForestClassifier(_RandomForest, BaggedClassifier):
         The impurity that splits lower.
     calibrate : bool
         Smooth the probabilities toward the classes' shares, so that none is 0, and sharpen or soften
-        them by one temperature. Both are fitted out of bag or, with groups or without a bootstrap, on
-        a few folds.
+        them by one temperature. Both are fitted out of bag or, without a bootstrap, on a few folds.
 
     The others are those of `RandomForestRegressor`.
     """

@@ -51,7 +51,8 @@ class Plan:
         size = min(1 + CELLS_PER_TASK // (len(sample) * self.max_features), MOST_TREES_PER_TASK)
         size = min(size, 1 + len(seeds) // (8 * thread_count(n_jobs)))  # so that the threads end together
         batches = [seeds[start : start + size] for start in range(0, len(seeds), size)]
-        grown = stream_tasks(partial(_grow_batch, problem, self.bootstrap), batches, n_jobs, portable=True)
+        task = partial(_grow_batch, problem, self.bootstrap, group_codes(sample))
+        grown = stream_tasks(task, batches, n_jobs, portable=True)
         out_of_bag, shares = [], []
 
         def trees() -> Iterator[Tree]:
@@ -148,12 +149,12 @@ class Grower:
         self.draws = np.ones(len(problem.cases), dtype=np.uint32)
         self.decreases = np.empty(len(problem.coded.starts))
 
-    def grow(self, seed: int, bootstrap: bool) -> Tree:
-        """The tree of a seed, on a bootstrap sample or else on the rows in `draws`."""
+    def grow(self, seed: int, bootstrap: bool, groups: Indices | None = None) -> Tree:
+        """The tree of a seed, on a bootstrap sample of rows or `groups`, or else on the rows in `draws`."""
         problem, work = self._problem, self._work
         work.random[0] = seed
         if bootstrap:
-            grower.draw_bootstrap(work.random, self.draws)
+            _draw(work.random, self.draws, groups)
         n_rows = grower.fill_bag(problem.cases, self.draws, self._whole.cases, work.rows)
         self._n_nodes, used = grower.grow(
             problem.coded,
@@ -172,7 +173,7 @@ class Grower:
         )
         if self._n_nodes == 0:
             self._lists = np.empty(4 * len(self._lists))
-            return self.grow(seed, bootstrap)
+            return self.grow(seed, bootstrap, groups)
         links, values = self._grown.links[: self._n_nodes].copy(), self._grown.values[: self._n_nodes].copy()
         return Tree(links, values, self._lists[:used].copy())
 
@@ -240,11 +241,29 @@ def member_seeds(seed: int, count: int) -> Indices:
     return task_rng(seed).integers(2**63, size=count)
 
 
-def bootstrap_draws(seed: int, n_rows: int) -> Array:
-    """How often the member of a seed draws each row."""
+def group_codes(sample: Sample) -> Indices | None:
+    """Each row's group, numbered from 0 with no number unused. A lone group cannot be resampled."""
+    if sample.groups is None:
+        return None
+    codes = np.unique(sample.groups, return_inverse=True)[1].astype(np.int64)
+    return codes if codes.any() else None
+
+
+def bootstrap_draws(seed: int, n_rows: int, groups: Indices | None = None) -> Array:
+    """How often the member of a seed draws each row. `groups` are `group_codes`."""
     draws = np.empty(n_rows, dtype=np.uint32)
-    grower.draw_bootstrap(np.array([seed], dtype=np.uint64), draws)
+    _draw(np.array([seed], dtype=np.uint64), draws, groups)
     return draws
+
+
+def _draw(state: Array, draws: Array, groups: Indices | None) -> None:
+    """Fill `draws`. Groups are drawn whole, so a row that is out of bag has no relative in the bag."""
+    if groups is None:
+        grower.draw_bootstrap(state, draws)
+    else:
+        of_groups = np.empty(groups.max() + 1, dtype=np.uint32)
+        grower.draw_bootstrap(state, of_groups)
+        draws[:] = of_groups[groups]
 
 
 def left_out(draws: Array) -> Array:
@@ -256,7 +275,9 @@ def unpacked(bits: Array, n_rows: int) -> Mask:
     return np.unpackbits(bits, count=n_rows, bitorder="little").view(bool)
 
 
-def _grow_batch(problem: Problem, bootstrap: bool, seeds: list[int]) -> tuple[list[Tree], Array, Matrix]:
+def _grow_batch(
+    problem: Problem, bootstrap: bool, groups: Indices | None, seeds: list[int]
+) -> tuple[list[Tree], Array, Matrix]:
     """The trees, their `left_out` and their shares. Those are found together, to hold the GIL less often."""
     worker, trees = Grower(problem), []
     draws = np.ones((len(seeds), len(worker.draws)), dtype=np.uint32)
@@ -264,7 +285,7 @@ def _grow_batch(problem: Problem, bootstrap: bool, seeds: list[int]) -> tuple[li
     for index, seed in enumerate(seeds):
         checkpoint()
         worker.draws, worker.decreases = draws[index], decreases[index]
-        trees.append(worker.grow(seed, bootstrap))
+        trees.append(worker.grow(seed, bootstrap, groups))
     return trees, left_out(draws), as_shares(decreases)
 
 

@@ -14,7 +14,7 @@ from tenfold.errors import InputError, quote, suggestion
 from tenfold.estimator.settings import is_list
 from tenfold.models.trees.committee import Committee
 from tenfold.models.trees.ensemble import Ensemble, as_block
-from tenfold.models.trees.growing import bootstrap_draws
+from tenfold.models.trees.growing import bootstrap_draws, group_codes
 from tenfold.models.trees.traversal import ROOM_FOR_WALKERS, Block, Shuffle, shuffled_losses
 from tenfold.parallel import checkpoint, run_tasks, task_rng
 from tenfold.resampling.losses import misclassified, squared_error
@@ -73,12 +73,15 @@ def rises_in_error(
 
 def _shuffles(seeds: Indices, sample: Sample, batch: range) -> Iterator[tuple[int, Indices, Indices, Vector]]:
     """Each member's index, the rows that it left out, their donors, and their shares of the weight."""
+    groups = group_codes(sample)
     for index in batch:
         checkpoint()
-        rows = np.flatnonzero(bootstrap_draws(seeds[index], len(sample)) == 0)
+        rows = np.flatnonzero(bootstrap_draws(seeds[index], len(sample), groups) == 0)
         if len(rows):
-            weights = sample.weights[rows]
-            yield index, rows, task_rng(int(seeds[index])).permutation(rows), weights / weights.sum()
+            weights, rng = sample.weights[rows], task_rng(int(seeds[index]))
+            # Among a few groups, a shuffle would often hand a row its own group's value, so any row may give.
+            donors = rng.permutation(rows) if groups is None else rng.permutation(len(sample))[: len(rows)]
+            yield index, rows, donors, weights / weights.sum()
 
 
 def _trees_rises(

@@ -8,6 +8,7 @@ from functools import partial
 from typing import TypeAlias
 
 import numpy as np
+from scipy import special
 
 from tenfold.arrays import Array, Indices, Matrix, Vector
 from tenfold.data.sample import Sample
@@ -18,7 +19,7 @@ from tenfold.findings import notify
 from tenfold.models.trees.calibration import Calibration, fit_calibration
 from tenfold.models.trees.committee import Committee, CommitteePlan
 from tenfold.models.trees.ensemble import Ensemble
-from tenfold.models.trees.growing import Plan, bootstrap_draws, left_out, member_seeds
+from tenfold.models.trees.growing import Plan, bootstrap_draws, group_codes, left_out, member_seeds
 from tenfold.resampling.folds import Split, make_folds
 from tenfold.resampling.losses import ROW_LOSSES, misclassified, squared_error
 from tenfold.store.records import record, require
@@ -38,7 +39,9 @@ class OutOfBag:
     """Held-out predictions, and enough to draw each member's bag again and to know the training rows.
 
     `prediction` and `weights` (None if all were 1) cover every row given. `ratios` are the residuals of those
-    that had weight, each over `floor` plus the members' spread. Rows with groups or times are `dependent`.
+    that had weight, each over `floor` plus the members' spread. `groups` are those rows' codes, if
+    the members drew whole groups. Only an older file is `dependent`: it drew single rows, although they had
+    groups or times.
     """
 
     prediction: Array
@@ -49,12 +52,17 @@ class OutOfBag:
     dependent: bool
     ratios: Vector | None
     floor: float
+    groups: Indices | None = None
 
     def check(self) -> None:
         require(self.prediction.dtype == np.float64 and self.prediction.ndim > 0, "out-of-bag predictions")
         require(self.weights is None or len(self.weights) == len(self.prediction), "a weight for each row")
         require(self.ratios is None or len(self.ratios) == len(self.kept_weights), "a residual for each row")
         require((self.seeds >= 0).all(), "seeds of 0 or more")
+        if self.groups is not None:
+            require(len(self.groups) == len(self.kept_weights), "a group for each row")
+            codes = np.unique(self.groups)
+            require(len(codes) > 1 and (codes == np.arange(len(codes))).all(), "groups numbered from 0")
 
     @classmethod
     def of(cls, sample: Sample, recipe: Recipe, held_out: Array, spreads: Vector | None) -> "OutOfBag":
@@ -73,9 +81,10 @@ class OutOfBag:
             member_seeds(recipe.seed, recipe.n_members),
             None if plain else np.nan_to_num(sample.spread(sample.weights)),
             _checksum(sample),
-            sample.groups is not None or sample.times is not None,
-            ratios,
-            floor,
+            dependent=False,
+            ratios=ratios,
+            floor=floor,
+            groups=group_codes(sample),
         )
 
     @property
@@ -87,7 +96,7 @@ class OutOfBag:
         weights = self.kept_weights
         if self.weights is not None and len(table) == len(self.weights):
             table, y = table.take(self.weights > 0), y[self.weights > 0]
-        sample = Sample(table, y, weights, np.arange(len(y)), len(y), classes)
+        sample = Sample(table, y, weights, np.arange(len(y)), len(y), classes, self.groups)
         if len(y) != len(weights) or _checksum(sample) != self.checksum:
             raise InputError(
                 "Out-of-bag results need the X and y that the model was fitted on, in the same order, and "
@@ -98,20 +107,47 @@ class OutOfBag:
     def bags(self) -> Iterator[Array]:
         """The rows that each member `left_out`."""
         n_rows = len(self.kept_weights)
-        return (left_out(bootstrap_draws(seed, n_rows)) for seed in self.seeds)
+        return (left_out(bootstrap_draws(seed, n_rows, self.groups)) for seed in self.seeds)
 
     def offsets(self, spreads: Vector, level: float) -> Matrix:
         """From predictions to their limits: quantiles of the ratios, ranked as in conformal prediction."""
-        if self.ratios is None or not (known := ~np.isnan(self.ratios)).any():
+        if self.ratios is None or (known := ~np.isnan(self.ratios)).sum() < 2:
             raise InputError("Intervals need rows that two or more members left out. Raise n_estimators.")
         ratios, count = self.ratios[known], int(known.sum())
         tail = math.floor((1 - level) / 2 * (count + 1) * (1 + 1e-12))
-        if tail == 0:
-            most = f"{plural(count, 'out-of-bag row')} support a level of at most {(count - 1) / (count + 1):.3f}"
-            notify("level", f"{most}, so these intervals may cover less than {level:g}.")
         share, weights = max(tail - 0.5, 0) / count, self.kept_weights[known]
         ends = np.quantile(ratios, [share, 1 - share], weights=weights, method="inverted_cdf")
+        stretch = 1.0
+        if tail == 0:
+            # A new row falls beyond the extremes with chance 2 / (count + 1), which is too often. Under
+            # exponential tails, the distance that is passed with chance p is proportional to log p.
+            stretch = math.log(1 - level) / math.log(2 / (count + 1))
+        if self.groups is not None:
+            independent = _effective_rows(ratios, self.groups[known])
+            stretch *= _normal_reach(independent, level) / _normal_reach(count, level)
+        if stretch > 1:
+            middle = np.quantile(ratios, 0.5, weights=weights, method="inverted_cdf")
+            ends = middle + stretch * (ends - middle)
         return np.outer(spreads + self.floor, ends)
+
+
+def _effective_rows(residuals: Vector, groups: Indices) -> float:
+    """The number of independent rows that would tell as much: n / (1 + (m − 1)ρ), after Kish.
+
+    ρ is the correlation of two residuals in one group, and m the size of the average row's group.
+    """
+    centred, sizes = residuals - residuals.mean(), np.bincount(groups)
+    if not (squares := float(centred @ centred)) > 0:
+        return len(residuals)
+    # The squared sums of the groups hold every product within a group. Centring took one group's worth.
+    n_groups = np.count_nonzero(sizes)
+    design_effect = np.square(np.bincount(groups, centred)).sum() / squares * n_groups / max(n_groups - 1, 1)
+    return float(max(len(residuals) / max(design_effect, 1), n_groups, 2))
+
+
+def _normal_reach(n_rows: float, level: float) -> float:
+    """Half of a normal prediction interval from so many rows, in their standard deviations."""
+    return float(special.stdtrit(n_rows - 1, (1 + level) / 2)) * math.sqrt(1 + 1 / n_rows)
 
 
 def _checksum(sample: Sample) -> int:
@@ -147,9 +183,9 @@ def error_curve(
 def calibration_of(
     sample: Sample, recipe: Recipe, out_of_bag: Matrix | None, n_jobs: int | None
 ) -> Calibration:
-    """Out-of-bag votes flatter a forest whose rows share groups or follow in time, so those get folds."""
+    """Fitted to the out-of-bag votes. Without those, or for rows that follow in time, folds give the votes."""
     votes = out_of_bag
-    if votes is None or sample.groups is not None or sample.times is not None:
+    if votes is None or sample.times is not None:
         votes = np.full((len(sample), sample.n_classes), np.nan)
         small = replace(recipe, n_members=min(recipe.n_members, CALIBRATION_TREES))
         for train, test in make_folds(sample, CALIBRATION_FOLDS, recipe.seed):
