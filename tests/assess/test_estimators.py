@@ -251,3 +251,27 @@ def test_partial_dependence_of_many_classes_shows_those_that_move_and_says_so():
     frame = pd.DataFrame(np.outer([0, 1], np.arange(12)), pd.Index([0, 1], name="x")).add_prefix("p_")
     legend = plots.partial_dependence(frame, ax=Figure().add_subplot()).get_legend()
     assert (legend.get_title().get_text(), legend.get_texts()[-1].get_text()) == ("10 of 12", "11")
+
+
+@pytest.mark.parametrize("in_pipeline", [False, True])
+def test_pruning_does_not_hide_a_trees_complexity_curve(linear, in_pipeline):
+    tree = tenfold.DecisionTreeRegressor()
+    model, name = (
+        (make_pipeline(tree), "decisiontreeregressor__max_depth") if in_pipeline else (tree, "max_depth")
+    )
+    curve = assess.complexity_curve(model, *linear, name, [1, 3, 30])
+    assert curve["training"].iloc[-1] < 1e-9 < curve["training"].iloc[1] < curve["training"].iloc[0]
+    assert tree.ccp_alpha == "auto"
+
+
+def test_tuning_does_not_hide_a_smoothers_complexity_curve():
+    rng = np.random.default_rng(0)
+    X = rng.uniform(-1, 1, (80, 1))
+    y = np.sin(3 * X[:, 0]) + rng.normal(0, 0.3, 80)
+    for model, name, values in [
+        (tenfold.AdditiveRegression(), "max_df", [4, 30]),
+        (tenfold.KernelRidge(tenfold.kernels.Gaussian(1.0)), "kernel__bandwidth", [1.0, 0.01]),
+    ]:
+        right, rough = assess.complexity_curve(model, X, y, name, values).itertuples()
+        assert rough.training < 0.85 * right.training
+        assert rough.held_out > 1.15 * right.held_out

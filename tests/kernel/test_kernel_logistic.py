@@ -100,3 +100,13 @@ def test_splits_from_a_generator_serve_both_searches():
         for given in (iter, list)
     )
     assert once.tuning_.equals(listed.tuning_)
+
+
+def test_separated_classes_get_no_surer_probabilities_than_the_rows_can_show():
+    X = np.random.default_rng(0).normal(size=(100, 2))
+    y = X[:, 0] > 0
+    X[:, 0] += 4 * y
+    model = KernelLogistic().fit(X, y)
+    assert model.score(X, y) == 1
+    assert 0.1 <= model.statistics()["deviance"] / 2 < 5
+    assert "grid_edge" in set(model.findings_["kind"])

@@ -183,8 +183,7 @@ def test_with_groups_tuning_uses_folds_and_is_not_fooled(classes):
     assert model.fit(X, y).tuning_["error"].min() < 0.1
     assert model.fit(X, y, groups=groups).tuning_["error"].min() > (0.6 if classes else 0.2)
     assert model.tuning_.attrs["method"] == "5-fold cross-validation"
-    with pytest.warns(tenfold.TenfoldWarning, match="flatter"):
-        model.importance(X, y)
+    assert model.oob_error_ > 0.2
 
 
 @pytest.mark.parametrize("classes", [0, 2, 4])
@@ -318,11 +317,18 @@ def test_intervals_cover_and_widen_with_the_noise():
     assert_allclose(moved - 1e9, np.column_stack([lower, upper])[:100], atol=1e-3)
 
 
+def test_a_level_beyond_what_the_rows_can_rank_is_still_held():
+    covered = []
+    for rng in map(np.random.default_rng, range(60)):
+        X, y = rng.normal(size=(520, 2)), rng.normal(size=520)
+        lower, upper = RandomForestRegressor(50).fit(X[:20], y[:20]).predict_interval(X[20:], level=0.99).T
+        covered.append((lower <= y[20:]) & (y[20:] <= upper))
+    assert np.mean(covered) > 0.98
+
+
 def test_intervals_say_what_they_cannot_do():
     X, y = mixed_table(n=20)
     model = RandomForestRegressor(50).fit(X, y)
-    with pytest.warns(tenfold.TenfoldWarning, match="at most 0.905"):
-        model.predict_interval(X, level=0.99)
     with pytest.raises(tenfold.InputError, match="no interval for the mean"):
         model.predict_interval(X, kind="mean")
     with pytest.raises(tenfold.InputError, match="Raise n_estimators"):

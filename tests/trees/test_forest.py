@@ -203,3 +203,21 @@ tenfold.RandomForestClassifier(2).fit(X, np.arange(50) % 3, np.arange(50)).predi
     environment = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
     done = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True, check=True)
     assert done.stdout == b""
+
+
+def test_with_groups_the_out_of_bag_error_and_limits_are_those_of_new_groups(tmp_path):
+    def animals(count, rng):
+        groups = np.repeat(np.arange(count), 10)
+        X = np.column_stack([rng.normal(size=(count, 2))[groups], rng.normal(size=len(groups))])
+        return X, X[:, 2] + 2 * rng.normal(size=count)[groups] + rng.normal(0, 0.3, len(groups)), groups
+
+    rng = np.random.default_rng(0)
+    (X, y, groups), (new, truth, _) = animals(120, rng), animals(600, rng)
+    forest = RandomForestRegressor(60).fit(X, y, groups=groups)
+    assert forest.oob_error_ == pytest.approx(np.mean((forest.predict(new) - truth) ** 2), rel=0.25)
+    assert RandomForestRegressor(60).fit(X, y).oob_error_ < 0.3 * forest.oob_error_
+    lower, upper = forest.predict_interval(new, 0.9).T
+    assert 0.85 < np.mean((lower <= truth) & (truth <= upper)) < 0.96
+    tenfold.save(forest, tmp_path / "forest.tenfold")
+    curve = tenfold.load(tmp_path / "forest.tenfold").oob_curve(X, y)
+    assert curve["error"].iloc[-1] == pytest.approx(forest.oob_error_)

@@ -63,38 +63,37 @@ def fit_and_predict(
         return [
             over_all_classes(np.ones((len(part), 1)), present, len(train)) for part in parts for _ in metrics
         ]
-    model = clone(estimator)
-    options: dict[str, Array] = {}
-    if train.groups is not None and _searches_by_group(model):
-        options["groups"] = train.groups
-    weights = train.weights if train.weighted else None
-    pairwise = get_tags(model).input_tags.pairwise
-
-    def rows(part: Sample) -> Any:
-        chosen = take(X, part.rows)
-        return take(chosen.T, train.rows).T if pairwise else chosen
-
     with collecting() as findings:
-        if isinstance(model, Estimator) and (train.groups is not None or train.times is not None):
-            # Its own tuning then uses folds of the same kind.
-            own = to_sample(
-                rows(train),
-                labels_of(train),
-                train.weights,
-                classify=model._classifies,
-                allow_sparse=model._accepts_sparse,
-            )
-            model._fit_sample(replace(own, groups=train.groups, times=train.times))
-        else:
-            fit_weighted(model, rows(train), labels_of(train), weights, **options)
+        model = fit_rows(estimator, X, train)
         results = [
-            outputs(model, rows(part), train.classes, len(train), metric)
+            outputs(model, _rows(model, X, part, train), train.classes, len(train), metric)
             for part in parts
             for metric in metrics
         ]
     # Folds are expected to lack a level or a gap now and then.
     relay(each for each in findings if each.kind not in ("unseen_levels", "new_gaps"))
     return results
+
+
+def fit_rows(estimator: Any, X: Any, train: Sample) -> Any:
+    """A copy of the estimator, fitted to some rows of X."""
+    model = clone(estimator)
+    rows, labels = _rows(model, X, train, train), labels_of(train)
+    if isinstance(model, Estimator) and (train.groups is not None or train.times is not None):
+        # Its own tuning then uses folds of the same kind.
+        own = to_sample(
+            rows, labels, train.weights, classify=model._classifies, allow_sparse=model._accepts_sparse
+        )
+        return model._fit_sample(replace(own, groups=train.groups, times=train.times))
+    options = {"groups": train.groups} if train.groups is not None and _searches_by_group(model) else {}
+    fit_weighted(model, rows, labels, train.weights if train.weighted else None, **options)
+    return model
+
+
+def _rows(model: Any, X: Any, part: Sample, train: Sample) -> Any:
+    """A part's rows of X. Of a matrix of similarities, only the training rows' columns."""
+    chosen = take(X, part.rows)
+    return take(chosen.T, train.rows).T if get_tags(model).input_tags.pairwise else chosen
 
 
 def _searches_by_group(model: Any) -> bool:

@@ -105,6 +105,8 @@ class Estimator(BaseEstimator, Generic[Model]):
     _accepts_partitions: ClassVar[bool] = False
     # Whether coefficients come with tests or intervals, which dependent rows and pooled levels would spoil.
     _gives_tests: ClassVar[bool] = False
+    # A setting that undoes any added complexity when "auto", as pruning does, and the value that turns it off.
+    unrestrained: ClassVar[tuple[str, float] | None] = None
     # What prediction does with a level or a gap that training did not have, for the warning.
     _fallback: ClassVar[str] = "get the training average"
 

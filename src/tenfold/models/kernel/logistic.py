@@ -13,6 +13,7 @@ from tenfold.data.blueprint import MAX_LEVELS
 from tenfold.data.sample import Sample
 from tenfold.data.table import Table
 from tenfold.estimator.base import Classifier
+from tenfold.estimator.certainty import is_too_sure, tune_above_certainty
 from tenfold.estimator.settings import check_grid, is_auto, is_list
 from tenfold.estimator.tuning import (
     Curve,
@@ -77,6 +78,9 @@ class _Problem:
             iterative=iterative,
         )
 
+    def deviances(self, alphas: Vector) -> Iterator[float]:
+        return (2 * self.loss.value(solution.scores) for solution in self.path(alphas))
+
     def predictor(self, solution: newton.Solution) -> KernelPredictor:
         return self.components.predictor(solution.coefficients @ self.contrasts.T, "logit")
 
@@ -102,7 +106,8 @@ class KernelLogistic(KernelModel[KernelLogisticFit], Classifier[KernelLogisticFi
         As for `KernelRidge`.
     alpha : "auto", number or list
         The penalty, above 0: scikit-learn's 1 / C. A list is searched. "auto" starts from the alpha
-        of kernel ridge, and extends its grid while the best point is at an edge.
+        of kernel ridge, and extends its grid while the best point is at an edge. If the classes are
+        separated, it ends before the probabilities are surer than the rows can show, as in `LogisticRidge`.
     cv : "auto", count, splitter or list of splits
         "auto" is exact leave-one-out for the bandwidth. For alpha it is approximate leave-one-out with
         two classes, and else five folds, or three past 2,000 rows.
@@ -167,6 +172,15 @@ class KernelLogistic(KernelModel[KernelLogisticFit], Classifier[KernelLogisticFi
             tuning = self._tune(plan, sample, whole, alphas, extend=False)
         alpha, problem = float(self.alpha) if tuning is None else tuning.value("alpha"), whole()
         solution = next(problem.path(np.array([alpha]), final=True))
+        rank = int(problem.penalised.sum())
+        if alphas is None and tuning and is_too_sure(2 * problem.loss.value(solution.scores), sample, rank):
+            largest = tuning.settings["alpha"][:1]
+            if largest[0] < 1 and is_too_sure(next(problem.deviances(largest)), sample, rank):
+                grid = np.geomspace(1, largest[0], 2 - round(np.log10(largest[0])))
+                tuning = self._tune(plan, sample, whole, grid, extend=False)
+            tuning = tune_above_certainty(tuning, problem.deviances, rank, self.rule, sample)
+            alpha = tuning.value("alpha")
+            solution = next(problem.path(np.array([alpha]), final=True))
         shares = sample.class_weights / sample.class_weights.sum()
         statistics = {
             "alpha": alpha,

@@ -13,6 +13,7 @@ from tenfold.data.partitions import Partitioned
 from tenfold.data.sample import Sample
 from tenfold.data.table import Table
 from tenfold.errors import InputError
+from tenfold.estimator.certainty import is_too_sure, tune_above_certainty
 from tenfold.estimator.settings import check_flag, check_grid, check_number, is_auto, is_list
 from tenfold.estimator.streaming import StreamingClassifier, with_every_level
 from tenfold.estimator.summary import Part
@@ -20,7 +21,6 @@ from tenfold.estimator.tuning import (
     Curve,
     Tuning,
     can_leave_rows_out,
-    choose,
     cross_validate_path,
     tune,
 )
@@ -110,8 +110,12 @@ class LogisticRidge(LinearClassifier[LogisticRidgeFit], StreamingClassifier[Logi
         tuning = self._tune(problem, alphas, automatic) if automatic or is_list(self.alpha) else None
         alpha = float(alphas[0]) if tuning is None else tuning.value("alpha")
         solution = next(problem.path(np.array([alpha]), exact=True))
-        if automatic and tuning is not None and problem.is_too_sure(solution, alpha):
-            tuning = self._tune_above_certainty(problem, tuning)
+        if (
+            automatic
+            and tuning is not None
+            and is_too_sure(problem.deviance(solution, alpha), sample, problem.rank)
+        ):
+            tuning = tune_above_certainty(tuning, problem.deviances, problem.rank, self.rule, sample)
             alpha = tuning.value("alpha")
             solution = next(problem.path(np.array([alpha]), exact=True))
         statistics = {
@@ -174,19 +178,6 @@ class LogisticRidge(LinearClassifier[LogisticRidgeFit], StreamingClassifier[Logi
         by_row = can_leave_rows_out(self.cv, sample) and sample.n_classes == 2 and not problem.is_large
         evaluate = problem.leave_one_out_curve if by_row else self._fold_curves(sample)
         return tune("alpha", grid, evaluate, self.rule, sample, extend=automatic)
-
-    def _tune_above_certainty(self, problem: LogisticProblem, tuning: Tuning) -> Tuning:
-        """The same search, on only the alphas before the first whose fit is too sure."""
-        alphas = tuning.settings["alpha"][: tuning.chosen + 1]
-        sure = map(problem.is_too_sure, problem.path(alphas, exact=False), alphas)
-        kept = slice(max(1, next((at for at, is_sure in enumerate(sure) if is_sure), tuning.chosen)))
-        message = (
-            f"The classes are separated, so the search for alpha ends at {alphas[kept][-1]:.3g}. Below that, "
-            "the probabilities would be surer than these rows can show."
-        )
-        notify("grid_edge", message, quiet=True)
-        curve = Curve(tuning.error[kept], tuning.std_error[kept], tuning.method)
-        return choose({"alpha": alphas[kept]}, curve, self.rule, problem.sample)
 
     def _fold_curves(self, sample: Sample) -> Callable[[Vector], Curve]:
         if isinstance(sample, Partitioned):

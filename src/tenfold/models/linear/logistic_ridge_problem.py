@@ -83,16 +83,8 @@ class LogisticProblem:
     def deviance(self, solution: newton.Solution, alpha: float) -> float:
         return 2 * self.loss.value(solution.scores)
 
-    def is_too_sure(self, solution: newton.Solution, alpha: float) -> bool:
-        """Whether the rows' log losses sum to less than 1, so that the fit expects under one mistake in them all.
-
-        No validation on so many rows can support that. If its folds happen to hold no mistake, it rewards
-        ever smaller alphas, and the first new row on the wrong side then costs dearly. From half as many
-        terms as rows, a fit is surer of its own rows than of new ones, so the bound falls, to a tenth.
-        """
-        n_rows = len(self.sample)
-        mean_loss = self.deviance(solution, alpha) / (2 * self.sample.class_weights.sum())
-        return bool(n_rows * mean_loss < np.clip(2 * (1 - self.rank / n_rows), 0.1, 1))
+    def deviances(self, alphas: Vector) -> Iterator[float]:
+        return map(self.deviance, self.path(alphas, exact=False), alphas)
 
     def stream(self, scaled: Mask, intercept: bool, predictor: LinearPredictor) -> LogisticStream:
         """The state from which `partial_fit` would go on."""

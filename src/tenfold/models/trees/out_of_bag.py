@@ -20,6 +20,7 @@ from tenfold.models.trees.calibration import Calibration, fit_calibration
 from tenfold.models.trees.committee import Committee, CommitteePlan
 from tenfold.models.trees.ensemble import Ensemble
 from tenfold.models.trees.growing import Plan, bootstrap_draws, group_codes, left_out, member_seeds
+from tenfold.resampling.bootstrap import design_effect
 from tenfold.resampling.folds import Split, make_folds
 from tenfold.resampling.losses import ROW_LOSSES, misclassified, squared_error
 from tenfold.store.records import record, require
@@ -53,6 +54,8 @@ class OutOfBag:
     ratios: Vector | None
     floor: float
     groups: Indices | None = None
+    # Whether limits may pass the most extreme residual. Those of a file of format 1 stay as they were.
+    extrapolates: bool = False
 
     def check(self) -> None:
         require(self.prediction.dtype == np.float64 and self.prediction.ndim > 0, "out-of-bag predictions")
@@ -85,6 +88,7 @@ class OutOfBag:
             ratios=ratios,
             floor=floor,
             groups=group_codes(sample),
+            extrapolates=True,
         )
 
     @property
@@ -118,31 +122,20 @@ class OutOfBag:
         share, weights = max(tail - 0.5, 0) / count, self.kept_weights[known]
         ends = np.quantile(ratios, [share, 1 - share], weights=weights, method="inverted_cdf")
         stretch = 1.0
-        if tail == 0:
+        if tail == 0 and not self.extrapolates:
+            most = f"{plural(count, 'out-of-bag row')} support a level of at most {(count - 1) / (count + 1):.3f}"
+            notify("level", f"{most}, so these intervals may cover less than {level:g}. Fit the model again.")
+        elif tail == 0:
             # A new row falls beyond the extremes with chance 2 / (count + 1), which is too often. Under
             # exponential tails, the distance that is passed with chance p is proportional to log p.
             stretch = math.log(1 - level) / math.log(2 / (count + 1))
         if self.groups is not None:
-            independent = _effective_rows(ratios, self.groups[known])
+            independent = max(count / design_effect(ratios, self.groups[known]), 2)
             stretch *= _normal_reach(independent, level) / _normal_reach(count, level)
         if stretch > 1:
             middle = np.quantile(ratios, 0.5, weights=weights, method="inverted_cdf")
             ends = middle + stretch * (ends - middle)
         return np.outer(spreads + self.floor, ends)
-
-
-def _effective_rows(residuals: Vector, groups: Indices) -> float:
-    """The number of independent rows that would tell as much: n / (1 + (m − 1)ρ), after Kish.
-
-    ρ is the correlation of two residuals in one group, and m the size of the average row's group.
-    """
-    centred, sizes = residuals - residuals.mean(), np.bincount(groups)
-    if not (squares := float(centred @ centred)) > 0:
-        return len(residuals)
-    # The squared sums of the groups hold every product within a group. Centring took one group's worth.
-    n_groups = np.count_nonzero(sizes)
-    design_effect = np.square(np.bincount(groups, centred)).sum() / squares * n_groups / max(n_groups - 1, 1)
-    return float(max(len(residuals) / max(design_effect, 1), n_groups, 2))
 
 
 def _normal_reach(n_rows: float, level: float) -> float:
@@ -183,9 +176,9 @@ def error_curve(
 def calibration_of(
     sample: Sample, recipe: Recipe, out_of_bag: Matrix | None, n_jobs: int | None
 ) -> Calibration:
-    """Fitted to the out-of-bag votes. Without those, or for rows that follow in time, folds give the votes."""
+    """Fitted to the out-of-bag votes. Without those, folds give the votes."""
     votes = out_of_bag
-    if votes is None or sample.times is not None:
+    if votes is None:
         votes = np.full((len(sample), sample.n_classes), np.nan)
         small = replace(recipe, n_members=min(recipe.n_members, CALIBRATION_TREES))
         for train, test in make_folds(sample, CALIBRATION_FOLDS, recipe.seed):

@@ -52,6 +52,7 @@ class PrunedTree:
 
 class _DecisionTree(Estimator[PrunedTree]):
     _fallback = "take the larger branch"
+    unrestrained = ("ccp_alpha", 0.0)
 
     ccp_alpha: Any
     max_depth: int | None

@@ -75,8 +75,8 @@ def _design_effects(smoother: Smoother, clusters: Clusters, fit: Smoothed, own: 
     """One for each penalty. None is under 1, so that no curve bends more than REML would let it."""
     between = clusters.scatter(partial(smoother.working_rows, fit.theta), fit.inverse, power=0.5).diagonal()
     independent = fit.point.scale * np.vecdot(fit.inverse @ fit.point.problem.gram, fit.inverse)
-    between, independent = (
+    shared, alone = (
         np.bincount(smoother.design.groups, np.where(own, 0, each)[:-1], minlength=1)
         for each in (between, independent)
     )
-    return np.asarray(np.maximum(between / np.where(independent > 0, independent, np.inf), 1))
+    return np.asarray(np.maximum(shared / np.where(alone > 0, alone, np.inf), 1))

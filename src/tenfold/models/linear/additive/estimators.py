@@ -104,6 +104,7 @@ def _against_the_rest(design: Design, alpha: float | None, clusters: Clusters | 
 class _Additive(LinearModel[AdditiveFit]):
     fit_intercept = True
     _gives_tests = True
+    unrestrained = ("alpha", 1e-8)
 
     def __init__(
         self,
