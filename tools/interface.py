@@ -10,7 +10,7 @@ from typing import Any
 from sklearn.base import BaseEstimator
 
 import tenfold
-from tenfold.study.model import ClassificationModel, RegressionModel
+from tenfold.predictors.study.model import ClassificationModel, RegressionModel
 
 ROOT = Path(__file__).parents[1]
 REFERENCE = ROOT / "docs" / "api.md"

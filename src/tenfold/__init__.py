@@ -14,22 +14,22 @@ if TYPE_CHECKING:
     from tenfold.api.files import load, save
     from tenfold.api.study import Study, fit
     from tenfold.api.tables import read_table
+    from tenfold.models.additive import AdditiveLogistic, AdditiveRegression
     from tenfold.models.bayes.logistic import BayesianLogistic
     from tenfold.models.bayes.regression import BayesianRegression
+    from tenfold.models.forests.bagging import BaggingClassifier, BaggingRegressor
+    from tenfold.models.forests.forest import RandomForestClassifier, RandomForestRegressor
+    from tenfold.models.glm.logistic import LogisticRegression
     from tenfold.models.kernel.logistic import KernelLogistic
     from tenfold.models.kernel.ridge import KernelRidge
-    from tenfold.models.linear.additive import AdditiveLogistic, AdditiveRegression
-    from tenfold.models.linear.lasso import Lasso
+    from tenfold.models.lasso.logistic import LogisticLasso
+    from tenfold.models.lasso.regression import Lasso
     from tenfold.models.linear.least_squares import LinearRegression
-    from tenfold.models.linear.logistic import LogisticRegression
-    from tenfold.models.linear.logistic_lasso import LogisticLasso
-    from tenfold.models.linear.logistic_ridge import LogisticRidge
-    from tenfold.models.linear.ridge import Ridge
-    from tenfold.models.linear.robust import RobustRegression
-    from tenfold.models.linear.subset import SubsetRegression
-    from tenfold.models.perceptron import Perceptron
-    from tenfold.models.trees.bagging import BaggingClassifier, BaggingRegressor
-    from tenfold.models.trees.forest import RandomForestClassifier, RandomForestRegressor
+    from tenfold.models.online.perceptron import Perceptron
+    from tenfold.models.ridge.logistic import LogisticRidge
+    from tenfold.models.ridge.regression import Ridge
+    from tenfold.models.robust.regression import RobustRegression
+    from tenfold.models.subset.regression import SubsetRegression
     from tenfold.models.trees.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 __version__ = "0.1.0"
@@ -79,18 +79,18 @@ _HOMES = {
     "models.bayes.regression": ("BayesianRegression",),
     "models.kernel.logistic": ("KernelLogistic",),
     "models.kernel.ridge": ("KernelRidge",),
-    "models.linear.additive": ("AdditiveLogistic", "AdditiveRegression"),
-    "models.linear.lasso": ("Lasso",),
+    "models.additive": ("AdditiveLogistic", "AdditiveRegression"),
+    "models.lasso.regression": ("Lasso",),
     "models.linear.least_squares": ("LinearRegression",),
-    "models.linear.logistic": ("LogisticRegression",),
-    "models.linear.logistic_lasso": ("LogisticLasso",),
-    "models.linear.logistic_ridge": ("LogisticRidge",),
-    "models.linear.ridge": ("Ridge",),
-    "models.linear.robust": ("RobustRegression",),
-    "models.linear.subset": ("SubsetRegression",),
-    "models.perceptron": ("Perceptron",),
-    "models.trees.bagging": ("BaggingClassifier", "BaggingRegressor"),
-    "models.trees.forest": ("RandomForestClassifier", "RandomForestRegressor"),
+    "models.glm.logistic": ("LogisticRegression",),
+    "models.lasso.logistic": ("LogisticLasso",),
+    "models.ridge.logistic": ("LogisticRidge",),
+    "models.ridge.regression": ("Ridge",),
+    "models.robust.regression": ("RobustRegression",),
+    "models.subset.regression": ("SubsetRegression",),
+    "models.online.perceptron": ("Perceptron",),
+    "models.forests.bagging": ("BaggingClassifier", "BaggingRegressor"),
+    "models.forests.forest": ("RandomForestClassifier", "RandomForestRegressor"),
     "models.trees.tree": ("DecisionTreeClassifier", "DecisionTreeRegressor"),
 }
 

@@ -13,9 +13,9 @@ import tenfold
 from support import mixed_table, real_table
 from tenfold import AdditiveLogistic, AdditiveRegression, InputError
 from tenfold.data.sample import to_sample
-from tenfold.models.linear import predictor
-from tenfold.models.linear.additive import design, reml
-from tenfold.models.linear.additive.design import roughness_root
+from tenfold.models.additive import design, reml
+from tenfold.models.additive.design import roughness_root
+from tenfold.predictors.linear import predictor
 from tenfold.solvers.rows import Block
 
 

@@ -14,9 +14,11 @@ from sklearn.model_selection import KFold, TimeSeriesSplit
 import tenfold
 from support import mixed_table
 from tenfold import InputError, Lasso, LogisticLasso, Ridge, TenfoldWarning
-from tenfold.models.linear import lasso_base, lasso_folds
-from tenfold.solvers import lasso_rows, lasso_working
-from tenfold.solvers.lasso_moments import moments_of
+from tenfold.models.lasso import base as lasso_base
+from tenfold.models.lasso import folds as lasso_folds
+from tenfold.solvers.lasso import rows as lasso_rows
+from tenfold.solvers.lasso import working as lasso_working
+from tenfold.solvers.lasso.moments import moments_of
 
 SHORT = {"n_alphas": 12, "cv": 3}
 DESIGNS = ["plain", "duplicate", "constant", "dummies", "correlated", "one", "wide", "wide_binary"]

@@ -6,8 +6,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 from tenfold import InputError
-from tenfold.solvers.extended import Extended
-from tenfold.solvers.least_squares import least_squares, solve
+from tenfold.solvers.least_squares.extended import Extended
+from tenfold.solvers.least_squares.fit import least_squares, solve
 from tenfold.solvers.rows import Block
 
 

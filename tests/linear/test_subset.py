@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 
 from support import prostate, reference
 from tenfold import InputError, LinearRegression, SubsetRegression, TenfoldWarning
-from tenfold.solvers import branch_and_bound
+from tenfold.solvers.subsets import branch_and_bound
 
 METHODS = ["best", "forward", "backward"]
 

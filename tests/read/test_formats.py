@@ -168,9 +168,9 @@ def test_a_stream_of_text_is_not_decoded_twice():
 def test_a_table_that_memory_cannot_hold_is_refused_before_it_is_read(kind, tmp_path, monkeypatch):
     path = tmp_path / f"table.{kind}"
     getattr(pd.DataFrame({"a": [10] * 50_000, "b": [25] * 50_000}), f"to_{kind}")(path, index=False)
-    monkeypatch.setattr("tenfold.machine.memory", lambda: 1_700_000)
+    monkeypatch.setattr("tenfold.runtime.machine.memory", lambda: 1_700_000)
     assert tenfold.read_table(path).shape == (50_000, 2)
-    monkeypatch.setattr("tenfold.machine.memory", lambda: 1_500_000)
+    monkeypatch.setattr("tenfold.runtime.machine.memory", lambda: 1_500_000)
     with pytest.raises(tenfold.InputError, match=r"of memory, and this machine has .* Keep fewer rows"):
         tenfold.read_table(path)
 
@@ -183,5 +183,5 @@ def test_a_table_that_memory_cannot_hold_is_refused_before_it_is_read(kind, tmp_
     ],
 )
 def test_early_gaps_or_cells_of_many_lines_do_not_make_a_table_seem_too_large(rows, monkeypatch):
-    monkeypatch.setattr("tenfold.machine.memory", lambda: 16 * 22_000)
+    monkeypatch.setattr("tenfold.runtime.machine.memory", lambda: 16 * 22_000)
     assert tenfold.read_table(io.StringIO("\n".join(["a,b,c,d", *rows]))).shape == (5000, 4)

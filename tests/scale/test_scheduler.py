@@ -8,9 +8,9 @@ from sklearn.dummy import DummyRegressor
 
 import tenfold
 from support import command, mixed_frame
-from tenfold import parallel
-from tenfold.cluster import _Session
 from tenfold.data.sample import Sample
+from tenfold.runtime import parallel
+from tenfold.runtime.cluster import _Session
 
 OPTIONS = {"models": "ridge,forest", "folds": 4}
 
@@ -57,7 +57,7 @@ def test_a_worker_lost_in_mid_run_costs_only_time(cluster, at_home):
 
 def test_a_scheduler_that_cannot_be_reached_is_a_clear_error(tmp_path, monkeypatch):
     pytest.importorskip("distributed")
-    monkeypatch.setattr("tenfold.cluster.CONNECT_SECONDS", 0.5)
+    monkeypatch.setattr("tenfold.runtime.cluster.CONNECT_SECONDS", 0.5)
     mixed_frame().to_csv(tmp_path / "table.csv")
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))  # held, and never listening

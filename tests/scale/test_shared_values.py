@@ -5,8 +5,8 @@ from functools import partial
 
 import sklearn
 
-from tenfold.cluster import _Session, connected
-from tenfold.parallel import run_tasks
+from tenfold.runtime.cluster import _Session, connected
+from tenfold.runtime.parallel import run_tasks
 
 
 def test_the_table_stays_on_every_worker_of_an_idle_cluster(cluster):

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import tenfold
-from tenfold import cluster, machine, parallel
+from tenfold.runtime import cluster, machine, parallel
 from tenfold.study.candidates import Candidate
 from tenfold.study.memory import _LIBRARIES, fits_at_once
 from tenfold.study.shape import Shape

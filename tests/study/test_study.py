@@ -209,7 +209,7 @@ def test_the_four_files_agree_with_the_study(tmp_path):
 
 
 def test_a_job_that_cannot_fit_in_memory_is_refused_before_it_starts(monkeypatch):
-    monkeypatch.setattr("tenfold.machine.memory", lambda: 401e6)
+    monkeypatch.setattr("tenfold.runtime.machine.memory", lambda: 401e6)
     steps = []
     with pytest.raises(tenfold.InputError, match=r"needs at least 0\.\d GB.*has 0\.4 GB.*fewer --models"):
         tenfold.fit(mixed_frame(n=5000), "y", progress=lambda done, total: steps.append(done))
@@ -219,7 +219,7 @@ def test_a_job_that_cannot_fit_in_memory_is_refused_before_it_starts(monkeypatch
 def test_a_job_with_memory_for_one_fit_at_a_time_says_so_and_gives_the_same_results(monkeypatch):
     frame, settings = mixed_frame(n=1000), {"models": "linear,ridge", "folds": 3, "jobs": 2}
     roomy = tenfold.fit(frame, "y", **settings)
-    monkeypatch.setattr("tenfold.machine.memory", lambda: 410e6)
+    monkeypatch.setattr("tenfold.runtime.machine.memory", lambda: 410e6)
     tight = tenfold.fit(frame, "y", **settings)
     assert set(tight.findings["kind"]) - set(roomy.findings["kind"]) == {"memory"}
     pd.testing.assert_frame_equal(tight.leaderboard, roomy.leaderboard, check_exact=True)

@@ -7,7 +7,7 @@ from importlib import import_module, invalidate_caches
 import pytest
 from numba.core.caching import IndexDataCacheFile
 
-from tenfold.jit import _fingerprint
+from tenfold.runtime.jit import _fingerprint
 
 LOOPS = """
 from made.compiling import STEP, entry

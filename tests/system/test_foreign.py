@@ -19,8 +19,8 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import LinearSVC
 
 import tenfold
-from tenfold import parallel
-from tenfold.models.foreign import ForeignClassifier, ForeignRegressor
+from tenfold.models.foreign.estimators import ForeignClassifier, ForeignRegressor
+from tenfold.runtime import parallel
 
 # x says nothing of y, and the ones weigh nine times as much as the zeros, so the right prediction is 0.9.
 X = pd.DataFrame({"x": np.random.default_rng(0).normal(size=200).repeat(2)})

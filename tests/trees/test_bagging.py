@@ -25,9 +25,9 @@ from tenfold import (
     RandomForestRegressor,
 )
 from tenfold.data.table import Table
-from tenfold.models.trees.ensemble import Ensemble
 from tenfold.models.trees.growing import bootstrap_draws
-from tenfold.parallel import task_rng
+from tenfold.predictors.trees.ensemble import Ensemble
+from tenfold.runtime.parallel import task_rng
 
 
 def forest_for(classes, *args, **settings):

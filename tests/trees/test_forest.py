@@ -15,8 +15,8 @@ import tenfold
 from support import mixed_table, ozone, real_table, reference, saheart
 from tenfold import RandomForestClassifier, RandomForestRegressor
 from tenfold.data.sample import to_sample
-from tenfold.models.trees.ensemble import Ensemble
 from tenfold.models.trees.growing import Plan
+from tenfold.predictors.trees.ensemble import Ensemble
 
 
 def forest_for(classes, *args, **settings):
@@ -193,8 +193,8 @@ def test_calibration_beats_the_baseline_where_raw_votes_do_not():
 
 def test_a_second_process_compiles_nothing():
     script = """
-import numpy as np, tenfold, tenfold.jit
-tenfold.jit.on_compile(lambda: print("compiling"))
+import numpy as np, tenfold, tenfold.runtime.jit
+tenfold.runtime.jit.on_compile(lambda: print("compiling"))
 X = np.random.default_rng(0).normal(size=(50, 3))
 tenfold.RandomForestRegressor(2).fit(X, X[:, 0]).predict(np.asfortranarray(X))
 tenfold.RandomForestClassifier(2).fit(X, np.arange(50) % 3, np.arange(50)).predict(X[:1])

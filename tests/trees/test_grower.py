@@ -15,7 +15,7 @@ from tenfold.data.sample import to_sample
 from tenfold.models.trees.coding import code_table
 from tenfold.models.trees.grower import IMPURITY, SIZE, TARGET, WEIGHT
 from tenfold.models.trees.growing import Grower, Plan, Problem
-from tenfold.models.trees.nodes import CHILD, COLUMN, SIDES
+from tenfold.predictors.trees.layout import CHILD, COLUMN, SIDES
 
 ONE_TREE = {"n_estimators": 1, "bootstrap": False, "max_features": None, "max_bins": None}
 

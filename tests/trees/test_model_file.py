@@ -11,7 +11,7 @@ from numpy.testing import assert_array_equal
 
 import tenfold
 from support import mixed_table
-from tenfold.models.trees.nodes import CHILD, COLUMN, SIDES
+from tenfold.predictors.trees.layout import CHILD, COLUMN, SIDES
 
 
 @pytest.fixture(scope="module")

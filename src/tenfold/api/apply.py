@@ -15,10 +15,10 @@ from tenfold.data.read.settings import Overrides
 from tenfold.data.read.stages import read_batches
 from tenfold.data.table import Schema, Table
 from tenfold.errors import InputError, quote_all
-from tenfold.estimator.settings import check_level
 from tenfold.findings import collecting, notify
+from tenfold.interface.settings import check_level
+from tenfold.predictors.study.model import ClassificationModel, RegressionModel, StudyModel, assessment_frame
 from tenfold.resampling.bootstrap import Estimate
-from tenfold.study.model import ClassificationModel, RegressionModel, StudyModel, assessment_frame
 from tenfold.study.prepare import prepare_new
 from tenfold.study.scoring import assess_classes, assess_once, held_out_of, note_few_units
 from tenfold.study.verdict import verdict

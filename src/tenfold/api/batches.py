@@ -8,7 +8,7 @@ import numpy as np
 
 from tenfold.data.table import Schema, Table
 from tenfold.findings import Finding, relay
-from tenfold.study.model import StudyModel, report_outside
+from tenfold.predictors.study.model import StudyModel, report_outside
 
 _TALLIED = ("unseen_levels", "new_gaps", "outside_range")
 _MOST_LEVELS = 1000  # unseen ones that are remembered for a column

@@ -10,9 +10,9 @@ from tenfold import __version__, models
 from tenfold.errors import InputTypeError, ModelFileError, printable
 from tenfold.estimator.base import Estimator
 from tenfold.findings import notify
-from tenfold.models.foreign import Foreign
+from tenfold.models.foreign.estimators import Foreign
+from tenfold.predictors.study.model import StudyModel
 from tenfold.store.archive import read_archive, write_archive
-from tenfold.study.model import StudyModel
 
 
 def save(model: Any, path: str | os.PathLike[str]) -> None:

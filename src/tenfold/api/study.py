@@ -11,22 +11,22 @@ from pandas.api.types import is_list_like
 
 from tenfold.api.outputs import check_writable, held_out_frame, write_outputs
 from tenfold.api.tables import is_path, labelled_request, open_table
-from tenfold.cluster import connected
 from tenfold.data.convert import match_table
 from tenfold.data.read.settings import Habits, Overrides, Request
 from tenfold.data.sample import Sample
 from tenfold.errors import InputError, InputTypeError
 from tenfold.estimator.base import Estimator, findings_frame
-from tenfold.estimator.settings import check_costs
-from tenfold.estimator.summary import Summary
 from tenfold.findings import collecting, relay
-from tenfold.parallel import blas_threads
+from tenfold.interface.settings import check_costs
+from tenfold.interface.summary import Summary
+from tenfold.predictors.study.model import ClassificationModel, RegressionModel, assessment_frame
 from tenfold.report import words
 from tenfold.report.page import render
+from tenfold.runtime.cluster import connected
+from tenfold.runtime.parallel import blas_threads
 from tenfold.store.atomic import replacing_text
 from tenfold.study.candidates import check_models
 from tenfold.study.inference import shown_models
-from tenfold.study.model import ClassificationModel, RegressionModel, assessment_frame
 from tenfold.study.options import Options, as_names
 from tenfold.study.prepare import Prepared, check_apart, prepare, prepare_new
 from tenfold.study.results import Results

@@ -91,7 +91,7 @@ def request_for(model: Any, overrides: Overrides) -> Request:
     """How to read rows that a model will predict."""
     # These load scikit-learn, which reading alone does not need.
     from tenfold.estimator.base import Estimator
-    from tenfold.study.model import StudyModel
+    from tenfold.predictors.study.model import StudyModel
 
     if isinstance(model, StudyModel):
         winner = model._winner

@@ -12,8 +12,8 @@ from tenfold.assess._models import fit_and_predict, indexable, rows_of
 from tenfold.data.sample import Sample, check_same_order, to_numbers
 from tenfold.errors import InputError
 from tenfold.estimator.base import Estimator
-from tenfold.estimator.settings import check_count, check_number
-from tenfold.parallel import root_seed, run_tasks, task_rng
+from tenfold.interface.settings import check_count, check_number
+from tenfold.runtime.parallel import root_seed, run_tasks, task_rng
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,8 +9,8 @@ from scipy import special
 
 from tenfold.assess._labels import Scored, normal_reach, proportion, scored_rows
 from tenfold.errors import InputError
-from tenfold.estimator.settings import check_count
 from tenfold.findings import notify
+from tenfold.interface.settings import check_count
 from tenfold.solvers import newton
 from tenfold.solvers.losses import Logistic
 

@@ -14,12 +14,12 @@ from tenfold.assess._models import fit_and_predict, indexable, labels_of, metric
 from tenfold.data.columns import level_name
 from tenfold.data.sample import Sample, check_same_order
 from tenfold.errors import InputError, quote_all
-from tenfold.estimator.settings import check_count, check_level, check_number
 from tenfold.findings import notify
-from tenfold.parallel import root_seed, run_tasks
+from tenfold.interface.settings import check_count, check_level, check_number
 from tenfold.resampling.bootstrap import resampling_units, score_with_interval
 from tenfold.resampling.folds import Split, hold_out, resolve_folds
 from tenfold.resampling.scores import HeldOut
+from tenfold.runtime.parallel import root_seed, run_tasks
 
 
 @dataclass(frozen=True, eq=False)

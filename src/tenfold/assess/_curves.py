@@ -13,11 +13,11 @@ from tenfold.assess._models import check_metric, fit_and_predict, fit_rows, inde
 from tenfold.data.sample import Sample, check_same_order
 from tenfold.errors import InputError, quote, suggestion
 from tenfold.estimator.base import Estimator
-from tenfold.estimator.settings import check_number, is_auto
 from tenfold.findings import collecting
-from tenfold.parallel import root_seed, run_tasks
+from tenfold.interface.settings import check_number, is_auto
 from tenfold.resampling.bootstrap import score_with_interval
 from tenfold.resampling.folds import Split, hold_out
+from tenfold.runtime.parallel import root_seed, run_tasks
 
 # The measures of complexity that estimators tune. A kernel stands for its bandwidths.
 _TUNED = ("alpha", "ccp_alpha", "kernel", "max_features", "min_samples_leaf", "prior_scale", "size")

@@ -8,7 +8,7 @@ import pandas as pd
 from tenfold.arrays import Array
 from tenfold.assess._roc import roc
 from tenfold.errors import InputError
-from tenfold.estimator.settings import check_costs, check_number
+from tenfold.interface.settings import check_costs, check_number
 from tenfold.resampling.scores import Costs
 
 

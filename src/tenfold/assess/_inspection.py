@@ -13,11 +13,11 @@ from tenfold.data.columns import convert_column, level_name
 from tenfold.data.names import find_column
 from tenfold.data.sample import check_same_order
 from tenfold.errors import InputError, quote, quote_all
-from tenfold.estimator.settings import check_count
 from tenfold.findings import collecting
-from tenfold.parallel import root_seed, run_tasks, task_rng
+from tenfold.interface.settings import check_count
 from tenfold.resampling.bootstrap import resample_counts, resampling_units
 from tenfold.resampling.scores import LARGER_IS_BETTER, HeldOut, as_score
+from tenfold.runtime.parallel import root_seed, run_tasks, task_rng
 
 # Predicts every row after the column (or group) at a position has taken its values from other rows.
 Shuffled = Callable[[int, Indices], Array]

@@ -8,7 +8,7 @@ from scipy import special
 from tenfold.arrays import Array, Mask, Vector
 from tenfold.data.sample import check_same_order, to_classes, to_numbers, to_weights
 from tenfold.errors import InputError, quote, quote_all, suggestion
-from tenfold.estimator.settings import check_level
+from tenfold.interface.settings import check_level
 from tenfold.resampling.bootstrap import Estimate, wilson
 
 

@@ -11,8 +11,8 @@ from tenfold.data.blueprint import learn_blueprint
 from tenfold.data.sample import check_same_order, to_sample
 from tenfold.data.scaling import learn_scaling
 from tenfold.errors import InputError
-from tenfold.estimator.settings import check_flag
 from tenfold.findings import notify
+from tenfold.interface.settings import check_flag
 from tenfold.solvers.margin import Plane, widest_plane
 
 

@@ -16,9 +16,9 @@ from tenfold.data.convert import as_frame
 from tenfold.data.sample import Sample, to_numbers, to_sample
 from tenfold.errors import InputError, quote_all
 from tenfold.estimator.base import Estimator
-from tenfold.estimator.settings import check_choice
 from tenfold.findings import collecting, relay
-from tenfold.models.foreign_weights import fit_weighted
+from tenfold.interface.settings import check_choice
+from tenfold.models.foreign.weights import fit_weighted
 from tenfold.resampling.losses import over_all_classes
 from tenfold.resampling.scores import CLASSIFICATION_METRICS, REGRESSION_METRICS
 

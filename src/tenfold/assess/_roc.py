@@ -11,7 +11,7 @@ from sklearn import metrics
 from tenfold.arrays import Vector
 from tenfold.assess._labels import Scored, effective_rows, normal_reach, scored_rows
 from tenfold.errors import InputError
-from tenfold.estimator.settings import check_number
+from tenfold.interface.settings import check_number
 from tenfold.resampling.bootstrap import wilson
 
 

@@ -13,9 +13,9 @@ from tenfold.arrays import Array
 from tenfold.assess._models import indexable, rows_of, take
 from tenfold.data.sample import check_same_order
 from tenfold.errors import InputError
-from tenfold.estimator.settings import check_choice, check_count, check_level
 from tenfold.findings import collecting, notify
-from tenfold.parallel import root_seed, task_rng
+from tenfold.interface.settings import check_choice, check_count, check_level
+from tenfold.runtime.parallel import root_seed, task_rng
 
 
 @dataclass(frozen=True, eq=False)

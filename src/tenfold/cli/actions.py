@@ -15,8 +15,8 @@ from tenfold.cli.terminal import announce_compiling, list_findings, say, show
 from tenfold.data.describe import describe_columns
 from tenfold.data.read.settings import Overrides, Request
 from tenfold.errors import InputError, plural
-from tenfold.estimator.summary import format_number
 from tenfold.findings import collecting
+from tenfold.interface.summary import format_number
 from tenfold.report import words
 from tenfold.store.archive import looks_like_model
 from tenfold.store.atomic import protect_inputs, replacing_text

@@ -11,10 +11,10 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 from rich.table import Table
 from rich.text import Text
 
-from tenfold import jit
 from tenfold.errors import printable
-from tenfold.estimator.summary import format_number
 from tenfold.findings import Finding
+from tenfold.interface.summary import format_number
+from tenfold.runtime import jit
 
 
 def _console(*, stderr: bool = False) -> Console:

@@ -47,12 +47,12 @@ from tenfold.data.survey import partition
 from tenfold.data.table import UNSEEN, Schema, Table
 from tenfold.errors import InputError, TenfoldError, plural, quote, quote_all
 from tenfold.estimator.lazy import PREDICTING, lazy_on_dask
-from tenfold.estimator.settings import check_choice
-from tenfold.estimator.summary import Part, Summary
 from tenfold.estimator.tuning import RULES, Tuning
 from tenfold.findings import Finding, collecting, notify, relay
-from tenfold.parallel import blas_threads
+from tenfold.interface.settings import check_choice
+from tenfold.interface.summary import Part, Summary
 from tenfold.resampling.losses import over_all_classes
+from tenfold.runtime.parallel import blas_threads
 from tenfold.store.records import record, require
 
 Model = TypeVar("Model")

@@ -17,7 +17,7 @@ from tenfold.data.table import Table
 from tenfold.errors import InputError, quote_all
 from tenfold.estimator.base import Classifier, Estimator, Fitted, Model
 from tenfold.findings import Finding, collecting, relay
-from tenfold.parallel import blas_threads
+from tenfold.runtime.parallel import blas_threads
 
 
 class Streaming(Estimator[Model]):

@@ -15,12 +15,12 @@ import pandas as pd
 from tenfold.arrays import Array, Matrix, Vector
 from tenfold.data.sample import Sample
 from tenfold.data.table import Table
-from tenfold.estimator.settings import check_choice
 from tenfold.findings import collecting, relay
-from tenfold.parallel import run_tasks
+from tenfold.interface.settings import check_choice
 from tenfold.resampling.folds import Split
 from tenfold.resampling.losses import ROW_LOSSES, over_all_classes
 from tenfold.resampling.scores import HeldOut
+from tenfold.runtime.parallel import run_tasks
 from tenfold.store.records import record, require
 
 RULES = ("min", "1se")

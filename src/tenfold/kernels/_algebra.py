@@ -12,7 +12,7 @@ from sklearn.base import BaseEstimator
 from tenfold.arrays import Matrix, Vector, row_blocks
 from tenfold.errors import InputError
 from tenfold.kernels._columns import Columns, to_points
-from tenfold.parallel import checkpoint
+from tenfold.runtime.parallel import checkpoint
 from tenfold.store.records import saveable
 
 _BLOCK_CELLS = 1 << 19

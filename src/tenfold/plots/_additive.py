@@ -8,7 +8,7 @@ from matplotlib import dates
 from matplotlib.axes import Axes
 
 from tenfold.errors import InputError, quote
-from tenfold.models.linear.additive import AdditiveLogistic, AdditiveRegression
+from tenfold.models.additive import AdditiveLogistic, AdditiveRegression
 from tenfold.plots._style import COLOURS, GREY, INK, axes, label, plot
 
 _MOST_LEVELS = 16

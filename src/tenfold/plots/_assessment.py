@@ -8,7 +8,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from tenfold.estimator.summary import format_number
+from tenfold.interface.summary import format_number
 from tenfold.plots._style import BLUE, COLOURS, GREEN, GREY, INK, ORANGE, axes, label, plain_ticks, plot
 
 

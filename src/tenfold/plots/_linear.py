@@ -11,7 +11,7 @@ from scipy import special
 from tenfold.arrays import Array
 from tenfold.data.sample import check_same_order, to_numbers
 from tenfold.errors import InputError
-from tenfold.estimator.settings import check_count
+from tenfold.interface.settings import check_count
 from tenfold.models.linear.base import INTERCEPT
 from tenfold.plots._style import BLUE, COLOURS, GREY, INK, ORANGE, axes, label, plot
 

@@ -7,9 +7,9 @@ from matplotlib.ticker import EngFormatter, MaxNLocator
 
 from tenfold.assess._mistake_bound import MistakeBound
 from tenfold.errors import InputError
-from tenfold.estimator.settings import check_number
-from tenfold.estimator.summary import format_number
-from tenfold.models.perceptron import Perceptron
+from tenfold.interface.settings import check_number
+from tenfold.interface.summary import format_number
+from tenfold.models.online.perceptron import Perceptron
 from tenfold.plots._style import BLUE, RED, axes, plot
 
 

@@ -11,7 +11,7 @@ from matplotlib.ticker import MaxNLocator
 
 from tenfold.arrays import Array, Vector
 from tenfold.errors import InputError, quote, suggestion
-from tenfold.estimator.settings import check_count, check_flag
+from tenfold.interface.settings import check_count, check_flag
 from tenfold.plots._style import BLUE, COLOURS, GREY, INK, axes, label, plain_ticks, plot
 
 _LOSS_NAMES = {

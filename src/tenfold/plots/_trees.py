@@ -13,9 +13,9 @@ from tenfold.arrays import Array
 from tenfold.data.convert import as_frame, to_table
 from tenfold.data.table import Table
 from tenfold.errors import InputError, plural, printable, quote, suggestion
-from tenfold.estimator.settings import check_count, is_list
-from tenfold.estimator.summary import format_number
 from tenfold.findings import collecting
+from tenfold.interface.settings import check_count, is_list
+from tenfold.interface.summary import format_number
 from tenfold.models.trees.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from tenfold.plots._style import BLUE, COLOURS, GREY, INK, axes, label, plain_ticks, plot
 

@@ -14,7 +14,7 @@ from markupsafe import Markup
 from matplotlib.axes import Axes
 
 from tenfold.errors import printable
-from tenfold.estimator.summary import format_number
+from tenfold.interface.summary import format_number
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,8 @@ from tenfold import assess, plots
 from tenfold.arrays import Array
 from tenfold.assess._labels import proportion
 from tenfold.errors import quote
-from tenfold.estimator.summary import format_number
 from tenfold.findings import collecting
+from tenfold.interface.summary import format_number
 from tenfold.plots._errors import coverage
 from tenfold.report.blocks import Block, Figure, Grid, Paragraph
 from tenfold.report.words import interval_table

@@ -7,15 +7,15 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from tenfold import plots
 from tenfold.errors import printable, quote
-from tenfold.estimator.summary import format_number
 from tenfold.findings import collecting
-from tenfold.parallel import blas_threads
+from tenfold.interface.summary import format_number
+from tenfold.predictors.study.model import assessment_frame
 from tenfold.report import words
 from tenfold.report.blocks import Block, Figure, Grid, Paragraph
 from tenfold.report.errors import error_blocks
 from tenfold.report.families import family_blocks
+from tenfold.runtime.parallel import blas_threads
 from tenfold.study.explain import MOST_COLUMNS, explain
-from tenfold.study.model import assessment_frame
 from tenfold.study.results import Results
 
 # Findings that can make the score wrong, and those that only record what was done.

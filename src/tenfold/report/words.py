@@ -9,12 +9,12 @@ import pandas as pd
 
 from tenfold import __version__
 from tenfold.errors import plural, printable, quote
-from tenfold.estimator.summary import format_number
+from tenfold.interface.summary import format_number
+from tenfold.predictors.study.model import Winner
+from tenfold.predictors.study.scope import Scope
 from tenfold.resampling.bootstrap import RESAMPLES, Estimate
 from tenfold.resampling.scores import LARGER_IS_BETTER
-from tenfold.study.model import Winner
 from tenfold.study.results import Results
-from tenfold.study.scope import Scope
 
 METRIC_NAMES = {
     "rmse": "root mean squared error",

@@ -5,8 +5,8 @@ from collections.abc import Callable
 import numpy as np
 
 from tenfold.arrays import Array, Indices, Mask, Matrix, Vector
-from tenfold.jit import kernel
 from tenfold.resampling.losses import ratio
+from tenfold.runtime.jit import kernel
 
 
 def area_under_curve(

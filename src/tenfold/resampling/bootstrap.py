@@ -8,8 +8,8 @@ from scipy import special
 
 from tenfold.arrays import Array, Indices, Matrix, Vector, row_blocks
 from tenfold.data.sample import Sample
-from tenfold.parallel import checkpoint, task_rng
 from tenfold.resampling.scores import HeldOut, Scorer, as_score
+from tenfold.runtime.parallel import checkpoint, task_rng
 
 RESAMPLES = 1000
 

@@ -11,7 +11,7 @@ from sklearn import model_selection
 from tenfold.arrays import Indices
 from tenfold.data.sample import Sample
 from tenfold.errors import InputError, plural
-from tenfold.parallel import task_rng
+from tenfold.runtime.parallel import task_rng
 from tenfold.store.records import saveable
 
 Split = tuple[Indices, Indices]

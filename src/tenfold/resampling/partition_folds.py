@@ -13,8 +13,8 @@ from tenfold.data.formula.grammar import Formula
 from tenfold.data.partitions import Partitioned
 from tenfold.data.sample import Sample
 from tenfold.errors import InputError, plural
-from tenfold.parallel import task_rng
 from tenfold.resampling.folds import deal_rows
+from tenfold.runtime.parallel import task_rng
 
 # Shuffling all the rows takes 25 bytes a row here, and adds one byte a row to each pass's graph.
 MOST_ROWS_SHUFFLED = 5_000_000

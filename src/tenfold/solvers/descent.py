@@ -9,7 +9,7 @@ from collections.abc import Callable
 import numpy as np
 
 from tenfold.arrays import Indices, Matrix, Vector
-from tenfold.parallel import checkpoint
+from tenfold.runtime.parallel import checkpoint
 from tenfold.solvers.losses import Loss
 from tenfold.store.records import record, require
 

@@ -12,7 +12,7 @@ import numpy as np
 from scipy import fft, special, stats
 
 from tenfold.arrays import Array, Matrix, Vector
-from tenfold.parallel import checkpoint
+from tenfold.runtime.parallel import checkpoint
 
 # From points (chains × parameters) to each one's value, or to each one's gradient.
 Field = Callable[[Matrix], Array]

@@ -11,7 +11,7 @@ import numpy as np
 from scipy import linalg
 
 from tenfold.arrays import EPSILON, Matrix, Vector
-from tenfold.parallel import checkpoint
+from tenfold.runtime.parallel import checkpoint
 
 # A row counts as past the margin if its score is short of 1 by less than this.
 SLACK = 1e-10

@@ -17,7 +17,7 @@ from scipy.sparse.linalg import LinearOperator, cg
 
 from tenfold.arrays import EPSILON, Array, Mask, Matrix, Vector, row_blocks
 from tenfold.findings import notify
-from tenfold.parallel import checkpoint
+from tenfold.runtime.parallel import checkpoint
 from tenfold.solvers.losses import Curvature, Loss
 
 

@@ -10,8 +10,8 @@ from scipy import sparse
 
 from tenfold.arrays import Array, Indices, Matrix, Vector, row_blocks
 from tenfold.errors import InputError
-from tenfold.jit import kernel_with
-from tenfold.parallel import checkpoint
+from tenfold.runtime.jit import kernel_with
+from tenfold.runtime.parallel import checkpoint
 from tenfold.store.records import record, require
 
 _MARKS = 512

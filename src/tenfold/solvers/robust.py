@@ -15,7 +15,7 @@ import numpy as np
 from scipy import linalg, optimize
 
 from tenfold.arrays import EPSILON, Array, Matrix, Vector
-from tenfold.parallel import checkpoint
+from tenfold.runtime.parallel import checkpoint
 from tenfold.solvers import newton
 from tenfold.solvers.losses import Curvature, ScalarCurvature
 

@@ -11,7 +11,7 @@ from functools import reduce
 from typing import Any, Protocol, TypeVar
 
 from tenfold.arrays import Array, Matrix, Vector, row_blocks, spread_rows
-from tenfold.parallel import checkpoint
+from tenfold.runtime.parallel import checkpoint
 
 Term = TypeVar("Term")
 

@@ -11,17 +11,17 @@ from tenfold.data.convert import match_table
 from tenfold.data.sample import Sample
 from tenfold.estimator.base import Estimator
 from tenfold.findings import collecting, relay
+from tenfold.predictors.study.model import ClassificationModel, RegressionModel, Winner
+from tenfold.predictors.study.scope import Scope, Subjects, span_in_words
 from tenfold.resampling.bootstrap import Estimate, score_with_interval
 from tenfold.study.compare import Contender, predict_rows
 from tenfold.study.horizon import Horizon, error_growth, for_next_stretch, reach_of
-from tenfold.study.model import ClassificationModel, RegressionModel, Winner
 from tenfold.study.options import Options
 from tenfold.study.plan import Plan
 from tenfold.study.prepare import Prepared
 from tenfold.study.ranking import Ranking
 from tenfold.study.results import Evidence
 from tenfold.study.roles import Roles
-from tenfold.study.scope import Scope, Subjects, span_in_words
 from tenfold.study.scoring import (
     ORIGINAL_SCALE,
     REFERENCES,

@@ -9,7 +9,7 @@ from sklearn.base import clone, is_classifier, is_regressor
 from tenfold.errors import InputError, quote, suggestion
 from tenfold.estimator.base import Estimator
 from tenfold.findings import notify
-from tenfold.models.foreign import ForeignClassifier, ForeignRegressor
+from tenfold.models.foreign.estimators import ForeignClassifier, ForeignRegressor
 from tenfold.study.families import FAMILIES, Family, forest_cost
 from tenfold.study.options import Options
 from tenfold.study.shape import Shape

@@ -10,14 +10,14 @@ import numpy as np
 from sklearn.base import clone
 
 from tenfold.arrays import Array, Indices
-from tenfold.cluster import ClusterError
 from tenfold.data.sample import Sample
 from tenfold.errors import InputError, TenfoldError, printable, quote
 from tenfold.estimator.base import Estimator
 from tenfold.findings import Finding, collecting, notify
 from tenfold.models.baseline import BaselineClassifier
-from tenfold.parallel import has_cluster, run_tasks
 from tenfold.resampling.folds import Split
+from tenfold.runtime.cluster import ClusterError
+from tenfold.runtime.parallel import has_cluster, run_tasks
 from tenfold.study.candidates import Candidate
 
 

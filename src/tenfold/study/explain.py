@@ -10,7 +10,7 @@ from tenfold.assess._inspection import importance_frame, partial_dependence
 from tenfold.data.convert import to_frame
 from tenfold.data.table import Table
 from tenfold.findings import collecting
-from tenfold.parallel import task_rng
+from tenfold.runtime.parallel import task_rng
 from tenfold.study.results import Results
 from tenfold.study.scoring import held_out_of
 

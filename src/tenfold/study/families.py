@@ -11,21 +11,21 @@ from typing import Any
 
 from tenfold.data.blueprint import MAX_LEVELS
 from tenfold.estimator.base import Estimator
+from tenfold.models.additive import AdditiveLogistic, AdditiveRegression
 from tenfold.models.baseline import BaselineClassifier, BaselineRegressor
 from tenfold.models.bayes.logistic import BayesianLogistic
 from tenfold.models.bayes.regression import BayesianRegression
+from tenfold.models.forests.forest import RandomForestClassifier, RandomForestRegressor
+from tenfold.models.glm.logistic import LogisticRegression
 from tenfold.models.kernel.logistic import KernelLogistic
 from tenfold.models.kernel.ridge import KernelRidge
-from tenfold.models.linear.additive import AdditiveLogistic, AdditiveRegression
-from tenfold.models.linear.lasso import Lasso
+from tenfold.models.lasso.logistic import LogisticLasso
+from tenfold.models.lasso.regression import Lasso
 from tenfold.models.linear.least_squares import LinearRegression
-from tenfold.models.linear.logistic import LogisticRegression
-from tenfold.models.linear.logistic_lasso import LogisticLasso
-from tenfold.models.linear.logistic_ridge import LogisticRidge
-from tenfold.models.linear.ridge import Ridge
-from tenfold.models.linear.robust import RobustRegression
-from tenfold.models.linear.subset import SubsetRegression
-from tenfold.models.trees.forest import RandomForestClassifier, RandomForestRegressor
+from tenfold.models.ridge.logistic import LogisticRidge
+from tenfold.models.ridge.regression import Ridge
+from tenfold.models.robust.regression import RobustRegression
+from tenfold.models.subset.regression import SubsetRegression
 from tenfold.models.trees.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from tenfold.study.shape import MAX_ROWS_FOR_FOLDS, Shape
 

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from numbers import Integral
 from typing import Any
 
-from tenfold import machine
-from tenfold.cluster import local_workers
 from tenfold.errors import InputError, plural
 from tenfold.estimator.base import Estimator
 from tenfold.findings import notify
-from tenfold.parallel import has_cluster, thread_count
+from tenfold.runtime import machine
+from tenfold.runtime.cluster import local_workers
+from tenfold.runtime.parallel import has_cluster, thread_count
 from tenfold.study.candidates import Candidate
 from tenfold.study.shape import Shape
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from tenfold.errors import InputError, quote
 from tenfold.findings import collecting, notify
+from tenfold.predictors.study.scope import Subjects
 from tenfold.resampling.folds import hold_out, make_folds
 from tenfold.study.candidates import Candidate
 from tenfold.study.dependence import joined
@@ -13,7 +14,6 @@ from tenfold.study.offers import Contest
 from tenfold.study.options import Options
 from tenfold.study.plan import VALIDATION_SHARE, Plan
 from tenfold.study.prepare import Prepared
-from tenfold.study.scope import Subjects
 from tenfold.study.scoring import assess_once, held_out_of
 from tenfold.study.smearing import smeared
 

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from tenfold.data.sample import Sample
 from tenfold.errors import quote
-from tenfold.estimator.summary import format_number
 from tenfold.findings import collecting, notify, relay
+from tenfold.interface.summary import format_number
 from tenfold.resampling.scores import HeldOut
 from tenfold.study.candidates import Candidate
 from tenfold.study.compare import Contender

@@ -7,9 +7,9 @@ from typing import Any
 
 from tenfold.data.read.settings import Overrides
 from tenfold.errors import InputError
-from tenfold.estimator.settings import check_choice, check_count, check_flag, check_number
-from tenfold.parallel import thread_count
+from tenfold.interface.settings import check_choice, check_count, check_flag, check_number
 from tenfold.resampling.scores import CLASSIFICATION_METRICS, REGRESSION_METRICS
+from tenfold.runtime.parallel import thread_count
 
 
 @dataclass(frozen=True)

@@ -10,12 +10,12 @@ from tenfold.arrays import Array, Mask
 from tenfold.data.sample import Sample
 from tenfold.estimator.base import Estimator
 from tenfold.findings import Finding
+from tenfold.predictors.study.model import ClassificationModel, RegressionModel
+from tenfold.predictors.study.scope import Scope
 from tenfold.resampling.bootstrap import Estimate
 from tenfold.resampling.scores import HeldOut
-from tenfold.study.model import ClassificationModel, RegressionModel
 from tenfold.study.options import Options
 from tenfold.study.roles import Roles
-from tenfold.study.scope import Scope
 from tenfold.study.target import Target
 
 

@@ -10,8 +10,8 @@ import numpy as np
 from tenfold.arrays import Array
 from tenfold.errors import printable, quote
 from tenfold.estimator.base import Estimator
-from tenfold.estimator.summary import format_number
 from tenfold.findings import Finding, notify
+from tenfold.interface.summary import format_number
 from tenfold.study.compare import Contender
 from tenfold.study.results import Evidence, Results
 from tenfold.study.scoring import note_few_units

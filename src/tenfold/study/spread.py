@@ -16,10 +16,10 @@ from tenfold.arrays import Indices, Mask, Vector
 from tenfold.data.sample import Sample
 from tenfold.data.table import Schema, Table
 from tenfold.findings import collecting, notify
-from tenfold.models.trees.forest import RandomForestRegressor
-from tenfold.parallel import running_on, task_rng
+from tenfold.models.forests.forest import RandomForestRegressor
 from tenfold.resampling.bootstrap import design_effect, resampling_units
 from tenfold.resampling.folds import make_folds
+from tenfold.runtime.parallel import running_on, task_rng
 from tenfold.store.records import record, require
 
 # The level at which the report and `evaluate` check the limits.

@@ -19,7 +19,7 @@ from tenfold.data.read.parsed import Parsed
 from tenfold.data.read.settings import Overrides, Request
 from tenfold.data.table import Kind
 from tenfold.errors import InputError, plural, quote
-from tenfold.parallel import cached_without_lock
+from tenfold.runtime.parallel import cached_without_lock
 
 _TRUE, _FALSE = ("true", "wahr", "vrai", "истина"), ("false", "falsch", "faux", "ложь")
 _BAND = r"(?i)^([<>≤≥]|(less than|more than|under|over) \d|\d+ ?(\+|[-–] ?\d|to \d|or ))"

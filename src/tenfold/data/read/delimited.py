@@ -24,7 +24,7 @@ from tenfold.data.read.limits import MAX_CELL, MAX_LINE, check_columns
 from tenfold.data.read.settings import SEPARATORS, Request
 from tenfold.errors import InputError, quote
 from tenfold.findings import notify
-from tenfold.parallel import run_tasks
+from tenfold.runtime.parallel import run_tasks
 
 BLOCK = 8_000_000  # characters
 _PIECES = 4  # of a block, which threads split side by side

@@ -21,7 +21,7 @@ from tenfold.data.read.settings import Request, numeric_markers
 from tenfold.data.table import Kind
 from tenfold.errors import InputError, plural, quote, quote_all
 from tenfold.findings import notify
-from tenfold.parallel import run_tasks
+from tenfold.runtime.parallel import run_tasks
 
 _ROWS_FOR_THREADS = 20_000
 _ROUND_MARKER = re.compile(r"-(9{2,}|[1-9]0{2,})(\.9+)?")

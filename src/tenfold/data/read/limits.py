@@ -1,7 +1,7 @@
 """Sizes beyond which a file is refused, before it can exhaust the memory or the disk."""
 
-from tenfold import machine
 from tenfold.errors import InputError
+from tenfold.runtime import machine
 
 MAX_COLUMNS = 100_000
 MAX_CELL = 1_000_000  # characters

@@ -14,7 +14,7 @@ import pyarrow as pa
 from tenfold.data.names import unescaped
 from tenfold.data.table import Schema
 from tenfold.errors import InputError, quote
-from tenfold.parallel import thread_count
+from tenfold.runtime.parallel import thread_count
 from tenfold.store.records import record, require
 
 SEPARATORS = {"\t": "tab", ";": "semicolon", "|": "bar", ",": "comma", " ": "space"}

@@ -9,13 +9,13 @@ from tenfold.data.blueprint import Blueprint
 from tenfold.data.sample import Sample
 from tenfold.data.scaling import moments, scaling_of
 from tenfold.findings import notify
-from tenfold.models.bayes.axes import Axes, Prior
 from tenfold.models.bayes.batches import FLAT, Batches, Rotation, batches_of, rotate
 from tenfold.models.bayes.hierarchy import Conditional, Gaussian, Hierarchy
 from tenfold.models.bayes.propagation import ClassRows, Sites
 from tenfold.models.linear.base import scaled_terms
 from tenfold.models.linear.jackknife import Clusters
-from tenfold.models.linear.logistic_ridge_problem import check_columns
+from tenfold.models.ridge.logistic_problem import check_columns
+from tenfold.predictors.bayes.axes import Axes, Prior
 from tenfold.solvers import newton
 from tenfold.solvers.losses import Loss, class_contrasts, class_loss, prior_outputs
 

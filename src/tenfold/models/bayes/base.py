@@ -9,12 +9,12 @@ import pandas as pd
 from tenfold.arrays import Array, Matrix, Vector
 from tenfold.data.sample import Sample
 from tenfold.errors import InputError
-from tenfold.estimator.settings import check_choice, check_count, check_level, check_number, is_auto
-from tenfold.estimator.summary import Part
 from tenfold.estimator.tuning import Tuning
-from tenfold.models.bayes.axes import Axes, Loadings
+from tenfold.interface.settings import check_choice, check_count, check_level, check_number, is_auto
+from tenfold.interface.summary import Part
 from tenfold.models.linear.base import LinearFit, LinearModel
-from tenfold.parallel import root_seed, task_rng
+from tenfold.predictors.bayes.axes import Axes, Loadings
+from tenfold.runtime.parallel import root_seed, task_rng
 from tenfold.store.records import require
 
 _SHARED_SETTINGS = ("formula", "standardize", "fit_intercept", "max_levels", "random_state", "n_jobs")

@@ -10,7 +10,7 @@ import numpy as np
 
 from tenfold.arrays import Indices, Mask, Matrix, Vector
 from tenfold.data.blueprint import Blueprint
-from tenfold.models.bayes.axes import Axes, Prior
+from tenfold.predictors.bayes.axes import Axes, Prior
 from tenfold.solvers.spectrum import decompose
 
 # Further categories, such as a column for each word, are alike enough to learn one scale together.

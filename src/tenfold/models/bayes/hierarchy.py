@@ -17,7 +17,7 @@ from scipy import linalg, special
 
 from tenfold.arrays import Array, Indices, Matrix, Vector
 from tenfold.models.bayes.batches import FLAT
-from tenfold.parallel import checkpoint
+from tenfold.runtime.parallel import checkpoint
 from tenfold.solvers import newton
 
 _PRIOR_DF = 3

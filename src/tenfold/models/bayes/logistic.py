@@ -10,18 +10,18 @@ from tenfold.arrays import Array, Matrix
 from tenfold.data.sample import Sample
 from tenfold.data.table import Table
 from tenfold.errors import InputError, plural
-from tenfold.estimator.settings import check_choice, check_count, check_flag
-from tenfold.estimator.summary import Part
 from tenfold.findings import notify
+from tenfold.interface.settings import check_choice, check_count, check_flag
+from tenfold.interface.summary import Part
 from tenfold.models.bayes.approximation import ClassProblem, pose_classes
 from tenfold.models.bayes.base import BayesFit, BayesianModel, check_scale
-from tenfold.models.bayes.classes import LaplacePosterior, SampledPosterior
 from tenfold.models.bayes.hierarchy import Gaussian
 from tenfold.models.bayes.sampling import CHAINS, run_chains
+from tenfold.models.lasso.logistic import LogisticLasso
 from tenfold.models.linear.base import LinearClassifier
-from tenfold.models.linear.logistic_lasso import LogisticLasso
-from tenfold.models.linear.predictor import LinearPredictor
-from tenfold.parallel import root_seed, task_rng
+from tenfold.predictors.bayes.classes import LaplacePosterior, SampledPosterior
+from tenfold.predictors.linear.predictor import LinearPredictor
+from tenfold.runtime.parallel import root_seed, task_rng
 from tenfold.solvers import hamiltonian, newton
 from tenfold.store.records import record, require, saveable
 

@@ -6,9 +6,9 @@ import numpy as np
 from scipy import special
 
 from tenfold.arrays import EPSILON, Array, Matrix, Vector
-from tenfold.models.bayes.axes import Axes, Loadings, Prior
 from tenfold.models.bayes.evidence import Evidence
 from tenfold.models.bayes.totals import Totals
+from tenfold.predictors.bayes.axes import Axes, Loadings, Prior
 from tenfold.solvers.spectrum import decompose
 from tenfold.store.records import record, require
 

@@ -8,7 +8,7 @@ import pandas as pd
 
 from tenfold.arrays import Array, Vector
 from tenfold.errors import InputError, plural, quote, quote_all, suggestion
-from tenfold.models.bayes.axes import Prior
+from tenfold.predictors.bayes.axes import Prior
 
 
 def read_prior(mean: Any, covariance: Any, terms: Sequence[str], scale: Vector) -> Prior:

@@ -13,7 +13,7 @@ from scipy import special
 from scipy.stats import qmc
 
 from tenfold.arrays import Array, Indices, Matrix, Vector, row_blocks
-from tenfold.parallel import checkpoint
+from tenfold.runtime.parallel import checkpoint
 from tenfold.solvers import newton
 from tenfold.solvers.losses import class_loss, softplus
 

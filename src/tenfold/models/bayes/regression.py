@@ -18,11 +18,10 @@ from tenfold.data.scaling import scaling_of
 from tenfold.data.table import Table
 from tenfold.errors import InputError, quote_all
 from tenfold.estimator.base import Fitted, withhold
-from tenfold.estimator.settings import check_choice, check_flag, check_level
 from tenfold.estimator.streaming import Streaming, with_every_level
-from tenfold.estimator.summary import Part
 from tenfold.findings import Finding, collecting, relay
-from tenfold.models.bayes.axes import Axes, Prior
+from tenfold.interface.settings import check_choice, check_flag, check_level
+from tenfold.interface.summary import Part
 from tenfold.models.bayes.base import BayesFit, BayesianModel, check_scale
 from tenfold.models.bayes.batches import Batches, batches_of
 from tenfold.models.bayes.normal import NormalPosterior, Problem, evidence_constant, pose
@@ -30,10 +29,11 @@ from tenfold.models.bayes.pooled import pose_pooled
 from tenfold.models.bayes.priors import read_prior
 from tenfold.models.bayes.stream import refilled, widened, with_levels_of
 from tenfold.models.bayes.totals import Totals, totals_of
+from tenfold.models.lasso.regression import Lasso
 from tenfold.models.linear.base import LinearRegressor, scaled_terms
 from tenfold.models.linear.jackknife import Clusters
-from tenfold.models.linear.lasso import Lasso
-from tenfold.models.linear.predictor import LinearPredictor
+from tenfold.predictors.bayes.axes import Axes, Prior
+from tenfold.predictors.linear.predictor import LinearPredictor
 from tenfold.store.records import record, require, saveable
 
 # A stream under missing="auto" replaces these findings of single batches by one about all its rows.

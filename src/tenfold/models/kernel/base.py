@@ -15,20 +15,20 @@ from tenfold.data.scaling import learn_scaling
 from tenfold.data.table import Schema, Table
 from tenfold.errors import InputError, quote
 from tenfold.estimator.base import Estimator
-from tenfold.estimator.settings import check_count, check_flag, check_number, is_auto
-from tenfold.estimator.summary import Part
 from tenfold.estimator.tuning import Tuning, can_leave_rows_out
 from tenfold.findings import collecting, notify
+from tenfold.interface.settings import check_count, check_flag, check_number, is_auto
+from tenfold.interface.summary import Part
 from tenfold.kernels import Gaussian, Kernel, Laplacian, Linear, Precomputed
 from tenfold.kernels._columns import Columns
 from tenfold.kernels._given import GramRows, takes_gram, to_kernel
 from tenfold.kernels._standard import Radial
 from tenfold.models.kernel.components import Rows, require_memory
-from tenfold.models.kernel.predictor import KernelPredictor, Space
 from tenfold.models.kernel.search import Search, automatic_alphas, searched_parts, with_bandwidths
 from tenfold.models.kernel.squares import Squares
-from tenfold.parallel import root_seed, task_rng
+from tenfold.predictors.kernel.predictor import KernelPredictor, Space
 from tenfold.resampling.folds import Split, resolve_folds
+from tenfold.runtime.parallel import root_seed, task_rng
 from tenfold.store.records import require
 
 # Rare values, such as a pixel that is lit in one image, would otherwise put their rows far from all others.

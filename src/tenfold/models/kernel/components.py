@@ -11,14 +11,14 @@ from typing import Literal
 import numpy as np
 from scipy.linalg import lapack
 
-from tenfold import machine
 from tenfold.arrays import EPSILON, Indices, Matrix, Vector, row_blocks
 from tenfold.data.sample import Sample
 from tenfold.errors import InputError
 from tenfold.kernels import Kernel
 from tenfold.kernels._check import check_gram
 from tenfold.kernels._given import GramRows, is_given
-from tenfold.models.kernel.predictor import Basis, KernelPredictor, Space
+from tenfold.predictors.kernel.predictor import Basis, KernelPredictor, Space
+from tenfold.runtime import machine
 from tenfold.solvers.spectrum import Spectrum, decompose_features, decompose_gram
 
 

@@ -14,7 +14,6 @@ from tenfold.data.sample import Sample
 from tenfold.data.table import Table
 from tenfold.estimator.base import Classifier
 from tenfold.estimator.certainty import is_too_sure, tune_above_certainty
-from tenfold.estimator.settings import check_grid, is_auto, is_list
 from tenfold.estimator.tuning import (
     Curve,
     Tuning,
@@ -26,10 +25,11 @@ from tenfold.estimator.tuning import (
     join_curves,
     tuning_metric,
 )
+from tenfold.interface.settings import check_grid, is_auto, is_list
 from tenfold.models.kernel.base import KernelFit, KernelModel, Plan, is_searched
 from tenfold.models.kernel.components import Components, Rows, find_components
-from tenfold.models.kernel.predictor import KernelPredictor
 from tenfold.models.kernel.search import with_bandwidths
+from tenfold.predictors.kernel.predictor import KernelPredictor
 from tenfold.resampling.losses import ROW_LOSSES
 from tenfold.solvers import newton
 from tenfold.solvers.losses import Loss, class_contrasts, class_loss, prior_outputs, probabilities

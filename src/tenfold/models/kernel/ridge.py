@@ -15,15 +15,15 @@ from tenfold.data.sample import Sample, to_numbers
 from tenfold.data.table import Table
 from tenfold.errors import InputError
 from tenfold.estimator.base import Regressor
-from tenfold.estimator.settings import check_choice, check_grid, check_level, check_number, is_auto, is_list
 from tenfold.estimator.tuning import Curve, choose, cross_validate_path, extend_search
 from tenfold.findings import notify
+from tenfold.interface.settings import check_choice, check_grid, check_level, check_number, is_auto, is_list
 from tenfold.models.kernel.base import KernelFit, KernelModel, Plan, is_searched
 from tenfold.models.kernel.components import find_components
-from tenfold.models.kernel.predictor import KernelPredictor
 from tenfold.models.kernel.search import with_bandwidths
 from tenfold.models.kernel.spread import Spread
 from tenfold.models.kernel.squares import Squares
+from tenfold.predictors.kernel.predictor import KernelPredictor
 from tenfold.solvers import robust
 from tenfold.store.records import record, saveable
 

@@ -9,8 +9,8 @@ import numpy as np
 from tenfold.arrays import Array, Vector
 from tenfold.data.sample import Sample
 from tenfold.data.table import Table
-from tenfold.estimator.settings import check_grid, is_list
 from tenfold.estimator.tuning import Curve, Tuning, choose, cross_validate_path, extend_search, join_curves
+from tenfold.interface.settings import check_grid, is_list
 from tenfold.kernels import Kernel
 from tenfold.kernels._standard import Radial
 from tenfold.models.kernel.components import Rows

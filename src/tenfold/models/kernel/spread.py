@@ -10,8 +10,8 @@ import numpy as np
 
 from tenfold.arrays import Matrix, Vector
 from tenfold.models.kernel.components import Components, exact_components
-from tenfold.models.kernel.predictor import Basis
 from tenfold.models.kernel.squares import Squares
+from tenfold.predictors.kernel.predictor import Basis
 from tenfold.store.records import record, require
 
 

@@ -18,13 +18,13 @@ from tenfold.data.scaling import Scaling, learn_scaling
 from tenfold.data.table import Schema, Table
 from tenfold.errors import InputError, quote, quote_all
 from tenfold.estimator.base import Classifier, Estimator, Regressor
-from tenfold.estimator.settings import check_count, check_flag, check_level
-from tenfold.estimator.summary import Part
 from tenfold.findings import notify
-from tenfold.models.linear.predictor import LinearPredictor
+from tenfold.interface.settings import check_count, check_flag, check_level
+from tenfold.interface.summary import Part
 from tenfold.models.linear.wild_rows import fit_around_wild_rows
-from tenfold.parallel import root_seed
+from tenfold.predictors.linear.predictor import LinearPredictor
 from tenfold.resampling.folds import Split, resolve_folds
+from tenfold.runtime.parallel import root_seed
 
 INTERCEPT = "(intercept)"
 _MOST_TERMS_SHOWN = 40

@@ -1,8 +1,8 @@
 """The constrained form of a penalised fit, in which a bound on the coefficients takes the place of alpha."""
 
 from tenfold.errors import InputError
-from tenfold.estimator.settings import check_number, is_auto
 from tenfold.findings import notify
+from tenfold.interface.settings import check_number, is_auto
 
 
 def check_budget(budget: object, alpha: object, *, strict: bool) -> float | None:

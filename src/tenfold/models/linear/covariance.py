@@ -9,11 +9,11 @@ from scipy import linalg, special
 from tenfold.arrays import Array, Indices, Mask, Matrix, Vector
 from tenfold.data.sample import Sample
 from tenfold.errors import InputError
-from tenfold.estimator.settings import check_choice
 from tenfold.findings import notify
-from tenfold.solvers.least_squares import Basis, triangle_of
+from tenfold.interface.settings import check_choice
+from tenfold.solvers.least_squares.fit import Basis, triangle_of
+from tenfold.solvers.least_squares.sandwich import Meat, cluster_totals, lone_directions, squared_lengths
 from tenfold.solvers.rows import Block
-from tenfold.solvers.sandwich import Meat, cluster_totals, lone_directions, squared_lengths
 from tenfold.store.records import record, require
 
 Kind = Literal["classical", "HC0", "HC1", "HC2", "HC3", "cluster"]

@@ -12,13 +12,13 @@ from tenfold.data.blueprint import Blueprint
 from tenfold.data.sample import Sample, check_same_order, to_classes, to_numbers, to_weights
 from tenfold.data.table import Schema
 from tenfold.errors import InputError, plural, quote, quote_all
-from tenfold.estimator.settings import check_level
-from tenfold.estimator.summary import Part
 from tenfold.findings import collecting, notify
+from tenfold.interface.settings import check_level
+from tenfold.interface.summary import Part
 from tenfold.models.linear.base import LinearFit, LinearModel
 from tenfold.models.linear.covariance import Covariance
-from tenfold.models.linear.predictor import LinearPredictor
-from tenfold.solvers.least_squares import Basis
+from tenfold.predictors.linear.predictor import LinearPredictor
+from tenfold.solvers.least_squares.fit import Basis
 from tenfold.solvers.rows import Block
 from tenfold.store.records import require
 

@@ -14,8 +14,8 @@ import numpy as np
 from tenfold.arrays import Array, Indices, Mask, Matrix
 from tenfold.data.blueprint import Blueprint
 from tenfold.data.sample import Sample
-from tenfold.models.linear.predictor import design_parts
-from tenfold.parallel import checkpoint
+from tenfold.predictors.linear.predictor import design_parts
+from tenfold.runtime.parallel import checkpoint
 from tenfold.solvers import newton
 
 # From row positions to Z (rows × outputs × coordinates) and r (rows × outputs). Both are weighted, so

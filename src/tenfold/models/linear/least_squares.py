@@ -16,18 +16,18 @@ from tenfold.data.sample import Sample, check_same_order, to_weights
 from tenfold.data.scaling import learn_scaling, mean_of
 from tenfold.data.table import Schema
 from tenfold.errors import InputError, plural
-from tenfold.estimator.settings import check_choice, check_flag, check_level
-from tenfold.estimator.summary import Part
 from tenfold.findings import notify
+from tenfold.interface.settings import check_choice, check_flag, check_level
+from tenfold.interface.summary import Part
 from tenfold.models.linear import inference
 from tenfold.models.linear.base import LinearRegressor
 from tenfold.models.linear.covariance import Covariance, Kind, choose_kind, f_test
 from tenfold.models.linear.inference import InferredFit, InferredModel, Test
 from tenfold.models.linear.partitioned import unpenalised_rows
-from tenfold.models.linear.predictor import LinearPredictor
-from tenfold.solvers.least_squares import Basis, Solution, solve
+from tenfold.predictors.linear.predictor import LinearPredictor
+from tenfold.solvers.least_squares.fit import Basis, Solution, solve
+from tenfold.solvers.least_squares.sandwich import INFLATION, Meat, meat, slack_of, squared_lengths
 from tenfold.solvers.rows import Block, Rows, add_each
-from tenfold.solvers.sandwich import INFLATION, Meat, meat, slack_of, squared_lengths
 from tenfold.solvers.spectrum import decompose
 from tenfold.store.records import record, saveable
 

@@ -18,7 +18,7 @@ from tenfold.data.sample import Sample
 from tenfold.data.wild import ROWS_FOR_FENCES, Fences, has_wild_rows
 from tenfold.errors import InputError, plural, quote_all
 from tenfold.findings import collecting, notify, relay
-from tenfold.models.linear.predictor import LinearPredictor
+from tenfold.predictors.linear.predictor import LinearPredictor
 
 # A lead in log odds that leaves the other classes a chance of 1e-22, which is lost in rounding.
 _CERTAIN = 50.0

@@ -10,14 +10,14 @@ from tenfold.arrays import Array, Indices, Mask, Matrix, Vector
 from tenfold.data.sample import Sample
 from tenfold.data.table import Schema, Table
 from tenfold.estimator.tuning import Curve, curve_from_folds, fold_errors, tuning_metric
-from tenfold.models.trees.ensemble import Ensemble, Tree, lists_levels
 from tenfold.models.trees.grower import IMPURITY, MARGIN, SIZE, TARGET, WEIGHT
 from tenfold.models.trees.growing import Grower, Problem
-from tenfold.models.trees.nodes import CHILD, COLUMN, SIDES
 from tenfold.models.trees.pruning import Sequence, sum_upward, weakest_links
-from tenfold.parallel import checkpoint, run_tasks
+from tenfold.predictors.trees.ensemble import Ensemble, Tree, lists_levels
+from tenfold.predictors.trees.layout import CHILD, COLUMN, SIDES
 from tenfold.resampling.folds import Split
 from tenfold.resampling.losses import ROW_LOSSES, over_all_classes
+from tenfold.runtime.parallel import checkpoint, run_tasks
 from tenfold.store.records import record, require
 
 

@@ -7,8 +7,8 @@ import numpy as np
 
 from tenfold.arrays import Array, Indices, Mask, Vector
 from tenfold.data.sample import Sample
-from tenfold.models.trees.compiling import Unsigned, entry
-from tenfold.parallel import run_tasks, thread_count
+from tenfold.runtime.loops import Unsigned, entry
+from tenfold.runtime.parallel import run_tasks, thread_count
 
 USUAL_SHARE = 0.65
 # With fewer, NumPy's calls are so short that threads spend their time passing the GIL to and fro.

@@ -19,10 +19,10 @@ from numba import types
 from numba.extending import intrinsic
 
 from tenfold.arrays import EPSILON, Array, Indices, Matrix, Vector
-from tenfold.jit import kernel_with
 from tenfold.models.trees.coding import Coded
-from tenfold.models.trees.compiling import Signed, Unsigned, entry, routine, step
-from tenfold.models.trees.nodes import CHILD, COLUMN, MASK_BITS, SIDES
+from tenfold.predictors.trees.layout import CHILD, COLUMN, MASK_BITS, SIDES
+from tenfold.runtime.jit import kernel_with
+from tenfold.runtime.loops import Signed, Unsigned, entry, routine, step
 
 # Columns of `Source.cases` and of `Grown.statistics`.
 TARGET, WEIGHT, SIZE, IMPURITY, MARGIN = 0, 1, 2, 3, 4

@@ -14,9 +14,9 @@ from tenfold.data.sample import Sample
 from tenfold.errors import InputError
 from tenfold.models.trees import grower
 from tenfold.models.trees.coding import Coded, code_table
-from tenfold.models.trees.ensemble import Ensemble, Tree
 from tenfold.models.trees.grower import Grown, Ranks, Rules, Source, Sums, Work
-from tenfold.parallel import checkpoint, stream_tasks, task_rng, thread_count
+from tenfold.predictors.trees.ensemble import Ensemble, Tree
+from tenfold.runtime.parallel import checkpoint, stream_tasks, task_rng, thread_count
 
 # A task grows trees until it has covered about this many cells, so that small trees share its set-up.
 CELLS_PER_TASK = 1 << 20

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tenfold.arrays import Array, Indices, Matrix, Vector
-from tenfold.models.trees.compiling import Signed, entry, routine
+from tenfold.runtime.loops import Signed, entry, routine
 
 # Prices that agree to this share are one step of the sequence, so that rounding parts no tie.
 TIE = 1e-10

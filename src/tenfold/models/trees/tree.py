@@ -12,16 +12,16 @@ from tenfold.data.sample import Sample
 from tenfold.data.table import Schema, Table
 from tenfold.errors import plural, printable
 from tenfold.estimator.base import Classifier, Estimator, Regressor
-from tenfold.estimator.settings import check_choice, check_count, check_grid, check_number, is_auto, is_list
-from tenfold.estimator.summary import Part, format_number
 from tenfold.estimator.tuning import Tuning, choose
+from tenfold.interface.settings import check_choice, check_count, check_grid, check_number, is_auto, is_list
+from tenfold.interface.summary import Part, format_number
 from tenfold.models.trees.cart import Cart, Nodes
 from tenfold.models.trees.growing import Plan, Problem, as_shares, columns_to_try
-from tenfold.models.trees.nodes import COLUMN
 from tenfold.models.trees.pruning import Sequence
 from tenfold.models.trees.rules import Lines, Reader
-from tenfold.parallel import root_seed
+from tenfold.predictors.trees.layout import COLUMN
 from tenfold.resampling.folds import resolve_folds
+from tenfold.runtime.parallel import root_seed
 from tenfold.store.records import record, require, saveable
 
 # The AUC costs a sort for each subtree in each fold, so it judges no more than this many.

@@ -6,7 +6,7 @@ import numpy as np
 
 from tenfold.arrays import Vector
 from tenfold.data.sample import Sample
-from tenfold.models.linear.ridge import Ridge
+from tenfold.models.ridge.regression import Ridge
 
 # The screen reads no more cells than this, so that its cost stays a small part of any run's.
 _MOST_ROWS, _MOST_CELLS, _FEWEST_ROWS = 20_000, 1_000_000, 1000

@@ -17,7 +17,7 @@ from tenfold.arrays import Vector
 from tenfold.data.columns import convert_column
 from tenfold.data.sample import Sample
 from tenfold.errors import InputError
-from tenfold.parallel import task_rng
+from tenfold.runtime.parallel import task_rng
 from tenfold.study.dependence.residuals import residuals, rows_to_read
 from tenfold.study.roles import parse_dates
 

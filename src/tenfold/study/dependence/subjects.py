@@ -15,7 +15,7 @@ from tenfold.arrays import Indices, Matrix, Vector
 from tenfold.data.columns import convert_column
 from tenfold.data.sample import Sample
 from tenfold.errors import InputError
-from tenfold.parallel import task_rng
+from tenfold.runtime.parallel import task_rng
 from tenfold.study.dependence.residuals import residuals, rows_to_read
 
 _FEWEST_SUBJECTS = 8

@@ -1,0 +1,117 @@
+"""What each term adds to the score: its size, its degrees of freedom, and its curve with standard errors."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from tenfold.arrays import Matrix, Vector
+from tenfold.data.formula.factors import CategoryFactor, NumericFactor, distinct
+from tenfold.data.table import Table
+from tenfold.models.additive.design import Design, Form, Span
+from tenfold.models.additive.reml import Smoothed
+from tenfold.store.records import record, require
+
+_GRID_POINTS = 50
+
+
+@record("partial_curve")
+class PartialCurve:
+    """An effect (points × scores) at some numbers or levels. `deciles` show where the training rows lie."""
+
+    points: Vector | tuple[str, ...]
+    is_date: bool
+    deciles: Vector
+    effect: Matrix
+    std_error: Matrix
+
+    def check(self) -> None:
+        require(
+            self.effect.shape == self.std_error.shape and len(self.effect) == len(self.points),
+            "an effect a point",
+        )
+
+    def in_units(self, points: Vector | tuple[str, ...]) -> list[Any]:
+        if not self.is_date:
+            return list(points)
+        return list(pd.DatetimeIndex(np.round(np.asarray(points) * 86_400).astype("datetime64[s]")))
+
+
+@record("additive_term")
+class AdditiveTerm:
+    """`edf`, `alpha` and `size`, the effect's standard deviation over the rows, have an entry for each score.
+
+    An interaction has no curve.
+    """
+
+    name: str
+    form: Form
+    edf: Vector
+    alpha: Vector
+    size: Vector
+    curve: PartialCurve | None
+
+    def check(self) -> None:
+        require(self.edf.shape == self.alpha.shape == self.size.shape, "statistics for each score")
+        require(self.curve is None or self.curve.effect.shape[1] == len(self.edf), "a curve for each score")
+
+
+def describe_terms(design: Design, fits: Sequence[Smoothed], scale: float) -> Iterator[AdditiveTerm]:
+    """`scale` is the noise variance, by which H⁻¹ becomes the posterior covariance."""
+    blueprint, theta = design.blueprint, np.column_stack([fit.theta for fit in fits])
+    for source, name in enumerate(blueprint.names):
+        at = [index for index, span in enumerate(design.spans) if span.source == source]
+        main, product = design.spans[at[0]], blueprint.products[at[0]]  # the rest mark gaps
+        columns = slice(main.columns.start, design.spans[at[-1]].columns.stop)
+        factor, curve = blueprint.factors[product[0]], None
+        if len(product) == 1 and isinstance(factor, NumericFactor | CategoryFactor):
+            curve = _curve(design, main, factor, fits, scale, design.sample.table)
+        variances = (theta[columns] * (design.covariance[columns, columns] @ theta[columns])).sum(axis=0)
+        yield AdditiveTerm(
+            name,
+            main.form,
+            np.array([fit.edf[columns].sum() for fit in fits]),
+            np.array([fit.alphas[design.groups[main.columns.stop - 1]] for fit in fits]),
+            np.sqrt(np.maximum(variances, 0)),
+            curve,
+        )
+
+
+def _curve(
+    design: Design,
+    span: Span,
+    factor: NumericFactor | CategoryFactor,
+    fits: Sequence[Smoothed],
+    scale: float,
+    table: Table,
+) -> PartialCurve:
+    points: Vector | tuple[str, ...]
+    if isinstance(factor, CategoryFactor):
+        points, deciles, is_date, raw = factor.coding.labels, np.empty(0), False, np.eye(len(factor))
+    else:
+        alone = table.select([factor.column])
+        x = alone.values[~np.isnan(alone.values)]
+        points, is_date = _grid(distinct(x)), alone.schema.kinds[0] == "date"
+        deciles = np.quantile(x, np.linspace(0, 1, 11)) if len(x) else x
+        raw = factor.apply(
+            Table(np.broadcast_to(points[:, None], (len(points), len(table.schema))), table.schema)
+        )
+    own = span.columns
+    rows = (raw - design.center[own]) @ span.mixing
+    effect = np.column_stack([rows @ fit.theta[own] for fit in fits])
+    covariances = [
+        scale * fit.inverse[own, own] if fit.robust is None else fit.robust[own, own] for fit in fits
+    ]
+    variance = np.column_stack([((rows @ each) * rows).sum(axis=1) for each in covariances])
+    return PartialCurve(points, is_date, deciles, effect, np.sqrt(np.maximum(variance, 0)))
+
+
+def _grid(values: Vector) -> Vector:
+    """Even steps, and more points where the values crowd. A few-valued column keeps its own values."""
+    if len(values) <= 12:
+        return values
+    steps = np.linspace(0, 1, _GRID_POINTS)
+    return np.union1d(
+        np.linspace(values[0], values[-1], _GRID_POINTS), np.quantile(values, steps, method="nearest")
+    )

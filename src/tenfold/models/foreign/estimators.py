@@ -1,0 +1,75 @@
+"""Any scikit-learn estimator, fed the numeric design so that it can take a raw table."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.calibration import CalibratedClassifierCV
+
+from tenfold.arrays import Array
+from tenfold.data.blueprint import Blueprint, learn_blueprint
+from tenfold.data.sample import Sample
+from tenfold.data.table import Table
+from tenfold.estimator.base import Classifier, Estimator, Regressor
+from tenfold.findings import notify
+from tenfold.models.foreign.weights import WeightedScores, fit_weighted
+from tenfold.resampling.folds import make_folds
+
+
+@dataclass(frozen=True)
+class ForeignFit:
+    """Not a record: the estimator's state is code as well as data, so it cannot go in a model file."""
+
+    blueprint: Blueprint
+    estimator: Any
+    classifies: bool
+
+    def predict(self, table: Table) -> Array:
+        design = np.array(self.blueprint.apply(table))  # a copy, since the estimator may write to it
+        if self.classifies:
+            return np.asarray(self.estimator.predict_proba(design), dtype=np.float64)
+        return np.asarray(self.estimator.predict(design), dtype=np.float64).reshape(len(table))
+
+
+class Foreign(Estimator[ForeignFit]):
+    """Wraps `estimator`, whose fitted copy is `estimator_`."""
+
+    def __init__(self, estimator: Any, random_state: int = 0) -> None:
+        self.estimator = estimator
+        self.random_state = random_state
+
+    def _learn(self, sample: Sample) -> ForeignFit:
+        estimator, name = clone(self.estimator), type(self.estimator).__name__
+        unseeded = [
+            key
+            for key, value in estimator.get_params().items()
+            if key.endswith("random_state") and value is None
+        ]
+        estimator.set_params(**dict.fromkeys(unseeded, self.random_state))
+        if self._classifies and not hasattr(estimator, "predict_proba"):
+            notify("calibrated", f"{name} gives no probabilities, so its scores are calibrated.", quiet=True)
+            scores = WeightedScores(estimator) if sample.weighted else estimator
+            estimator = CalibratedClassifierCV(scores, cv=make_folds(sample, 5, self.random_state))
+        blueprint = learn_blueprint(sample.table, sample.weights)
+        weights = sample.weights.copy() if sample.weighted else None
+        # Some libraries take only the positions of classes, but a dict of class weights names their labels.
+        named = any(
+            key.endswith("class_weight") and isinstance(value, dict)
+            for key, value in estimator.get_params().items()
+        )
+        y = sample.classes[sample.y] if named and sample.classes is not None else sample.y.copy()
+        fit_weighted(estimator, np.array(blueprint.apply(sample.table)), y, weights)
+        return ForeignFit(blueprint, estimator, self._classifies)
+
+    @property
+    def estimator_(self) -> Any:
+        return self._model.estimator
+
+
+class ForeignRegressor(Foreign, Regressor[ForeignFit]):
+    """A foreign regressor on raw tables."""
+
+
+class ForeignClassifier(Foreign, Classifier[ForeignFit]):
+    """A foreign classifier on raw tables."""

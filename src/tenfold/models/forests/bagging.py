@@ -1,0 +1,139 @@
+"""Bagging (Breiman 1996): one kind of model, averaged over bootstrap samples."""
+
+from typing import Any
+
+from sklearn.base import is_classifier, is_regressor
+
+from tenfold.data.sample import Sample
+from tenfold.errors import InputError
+from tenfold.interface.settings import check_choice, check_count, is_list
+from tenfold.models.forests.bagged import BaggedClassifier, BaggedEstimator, BaggedRegressor
+from tenfold.models.forests.committee import Committee, CommitteePlan
+from tenfold.models.forests.out_of_bag import Recipe
+from tenfold.models.trees.growing import Plan
+from tenfold.runtime.parallel import root_seed
+from tenfold.store.records import saveable
+
+
+class _Bagging(BaggedEstimator):
+    estimator: Any
+
+    def _recipe(self, sample: Sample, max_features: int, min_leaf: int) -> Recipe:
+        count, seed = check_count("n_estimators", self.n_estimators), root_seed(self.random_state)
+        vote = check_choice("aggregation", getattr(self, "aggregation", "mean"), ("mean", "vote")) == "vote"
+        if self.estimator is None:
+            min_split = 2 if self._classifies else 6  # a forest's defaults
+            return Plan(count, max_features, None, min_split, min_leaf, True, 255, seed, vote=vote)
+        self._check_estimator(min_leaf)
+        return CommitteePlan(self.estimator, count, seed, vote)
+
+    def _check_estimator(self, min_leaf: int) -> None:
+        estimator, kind = self.estimator, "classifier" if self._classifies else "regressor"
+        usable = not isinstance(estimator, type) and all(
+            hasattr(estimator, name) for name in ("fit", "predict", "get_params")
+        )
+        other = is_regressor if self._classifies else is_classifier
+        if not usable or (hasattr(estimator, "__sklearn_tags__") and other(estimator)):
+            raise InputError(
+                f"estimator must be an instance of a scikit-learn {kind}, or None; got {estimator!r}."
+            )
+        if self.max_features is not None or is_list(self.min_samples_leaf) or min_leaf != 1:
+            raise InputError(
+                "max_features and min_samples_leaf are settings of the default trees. With estimator=, leave them "
+                "out, and set the estimator's own parameters."
+            )
+
+    @property
+    def _fallback(self) -> str:  # type: ignore[override]
+        return (
+            getattr(self.estimator, "_fallback", "get the training average")
+            if self._estimators
+            else super()._fallback
+        )
+
+    @property
+    def _estimators(self) -> tuple[Any, ...]:
+        members = self._model.members
+        return members.estimators if isinstance(members, Committee) else ()
+
+    @property
+    def _holds_rows(self) -> bool:
+        return any(getattr(member, "_holds_rows", False) for member in self._estimators)
+
+
+@saveable("bagging_regressor")
+class BaggingRegressor(_Bagging, BaggedRegressor):
+    """The mean of one kind of model, fitted on each of many bootstrap samples.
+
+    Parameters
+    ----------
+    estimator : scikit-learn regressor, optional
+        By default, the trees of `RandomForestRegressor`, with every column tried at each split. A tenfold
+        estimator gets the table, and the bag can be saved. Any other gets the numeric design.
+    n_estimators : int
+        The number of members.
+    max_features, min_samples_leaf, cv, rule
+        For the default trees only, as in `RandomForestRegressor`: a list is tuned out of bag.
+    random_state : int
+        Seeds the samples, and each member's own `random_state`.
+    n_jobs : int
+        Threads; -1 is every core.
+    """
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        n_estimators: int = 100,
+        *,
+        max_features: Any = None,
+        min_samples_leaf: Any = 1,
+        cv: Any = "auto",
+        rule: str = "min",
+        random_state: Any = 0,
+        n_jobs: int | None = -1,
+    ) -> None:
+        self.estimator = estimator
+        self.n_estimators = n_estimators
+        self.max_features = max_features
+        self.min_samples_leaf = min_samples_leaf
+        self.cv = cv
+        self.rule = rule
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+
+@saveable("bagging_classifier")
+class BaggingClassifier(_Bagging, BaggedClassifier):
+    """Bagging for classes, by mean probabilities or by the majority vote.
+
+    Parameters
+    ----------
+    aggregation : "mean" or "vote"
+        Average the members' probabilities, or give each member one vote; `predict_proba` is then the share
+        of the votes. A member that has no probabilities always votes.
+
+    The others are those of `BaggingRegressor`.
+    """
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        n_estimators: int = 100,
+        *,
+        aggregation: str = "mean",
+        max_features: Any = None,
+        min_samples_leaf: Any = 1,
+        cv: Any = "auto",
+        rule: str = "min",
+        random_state: Any = 0,
+        n_jobs: int | None = -1,
+    ) -> None:
+        self.estimator = estimator
+        self.n_estimators = n_estimators
+        self.aggregation = aggregation
+        self.max_features = max_features
+        self.min_samples_leaf = min_samples_leaf
+        self.cv = cv
+        self.rule = rule
+        self.random_state = random_state
+        self.n_jobs = n_jobs

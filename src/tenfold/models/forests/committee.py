@@ -1,0 +1,175 @@
+"""Bagging's members when they are not compiled trees: any estimator, fitted on each bootstrap sample."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, clone
+
+from tenfold.arrays import Array, Matrix, Vector
+from tenfold.data.sample import Sample
+from tenfold.data.table import Schema, Table
+from tenfold.errors import InputError, quote, suggestion
+from tenfold.estimator.base import Estimator
+from tenfold.findings import Finding, collecting, relay
+from tenfold.models.baseline import BaselineClassifier
+from tenfold.models.foreign.estimators import ForeignClassifier, ForeignRegressor
+from tenfold.models.foreign.weights import fit_weighted
+from tenfold.models.trees.growing import bootstrap_draws, group_codes, left_out, member_seeds, unpacked
+from tenfold.runtime.parallel import checkpoint, run_tasks
+from tenfold.store.records import record, require
+
+
+@record("bagging_committee")
+class Committee:
+    """Fitted estimators that answer as an `Ensemble` does. Their classes are positions among the bag's own."""
+
+    estimators: tuple[Any, ...]
+    n_classes: int
+    vote: bool
+
+    def __len__(self) -> int:
+        return len(self.estimators)
+
+    def check(self) -> None:
+        require(len(self) > 0, "at least one member")
+        for member in self.estimators:
+            require(isinstance(member, Estimator) and member.__sklearn_is_fitted__(), "fitted members")
+            classes = member._state.classes
+            require((classes is None) == (self.n_classes == 0), "members of the model's own kind")
+            known = classes is None or (
+                classes.dtype == np.int64 and 0 <= classes.min() <= classes.max() < self.n_classes
+            )
+            require(known, "members of the model's own classes")
+
+    def check_schema(self, schema: Schema) -> None:
+        columns = set(zip(schema.names, schema.kinds, strict=True))
+        for own in (member._state.schema for member in self.estimators):
+            require(
+                columns.issuperset(zip(own.names, own.kinds, strict=True)),
+                "members of the model's own columns",
+            )
+
+    def predict_one(self, index: int, table: Table) -> Array:
+        member = self.estimators[index]
+        with collecting():  # a bootstrap sample often lacks a rare level, which is no fault of the new rows
+            outputs: Array = member._predict_table(member._table(table))
+        if not self.n_classes:
+            return outputs
+        shares = np.zeros((len(table), self.n_classes))
+        if self.vote or not hasattr(member, "predict_proba"):
+            shares[np.arange(len(table)), member.classes_[outputs.argmax(axis=1)]] = 1
+        else:
+            shares[:, member.classes_] = outputs
+        return shares
+
+    def each(self, table: Table, chosen: Iterable[Array | None]) -> Iterator[Array]:
+        for index, bits in enumerate(chosen):
+            checkpoint()
+            rows = np.arange(len(table)) if bits is None else np.flatnonzero(unpacked(bits, len(table)))
+            outputs = np.full((len(table), self.n_classes) if self.n_classes else len(table), np.nan)
+            if len(rows):
+                outputs[rows] = self.predict_one(index, table if bits is None else table.take(rows))
+            yield outputs
+
+    def predict(self, table: Table, n_jobs: int | None, chosen: Array | None = None) -> Array:
+        return self.predict_with_spread(table, n_jobs, chosen)[0]
+
+    def predict_with_spread(
+        self, table: Table, n_jobs: int | None, chosen: Array | None = None
+    ) -> tuple[Array, Array]:
+        return moments(self.each(table, [None] * len(self) if chosen is None else chosen))
+
+
+def moments(predictions: Iterable[Array]) -> tuple[Array, Array]:
+    """The mean and standard deviation of arrays, cell by cell and without the NaNs (Welford 1962)."""
+    total = count = mean = squares = np.zeros(1)
+    for each in predictions:
+        known = ~np.isnan(each)
+        total, count = total + np.where(known, each, 0), count + known
+        before, mean = mean, total / np.maximum(count, 1)
+        with np.errstate(over="ignore"):
+            squares = squares + np.where(known & (count > 1), (each - before) * (each - mean), 0)
+    variance = np.maximum(squares, 0) / np.where(count > 1, count - 1, np.nan)
+    return np.where(count > 0, mean, np.nan), np.sqrt(variance)
+
+
+@dataclass(frozen=True)
+class CommitteePlan:
+    """Checked settings for a committee. It answers as a `Plan` of trees does."""
+
+    estimator: Any
+    n_members: int
+    seed: int
+    vote: bool
+    bootstrap: bool = True
+
+    def grow(self, sample: Sample, n_jobs: int | None) -> tuple[Committee, Array, Vector | None]:
+        task = partial(_fit_member, self.estimator, sample)
+        members, out_of_bag = zip(
+            *run_tasks(task, member_seeds(self.seed, self.n_members).tolist(), n_jobs), strict=True
+        )
+        relay(_gathered([member._state.findings for member in members]))
+        return Committee(members, sample.n_classes, self.vote), np.stack(out_of_bag), None
+
+
+def _fit_member(estimator: Any, sample: Sample, seed: int) -> tuple[Estimator[Any], Array]:
+    draws = bootstrap_draws(seed, len(sample), group_codes(sample))
+    member, classes = clone(estimator), sample.classes
+    sample = replace(sample, classes=None if classes is None else np.arange(len(classes)))
+    member.set_params(**{key: seed % 2**31 for key in member.get_params() if key.endswith("random_state")})
+    if isinstance(member, Estimator):
+        # As weights, the copies of a row stay together when the member tunes itself.
+        bag = replace(sample, weights=sample.weights * draws)
+    else:
+        bag = sample.take(np.repeat(np.arange(len(sample)), draws)).renumbered()
+        if classes is None:
+            member = ForeignRegressor(member)
+        else:
+            _number_class_weights(member, classes.tolist(), np.flatnonzero(bag.class_weights).tolist())
+            member = ForeignClassifier(member if hasattr(member, "predict_proba") else _Voter(member))
+    if sample.n_classes and np.count_nonzero(bag.class_weights) == 1:
+        member = BaselineClassifier()
+    with collecting():
+        return member._fit_sample(bag), left_out(draws)
+
+
+def _number_class_weights(member: Any, classes: list[Any], drawn: list[int]) -> None:
+    """A member knows each class by its position, and only those `drawn`, so `class_weight` must too."""
+    for key, given in member.get_params().items():
+        if key.endswith("class_weight") and isinstance(given, dict):
+            unknown = [name for name in given if name not in classes]
+            if unknown and not given.keys() >= set(classes):  # as in scikit-learn: a fold may lack a class
+                raise InputError(
+                    f"class_weight names {quote(unknown[0])}, which is no class. "
+                    f"{suggestion(unknown[0], classes)}"
+                )
+            member.set_params(**{key: {code: given.get(classes[code], 1.0) for code in drawn}})
+
+
+def _gathered(findings: list[tuple[Finding, ...]]) -> Iterator[Finding]:
+    """One finding of each kind, with the number of members that had it."""
+    kinds: dict[str, list[Finding]] = {}
+    for own in findings:
+        for kind, finding in {each.kind: each for each in own}.items():
+            kinds.setdefault(kind, []).append(finding)
+    for first, *others in kinds.values():
+        count = f"{1 + len(others):,} of {len(findings):,} members"
+        yield replace(first, message=f"From {count}, in the first one's words: {first.message}")
+
+
+class _Voter(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    """Gives all the probability to the class that `estimator`, which has no probabilities, predicts."""
+
+    def __init__(self, estimator: Any) -> None:
+        self.estimator = estimator
+
+    def fit(self, X: Matrix, y: Array, sample_weight: Vector | None = None) -> "_Voter":
+        self.estimator_ = fit_weighted(clone(self.estimator), X, y, sample_weight)
+        self.classes_ = np.unique(y)
+        return self
+
+    def predict_proba(self, X: Matrix) -> Matrix:
+        return np.asarray(self.estimator_.predict(X)[:, None] == self.classes_, dtype=np.float64)

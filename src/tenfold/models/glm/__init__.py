@@ -1,0 +1,1 @@
+"""Unpenalised likelihoods beyond least squares, with their tests."""

@@ -1,0 +1,222 @@
+"""Fitting the logistic and multinomial models: maximum likelihood, or a penalty if the classes are separated."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from scipy import linalg, special
+
+from tenfold.arrays import Indices, Matrix, Vector
+from tenfold.data.blueprint import Blueprint
+from tenfold.data.table import Schema
+from tenfold.errors import quote_all
+from tenfold.findings import notify
+from tenfold.models.linear import inference
+from tenfold.models.linear.covariance import Covariance, Kind
+from tenfold.models.linear.inference import InferredFit
+from tenfold.predictors.linear.predictor import LinearPredictor
+from tenfold.solvers import newton
+from tenfold.solvers.least_squares.fit import factorize
+from tenfold.solvers.least_squares.sandwich import Meat, meat, multinomial_meat
+from tenfold.solvers.logistic.firth import FirthEstimate, fit_firth
+from tenfold.solvers.logistic.likelihood import Estimate, Likelihood, first_estimate, ridge_penalty
+from tenfold.solvers.logistic.separation import maximize, separating_terms
+from tenfold.solvers.losses import null_loss
+from tenfold.solvers.rows import Block, Reweighted, Rows
+from tenfold.store.records import record, require
+
+# As a prior, it expects a term to move a class's score by about 3 for each standard deviation.
+WEAK_RIDGE = 0.1
+_MOST_QUARTILE_ROWS = 20_000
+
+Penalty = Literal["firth", "ridge"]
+
+
+@record("logistic_fit")
+class LogisticFit(InferredFit):
+    """`reference` is a position among the classes, and `ranges` holds each term's interquartile range.
+
+    A penalised fit divides the rows' weights by `unit_weight`.
+    """
+
+    reference: int
+    penalty: Penalty | None
+    ranges: Vector
+    class_weights: Vector
+    unit_weight: float = 1.0
+
+    def check(self) -> None:
+        super().check()
+        scores = len(self.predictor.intercept)
+        require(
+            0 <= self.reference < scores and len(self.class_weights) == max(scores, 2), "a reference class"
+        )
+        require(len(self.ranges) == len(self.predictor.blueprint), "a range for each term")
+        require(self.unit_weight > 0, "a positive weight")
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """All that a fit needs beside its rows.
+
+    `known_rank` is that of a fit to some of the rows that found no separation, if there was one.
+    """
+
+    blueprint: Blueprint
+    schema: Schema
+    n_classes: int
+    reference: int
+    intercept: bool
+    kind: Kind
+    groups: Indices | None = None
+    known_rank: int | None = None
+
+
+def fit_logistic(rows: Rows, problem: Problem) -> LogisticFit:
+    """The fit and all its inference, from sums over the rows."""
+    blueprint, factor = problem.blueprint, factorize(rows, intercept=problem.intercept)
+    likelihood = Likelihood.of(rows, factor, problem.n_classes, problem.reference)
+    inference.notify_design(blueprint, problem.schema, likelihood.basis, factor.condition)
+    # Further rows cannot separate classes that overlap, unless they bring a new direction.
+    maximum = maximize(likelihood, exists=problem.known_rank == likelihood.basis.rank)
+    estimate: Estimate | FirthEstimate = maximum.estimate
+    penalty: Penalty | None = None
+    iterations, converged = maximum.iterations, maximum.converged
+    class_weights, unit = likelihood.class_weights, 1.0
+    if maximum.separated:
+        penalty = "firth" if problem.n_classes == 2 else "ridge"
+        terms = separating_terms(maximum)
+        names = quote_all(blueprint.terms[term] for term in terms)
+        cause = f"The classes are {'completely' if maximum.complete else 'partly'} separated by {names}"
+        notify_separation(problem, terms, penalty, cause)
+        if (unit := unit_weight(rows)) != 1:
+            rows = Reweighted(rows, unit)
+            factor = factorize(rows, intercept=problem.intercept)
+            likelihood = Likelihood.of(rows, factor, problem.n_classes, problem.reference)
+        descent = fit_firth(likelihood) if penalty == "firth" else _fit_weak_ridge(likelihood, blueprint)
+        estimate, iterations, converged = descent.point, descent.iterations, descent.converged
+    if not converged:
+        message = f"The fit did not converge in {iterations} steps. Remove nearly collinear terms, or use"
+        notify("convergence", f"{message} LogisticRidge.")
+    covariance = _covariance(estimate, problem, factor.condition)
+    if penalty:
+        # Separated rows have next to no residual, which a sandwich would take for certainty.
+        covariance = covariance.at_least_classical()
+    inference.notify_undefined_errors(blueprint, problem.schema, covariance)
+    null = null_loss(likelihood.class_weights, problem.intercept)
+    statistics = fit_statistics(len(rows), likelihood.shape, problem.intercept, estimate.loss, null, penalty)
+    return LogisticFit(
+        _predictor(estimate, blueprint),
+        covariance,
+        {**statistics, "iterations": iterations},
+        problem.reference,
+        penalty,
+        interquartile_ranges(rows),
+        class_weights,
+        unit,
+    )
+
+
+def unit_weight(rows: Rows) -> float:
+    """The weight that counts as one row against a penalty.
+
+    Whole weights repeat their rows. The scale of any others is arbitrary, and must not set the penalty's strength.
+    """
+    total, fractions = rows.total(lambda block: np.array([block.weights.sum(), (block.weights % 1).sum()]))
+    return float(total / len(rows)) if fractions else 1.0
+
+
+def notify_separation(problem: Problem, terms: Indices, penalty: Penalty, cause: str) -> None:
+    """Say what was done about the `cause`, and file it under the columns of some `terms`."""
+    remedy = (
+        "The fit uses Firth's penalty instead. Wald tests and intervals for those terms are rough, and "
+        "anova(X, y) gives better tests."
+        if penalty == "firth"
+        else f"The fit uses a weak ridge penalty (alpha={WEAK_RIDGE}) instead, and has no p-values. "
+        "LogisticRidge would tune the penalty."
+    )
+    columns = inference.source_names(problem.blueprint, problem.schema, terms)
+    notify("separation", f"{cause}, so maximum likelihood has no finite estimates. {remedy}", columns)
+
+
+def fit_statistics(
+    n_rows: int, shape: tuple[float, int], intercept: bool, loss: float, null: float, penalty: Penalty | None
+) -> dict[str, float]:
+    """`shape` is the rank and the number of outputs."""
+    rank, outputs = shape
+    parameters, df_model = rank * outputs, (rank - intercept) * outputs
+    # These assume that the likelihood was maximised.
+    maximal = np.nan if penalty else 2 * loss
+    gain = max(2 * null - maximal, 0.0) if df_model else np.nan
+    return {
+        "n": n_rows,
+        "rank": rank,
+        "df_residual": n_rows * outputs - parameters,
+        "deviance": 2 * loss,
+        "null_deviance": 2 * null,
+        "log_likelihood": -loss,
+        "aic": maximal + 2 * parameters,
+        "bic": maximal + math.log(n_rows) * parameters,
+        "pseudo_r2": 1 - loss / null,
+        "lr": gain,
+        "lr_p_value": float(special.chdtrc(df_model, gain)),
+    }
+
+
+def interquartile_ranges(rows: Rows) -> Vector:
+    """Each term's, as R's `IQR` gives it. Whole weights repeat their rows; others are scaled to average 1."""
+    block = rows.thinned(_MOST_QUARTILE_ROWS)
+    columns, counts = np.ascontiguousarray(block.design.T), block.weights
+    if (counts % 1).any():
+        counts = counts / counts.mean()
+    places = (counts.sum() - 1) * np.array([0.25, 0.75])
+    neighbours = np.concatenate([np.floor(places), np.floor(places) + 1])
+    if (counts == 1).all():
+        values = np.sort(columns)[:, neighbours.astype(np.int64)]
+    else:
+        order = np.argsort(columns)
+        ends = np.cumsum(counts[order], axis=1)[:, :-1]
+        ranks = np.column_stack([(ends <= place).sum(axis=1) for place in neighbours])
+        values = np.take_along_axis(columns, np.take_along_axis(order, ranks, axis=1), axis=1)
+    quartiles = values[:, :2] + (values[:, 2:] - values[:, :2]) * (places % 1)
+    return np.asarray(quartiles[:, 1] - quartiles[:, 0])
+
+
+def _fit_weak_ridge(likelihood: Likelihood, blueprint: Blueprint) -> newton.Descent[Estimate]:
+    """`LogisticRidge`'s penalty: on numeric terms at unit variance, and on indicators as they are."""
+    basis = likelihood.basis
+    variances = np.square(basis.lengths) / likelihood.class_weights.sum()
+    strengths = WEAK_RIDGE * np.where(blueprint.indicator[basis.kept], 1.0, variances)
+    return first_estimate(likelihood, ridge_penalty(likelihood, strengths)).descend()
+
+
+def _predictor(estimate: Estimate | FirthEstimate, blueprint: Blueprint) -> LinearPredictor:
+    likelihood, basis = estimate.likelihood, estimate.likelihood.basis
+    values = basis.uncentered(basis.root @ estimate.theta) @ likelihood.contrasts.T
+    coefficients = np.zeros((len(blueprint), values.shape[1]))
+    coefficients[basis.kept] = values[int(basis.intercept) :]
+    return LinearPredictor(blueprint, coefficients, values[: int(basis.intercept)].sum(axis=0), "logit")
+
+
+def _covariance(estimate: Estimate | FirthEstimate, problem: Problem, condition: float) -> Covariance:
+    likelihood, basis, kind = estimate.likelihood, estimate.likelihood.basis, problem.kind
+    (rank, outputs), size = likelihood.shape, estimate.theta.size
+    inverse: Matrix = linalg.solve_triangular(newton.cholesky(estimate.hessian), np.eye(size), lower=True).T
+    roots, coefficients = basis.root @ inverse.reshape(outputs, rank, size), basis.root @ estimate.theta
+    root = roots.reshape(size, size)
+    if kind == "classical":
+        return Covariance(kind, basis, root, 1.0, np.inf)
+    if problem.groups is not None:
+        rows = likelihood.rows.thinned(len(likelihood.rows))  # all of them, as one block
+        gradient = likelihood.loss(rows).derivatives(basis.centered(rows.design) @ coefficients)[0]
+        return Covariance.clustered(basis, root, rows, gradient, problem.groups)
+
+    def term(block: Block) -> Meat:
+        centered = basis.centered(block.design)
+        gradient, curvature = likelihood.loss(block).derivatives(centered @ coefficients)
+        if outputs == 1:
+            return meat(centered @ root, gradient[:, 0], curvature.entry(0, 0), kind, condition)
+        return multinomial_meat((centered @ roots).swapaxes(0, 1), gradient, curvature, kind)
+
+    return Covariance.sandwich(kind, basis, root, likelihood.rows.total(term), len(likelihood.rows), np.inf)

@@ -1,0 +1,1 @@
+"""The lasso and the elastic net, for numbers and for classes."""

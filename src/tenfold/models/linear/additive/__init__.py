@@ -1,5 +1,0 @@
-"""Additive models: a penalised spline for each numeric column, with its smoothness chosen by REML."""
-
-from tenfold.models.linear.additive.estimators import AdditiveLogistic, AdditiveRegression
-
-__all__ = ["AdditiveLogistic", "AdditiveRegression"]

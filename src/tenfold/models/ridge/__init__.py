@@ -1,0 +1,1 @@
+"""Ridge penalties, for numbers and for classes."""

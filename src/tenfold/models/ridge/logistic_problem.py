@@ -1,0 +1,123 @@
+"""Training rows as a problem for Newton's method with a ridge penalty, and its path of fits."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from tenfold.arrays import Mask, Matrix, Vector
+from tenfold.data.blueprint import Blueprint
+from tenfold.data.sample import Sample
+from tenfold.data.scaling import Scaling
+from tenfold.errors import InputError
+from tenfold.estimator.tuning import (
+    Curve,
+    curve_from_rows,
+    join_curves,
+    tuning_metric,
+)
+from tenfold.models.online.logistic_stream import LogisticStream, stream_after_fit
+from tenfold.predictors.linear.predictor import LinearPredictor, in_data_units
+from tenfold.resampling.losses import ROW_LOSSES
+from tenfold.solvers import newton
+from tenfold.solvers.losses import Loss, class_contrasts, class_loss, prior_outputs, probabilities
+from tenfold.solvers.spectrum import Spectrum, decompose
+
+
+@dataclass(frozen=True)
+class LogisticProblem:
+    """Training rows in principal-component coordinates, with the intercept's column last.
+
+    The penalty does not change under rotation. The rotation leaves no more columns than rows, and
+    makes them orthogonal, which conjugate gradients need.
+    """
+
+    sample: Sample
+    blueprint: Blueprint
+    scaling: Scaling
+    spectrum: Spectrum
+    design: Matrix
+    contrasts: Matrix
+    loss: Loss
+
+    @property
+    def rank(self) -> int:
+        return len(self.spectrum.values)
+
+    @property
+    def is_large(self) -> bool:
+        return newton.is_large(self.design.shape[1], self.loss.n_outputs)
+
+    def penalty(self, alpha: float) -> Vector:
+        return np.where(np.arange(self.design.shape[1]) < self.rank, alpha, 0.0)
+
+    def automatic_grid(self) -> Vector:
+        """Around the eigenvalues, the scale on which alpha acts. Costly fits get a short grid."""
+        values = self.spectrum.values if self.rank else np.ones(1)
+        if self.is_large:
+            return np.geomspace(values.mean() / 3, values.mean() / 1000, 6)
+        top, bottom = 10 * values.max(), 1e-4 * values.mean()
+        return np.geomspace(top, bottom, round(4 * np.log10(top / bottom)))
+
+    def path(self, alphas: Vector, *, exact: bool) -> Iterator[newton.Solution]:
+        """A solution for each alpha, from the largest, each started from the one before."""
+        theta = np.zeros((self.design.shape[1], self.loss.n_outputs))
+        theta[self.rank :] = prior_outputs(self.sample.class_weights, self.contrasts)
+        tolerance = 1e-16 if exact else 1e-3 if self.is_large else 1e-10
+        return newton.ridge_path(
+            self.design,
+            self.loss,
+            self.penalty(1.0) > 0,
+            alphas,
+            theta,
+            tolerance=tolerance,
+            iterative=self.is_large,
+        )
+
+    def predictor(self, solution: newton.Solution) -> LinearPredictor:
+        theta = solution.coefficients @ self.contrasts.T
+        slopes = self.spectrum.rotate(theta[: self.rank])
+        coefficients, intercept = in_data_units(self.scaling, slopes, theta[self.rank :].sum(axis=0))
+        return LinearPredictor(self.blueprint, coefficients, intercept, "logit")
+
+    def deviance(self, solution: newton.Solution, alpha: float) -> float:
+        return 2 * self.loss.value(solution.scores)
+
+    def deviances(self, alphas: Vector) -> Iterator[float]:
+        return map(self.deviance, self.path(alphas, exact=False), alphas)
+
+    def stream(self, scaled: Mask, intercept: bool, predictor: LinearPredictor) -> LogisticStream:
+        """The state from which `partial_fit` would go on."""
+        return stream_after_fit(self.sample, scaled, intercept, predictor)
+
+    def leave_one_out_curve(self, alphas: Vector) -> Curve:
+        """Approximate leave-one-out, for two classes."""
+        loss, curves = ROW_LOSSES[tuning_metric(self.sample)], []
+        for alpha, solution in zip(alphas, self.path(alphas, exact=False), strict=True):
+            held_out = newton.left_out_scores(self.design, self.loss, self.penalty(alpha), solution.scores)
+            losses = loss(self.sample.y, probabilities(held_out))[None]
+            curves.append(curve_from_rows([(losses, self.sample.weights)], "approximate leave-one-out"))
+        return join_curves(curves)
+
+
+def pose_logistic(
+    sample: Sample, blueprint: Blueprint, design: Matrix, scaling: Scaling, *, intercept: bool
+) -> LogisticProblem:
+    """The problem whose minimum is both `LogisticRidge`'s fit and `BayesianLogistic`'s mode."""
+    scaled, roots = scaling.apply(design), np.sqrt(sample.weights)[:, None]
+    scaled *= roots
+    spectrum = decompose(scaled)
+    rotated = np.ones((len(sample), len(spectrum.values) + intercept))
+    components = np.multiply(
+        spectrum.vectors, np.sqrt(spectrum.values), out=rotated[:, : len(spectrum.values)]
+    )
+    components /= roots
+    check_columns(rotated.shape[1])
+    contrasts = class_contrasts(sample.n_classes)
+    loss = class_loss(sample.y, sample.weights, contrasts)
+    return LogisticProblem(sample, blueprint, scaling, spectrum, rotated, contrasts, loss)
+
+
+def check_columns(usable: object) -> None:
+    if not usable:
+        raise InputError("Every column is 0 and fit_intercept is False, so there is nothing to fit.")

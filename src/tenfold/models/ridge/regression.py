@@ -1,0 +1,235 @@
+"""Ridge regression, tuned by exact leave-one-out."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from tenfold.arrays import Matrix, Vector
+from tenfold.data.blueprint import MAX_LEVELS
+from tenfold.data.partitions import Partitioned
+from tenfold.data.sample import Sample
+from tenfold.data.scaling import mean_of
+from tenfold.data.table import Table
+from tenfold.errors import InputError
+from tenfold.estimator.tuning import (
+    Curve,
+    Tuning,
+    can_leave_rows_out,
+    cross_validate_path,
+    tune,
+)
+from tenfold.interface.settings import check_choice, check_flag, check_grid, check_level, is_auto, is_list
+from tenfold.interface.summary import Part
+from tenfold.models.linear.base import LinearFit, LinearRegressor, scaled_terms
+from tenfold.models.linear.budget import check_budget
+from tenfold.models.linear.partitioned import Reduced, measure_folds
+from tenfold.models.ridge.partitioned import PartitionedRidge, ridge_fold_curve
+from tenfold.models.ridge.problem import RidgeProblem, RidgeSpread
+from tenfold.predictors.linear.predictor import LinearPredictor
+from tenfold.resampling.partition_folds import fold_count
+from tenfold.runtime.parallel import root_seed
+from tenfold.solvers.spectrum import decompose
+from tenfold.store.records import record, require, saveable
+
+
+@record("ridge_fit")
+class RidgeFit(LinearFit):
+    alpha: float
+    tuning: Tuning | None
+    alphas: Vector
+    path: Matrix
+    statistics: dict[str, float]
+    spread: RidgeSpread | None
+    scale: Vector
+
+    def check(self) -> None:
+        require(len(self.scale) == len(self.predictor.blueprint), "a scale for each term")
+        require(
+            self.path.shape == (len(self.predictor.blueprint) + 1, len(self.alphas)), "a path for each term"
+        )
+
+
+@saveable("ridge")
+class Ridge(LinearRegressor[RidgeFit]):
+    """Least squares with a penalty on the squared coefficients: it minimises RSS + α‖β‖².
+
+    Parameters
+    ----------
+    alpha : "auto", number or list
+        The penalty, as in scikit-learn. A list is searched. "auto" builds a grid from the design,
+        and extends it while the best point is at an edge.
+    budget : number, optional
+        In place of `alpha`: the least RSS with ‖β‖² at most this, on the scale that is penalised.
+        `alpha_` is then the penalty that gives the same fit.
+    cv : "auto", count, splitter or list of splits
+        "auto" is exact leave-one-out, with the scaling held fixed; with `groups`, ten folds.
+    rule : "min" or "1se"
+        The least error, or the largest alpha within one standard error of it.
+    formula : str, optional
+        The terms to use, such as `"log(area) + region * age"`. By default, every column.
+    standardize : bool
+        Penalise numeric columns on the scale of unit variance. Indicators stay 0 or 1.
+    fit_intercept : bool
+        The intercept is never penalised.
+    missing : "fill" or "drop"
+        Fill a gap with the training mean and add an indicator, or fit on complete rows only.
+    max_levels : int or None
+        Past this many levels in a column, the rarest are pooled.
+    random_state, n_jobs : int
+        The seed of the folds, and the number of threads.
+    """
+
+    _accepts_partitions = True
+
+    def __init__(
+        self,
+        alpha: Any = "auto",
+        *,
+        budget: float | None = None,
+        cv: Any = "auto",
+        rule: str = "min",
+        formula: str | None = None,
+        standardize: bool = True,
+        fit_intercept: bool = True,
+        missing: str = "fill",
+        max_levels: int | None = MAX_LEVELS,
+        random_state: Any = 0,
+        n_jobs: int | None = -1,
+    ) -> None:
+        self.alpha = alpha
+        self.budget = budget
+        self.cv = cv
+        self.rule = rule
+        self.formula = formula
+        self.standardize = standardize
+        self.fit_intercept = fit_intercept
+        self.missing = missing
+        self.max_levels = max_levels
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def _learn(self, sample: Sample) -> RidgeFit:
+        budget = check_budget(self.budget, self.alpha, strict=True)
+        given = None if is_auto(self.alpha) else check_grid("alpha", self.alpha)
+        problem = self._problem(sample)
+        if budget is not None:
+            given = np.array([problem.alpha_within(budget)])
+        automatic = given is None
+        alphas = problem.automatic_grid() if given is None else given
+        tuning = self._tune(problem, alphas, automatic) if automatic or is_list(self.alpha) else None
+        alphas, chosen = (alphas, 0) if tuning is None else (tuning.settings["alpha"], tuning.chosen)
+        coefficients, intercepts = problem.path(alphas)
+        predictor = LinearPredictor(
+            problem.blueprint, coefficients[:, [chosen]], intercepts[[chosen]], "identity"
+        )
+        alpha = float(alphas[chosen])
+        statistics = problem.statistics(alpha)
+        path = np.column_stack([intercepts, coefficients.T]).T  # the path is computed alpha by alpha
+        spread = problem.spread(alpha, statistics["sigma"])
+        return RidgeFit(predictor, alpha, tuning, alphas, path, statistics, spread, problem.scaling.scale)
+
+    def _problem(self, sample: Sample) -> RidgeProblem:
+        if isinstance(sample, Partitioned):
+            blueprint, center = self._blueprint(sample), check_flag("fit_intercept", self.fit_intercept)
+            return PartitionedRidge.of(sample, blueprint, scaled_terms(blueprint, self.standardize), center)
+        blueprint, design, scaling = self._penalised_design(sample, self.standardize)
+        weights = sample.weights
+        mean = mean_of(sample.y, weights) if self.fit_intercept else 0.0
+        scaled, y = scaling.apply(design), sample.y - mean
+        leverage = weights / weights.sum() * self.fit_intercept
+        if np.abs(scaling.center * scaling.factor).max(initial=0) > 100:
+            scaled -= leverage @ scaled  # a distant centre is rounded, which would pass for a direction
+        y -= leverage @ y
+        if sample.weighted:
+            scaled *= np.sqrt(weights)[:, None]
+            y *= np.sqrt(weights)
+        return RidgeProblem(sample, blueprint, scaling, decompose(scaled), y, mean, leverage)
+
+    def _tune(self, problem: RidgeProblem, grid: Vector, automatic: bool) -> Tuning:
+        sample = problem.sample
+        if len(sample) < 2:
+            raise InputError(
+                "Tuning alpha needs two rows or more, but there is 1 sample. Give alpha a number."
+            )
+        curve = (
+            problem.leave_one_out_curve if can_leave_rows_out(self.cv, sample) else self._fold_curves(sample)
+        )
+
+        def evaluate(alphas: Vector) -> Curve:
+            return replace(curve(alphas), extras=problem.complexity(alphas))
+
+        return tune("alpha", grid, evaluate, self.rule, sample, extend=automatic)
+
+    def _fold_curves(self, sample: Sample) -> Callable[[Vector], Curve]:
+        if isinstance(sample, Partitioned):
+            seed, center = root_seed(self.random_state), bool(self.fit_intercept)
+            measured = measure_folds(sample, fold_count(self.cv, 10, len(sample)), seed, self._blueprint)[1]
+            reduced = [
+                (
+                    fold,
+                    Reduced.of_moments(
+                        fold.train, scaled_terms(fold.view.blueprint, self.standardize), center
+                    ),
+                )
+                for fold in measured
+            ]
+            return partial(ridge_fold_curve, reduced)
+        folds = self._folds(sample, 10)
+        return lambda alphas: cross_validate_path(
+            partial(self._path, alphas), len(alphas), sample, folds, self.n_jobs
+        )
+
+    def _path(self, alphas: Vector, train: Sample, test: Table) -> Matrix:
+        problem = self._problem(train)
+        coefficients, intercepts = problem.path(alphas)
+        return np.asarray(problem.blueprint.apply(test) @ coefficients + intercepts).T
+
+    @property
+    def alpha_(self) -> float:
+        """The penalty of the fit."""
+        return self._model.alpha
+
+    @property
+    def df_(self) -> float:
+        """The effective degrees of freedom, without the intercept."""
+        return self._model.statistics["df"]
+
+    @property
+    def path_(self) -> pd.DataFrame:
+        """The coefficients at each alpha of the grid: a row for each alpha, and a column for each term."""
+        model = self._model
+        return self._path_frame(model.alphas, model.path)
+
+    def statistics(self) -> pd.Series:
+        """`alpha`, `df`, `gcv`, `loo_mse`, `rss`, `r2` and `sigma`, the noise's standard deviation."""
+        return pd.Series(self._model.statistics)
+
+    def predict_interval(self, X: Any, level: float = 0.95, kind: str = "prediction") -> Matrix:
+        """Lower and upper limits for a new row's target or, with `kind="mean"`, for its expectation.
+
+        They come from the posterior that the penalty implies, with σ estimated by leave-one-out. A
+        design that is both wide and large keeps no covariance: its prediction intervals all have the
+        width of the leave-one-out error, and it has none for the mean.
+        """
+        new_row = check_choice("kind", kind, ("prediction", "mean")) == "prediction"
+        model, table = self._model, self._table(X)
+        if model.spread is not None:
+            variance = model.spread.variance_of_mean(model.predictor.blueprint.apply(table))
+            variance += new_row * model.statistics["sigma"] ** 2
+        elif new_row:
+            variance = np.full(len(table), model.statistics["loo_mse"])
+        else:
+            raise InputError('This fit is too wide, or too exact, to have intervals with kind="mean".')
+        # In a wide fit the residual degrees of freedom vanish, yet every row has a leave-one-out residual.
+        n_rows = self._state.n_rows
+        freedom = max(n_rows - self.df_ - self.fit_intercept, n_rows / 2)
+        half = special.stdtrit(freedom, (1 + check_level(level)) / 2) * np.sqrt(variance)
+        return np.asarray(model.predict(table)[:, None] + np.outer(half, [-1, 1]))
+
+    def _describe(self) -> list[Part]:
+        return [*self._describe_tuning(), self.statistics(), *self._describe_coefficients()]

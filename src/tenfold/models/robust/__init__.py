@@ -1,0 +1,1 @@
+"""Linear regression under losses that outlying targets cannot dominate."""

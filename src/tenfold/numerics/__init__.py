@@ -1,0 +1,1 @@
+"""Formulas that both fitting and predicting need. Private."""

@@ -1,0 +1,67 @@
+"""The predictor that every linear model ends in."""
+
+from collections.abc import Iterator
+from typing import Literal
+
+import numpy as np
+
+from tenfold.arrays import Array, Matrix, Vector, row_blocks
+from tenfold.data.blueprint import Blueprint
+from tenfold.data.scaling import Scaling
+from tenfold.data.table import Table
+from tenfold.errors import InputError
+from tenfold.findings import collecting, relay
+from tenfold.runtime.parallel import checkpoint
+from tenfold.solvers.losses import probabilities
+from tenfold.store.records import record, require
+
+# Parts of 16 MB are long enough to hide the cost of a call for each of a blueprint's columns.
+_PART_CELLS = 1 << 21
+
+
+@record("linear_predictor")
+class LinearPredictor:
+    """scores = design @ coefficients + intercept, in the data's own units.
+
+    There is one score for regression or for two classes, and otherwise one for each class.
+    """
+
+    blueprint: Blueprint
+    coefficients: Matrix
+    intercept: Vector
+    link: Literal["identity", "logit"]
+
+    def check(self) -> None:
+        require(self.coefficients.shape == (len(self.blueprint), len(self.intercept)), "a coefficient a term")
+        require(np.isfinite(self.coefficients).all() and np.isfinite(self.intercept).all(), "finite values")
+
+    def scores(self, table: Table) -> Matrix:
+        with collecting() as findings:
+            parts = [design @ self.coefficients for _, design in design_parts(self.blueprint, table)]
+        relay(findings)
+        return np.asarray(np.concatenate(parts) + self.intercept)
+
+    def predict(self, table: Table) -> Array:
+        scores = self.scores(table)
+        return scores[:, 0] if self.link == "identity" else probabilities(scores)
+
+
+def design_parts(blueprint: Blueprint, table: Table) -> Iterator[tuple[slice, Matrix]]:
+    """Some rows at a time, with their design, which may be many times the size of the table."""
+    if len(blueprint) <= len(table.schema) or len(table) * len(blueprint) <= _PART_CELLS:
+        yield slice(None), blueprint.apply(table)
+        return
+    for rows in row_blocks(len(table), len(blueprint), cells=_PART_CELLS):
+        checkpoint()
+        try:
+            design = blueprint.apply(table.take(rows))
+        except InputError:
+            blueprint.apply(table)  # the same error, with its rows counted in the whole table
+            raise
+        yield rows, design
+
+
+def in_data_units(scaling: Scaling, slopes: Array, level: Array | float) -> tuple[Array, Array]:
+    """Coefficients and intercepts, from slopes on scaled columns (the first axis) and the score at their centre."""
+    coefficients = (slopes.T * scaling.factor).T
+    return coefficients, level - np.tensordot(scaling.center, coefficients, axes=1)

@@ -1,0 +1,263 @@
+"""A study's winner as a predictor: in the target's own units, with its intervals and its threshold."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from tenfold.arrays import Array, Indices, Mask, Matrix, Vector
+from tenfold.data.convert import as_frame, match_table
+from tenfold.data.read.guesses import as_trained
+from tenfold.data.read.settings import Habits
+from tenfold.data.table import Schema, Table
+from tenfold.errors import plural, quote, quote_all
+from tenfold.estimator.base import Estimator
+from tenfold.estimator.lazy import lazy_on_dask
+from tenfold.findings import notify
+from tenfold.interface.settings import check_choice, check_level
+from tenfold.interface.summary import Part, Summary
+from tenfold.predictors.study.scope import Scope
+from tenfold.resampling.scores import decide
+from tenfold.store.records import record, require
+from tenfold.study.horizon import Horizon
+from tenfold.study.roles import Roles
+from tenfold.study.smearing import Bands
+from tenfold.study.spread import ResidualSpread
+from tenfold.study.target import Target
+
+
+class StudyModel:
+    """What both kinds of winner share. `estimator` is the fitted estimator, on the log scale if the study was."""
+
+    _winner: "Winner"
+
+    @property
+    def name(self) -> str:
+        """The winner's name on the leaderboard."""
+        return self._winner.name
+
+    @property
+    def estimator(self) -> Estimator[Any]:
+        """The fitted estimator. With a log target, it predicts the logarithm."""
+        estimator: Estimator[Any] = self._winner.estimator
+        return estimator
+
+    @property
+    def assessment(self) -> pd.DataFrame:
+        """The scores that the study promised: `estimate`, `lower` and `upper`, by metric."""
+        return assessment_frame(self._winner.assessment)
+
+    @property
+    def feature_names_in_(self) -> Array:
+        """The columns that the model needs."""
+        return self.estimator.feature_names_in_
+
+    def summary(self) -> Summary:
+        """The target, the promised scores, and the columns that the model needs."""
+        winner, target = self._winner, self._winner.target
+        parts: list[Part] = [
+            f"{type(self.estimator).__name__}, fitted on {plural(self.estimator._state.n_rows, 'row')}."
+        ]
+        if target.log:
+            parts.append("It models the logarithm, and predicts the mean in the original units.")
+        if target.classes is not None:
+            parts.append(f"Classes: {quote_all(target.labels, most=20)}.")
+        if target.costs is not None:
+            positive = quote(target.labels[target.positive])
+            parts.append(f"It predicts {positive} from a probability of {target.costs.threshold:.3g}.")
+        columns = pd.Series(winner.schema.kinds, index=winner.schema.names)
+        scope = winner.headline_scope
+        parts += [f"Expected scores on {scope.words()}, with 95% intervals:", self.assessment]
+        if scope.subjects is not None:
+            parts += [
+                f"For a new {quote(scope.subjects.column)}:",
+                assessment_frame(scope.subjects.assessment),
+            ]
+        parts += ["Columns:", columns]
+        return Summary.of(f"{winner.name}: {target.task} of {quote(target.name)}", *parts)
+
+    def __repr__(self) -> str:
+        return f"<tenfold model: {self.name}, predicting {quote(self._winner.target.name)}>"
+
+    def _table(self, X: Any, positions: Indices | None = None) -> Table:
+        """New rows, with a warning for those outside what training saw. `positions` are theirs in a file."""
+        table = self.estimator._table(self._winner.match(X))
+        outside = self._winner.outside(table)
+        if names := table.schema.names_of(np.flatnonzero(outside.any(axis=0))):
+            rows = (np.arange(len(table)) if positions is None else positions)[outside.any(axis=1)]
+            report_outside(names, len(rows), rows[0])
+        return table
+
+
+def report_outside(names: list[str], count: int, first: int) -> None:
+    message = (
+        f"{plural(count, 'row lies', 'rows lie')} outside the training range of {quote_all(names)}, "
+        f"the first being row {first + 1}. Trust those predictions less."
+    )
+    notify("outside_range", message, names)
+
+
+@record("winner")
+class Winner:
+    """The chosen estimator, and what the study learnt about it. `lowest` and `highest` are the training range."""
+
+    name: str
+    estimator: Any
+    target: Target
+    roles: Roles
+    metric: str
+    assessment: dict[str, tuple[float, float, float]]
+    lowest: Vector
+    highest: Vector
+    habits: Habits | None = None  # of the training file, if there was one
+    scope: Scope | None = None
+    horizon: Horizon | None = None  # if the time is a feature
+
+    @property
+    def headline_scope(self) -> Scope:
+        """Files of format 1 record only the roles."""
+        return self.scope or Scope(self.roles.group, self.roles.time)
+
+    def match(self, X: Any) -> Table:
+        """X with the model's columns. If it lacks a time that the study added, it is taken to be of the latest."""
+        schema, horizon = self.schema, self.horizon
+        frame = as_frame(X, schema.names)
+        if horizon is None or not horizon.optional or not _lacks(X if frame is None else frame, schema):
+            X = X if frame is None else frame
+            return match_table(as_trained(X, schema, self.habits, "the model"), schema, "the model")
+        others, name = schema.select(range(len(schema) - 1)), schema.names[-1]
+        table = match_table(as_trained(X, others, self.habits, "the model"), others, "the model")
+        message = (
+            f"The table has no column {quote(name)}, so its rows are predicted as of the last training row. "
+            "Add the column, so that predictions can follow it."
+        )
+        notify("no_time", message, [name])
+        return table.with_column(name, schema.kinds[-1], np.full(len(table), horizon.latest))
+
+    @property
+    def schema(self) -> Schema:
+        schema: Schema = self.estimator._state.schema
+        return schema
+
+    def outside(self, table: Table) -> Mask:
+        """Which cells lie outside the training range."""
+        outside: Mask = (table.values < self.lowest) | (table.values > self.highest)
+        outside[:, list(table.schema.categories)] = False
+        return outside
+
+    def check(self) -> None:
+        require(
+            isinstance(self.estimator, Estimator) and self.estimator.__sklearn_is_fitted__(),
+            "a fitted estimator",
+        )
+        require(len(self.lowest) == len(self.highest) == len(self.schema), "a range for each column")
+        require(self.horizon is None or self.horizon.column < len(self.schema), "a column of times")
+        own, classes = self.estimator._state.classes, self.target.classes
+        require(
+            own is classes or (own is not None and classes is not None and np.isin(own, classes).all()),
+            "the target's classes",
+        )
+
+
+def _lacks(X: Any, schema: Schema) -> bool:
+    """Whether X is without the last of the columns."""
+    if isinstance(X, pd.DataFrame):
+        return schema.names[-1] not in map(str, X.columns)
+    return getattr(X, "shape", ())[1:] == (len(schema) - 1,)
+
+
+@record("regression_model")
+class RegressionModel(StudyModel):
+    """Predicts a number. For a log target, `_smearing` and `_bands` turn a median into a mean."""
+
+    _winner: Winner
+    _smearing: float
+    _spread: ResidualSpread
+    _bands: Bands | None = None
+
+    __repr__ = StudyModel.__repr__
+
+    def check(self) -> None:
+        require(self._winner.target.classes is None, "a regression target")
+        self._spread.check_schema(self._winner.schema)
+
+    @lazy_on_dask
+    def predict(self, X: Any) -> Vector:
+        """The expected target of each row, in its original units."""
+        table = self._table(X)
+        return self._in_units(table, self._modelled(table))
+
+    @lazy_on_dask
+    def predict_interval(self, X: Any, level: float = 0.95, kind: str = "prediction") -> Matrix:
+        """Lower and upper limits that hold a new row's target with probability `level`."""
+        check_choice("kind", kind, ("prediction",))
+        return self._predict_all(X, level)[1]
+
+    def _predict_all(self, X: Any, level: float) -> tuple[Vector, Matrix]:
+        level, table = check_level(level), self._table(X)
+        modelled, target = self._modelled(table), self._winner.target
+        limits = modelled[:, None] + np.outer(self._sizes(table, modelled), self._spread.ends(level))
+        predictions, limits = self._in_units(table, modelled), _exp(limits) if target.log else limits
+        # The mean of a skewed target can lie beyond the upper limit of a low level.
+        lower, upper = np.minimum(limits[:, 0], predictions), np.maximum(limits[:, 1], predictions)
+        return predictions, target.bounded(np.column_stack([lower, upper]))
+
+    def _modelled(self, table: Table) -> Vector:
+        """Predictions on the scale that the estimator was fitted on."""
+        return self._winner.target.bounded(self.estimator._predict_table(table))
+
+    def _sizes(self, table: Table, modelled: Vector) -> Vector:
+        """The typical size of each row's error, on that scale."""
+        sizes, horizon = self._spread.sizes(table, modelled), self._winner.horizon
+        return sizes if horizon is None else sizes * horizon.widening(table)
+
+    def _in_units(self, table: Table, modelled: Vector) -> Vector:
+        if not self._winner.target.log:
+            return modelled
+        means = _exp(modelled) * self._smearing
+        if self._bands is None:
+            return means
+        return np.asarray(means * self._bands.relative[self._bands.of(self._spread.sizes(table, modelled))])
+
+
+@record("classification_model")
+class ClassificationModel(StudyModel):
+    """Predicts a class: the most probable or, if the study had costs, the cheapest."""
+
+    _winner: Winner
+
+    __repr__ = StudyModel.__repr__
+
+    def check(self) -> None:
+        require(self._winner.target.classes is not None, "a target with classes")
+
+    @property
+    def classes_(self) -> Array:
+        """The classes, sorted."""
+        return np.asarray(self._winner.target.classes)
+
+    @lazy_on_dask
+    def predict_proba(self, X: Any) -> Matrix:
+        """Each row's probability of each class, in the order of `classes_`."""
+        return self.estimator._predict_classes(self._table(X), self.classes_)
+
+    @lazy_on_dask
+    def predict(self, X: Any) -> Array:
+        """The class of each row."""
+        return self._classes_from(self.predict_proba(X))
+
+    def _classes_from(self, probabilities: Matrix) -> Array:
+        return self.classes_[decide(probabilities, self._winner.target.costs)]
+
+
+def assessment_frame(assessment: dict[str, Any]) -> pd.DataFrame:
+    rows = {metric: tuple(values) for metric, values in assessment.items()}
+    return pd.DataFrame.from_dict(rows, orient="index", columns=["estimate", "lower", "upper"]).rename_axis(
+        "metric"
+    )
+
+
+def _exp(values: Array) -> Array:
+    """A row far outside the training range may overflow, and has had its warning."""
+    with np.errstate(over="ignore"):
+        return np.asarray(np.exp(values))

@@ -1,0 +1,1 @@
+"""Threads, the cluster, compiled loops and the size of memory. Private."""

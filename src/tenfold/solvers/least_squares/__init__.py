@@ -1,0 +1,1 @@
+"""Weighted least squares, with its leverage and sandwich covariance."""

@@ -1,0 +1,1 @@
+"""The unpenalised logistic likelihood: its maximum, separation, and Firth's correction."""

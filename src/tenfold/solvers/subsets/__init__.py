@@ -1,0 +1,1 @@
+"""The best subset of columns of each size."""
