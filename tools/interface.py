@@ -4,6 +4,7 @@ import dataclasses
 import inspect
 import re
 from collections.abc import Iterator
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -53,8 +54,13 @@ def members(cls: type) -> Iterator[tuple[str, Any]]:
         hidden = name.startswith("_") or name == "check" or re.fullmatch(r"set_\w+_request", name)
         if owner.__module__.startswith("tenfold") and not hidden:
             value = getattr(cls, name)
-            if callable(value) or isinstance(value, property):
+            if (callable(value) or isinstance(value, property | cached_property)) and not _is_internal(value):
                 yield name, value
+
+
+def _is_internal(value: Any) -> bool:
+    """Whether a member is for the rest of tenfold, and not for users."""
+    return (inspect.getdoc(value) or "").startswith("Internal.")
 
 
 def signature(value: Any) -> str:

@@ -16,9 +16,8 @@ from sklearn.base import BaseEstimator, is_classifier
 
 import tenfold
 from tenfold.api.apply import prediction_frame
-from tenfold.api.files import register_records
 from tenfold.findings import collecting
-from tenfold.store.records import CLASSES
+from tenfold.store.tags import HOMES
 
 ROOT = Path(__file__).parents[1]
 KEPT = ROOT / "tests" / "release" / "models"
@@ -82,8 +81,7 @@ def models() -> Iterator[tuple[str, Any]]:
 
 def tags_not_kept() -> set[str]:
     """The kinds of record that no kept file holds, so that no test would notice if they stopped opening."""
-    register_records()
-    tags = {tag for tag, cls in CLASSES.items() if cls.__module__.startswith("tenfold.")}
+    tags = set(HOMES) - {"predictor"}  # it is written under its estimator's tag
     for path in KEPT.glob("*.tenfold"):
         with zipfile.ZipFile(path) as archive:
             tags.difference_update(re.findall(r'"type": ?"(\w+)"', archive.read("model.json").decode()))

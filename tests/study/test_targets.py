@@ -143,7 +143,7 @@ def test_costs_need_a_plainly_positive_class():
 
 
 def verdicts(noise, count, runs):
-    from tenfold.api.apply import evaluate_table
+    from tenfold.api.evaluate import evaluate_table
     from tenfold.data.read.settings import Overrides
 
     found = []

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from tenfold.data.table import Schema, Table
+from tenfold.data.table import Table
 from tenfold.findings import Finding, relay
+from tenfold.predictors.base import Fitted
 from tenfold.predictors.study.model import StudyModel, report_outside
 
 _TALLIED = ("unseen_levels", "new_gaps", "outside_range")
@@ -17,8 +18,9 @@ _MOST_LEVELS = 1000  # unseen ones that are remembered for a column
 class Tally:
     """What the batches so far held that training did not."""
 
-    def __init__(self, model: Any, schema: Schema) -> None:
-        self._model, self._schema = model, schema
+    def __init__(self, model: Any, fitted: Fitted) -> None:
+        schema = fitted.schema
+        self._model, self._fitted, self._schema = model, fitted, schema
         self._unseen: dict[int, set[str]] = {column: set() for column in schema.categories}
         self._gaps, self._outside = np.zeros((2, len(schema)), dtype=bool)
         self._rows = self._rows_outside = self._first_outside = 0
@@ -38,7 +40,7 @@ class Tally:
             new = set(table.schema.levels[column]).difference(self._schema.levels[column], unseen)
             unseen.update(sorted(new)[: _MOST_LEVELS - len(unseen)])
         if isinstance(self._model, StudyModel):
-            outside = self._model._winner.outside(table)
+            outside = self._model.winner.outside(table)
             rows = np.flatnonzero(outside.any(axis=1))
             if len(rows) and not self._rows_outside:
                 self._first_outside = self._rows + int(rows[0])
@@ -47,8 +49,7 @@ class Tally:
         self._rows += len(table)
 
     def report(self) -> None:
-        estimator = self._model.estimator if isinstance(self._model, StudyModel) else self._model
-        estimator._table(self._digest())
+        self._fitted.table(self._digest())
         if self._rows_outside:
             report_outside(self._schema.names_of(self._outside), self._rows_outside, self._first_outside)
         relay(self._others.values())

@@ -17,10 +17,10 @@ from tenfold.arrays import Array
 from tenfold.errors import InputError, ModelFileError, printable
 from tenfold.estimator.base import findings_frame
 from tenfold.findings import notify
+from tenfold.numerics.probabilities import decide
 from tenfold.predictors.study.model import assessment_frame
 from tenfold.report import words
 from tenfold.report.page import render
-from tenfold.resampling.scores import decide
 from tenfold.store.atomic import protect_inputs, replacing_text, replacing_together
 from tenfold.study.results import Evidence, Results
 

@@ -20,6 +20,7 @@ from tenfold.findings import collecting, relay
 from tenfold.interface.settings import check_costs
 from tenfold.interface.summary import Summary
 from tenfold.predictors.study.model import ClassificationModel, RegressionModel, assessment_frame
+from tenfold.predictors.study.target import Roles
 from tenfold.report import words
 from tenfold.report.page import render
 from tenfold.runtime.cluster import connected
@@ -30,7 +31,6 @@ from tenfold.study.inference import shown_models
 from tenfold.study.options import Options, as_names
 from tenfold.study.prepare import Prepared, check_apart, prepare, prepare_new
 from tenfold.study.results import Results
-from tenfold.study.roles import Roles
 from tenfold.study.run import Progress, run_study
 
 Names = str | Sequence[str] | None
@@ -255,7 +255,7 @@ def fit(
         results = run_study(
             prepared, test_rows, options, (source, test_source), progress or (lambda done, total: None)
         )
-    model = replace(results.model, _winner=replace(results.model._winner, habits=habits))
+    model = replace(results.model, _winner=replace(results.model.winner, habits=habits))
     results = replace(
         results, model=model, findings=tuple(sorted(findings, key=lambda finding: finding.kind != "leak"))
     )

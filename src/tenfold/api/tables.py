@@ -3,20 +3,19 @@
 import os
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import IO, TYPE_CHECKING, Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
 import pandas as pd
 
+from tenfold.api.files import predictor_in
 from tenfold.data.convert import as_frame
 from tenfold.data.read.settings import Habits, Overrides, Request
 from tenfold.data.read.source import source_name
 from tenfold.data.read.stages import read_frame
 from tenfold.data.table import Kind, Schema
 from tenfold.errors import InputTypeError
-
-if TYPE_CHECKING:
-    from tenfold.study.roles import Roles
-    from tenfold.study.target import Target
+from tenfold.predictors.study.model import StudyModel
+from tenfold.predictors.study.target import Roles, Target
 
 
 class Opened(NamedTuple):
@@ -89,15 +88,11 @@ def read_table(
 
 def request_for(model: Any, overrides: Overrides) -> Request:
     """How to read rows that a model will predict."""
-    # These load scikit-learn, which reading alone does not need.
-    from tenfold.estimator.base import Estimator
-    from tenfold.predictors.study.model import StudyModel
-
     if isinstance(model, StudyModel):
-        winner = model._winner
+        winner = model.winner
         return Request(overrides, winner.schema, winner.habits or Habits(), winner.target.name)
-    if isinstance(model, Estimator) and model.__sklearn_is_fitted__():
-        return Request(overrides, model._state.schema)
+    if (predictor := predictor_in(model)) is not None:
+        return Request(overrides, predictor.fitted.schema)
     raise InputTypeError(
         f"model must be a study's model or a fitted tenfold estimator; got a {type(model).__name__}."
     )
@@ -120,7 +115,7 @@ def open_table(table: Any, role: str, request: Request) -> Opened:
 
 
 def labelled_request(
-    overrides: Overrides, schema: Schema, habits: Habits | None, target: "Target", roles: "Roles"
+    overrides: Overrides, schema: Schema, habits: Habits | None, target: Target, roles: Roles
 ) -> Request:
     """How to read further rows that have the target, as the training rows were read."""
     kind: Kind = "number" if target.classes is None else "category"

@@ -9,7 +9,7 @@ from tenfold.arrays import Array
 from tenfold.assess._roc import roc
 from tenfold.errors import InputError
 from tenfold.interface.settings import check_costs, check_number
-from tenfold.resampling.scores import Costs
+from tenfold.numerics.probabilities import Costs
 
 
 def threshold(

@@ -15,11 +15,11 @@ from tenfold.data.columns import convert_column
 from tenfold.data.convert import as_frame
 from tenfold.data.sample import Sample, to_numbers, to_sample
 from tenfold.errors import InputError, quote_all
-from tenfold.estimator.base import Estimator
+from tenfold.estimator.base import Estimator, fit_sample
 from tenfold.findings import collecting, relay
 from tenfold.interface.settings import check_choice
 from tenfold.models.foreign.weights import fit_weighted
-from tenfold.resampling.losses import over_all_classes
+from tenfold.numerics.probabilities import over_all_classes
 from tenfold.resampling.scores import CLASSIFICATION_METRICS, REGRESSION_METRICS
 
 
@@ -84,7 +84,7 @@ def fit_rows(estimator: Any, X: Any, train: Sample) -> Any:
         own = to_sample(
             rows, labels, train.weights, classify=model._classifies, allow_sparse=model._accepts_sparse
         )
-        return model._fit_sample(replace(own, groups=train.groups, times=train.times))
+        return fit_sample(model, replace(own, groups=train.groups, times=train.times))
     options = {"groups": train.groups} if train.groups is not None and _searches_by_group(model) else {}
     fit_weighted(model, rows, labels, train.weights if train.weighted else None, **options)
     return model

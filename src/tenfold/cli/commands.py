@@ -96,9 +96,9 @@ def predict(
     reading: dict[str, Any],
 ) -> None:
     """Write CSV with a prediction for each row, and its interval or its probabilities."""
-    from tenfold.cli import actions
+    from tenfold.cli import predicting
 
-    actions.predict(model, table, out, level, carry or [], reading)
+    predicting.predict(model, table, out, level, carry or [], reading)
 
 
 @app.command()

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.utils.validation import column_or_1d
 
 from tenfold.arrays import Array, Indices, Mask, Vector, spread_rows
 from tenfold.data.convert import to_table
@@ -194,6 +193,8 @@ def _column(values: Any, name: str, n_rows: int | None) -> Array:
     if column.dtype.kind == "c":
         raise InputError(f"Complex data not supported: {name} holds complex numbers.")
     if column.ndim == 2 and column.shape[1] == 1:
+        from sklearn.utils.validation import column_or_1d  # predicting must not load scikit-learn
+
         column = column_or_1d(column, warn=True)
     if column.ndim != 1:
         raise InputError(f"{name} should be a 1d array, one value for each row; its shape is {column.shape}.")

@@ -1,8 +1,9 @@
 """The base of every estimator: input, rows to use, fitted state and findings.
 
-A family implements `_learn`, which turns a clean `Sample` into one record with a `predict(table)`
-method. Its public fitted attributes are properties that read that record. The record may also have a
-field `tuning`, and a method `check_schema(schema)` that a loaded model must pass before it predicts.
+A family implements `_learn`, which turns a clean `Sample` into one record, a `Fit`. Its public fitted
+attributes are properties that read that record, which may have a field `tuning`. Names without an
+underscore are for users, so the rest of tenfold reaches an estimator through `fit_sample`, `state_of` and
+`predictor_of`.
 
 Gaps
 ----
@@ -36,62 +37,33 @@ import pandas as pd
 from sklearn import exceptions
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 
-from tenfold.arrays import Array, Mask, Matrix, Vector
-from tenfold.data.convert import match_table, to_table
+from tenfold.arrays import Array, Matrix, Vector
+from tenfold.data.convert import to_table
 from tenfold.data.dask_frames import is_dask
 from tenfold.data.formula.grammar import Formula
 from tenfold.data.partitions import Partitioned
 from tenfold.data.row_checks import complete_rows, copies_target, report_copied_target, weighted_rows
 from tenfold.data.sample import Sample, check_same_order, to_sample
 from tenfold.data.survey import partition
-from tenfold.data.table import UNSEEN, Schema, Table
+from tenfold.data.table import Schema, Table
 from tenfold.errors import InputError, TenfoldError, plural, quote, quote_all
-from tenfold.estimator.lazy import PREDICTING, lazy_on_dask
-from tenfold.estimator.tuning import RULES, Tuning
+from tenfold.estimator.tuning import RULES
 from tenfold.findings import Finding, collecting, notify, relay
+from tenfold.interface.lazy import PREDICTING, lazy_on_dask
 from tenfold.interface.settings import check_choice
 from tenfold.interface.summary import Part, Summary
-from tenfold.resampling.losses import over_all_classes
+from tenfold.predictors.base import WITHHELD, Fit, Fitted, Predictor
+from tenfold.predictors.tuning import Tuning
 from tenfold.runtime.parallel import blas_threads
-from tenfold.store.records import record, require
+from tenfold.store.records import require
 
-Model = TypeVar("Model")
+Model = TypeVar("Model", bound=Fit)
+AnyEstimator = TypeVar("AnyEstimator", bound="Estimator[Any]")
 Rows = TypeVar("Rows", bound=Sample)
-
-_WITHHELD = "no_inference"
 
 
 class NotFittedError(TenfoldError, exceptions.NotFittedError):
     """The estimator was used before `fit`."""
-
-
-@record("fitted")
-class Fitted:
-    """All that fitting leaves on an estimator. `model` is the family's own record.
-
-    `had_gaps` is of the rows that were fitted.
-    """
-
-    schema: Schema
-    had_gaps: Mask
-    classes: Array | None
-    n_rows: int
-    findings: tuple[Finding, ...]
-    model: Any
-
-    @property
-    def dropped_for(self) -> set[str]:
-        """The columns whose gaps left rows out of the fit."""
-        return {name for each in self.findings if each.kind == "rows_dropped" for name in each.columns}
-
-    @property
-    def withheld(self) -> str | None:
-        """Why the coefficients have no tests or intervals, if they have none."""
-        return next((each.message for each in self.findings if each.kind == _WITHHELD), None)
-
-    def check(self) -> None:
-        require(len(self.had_gaps) == len(self.schema), "a mark of gaps for each column")
-        require(self.classes is None or self.classes.ndim == 1, "a list of classes")
 
 
 class Estimator(BaseEstimator, Generic[Model]):
@@ -107,8 +79,6 @@ class Estimator(BaseEstimator, Generic[Model]):
     _gives_tests: ClassVar[bool] = False
     # A setting that undoes any added complexity when "auto", as pruning does, and the value that turns it off.
     unrestrained: ClassVar[tuple[str, float] | None] = None
-    # What prediction does with a level or a gap that training did not have, for the warning.
-    _fallback: ClassVar[str] = "get the training average"
 
     def __init_subclass__(cls, **settings: Any) -> None:
         super().__init_subclass__(**settings)
@@ -255,27 +225,15 @@ class Estimator(BaseEstimator, Generic[Model]):
         """Whether these rows can support the model's tests or intervals. An `InputError` means that they cannot."""
         return len(complete) > 1
 
-    def _withhold(self, reason: str) -> None:
-        """Take the tests and intervals from the coefficients of a fitted model, which predicts as before."""
-        finding = Finding(_WITHHELD, (), reason, quiet=True)
-        self._fitted = replace(self._state, findings=(*self._state.findings, finding))
-
     def _require_inference(self, wanted: str) -> None:
         if (reason := self._state.withheld) is not None:
             raise InputError(f"This fit has no {wanted}. {reason}")
 
-    def _restore(self, fitted: Fitted) -> None:
-        """Take on state from a model file, and prove by one prediction that its parts fit together."""
-        require(
-            isinstance(fitted, Fitted) and (fitted.classes is not None) == self._classifies, "fitted state"
-        )
+    def __tenfold_restore__(self, fitted: Fitted) -> Self:
+        """Take on the state of a `Predictor`, which cannot import this class."""
+        require((fitted.classes is not None) == self._classifies, "fitted state of the estimator's kind")
         self._fitted = fitted
-        if hasattr(fitted.model, "check_schema"):
-            fitted.model.check_schema(fitted.schema)
-        gaps = Table(np.full((1, len(fitted.schema)), np.nan), fitted.schema)
-        with collecting(), np.errstate(all="ignore"):
-            shape = self._predict_table(gaps).shape
-        require(shape == ((1,) if fitted.classes is None else (1, len(fitted.classes))), "one output a class")
+        return self
 
     @property
     def _state(self) -> Fitted:
@@ -288,39 +246,10 @@ class Estimator(BaseEstimator, Generic[Model]):
         return cast(Model, self._state.model)
 
     def _table(self, X: Any) -> Table:
-        """New rows under the training schema, with a warning for what training never saw."""
-        schema = self._state.schema
-        matched = match_table(X, schema, type(self).__name__, allow_sparse=self._accepts_sparse)
-        table = matched.recode(schema)
-        unseen = {}
-        for column in schema.categories:
-            codes = np.unique(matched.values[table.values[:, column] == UNSEEN, column]).astype(int)
-            if len(codes):
-                unseen[schema.names[column]] = [matched.schema.levels[column][code] for code in codes]
-        if unseen:
-            where = [f"{quote_all(levels, most=3)} in {quote(name)}" for name, levels in unseen.items()]
-            listed = "; ".join(where[:8]) + (f"; and {len(where) - 8} more columns" if where[8:] else "")
-            notify("unseen_levels", f"Levels unseen in training {self._fallback}: {listed}.", unseen)
-        gapped = schema.names_of(table.has_gaps & ~self._state.had_gaps)
-        if names := [name for name in gapped if name not in self._state.dropped_for]:
-            notify(
-                "new_gaps",
-                f"Training had no gaps in {quote_all(names)}, so gaps there {self._fallback}.",
-                names,
-            )
-        return table
+        return self._state.table(X, type(self).__name__, allow_sparse=self._accepts_sparse)
 
     def _predict_table(self, table: Table) -> Array:
-        """Numbers or, for a classifier, probabilities."""
-        predictions: Array = self._state.model.predict(table)
-        return predictions
-
-    def _predict_classes(self, table: Table, classes: Array | None) -> Array:
-        """The same, with a probability for each of `classes`, even those that training lacked."""
-        predictions, state = self._predict_table(table), self._state
-        if classes is None or state.classes is None:
-            return predictions
-        return over_all_classes(predictions, np.isin(classes, state.classes), state.n_rows)
+        return self._state.model.predict(table, getattr(self, "n_jobs", None))
 
     @property
     def n_features_in_(self) -> int:
@@ -330,9 +259,7 @@ class Estimator(BaseEstimator, Generic[Model]):
     @property
     def feature_names_in_(self) -> Array:
         """The names of the columns in training, if they had names."""
-        if not self._state.schema.named:
-            raise AttributeError("feature_names_in_ exists only after fitting on a frame.")
-        return np.array(self._state.schema.given or self._state.schema.names, dtype=object)
+        return self._state.feature_names
 
     @property
     def tuning_(self) -> pd.DataFrame:
@@ -405,9 +332,34 @@ class Classifier(ClassifierMixin, Estimator[Model]):
         return float(super().score(X, y, sample_weight))
 
 
+def fit_sample(estimator: AnyEstimator, sample: Sample) -> AnyEstimator:
+    """`estimator.fit`, for rows that are already converted."""
+    return estimator._fit_sample(sample)
+
+
+def state_of(estimator: Estimator[Any]) -> Fitted:
+    return estimator._state
+
+
+def record_of(estimator: Estimator[Model]) -> Model:
+    """The family's own record."""
+    return estimator._model
+
+
+def predictor_of(estimator: Estimator[Any]) -> Predictor:
+    """The fitted estimator as plain data, for a record to hold."""
+    return Predictor(type(estimator), estimator.get_params(deep=False), estimator._state)
+
+
+def without_tests(estimator: Estimator[Any], reason: str) -> None:
+    """Take the tests and intervals from the coefficients of a fitted model, which predicts as before."""
+    state = estimator._state
+    estimator._fitted = replace(state, findings=(*state.findings, Finding(WITHHELD, (), reason, quiet=True)))
+
+
 def withhold(reason: str, columns: Iterable[str] = (), *, quiet: bool = False) -> None:
     """Say, during a fit, why its coefficients will have no tests or intervals."""
-    notify(_WITHHELD, reason, columns, quiet=quiet)
+    notify(WITHHELD, reason, columns, quiet=quiet)
 
 
 def _withhold_for_dependence(sample: Sample) -> None:

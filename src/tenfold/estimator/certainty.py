@@ -10,8 +10,9 @@ import numpy as np
 
 from tenfold.arrays import Vector
 from tenfold.data.sample import Sample
-from tenfold.estimator.tuning import Curve, Tuning, choose
+from tenfold.estimator.tuning import Curve, choose
 from tenfold.findings import notify
+from tenfold.predictors.tuning import Tuning
 
 
 def is_too_sure(deviance: float, sample: Sample, rank: int) -> bool:

@@ -15,8 +15,9 @@ from tenfold.arrays import Array
 from tenfold.data.sample import Sample, check_same_order, to_classes, to_numbers, to_sample
 from tenfold.data.table import Table
 from tenfold.errors import InputError, quote_all
-from tenfold.estimator.base import Classifier, Estimator, Fitted, Model
+from tenfold.estimator.base import Classifier, Estimator, Model
 from tenfold.findings import Finding, collecting, relay
+from tenfold.predictors.base import Fitted
 from tenfold.runtime.parallel import blas_threads
 
 
@@ -49,9 +50,9 @@ class Streaming(Estimator[Model]):
                 sample = _among(sample, _stream_classes(sample, classes, before))
             if before is None:
                 sample = replace(sample, table=_with_known_levels(sample.table))
-            model = self._learn_batch(None if before is None else before.model, sample)
+            model = self._learn_batch(None if before is None else self._model, sample)
         if before is None:
-            before = Fitted(sample.table.schema, sample.table.has_gaps, sample.classes, 0, (), None)
+            before = Fitted(sample.table.schema, sample.table.has_gaps, sample.classes, 0, (), model)
         self._fitted = replace(
             before,
             n_rows=before.n_rows + len(sample),

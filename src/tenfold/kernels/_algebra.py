@@ -1,16 +1,16 @@
 """What every kernel can do, and the sums, products and multiples that are kernels again."""
 
+import inspect
 import math
 import re
 from collections.abc import Iterator
 from numbers import Real
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator
 
 from tenfold.arrays import Matrix, Vector, row_blocks
-from tenfold.errors import InputError
+from tenfold.errors import InputError, quote, suggestion
 from tenfold.kernels._columns import Columns, to_points
 from tenfold.runtime.parallel import checkpoint
 from tenfold.store.records import saveable
@@ -18,7 +18,7 @@ from tenfold.store.records import saveable
 _BLOCK_CELLS = 1 << 19
 
 
-class Kernel(BaseEstimator):
+class Kernel:
     """The base of all kernels. To make one of your own, wrap a function in `Function`.
 
     X and Z are arrays or frames of numbers, with a row for each point. Z defaults to X.
@@ -29,24 +29,24 @@ class Kernel(BaseEstimator):
     def __call__(self, X: Any, Z: Any = None) -> Matrix:
         """The Gram matrix: k(x, z) for each row x of X and each row z of Z."""
         X, Z, columns = to_points(X, Z)
-        return self._settled(Z, columns)._matrix(X, Z, columns)
+        return self._settled(Z, columns).gram_of(X, Z, columns)
 
     def blocks(self, X: Any, Z: Any = None) -> Iterator[tuple[slice, Matrix]]:
         """The Gram matrix a few megabytes at a time, as pairs of a slice of X's rows and their part of it."""
         X, Z, columns = to_points(X, Z)
-        return self._settled(Z, columns)._blocks(X, Z, columns)
+        return self._settled(Z, columns).blocks_of(X, Z, columns)
 
     def diag(self, X: Any) -> Vector:
         """The diagonal of the Gram matrix, k(x, x), without the rest."""
         X, _, columns = to_points(X)
-        return self._settled(X, columns)._diagonal(X, columns)
+        return self._settled(X, columns).diagonal_of(X, columns)
 
     def distances(self, X: Any, Z: Any = None) -> Matrix:
         """Distances in feature space: ‖φ(x) − φ(z)‖ = √(k(x, x) − 2k(x, z) + k(z, z))."""
         X, Z, columns = to_points(X, Z)
         kernel = self._settled(Z, columns)
-        squares = kernel._diagonal(X, columns)[:, None] - 2 * kernel._matrix(X, Z, columns)
-        squares += kernel._diagonal(Z, columns)
+        squares = kernel.diagonal_of(X, columns)[:, None] - 2 * kernel.gram_of(X, Z, columns)
+        squares += kernel.diagonal_of(Z, columns)
         if X is Z:
             np.fill_diagonal(squares, 0)
         return np.asarray(np.sqrt(np.maximum(squares, 0)))
@@ -75,20 +75,44 @@ class Kernel(BaseEstimator):
         return self.__mul__(other)
 
     def __repr__(self) -> str:
-        return re.sub(r"\n *", " ", super().__repr__())  # on one line, since it stands in sums and sentences
+        defaults = inspect.signature(type(self)).parameters
+        shown = {name: repr(value) for name, value in self.get_params(deep=False).items()}
+        changed = [f"{name}={text}" for name, text in shown.items() if text != repr(defaults[name].default)]
+        # On one line, since it stands in sums and sentences.
+        return re.sub(r"\n *", " ", f"{type(self).__name__}({', '.join(changed)})")
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """The settings by name, as in scikit-learn. With `deep`, also those of the parts, such as `k1__bandwidth`."""
+        own = {name: getattr(self, name) for name in sorted(inspect.signature(type(self)).parameters)}
+        parts = {name: part for name, part in own.items() if deep and isinstance(part, Kernel)}
+        return own | {
+            f"{name}__{key}": value
+            for name, part in parts.items()
+            for key, value in part.get_params().items()
+        }
+
+    def set_params(self, **settings: Any) -> Self:
+        """Change settings in place, by the names that `get_params` gives."""
+        for key in sorted(settings):  # a new part comes before its own settings
+            if key not in (known := self.get_params()):
+                raise InputError(f"{self!r} has no parameter {quote(key)}. {suggestion(key, known)}")
+            owner, _, name = key.rpartition("__")
+            setattr(known[owner] if owner else self, name, settings[key])
+        return self
 
     def _gram(self, X: Matrix, Z: Matrix, columns: Columns) -> Matrix:
         """The formula, as a new matrix."""
         raise NotImplementedError
 
-    def _diagonal(self, X: Matrix, columns: Columns) -> Vector:
+    def diagonal_of(self, X: Matrix, columns: Columns) -> Vector:
+        """Internal. `diag`, of points that are already converted."""
         raise NotImplementedError
 
-    def _leaves(self, prefix: str = "") -> Iterator[tuple[str, "Kernel"]]:
-        """The kernels that this one is built from, each with the prefix of its names in `set_params`."""
+    def leaves(self, prefix: str = "") -> Iterator[tuple[str, "Kernel"]]:
+        """Internal. The kernels that this one is built from, each with the prefix of its names in `set_params`."""
         parts = {name: part for name, part in self.get_params(deep=False).items() if isinstance(part, Kernel)}
         for name, part in parts.items():
-            yield from part._leaves(f"{prefix}{name}__")
+            yield from part.leaves(f"{prefix}{name}__")
         if not parts:
             yield prefix, self
 
@@ -98,12 +122,14 @@ class Kernel(BaseEstimator):
         settled = {
             name: each._settled(points, columns) for name, each in parts.items() if isinstance(each, Kernel)
         }
-        return self._with(**settled)
+        return self.with_settings(**settled)
 
-    def _with(self, **changes: Any) -> "Kernel":
+    def with_settings(self, **changes: Any) -> "Kernel":
+        """Internal. A copy with other settings."""
         return type(self)(**{**self.get_params(deep=False), **changes})
 
-    def _blocks(self, X: Matrix, Z: Matrix, columns: Columns) -> Iterator[tuple[slice, Matrix]]:
+    def blocks_of(self, X: Matrix, Z: Matrix, columns: Columns) -> Iterator[tuple[slice, Matrix]]:
+        """Internal. `blocks`, of points that are already converted."""
         for rows in row_blocks(len(X), len(Z), _BLOCK_CELLS):
             checkpoint()
             with np.errstate(over="ignore", invalid="ignore"):
@@ -115,9 +141,10 @@ class Kernel(BaseEstimator):
                 )
             yield rows, block
 
-    def _matrix(self, X: Matrix, Z: Matrix, columns: Columns) -> Matrix:
+    def gram_of(self, X: Matrix, Z: Matrix, columns: Columns) -> Matrix:
+        """Internal. The Gram matrix of points that are already converted."""
         gram = np.empty((len(X), len(Z)))
-        for rows, block in self._blocks(X, Z, columns):
+        for rows, block in self.blocks_of(X, Z, columns):
             gram[rows] = block
         return gram
 
@@ -132,8 +159,8 @@ class _Pair(Kernel):
     def _gram(self, X: Matrix, Z: Matrix, columns: Columns) -> Matrix:
         return np.asarray(self._combine(self.k1._gram(X, Z, columns), self.k2._gram(X, Z, columns)))
 
-    def _diagonal(self, X: Matrix, columns: Columns) -> Vector:
-        return np.asarray(self._combine(self.k1._diagonal(X, columns), self.k2._diagonal(X, columns)))
+    def diagonal_of(self, X: Matrix, columns: Columns) -> Vector:
+        return np.asarray(self._combine(self.k1.diagonal_of(X, columns), self.k2.diagonal_of(X, columns)))
 
 
 @saveable("sum_kernel")
@@ -167,8 +194,8 @@ class Multiple(Kernel):
     def _gram(self, X: Matrix, Z: Matrix, columns: Columns) -> Matrix:
         return _check_factor(self.factor) * self.kernel._gram(X, Z, columns)
 
-    def _diagonal(self, X: Matrix, columns: Columns) -> Vector:
-        return _check_factor(self.factor) * self.kernel._diagonal(X, columns)
+    def diagonal_of(self, X: Matrix, columns: Columns) -> Vector:
+        return _check_factor(self.factor) * self.kernel.diagonal_of(X, columns)
 
     def __repr__(self) -> str:
         return f"{self.factor!r} * {_as_factor(self.kernel)}"

@@ -36,7 +36,7 @@ class Function(Kernel):
             return np.array(self.function(X, Z), dtype=np.float64)
         return np.array([[self.function(x, z) for z in Z] for x in X], dtype=np.float64)
 
-    def _diagonal(self, X: Matrix, columns: Columns) -> Vector:
+    def diagonal_of(self, X: Matrix, columns: Columns) -> Vector:
         X = columns.pick(X, self.columns)
         rows = X[:, None] if self._takes_matrices(X[0]) else X
         return np.array([self.function(row, row) for row in rows], dtype=np.float64).reshape(len(X))
@@ -78,7 +78,7 @@ class Precomputed(Kernel):
         pairs = np.ix_(self._positions(X, columns), self._positions(Z, columns))
         return np.asarray(np.asarray(self.gram)[pairs], dtype=np.float64)
 
-    def _diagonal(self, X: Matrix, columns: Columns) -> Vector:
+    def diagonal_of(self, X: Matrix, columns: Columns) -> Vector:
         positions = self._positions(X, columns)
         return np.asarray(np.diagonal(self.gram)[positions], dtype=np.float64)
 
@@ -152,4 +152,4 @@ def takes_gram(kernel: Any) -> bool:
 
 def is_given(kernel: Kernel) -> bool:
     """Whether some part of a kernel is the user's, and so is not known to be positive semi-definite."""
-    return any(isinstance(leaf, Function | Precomputed | GramRows) for _, leaf in kernel._leaves())
+    return any(isinstance(leaf, Function | Precomputed | GramRows) for _, leaf in kernel.leaves())

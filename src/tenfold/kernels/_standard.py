@@ -33,7 +33,7 @@ class Linear(Kernel):
     def _gram(self, X: Matrix, Z: Matrix, columns: Columns) -> Matrix:
         return columns.pick(X, self.columns) @ columns.pick(Z, self.columns).T
 
-    def _diagonal(self, X: Matrix, columns: Columns) -> Vector:
+    def diagonal_of(self, X: Matrix, columns: Columns) -> Vector:
         return _squared_norms(columns.pick(X, self.columns))
 
 
@@ -56,8 +56,8 @@ class Polynomial(Kernel):
     def _gram(self, X: Matrix, Z: Matrix, columns: Columns) -> Matrix:
         return self._raised(Linear(columns=self.columns)._gram(X, Z, columns))
 
-    def _diagonal(self, X: Matrix, columns: Columns) -> Vector:
-        return self._raised(Linear(columns=self.columns)._diagonal(X, columns))
+    def diagonal_of(self, X: Matrix, columns: Columns) -> Vector:
+        return self._raised(Linear(columns=self.columns).diagonal_of(X, columns))
 
     def _raised(self, products: Matrix) -> Matrix:
         if isinstance(self.degree, bool) or not isinstance(self.degree, Integral) or self.degree < 1:
@@ -88,20 +88,21 @@ class Radial(Kernel):
         exponent = self._exponent(self._points(X, columns), self._points(Z, columns), bandwidth)
         return np.exp(exponent, out=exponent)
 
-    def _diagonal(self, X: Matrix, columns: Columns) -> Vector:
+    def diagonal_of(self, X: Matrix, columns: Columns) -> Vector:
         return np.ones(len(X))
 
     @property
-    def _is_automatic(self) -> bool:
+    def is_automatic(self) -> bool:
+        """Internal. Whether the bandwidth is still to be chosen."""
         return isinstance(self.bandwidth, str) and self.bandwidth == "auto"
 
     def _settled(self, points: Matrix, columns: Columns) -> Kernel:
-        if not self._is_automatic:
+        if not self.is_automatic:
             return self
-        return self._with(bandwidth=self._typical_distances(points, np.ones(len(points)), columns)[1])
+        return self.with_settings(bandwidth=self.typical_distances(points, np.ones(len(points)), columns)[1])
 
-    def _typical_distances(self, X: Matrix, weights: Vector, columns: Columns) -> tuple[float, float]:
-        """The first percentile and the median of the distances between rows that differ."""
+    def typical_distances(self, X: Matrix, weights: Vector, columns: Columns) -> tuple[float, float]:
+        """Internal. The first percentile and the median of the distances between rows that differ."""
         rows = np.arange(len(X))
         if len(X) > _MOST_ROWS_COMPARED:  # evenly spaced rows could fall in step with a cycle in the table
             rows = np.random.default_rng(0).choice(rows, _MOST_ROWS_COMPARED, replace=False)

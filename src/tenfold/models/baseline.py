@@ -2,22 +2,11 @@
 
 import numpy as np
 
-from tenfold.arrays import Array
 from tenfold.data.sample import Sample
 from tenfold.data.scaling import mean_of
-from tenfold.data.table import Table
 from tenfold.estimator.base import Classifier, Regressor
-from tenfold.store.records import record, saveable
-
-
-@record("constant")
-class Constant:
-    """One prediction for every row: a number (no dimensions), or a probability for each class."""
-
-    value: Array
-
-    def predict(self, table: Table) -> Array:
-        return np.full((len(table), *self.value.shape), self.value, dtype=np.float64)
+from tenfold.predictors.constant import Constant
+from tenfold.store.records import saveable
 
 
 @saveable("baseline_regressor")

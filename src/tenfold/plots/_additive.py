@@ -8,6 +8,7 @@ from matplotlib import dates
 from matplotlib.axes import Axes
 
 from tenfold.errors import InputError, quote
+from tenfold.estimator.base import record_of
 from tenfold.models.additive import AdditiveLogistic, AdditiveRegression
 from tenfold.plots._style import COLOURS, GREY, INK, axes, label, plot
 
@@ -29,7 +30,7 @@ def partial_effect(
         )
     curves = model._curves(column)
     name = max(
-        (term for term in model._model.terms if term.name in curves), key=lambda term: term.size.max()
+        (term for term in record_of(model).terms if term.name in curves), key=lambda term: term.size.max()
     ).name
     effects, curve = model.partial_effects(name, level), curves[name]
     by_class = "class" in effects

@@ -11,6 +11,7 @@ from matplotlib.ticker import MaxNLocator
 
 from tenfold.arrays import Array, Vector
 from tenfold.errors import InputError, quote, suggestion
+from tenfold.estimator.base import record_of
 from tenfold.interface.settings import check_count, check_flag
 from tenfold.plots._style import BLUE, COLOURS, GREY, INK, axes, label, plain_ticks, plot
 
@@ -78,7 +79,7 @@ def _slopes(model: Any, scaled: bool, of_class: Any) -> pd.DataFrame:
     path = model.path_
     if len(path) < 2:
         raise InputError('This model was fitted at one alpha, so it has no path. Use alpha="auto" or a list.')
-    scale = model._model.scale if scaled else np.ones(len(model._model.scale))
+    scale = record_of(model).scale if scaled else np.ones(len(record_of(model).scale))
     multiples = np.concatenate([np.zeros(int(model.fit_intercept)), scale])
     path = path * np.tile(multiples, path.shape[1] // max(len(multiples), 1))
     if of_class is not None:

@@ -12,13 +12,13 @@ from tenfold.assess._labels import proportion
 from tenfold.errors import quote
 from tenfold.findings import collecting
 from tenfold.interface.summary import format_number
+from tenfold.numerics.design_effect import design_effect
+from tenfold.numerics.probabilities import decide
 from tenfold.plots._errors import coverage
+from tenfold.predictors.study.limits import CHECKED_LEVEL
 from tenfold.report.blocks import Block, Figure, Grid, Paragraph
 from tenfold.report.words import interval_table
-from tenfold.resampling.bootstrap import design_effect
-from tenfold.resampling.scores import decide
 from tenfold.study.results import Results
-from tenfold.study.spread import CHECKED_LEVEL
 
 _MOST_CURVES = 10
 _RATE_NAMES = {

@@ -8,6 +8,7 @@ import pandas as pd
 from tenfold import plots
 from tenfold.data.sample import Sample
 from tenfold.errors import InputError, printable, quote
+from tenfold.estimator.base import record_of, state_of
 from tenfold.report.blocks import Block, Figure, Grid, Heading, Paragraph
 from tenfold.study.inference import shown_models
 from tenfold.study.results import Results
@@ -37,7 +38,7 @@ def family_blocks(results: Results) -> list[Block]:
         ]
         if model is not results.models[name]:
             own.insert(0, Paragraph(_SECOND_FIT))
-        notes = (each for each in model._state.findings if not each.quiet or each.kind in _ABOUT_TESTS)
+        notes = (each for each in state_of(model).findings if not each.quiet or each.kind in _ABOUT_TESTS)
         own += [Paragraph(each.message, "note") for each in notes]
         if own:
             own.sort(key=lambda block: ["paragraph", "figure", "table"].index(block.kind))
@@ -74,7 +75,7 @@ def _tests(model: Any, training: Training) -> list[Block]:
         tests = model.anova().sort_values("p_value", kind="stable")
     except InputError:  # a fit without tests, which its finding explains
         return []
-    covariance = getattr(model._model, "covariance", None)
+    covariance = getattr(record_of(model), "covariance", None)
     clustered = covariance is not None and covariance.kind == "cluster"
     units = "groups, within which rows may be alike," if clustered else "rows"
     shown = f"The {_MOST_TERMS} strongest of {len(tests):,} tests" if len(tests) > _MOST_TERMS else "Tests"

@@ -38,18 +38,6 @@ def resampling_units(sample: Sample) -> Indices:
     return np.arange(len(sample))
 
 
-def design_effect(values: Vector, units: Indices) -> float:
-    """How many times larger the variance of the values' mean is than independent rows would make it (Kish).
-
-    It comes from their correlation within a unit. Each unit is worth at least one row.
-    """
-    centred, sizes = values - values.mean(), np.bincount(units).astype(np.float64)
-    if not centred.any():
-        return 1.0
-    effect = np.square(np.bincount(units, centred)).sum() / (centred @ centred)
-    return float(np.clip(effect, 1, len(values) / np.count_nonzero(sizes)))
-
-
 def resample_counts(held_out: HeldOut, resamples: int, seed: int) -> Iterator[Matrix]:
     """How often each bundle of rows is drawn, for blocks of resamples. The same seed gives the same draws."""
     rng, n_bundles = task_rng(seed, 2), len(held_out.once)

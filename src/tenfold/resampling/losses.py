@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from tenfold.arrays import Array, Mask, Matrix
+from tenfold.arrays import Array
 
 # A probability of exactly 0 would make the log loss infinite.
 SMALLEST_PROBABILITY = 1e-15
@@ -50,17 +50,3 @@ ROW_LOSSES: dict[str, Callable[[Array, Array], Array]] = {
 def ratio(top: Array, bottom: Array) -> Array:
     """NaN where there is nothing to average over."""
     return np.asarray(np.divide(top, bottom, out=np.full(np.shape(top), np.nan), where=bottom > 0))
-
-
-def over_all_classes(probabilities: Array, present: Mask, n_rows: int) -> Matrix:
-    """Probabilities of the classes `present` in training, as probabilities of every class.
-
-    A class that none of the `n_rows` had gets the chance of half a row, so that its log loss is
-    finite and the same for every model.
-    """
-    if present.all():
-        return probabilities
-    chance = 0.5 / (n_rows + len(present) / 2)
-    full = np.full((*probabilities.shape[:-1], len(present)), chance)
-    full[..., present] = probabilities * (1 - chance * np.count_nonzero(~present))
-    return full

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from tenfold.arrays import Array, Indices, Vector
+from tenfold.numerics.probabilities import Costs, decide
 from tenfold.resampling.losses import ROW_LOSSES, ratio
 
 REGRESSION_METRICS = ("rmse", "mae", "r2")
@@ -17,27 +18,6 @@ LARGER_IS_BETTER = ("r2", "auc")
 Scorer = Callable[[Array], Array]
 
 _MOST_BUNDLES = 5000
-
-
-@dataclass(frozen=True)
-class Costs:
-    """The costs of a miss and of a false alarm, for the class at position `positive` of two."""
-
-    miss: float
-    false_alarm: float
-    positive: int
-
-    @property
-    def threshold(self) -> float:
-        """The probability above which calling a row positive has the lower expected cost."""
-        return self.false_alarm / (self.miss + self.false_alarm)
-
-
-def decide(probabilities: Array, costs: Costs | None) -> Indices:
-    """The position of the class to predict: the most probable or, with costs, the cheapest."""
-    if costs is None:
-        return np.asarray(probabilities.argmax(axis=1))
-    return np.where(probabilities[:, costs.positive] >= costs.threshold, costs.positive, 1 - costs.positive)
 
 
 @dataclass(frozen=True)

@@ -9,28 +9,14 @@ from collections.abc import Callable
 import numpy as np
 
 from tenfold.arrays import Indices, Matrix, Vector
+from tenfold.predictors.linear.streams import Descent
 from tenfold.runtime.parallel import checkpoint
 from tenfold.solvers.losses import Loss
-from tenfold.store.records import record, require
 
 # The first step's length, for columns of about unit variance.
 _RATE = 0.7
 # The t-th iterate counts in proportion to about t to this power, so that the early ones are forgotten.
 _RECENCY = 3
-
-
-@record("stochastic_descent")
-class Descent:
-    """The iterate `theta`, its `average` and its summed squared gradients, each as columns × outputs."""
-
-    theta: Matrix
-    average: Matrix
-    squares: Matrix
-    steps: int
-
-    def check(self) -> None:
-        require(self.theta.shape == self.average.shape == self.squares.shape, "one shape for a descent")
-        require(self.steps >= 0 and (self.squares > 0).all(), "positive step sizes")
 
 
 def take_steps(

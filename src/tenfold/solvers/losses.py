@@ -5,9 +5,10 @@ from functools import cached_property
 from typing import Protocol
 
 import numpy as np
-from scipy import linalg, special
+from scipy import linalg
 
-from tenfold.arrays import Array, Indices, Matrix, Vector
+from tenfold.arrays import Indices, Matrix, Vector
+from tenfold.numerics.probabilities import softplus
 
 
 class Curvature(Protocol):
@@ -169,15 +170,3 @@ def null_loss(class_weights: Vector, intercept: bool) -> float:
     """The log loss with no columns: of the classes' shares or, without an intercept, of equal chances."""
     odds = class_weights if intercept else np.ones(len(class_weights))
     return float(-class_weights @ np.log(odds / odds.sum()))
-
-
-def probabilities(scores: Array) -> Array:
-    """Class probabilities from scores on the last axis: one log odds, or one score for each class."""
-    if scores.shape[-1] == 1:
-        return np.asarray(special.expit(np.concatenate([-scores, scores], axis=-1)))
-    return np.asarray(special.softmax(scores, axis=-1))
-
-
-def softplus(values: Array) -> Array:
-    """log(1 + exp(x)) without overflow."""
-    return np.asarray(np.maximum(values, 0) + np.log1p(np.exp(-np.abs(values))))

@@ -10,42 +10,9 @@ from scipy import sparse
 
 from tenfold.arrays import Array, Indices, Matrix, Vector, row_blocks
 from tenfold.errors import InputError
+from tenfold.predictors.linear.streams import State
 from tenfold.runtime.jit import kernel_with
 from tenfold.runtime.parallel import checkpoint
-from tenfold.store.records import record, require
-
-_MARKS = 512
-
-
-@record("perceptron_state")
-class State:
-    """All that the rule remembers, in a size that does not grow with the stream.
-
-    `clock` is the weight of the rows presented. `lagged` sums each change of θ times the clock before it,
-    so the mean of θ over the stream is θ − lagged / clock. `marks` holds the clock at every `stride`-th
-    mistake; when it fills up, every other mark is dropped.
-    """
-
-    theta: Matrix
-    lagged: Matrix
-    clock: float
-    mistakes: int
-    marks: Vector
-    stride: int
-
-    def check(self) -> None:
-        require(self.theta.shape == self.lagged.shape and self.clock >= 0, "a running sum for each weight")
-        require(len(self.marks) == _MARKS and int(self.stride).bit_count() == 1, "a record of the mistakes")
-        require(0 <= self.mistakes < _MARKS * self.stride < 2**62, "room to mark the next mistake")
-
-    @classmethod
-    def zero(cls, n_columns: int, n_classes: int) -> "State":
-        theta = np.zeros((1 if n_classes == 2 else n_classes, n_columns + 1))
-        return cls(theta, theta, 0.0, 0, np.zeros(_MARKS), 1)
-
-    @property
-    def average(self) -> Matrix:
-        return self.theta - self.lagged / self.clock
 
 
 def present(

@@ -4,6 +4,7 @@ import json
 import math
 import os
 import zipfile
+from collections.abc import Callable
 from functools import cache, partial
 from pathlib import Path
 from typing import IO, Any
@@ -50,14 +51,17 @@ def write_archive(value: Any, path: str | os.PathLike[str], writer: str) -> None
                 np.save(stream, portable, allow_pickle=False)
 
 
-def read_archive(path: str | os.PathLike[str]) -> Any:
-    """Open a model file, checking every size, type, shape and index before anything uses it."""
+def read_archive(path: str | os.PathLike[str], finish: Callable[[Any], Any] = lambda value: value) -> Any:
+    """Open a model file, checking every size, type, shape and index before anything uses it.
+
+    `finish` gets the decoded value, and its failures are the file's too.
+    """
     name, path = printable(path), os.path.expanduser(path)
     try:
         with zipfile.ZipFile(path) as archive:
             manifest = _manifest(archive, name, Path(path).stat().st_size)
             try:
-                return decode(manifest["model"], cache(partial(_read_array, archive)))
+                return finish(decode(manifest["model"], cache(partial(_read_array, archive))))
             except ModelFileError as error:
                 raise ModelFileError(f"{name} is damaged: {error}. Save the model again.") from None
     except (ModelFileError, MemoryError):  # a lack of memory says nothing about the file

@@ -1,12 +1,13 @@
 """Any record or estimator to and from a JSON tree and a list of arrays.
 
-Decoding builds only classes that are already registered. It never imports, unpickles or evaluates.
+Decoding builds only the classes in the table of tags, and never unpickles or evaluates. An estimator is
+decoded as its `Recipe`, so that a model which only predicts never imports the code that fits.
 """
 
 import inspect
 import math
 from collections.abc import Callable
-from dataclasses import fields, is_dataclass
+from dataclasses import dataclass, fields, is_dataclass
 from functools import cache
 from typing import Any
 
@@ -15,10 +16,30 @@ import pandas as pd
 
 from tenfold.arrays import Array
 from tenfold.errors import ModelFileError, quote, quote_all
-from tenfold.store.records import CLASSES, TAGS, require, validate
+from tenfold.store.records import TAGS, class_of, validate
+from tenfold.store.tags import ESTIMATOR_TAGS
 
 # Booleans, integers, floats, dates and fixed-width text: dtypes whose bytes hold no pointers.
 PLAIN_KINDS = "biufMU"
+
+
+@dataclass(frozen=True, eq=False)
+class Recipe:
+    """An estimator that is not built yet: its class, or that class's tag, and its settings."""
+
+    kind: type | str
+    settings: dict[str, Any]
+
+    def build(self) -> Any:
+        cls = class_of(self.kind) if isinstance(self.kind, str) else self.kind
+        return _construct(cls, {name: _built(value) for name, value in self.settings.items()})
+
+
+def _built(setting: Any) -> Any:
+    """A setting may hold further estimators, as those of bagging do."""
+    if isinstance(setting, dict):
+        return {name: _built(value) for name, value in setting.items()}
+    return setting.build() if isinstance(setting, Recipe) else setting
 
 
 class Encoder:
@@ -37,6 +58,8 @@ class Encoder:
             return value
         if isinstance(value, np.ndarray):
             return self._array(value, place)
+        if isinstance(value, Recipe):
+            return self._recipe(value, place)
         if type(value) in TAGS:
             return self._registered(value)
         if isinstance(value, tuple):
@@ -51,11 +74,7 @@ class Encoder:
             kind = "series" if isinstance(value, pd.Series) else "frame"
             return {kind: self.encode((value.to_numpy(), *value.axes), place)}
         what = "a Python function" if inspect.isroutine(value) else f"a {type(value).__name__}"
-        raise ModelFileError(
-            f"This model cannot be saved: {place} is {what}. A model file holds only data and tenfold's "
-            "own types, so that opening one never runs code. Use pickle if you trust the file's readers "
-            "and writers, or replace that part."
-        )
+        raise _refusal(place, what)
 
     def _array(self, array: Array, place: str) -> Any:
         if array.dtype.kind not in PLAIN_KINDS:
@@ -69,12 +88,28 @@ class Encoder:
         cls: type = type(value)
         if is_dataclass(cls):
             validate(value)
-        names, fitted = _parameters(cls), getattr(value, "_fitted", None)
-        node = {
-            "type": TAGS[cls],
-            "fields": {name: self.encode(getattr(value, name), f"its {name}") for name in names},
+        return self._node(TAGS[cls], {name: getattr(value, name) for name in _parameters(cls)})
+
+    def _recipe(self, recipe: Recipe, place: str) -> Any:
+        if isinstance(recipe.kind, type) and recipe.kind not in TAGS:
+            foreign = recipe.settings.get("estimator")
+            raise _refusal(place, f"a {(recipe.kind if foreign is None else type(foreign)).__name__}")
+        node = self._node(recipe.kind if isinstance(recipe.kind, str) else TAGS[recipe.kind], recipe.settings)
+        return {**node, "fitted": self.encode(recipe.fitted)} if hasattr(recipe, "fitted") else node
+
+    def _node(self, tag: str, members: dict[str, Any]) -> dict[str, Any]:
+        return {
+            "type": tag,
+            "fields": {name: self.encode(each, f"its {name}") for name, each in members.items()},
         }
-        return node if fitted is None else {**node, "fitted": self.encode(fitted)}
+
+
+def _refusal(place: str, what: str) -> ModelFileError:
+    return ModelFileError(
+        f"This model cannot be saved: {place} is {what}. A model file holds only data and tenfold's "
+        "own types, so that opening one never runs code. Use pickle if you trust the file's readers "
+        "and writers, or replace that part."
+    )
 
 
 @cache
@@ -107,13 +142,19 @@ def decode(node: Any, array: Callable[[int], Array]) -> Any:
         case {"frame": [_, _, _] as parts}:
             return pd.DataFrame(*decode(parts, array))
         case {"type": str(tag), "fields": dict(members)}:
-            require(tag in CLASSES, f"a known type, not {quote(tag)} (a newer tenfold may know it)")
-            unknown = sorted(members.keys() - _parameters(CLASSES[tag]))
-            require(not unknown, f"no {quote_all(unknown)} in {quote(tag)} (a newer tenfold may know it)")
-            value = CLASSES[tag](**{name: decode(member, array) for name, member in members.items()})
-            if is_dataclass(value):
-                validate(value)
-            elif "fitted" in node:
-                value._restore(decode(node["fitted"], array))
-            return value
+            values = {name: decode(member, array) for name, member in members.items()}
+            if "fitted" in node:
+                return class_of("predictor").checked(tag, values, decode(node["fitted"], array))
+            return Recipe(tag, values) if tag in ESTIMATOR_TAGS else _construct(class_of(tag), values)
     raise ModelFileError("expected a known kind of value")
+
+
+def _construct(cls: Any, values: dict[str, Any]) -> Any:
+    if unknown := sorted(values.keys() - _parameters(cls)):
+        raise ModelFileError(
+            f"expected no {quote_all(unknown)} in {quote(TAGS[cls])} (a newer tenfold may know it)"
+        )
+    value = cls(**values)
+    if is_dataclass(value):
+        validate(value)
+    return value

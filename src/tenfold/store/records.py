@@ -7,6 +7,7 @@ that a release's files still open. Any other change to a released record needs a
 from collections.abc import Callable
 from dataclasses import dataclass, fields
 from functools import cache
+from importlib import import_module
 from types import NoneType, UnionType
 from typing import (
     Annotated,
@@ -23,8 +24,9 @@ from typing import (
 import numpy as np
 
 from tenfold.arrays import Layout
-from tenfold.errors import ModelFileError
+from tenfold.errors import ModelFileError, quote
 from tenfold.findings import Finding
+from tenfold.store.tags import HOMES
 
 Class = TypeVar("Class", bound=type)
 
@@ -58,6 +60,14 @@ def record(tag: str) -> Callable[[Class], Class]:
         return saveable(tag)(cls)
 
     return define
+
+
+def class_of(tag: str) -> Any:
+    """The class under a tag. Its module is imported if need be."""
+    if tag not in CLASSES and tag in HOMES:
+        import_module(HOMES[tag])
+    require(tag in CLASSES, f"a known type, not {quote(tag)} (a newer tenfold may know it)")
+    return CLASSES[tag]
 
 
 def require(condition: object, what: str) -> None:

@@ -9,19 +9,21 @@ import numpy as np
 from tenfold.arrays import Array
 from tenfold.data.convert import match_table
 from tenfold.data.sample import Sample
-from tenfold.estimator.base import Estimator
+from tenfold.estimator.base import Estimator, predictor_of, state_of
 from tenfold.findings import collecting, relay
+from tenfold.predictors.base import Fitted
+from tenfold.predictors.study.limits import Horizon
 from tenfold.predictors.study.model import ClassificationModel, RegressionModel, Winner
 from tenfold.predictors.study.scope import Scope, Subjects, span_in_words
+from tenfold.predictors.study.target import Roles, Target
 from tenfold.resampling.bootstrap import Estimate, score_with_interval
 from tenfold.study.compare import Contender, predict_rows
-from tenfold.study.horizon import Horizon, error_growth, for_next_stretch, reach_of
+from tenfold.study.horizon import error_growth, for_next_stretch, reach_of
 from tenfold.study.options import Options
 from tenfold.study.plan import Plan
 from tenfold.study.prepare import Prepared
 from tenfold.study.ranking import Ranking
 from tenfold.study.results import Evidence
-from tenfold.study.roles import Roles
 from tenfold.study.scoring import (
     ORIGINAL_SCALE,
     REFERENCES,
@@ -32,7 +34,7 @@ from tenfold.study.scoring import (
 )
 from tenfold.study.smearing import learn_smearing, smeared
 from tenfold.study.spread import learn_spread
-from tenfold.study.target import Target
+from tenfold.study.target import metrics_of
 
 
 class Assessed(NamedTuple):
@@ -62,7 +64,7 @@ def assess_winner(
     predictions = {each.name: each.predictions for each in contenders}
     best = next(each for each in contenders if each.name == ranking.winner)
     winner = _winner(prepared, plan, best, *final)
-    rows = _own_columns(plan.held_rows, winner.estimator)
+    rows = _own_columns(plan.held_rows, winner.estimator.fitted)
     compared = Evidence(rows, ranking.held_out, best.fits, best.predictions, best.predictions)
     model: RegressionModel | ClassificationModel = ClassificationModel(winner)
     if target.classes is None:
@@ -93,16 +95,20 @@ def assess_winner(
     return Assessed(assessment, references, skill, compared, tested, replace(model, _winner=winner))
 
 
-def _own_columns(rows: Sample, estimator: Estimator[Any]) -> Sample:
+def _own_columns(rows: Sample, fitted: Fitted) -> Sample:
     """A winner with a formula is given only the columns that the formula uses."""
-    return replace(rows, table=match_table(rows.table, estimator._state.schema, "the winner"))
+    return replace(rows, table=match_table(rows.table, fitted.schema, "the winner"))
 
 
 def _winner(
     prepared: Prepared, plan: Plan, best: Contender, estimator: Estimator[Any], trained: Sample
 ) -> Winner:
     """The winner, as yet without its scores."""
-    table, target, time = _own_columns(trained, estimator).table, prepared.target, prepared.roles.time
+    table, target, time = (
+        _own_columns(trained, state_of(estimator)).table,
+        prepared.target,
+        prepared.roles.time,
+    )
     lowest, highest = np.fmin.reduce(table.values, axis=0), np.fmax.reduce(table.values, axis=0)
     horizon = None
     if (
@@ -114,7 +120,15 @@ def _winner(
         horizon = Horizon(column, float(highest[column]), reach_of(plan), growth, optional)
         highest[column] += horizon.reach  # rows that far ahead are what the model was tested on
     return Winner(
-        best.name, estimator, target, prepared.roles, prepared.metric, {}, lowest, highest, horizon=horizon
+        best.name,
+        predictor_of(estimator),
+        target,
+        prepared.roles,
+        prepared.metric,
+        {},
+        lowest,
+        highest,
+        horizon=horizon,
     )
 
 
@@ -136,7 +150,7 @@ def _regression_model(
 def _corrected(
     ranking: Ranking, predictions: dict[str, Array], compared: Evidence, target: Target
 ) -> dict[str, Estimate]:
-    assessment = {metric: ranking.headline(metric, predictions) for metric in target.metrics}
+    assessment = {metric: ranking.headline(metric, predictions) for metric in metrics_of(target)}
     if target.log:
         # One wild row of a runner-up, once exponentiated, would swamp a correction made in the original
         # units. So the winner's own score takes the factor by which the log scale's was corrected.
@@ -151,13 +165,13 @@ def _test(
     test: Sample, models: Mapping[str, Estimator[Any]], model: RegressionModel | ClassificationModel
 ) -> tuple[Evidence, dict[str, Array]]:
     """The winner's one meeting with the test rows. The references predict them too, but nothing is chosen."""
-    target, names = model._winner.target, [name for name in (model.name, *REFERENCES) if name in models]
+    target, names = model.winner.target, [name for name in (model.name, *REFERENCES) if name in models]
     with collecting() as findings:
         predictions = {name: target.bounded(predict_rows(models[name], test)) for name in names}
     relay(replace(each, message=f"In the test rows: {each.message}", quiet=True) for each in findings)
-    own, test = predictions[model.name], _own_columns(test, models[model.name])
+    own, test = predictions[model.name], _own_columns(test, state_of(models[model.name]))
     tested = Evidence(test, held_out_of(test, target), (models[model.name],), own, own)
     if isinstance(model, RegressionModel):
-        covered = model._spread.covers(test.y - own, model._sizes(test.table, own))
-        tested = replace(tested, in_units=model._in_units(test.table, own), covered=covered)
+        covered = model.covers(test.table, test.y, own)
+        tested = replace(tested, in_units=model.in_units(test.table, own), covered=covered)
     return tested, predictions

@@ -12,7 +12,7 @@ from sklearn.base import clone
 from tenfold.arrays import Array, Indices
 from tenfold.data.sample import Sample
 from tenfold.errors import InputError, TenfoldError, printable, quote
-from tenfold.estimator.base import Estimator
+from tenfold.estimator.base import Estimator, fit_sample, predictor_of, state_of
 from tenfold.findings import Finding, collecting, notify
 from tenfold.models.baseline import BaselineClassifier
 from tenfold.resampling.folds import Split
@@ -113,14 +113,14 @@ def _attempt(sample: Sample, task: Task) -> Attempt:
 def fit_on(estimator: Estimator[Any], train: Sample) -> Estimator[Any]:
     """A fresh fit. Rows of a single class, as a fold may have, teach only that class's share."""
     if train.classes is not None and np.count_nonzero(train.class_weights) == 1:
-        return BaselineClassifier()._fit_sample(train)
+        return fit_sample(BaselineClassifier(), train)
     fresh: Estimator[Any] = clone(estimator)
-    return fresh._fit_sample(train)
+    return fit_sample(fresh, train)
 
 
 def predict_rows(estimator: Estimator[Any], rows: Sample) -> Array:
     """Predictions for the rows: numbers, or probabilities of all the sample's classes."""
-    predictions = estimator._predict_classes(estimator._table(rows.table), rows.classes)
+    predictions = predictor_of(estimator).predict(state_of(estimator).table(rows.table), rows.classes)
     if not np.isfinite(predictions).all():
         raise InputError("Its predictions are not all finite.")
     return predictions

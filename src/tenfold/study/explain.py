@@ -9,6 +9,7 @@ from tenfold.arrays import Array, Indices
 from tenfold.assess._inspection import importance_frame, partial_dependence
 from tenfold.data.convert import to_frame
 from tenfold.data.table import Table
+from tenfold.estimator.base import predictor_of, state_of
 from tenfold.findings import collecting
 from tenfold.runtime.parallel import task_rng
 from tenfold.study.results import Results
@@ -33,7 +34,7 @@ class Explanation:
 def explain(results: Results) -> Explanation | None:
     """None if the winner uses no columns, or the table has more than `MOST_COLUMNS`."""
     evidence, options = results.evidence, results.options
-    schema = evidence.fits[0]._state.schema
+    schema = state_of(evidence.fits[0]).schema
     if results.winner == "baseline" or len(schema) > MOST_COLUMNS:
         return None
     budget = int(np.clip(_CELLS // len(schema) ** 2, _FEWEST_ROWS, _MOST_ROWS))
@@ -42,7 +43,7 @@ def explain(results: Results) -> Explanation | None:
     # Each row is predicted by the fit that did not see it, and may take its shuffled value from any fold.
     with collecting():
         parts = [(evidence.fits[fold], folds == fold) for fold in np.unique(folds)]
-        recoded = [fit._table(rows.table) for fit, _ in parts]
+        recoded = [state_of(fit).table(rows.table) for fit, _ in parts]
 
     def shuffled(column: int, order: Indices) -> Array:
         predictions = np.empty_like(evidence.predictions[used])
@@ -50,7 +51,7 @@ def explain(results: Results) -> Explanation | None:
             values = table.values[inside]
             values[:, column] = table.values[order[inside], column]
             with collecting():
-                predictions[inside] = fit._predict_classes(Table(values, table.schema), rows.classes)
+                predictions[inside] = predictor_of(fit).predict(Table(values, table.schema), rows.classes)
         return results.target.bounded(predictions)
 
     repeats = int(np.clip(20_000 // (len(rows) * len(schema)), 1, 5))

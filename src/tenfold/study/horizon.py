@@ -11,40 +11,15 @@ from scipy import special
 
 from tenfold.arrays import Array, Indices, Vector
 from tenfold.data.sample import Sample
-from tenfold.data.table import Table
 from tenfold.findings import collecting
+from tenfold.predictors.study.target import Target
 from tenfold.resampling.bootstrap import Estimate
 from tenfold.resampling.scores import LARGER_IS_BETTER, HeldOut
-from tenfold.store.records import record, require
 from tenfold.study.compare import Contender, predict_rows
 from tenfold.study.plan import Plan
-from tenfold.study.target import Target
 
 _FEWEST_STRETCHES = 5
 _MOST_ROWS = 2000
-
-
-@record("horizon")
-class Horizon:
-    """The model's `column` of times ended at `latest`, and was tested `reach` ahead of that.
-
-    With each further `reach`, the variance of the errors grows by the share `growth`. `optional` says that
-    the user did not ask for the column as a feature, and so may not supply it.
-    """
-
-    column: int
-    latest: float
-    reach: float
-    growth: float
-    optional: bool
-
-    def check(self) -> None:
-        require(self.column >= 0 and self.reach > 0 and self.growth >= 0, "a horizon that lies ahead")
-
-    def widening(self, table: Table) -> Vector:
-        """How much larger each row's error is than those of the held-out rows, which lay half a reach ahead."""
-        ahead = np.nan_to_num(table.values[:, self.column] - self.latest) / self.reach
-        return np.asarray(np.sqrt(1 + self.growth * np.maximum(ahead - 0.5, 0)))
 
 
 def reach_of(plan: Plan) -> float:

@@ -11,7 +11,7 @@ from sklearn.base import clone
 
 from tenfold.data.sample import Sample
 from tenfold.errors import InputError
-from tenfold.estimator.base import Estimator
+from tenfold.estimator.base import Estimator, fit_sample, state_of, without_tests
 from tenfold.findings import collecting
 from tenfold.models.linear.inference import InferredModel
 from tenfold.study.families import TO_PREDICT
@@ -31,15 +31,15 @@ def withhold_wrong_tests(models: Mapping[str, Estimator[Any]], sample: Sample, o
     if isinstance(options.models, Mapping):
         return
     for model in models.values():
-        if not model._state.withheld and _settings_for_tests(model, sample):
-            model._withhold(_FITTED_TO_PREDICT)
+        if not state_of(model).withheld and _settings_for_tests(model, sample):
+            without_tests(model, _FITTED_TO_PREDICT)
 
 
 def shown_models(results: Results) -> dict[str, Estimator[Any]]:
     """The study's models, with a second fit in place of each that has lost its tests."""
     return {
         name: _second_fit(model, results.training[name]())
-        if model._state.withheld == _FITTED_TO_PREDICT
+        if state_of(model).withheld == _FITTED_TO_PREDICT
         else model
         for name, model in results.models.items()
     }
@@ -56,14 +56,14 @@ def _second_fit(model: Estimator[Any], sample: Sample) -> Estimator[Any]:
     fresh: Estimator[Any] = clone(model).set_params(**settings)
     with collecting():  # the fit keeps its own findings
         try:
-            return fresh._fit_sample(sample.renumbered())
+            return fit_sample(fresh, sample.renumbered())
         except InputError:
             return model
 
 
 def _settings_for_tests(model: Estimator[Any], sample: Sample) -> dict[str, Any]:
     """The settings that must change before this fit's tests are right."""
-    state, own = model._state, model.get_params(deep=False)
+    state, own = state_of(model), model.get_params(deep=False)
     mattered = {
         "missing": state.had_gaps.any(),
         "max_levels": any(each.kind == "levels_pooled" for each in state.findings),

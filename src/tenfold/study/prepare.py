@@ -14,12 +14,13 @@ from tenfold.data.sample import Sample
 from tenfold.data.table import Kind, Table
 from tenfold.errors import InputError, plural, printable, quote, quote_all
 from tenfold.findings import notify
+from tenfold.predictors.study.target import Roles, Target
 from tenfold.resampling.scores import row_loss_name
 from tenfold.study.dependence import Dependence, find_dependence
 from tenfold.study.features import usable_columns
 from tenfold.study.options import Options
-from tenfold.study.roles import Roles, cases, is_frequency_table, read_amounts, read_groups, read_times
-from tenfold.study.target import Target, learn_target
+from tenfold.study.roles import cases, is_frequency_table, read_amounts, read_groups, read_times
+from tenfold.study.target import learn_target, metrics_of
 
 MIN_ROWS = 20
 
@@ -83,7 +84,7 @@ def prepare(frame: pd.DataFrame, source: str, options: Options) -> Prepared:
         kept=name in keep,
     )
 
-    metric = options.metric or target.metrics[0]
+    metric = options.metric or metrics_of(target)[0]
     # Costs act through the threshold, so a model is tuned to get its probabilities right.
     tuning = None if metric == "cost" else row_loss_name(metric)
     sample = replace(_sample(frame, table, rows, target, roles), metric=tuning)

@@ -12,11 +12,10 @@ from tenfold.estimator.base import Estimator
 from tenfold.findings import Finding
 from tenfold.predictors.study.model import ClassificationModel, RegressionModel
 from tenfold.predictors.study.scope import Scope
+from tenfold.predictors.study.target import Roles, Target
 from tenfold.resampling.bootstrap import Estimate
 from tenfold.resampling.scores import HeldOut
 from tenfold.study.options import Options
-from tenfold.study.roles import Roles
-from tenfold.study.target import Target
 
 
 @dataclass(frozen=True)
@@ -68,7 +67,7 @@ class Results:
 
     @property
     def scope(self) -> Scope:
-        return self.model._winner.headline_scope
+        return self.model.winner.headline_scope
 
     @property
     def evidence(self) -> Evidence:

@@ -9,7 +9,7 @@ import numpy as np
 
 from tenfold.arrays import Array
 from tenfold.errors import printable, quote
-from tenfold.estimator.base import Estimator
+from tenfold.estimator.base import Estimator, state_of
 from tenfold.findings import Finding, notify
 from tenfold.interface.summary import format_number
 from tenfold.study.compare import Contender
@@ -25,7 +25,7 @@ def relay_model_findings(
     """Pass on what the final fits said, once each, and what went wrong in their folds."""
     owners: dict[Finding, list[str]] = {}
     for contender in (each for each in contenders if each.name != "baseline"):
-        final = models[contender.name]._state.findings
+        final = state_of(models[contender.name]).findings
         for finding in final:
             owners.setdefault(finding, []).append(contender.name)
         in_folds = [

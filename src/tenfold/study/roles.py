@@ -10,29 +10,13 @@ from tenfold.data.columns import Column, convert_column
 from tenfold.data.table import Table
 from tenfold.errors import InputError, plural, quote
 from tenfold.findings import notify
-from tenfold.store.records import record
-from tenfold.study.target import numbers_of
+from tenfold.predictors.study.target import Roles, numbers_of
 
 # Past this many cases, more rows would only cost time: each then stands for several cases.
 _MOST_CASES = 100_000
 _MOST_CODES = 10
 # A frequency table often leaves out its empty cells: R's Titanic has 24 others, of 32.
 _LEAST_SHARE_OF_CELLS = 0.7
-
-
-@record("roles")
-class Roles:
-    """The name of the column that serves each flag of the same name."""
-
-    group: str | None = None
-    time: str | None = None
-    weights: str | None = None
-    counts: str | None = None
-
-    @property
-    def columns(self) -> dict[str, str]:
-        """The roles that a column serves."""
-        return {flag: column for flag, column in vars(self).items() if column is not None}
 
 
 def read_groups(frame: pd.DataFrame, rows: Indices, name: str) -> Indices:

@@ -9,7 +9,8 @@ import numpy as np
 
 from tenfold.data.sample import Sample
 from tenfold.errors import InputError, TenfoldError
-from tenfold.estimator.base import Estimator
+from tenfold.estimator.base import Estimator, state_of
+from tenfold.predictors.study.target import Roles
 from tenfold.resampling.scores import HeldOut
 from tenfold.study.assessment import assess_winner
 from tenfold.study.candidates import Candidate, choose_candidates, useful_jobs
@@ -24,7 +25,6 @@ from tenfold.study.prepare import Prepared
 from tenfold.study.ranking import Ranking
 from tenfold.study.results import Results
 from tenfold.study.review import relay_model_findings, review
-from tenfold.study.roles import Roles
 from tenfold.study.scoring import REFERENCES, held_out_of
 from tenfold.study.screen import screen, screen_test
 from tenfold.study.shape import Shape
@@ -129,7 +129,7 @@ def _with_time(prepared: Prepared, rows: Sample) -> Sample:
 def _training_rows(plan: Plan, models: dict[str, Estimator[Any]]) -> dict[str, Callable[[], Sample]]:
     """The rows of each model's final fit, sliced only if they are asked for."""
     part = plan.splits[0][0]
-    whole = {name: plan.by_folds or model._state.n_rows > len(part) for name, model in models.items()}
+    whole = {name: plan.by_folds or state_of(model).n_rows > len(part) for name, model in models.items()}
     return {name: partial(plan.sample.take, slice(None) if whole[name] else part) for name in models}
 
 

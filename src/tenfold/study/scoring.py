@@ -8,12 +8,12 @@ from tenfold.arrays import Array, Indices
 from tenfold.data.sample import Sample
 from tenfold.errors import plural, quote
 from tenfold.findings import notify
+from tenfold.numerics.probabilities import over_all_classes
+from tenfold.predictors.study.target import Roles, Target
 from tenfold.resampling.bootstrap import Estimate, resampling_units, score_with_interval
-from tenfold.resampling.losses import over_all_classes
 from tenfold.resampling.scores import HeldOut
-from tenfold.study.roles import Roles
 from tenfold.study.smearing import smeared
-from tenfold.study.target import Target
+from tenfold.study.target import metrics_of
 
 ORIGINAL_SCALE = "rmse_original"
 # The models whose scores stand beside the headline.
@@ -56,7 +56,9 @@ def assess_once(
     held_out: HeldOut, predictions: Array, target: Target, in_units: Array, seed: int
 ) -> dict[str, Estimate]:
     """Every metric with its interval, on rows that had no part in fitting or choosing the model."""
-    scores = {metric: score_with_interval(held_out, metric, predictions, seed) for metric in target.metrics}
+    scores = {
+        metric: score_with_interval(held_out, metric, predictions, seed) for metric in metrics_of(target)
+    }
     if target.log:
         scores[ORIGINAL_SCALE] = score_with_interval(in_original_units(held_out), "rmse", in_units, seed)
     return scores
@@ -80,7 +82,7 @@ def assess_classes(rows: Sample, chances: Array, target: Target, n_trained: int)
 
 def plain_scores(held_out: HeldOut, predictions: Array, target: Target) -> dict[str, float]:
     """Every metric without an interval."""
-    scores = {metric: held_out.score(metric, predictions) for metric in target.metrics}
+    scores = {metric: held_out.score(metric, predictions) for metric in metrics_of(target)}
     if target.log:
         scores[ORIGINAL_SCALE] = in_original_units(held_out).score("rmse", smeared(held_out, predictions))
     return scores

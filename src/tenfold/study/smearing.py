@@ -9,26 +9,12 @@ from scipy import stats
 
 from tenfold.arrays import Indices, Vector
 from tenfold.findings import notify
+from tenfold.predictors.study.limits import Bands
 from tenfold.resampling.scores import HeldOut
-from tenfold.store.records import record, require
 
 _FEWEST_ROWS_A_BAND = 30
 # The best of many cuts must pass this many standard errors, so that an even spread keeps one factor.
 _LEAST_Z = 3.5
-
-
-@record("smearing_bands")
-class Bands:
-    """`edges` part the predicted sizes of residuals, and `relative` is each band's factor over that of all rows."""
-
-    edges: Vector
-    relative: Vector
-
-    def check(self) -> None:
-        require(len(self.relative) == len(self.edges) + 1, "a factor for each band")
-
-    def of(self, sizes: Vector) -> Indices:
-        return np.searchsorted(self.edges, sizes)
 
 
 def learn_smearing(held_out: HeldOut, predictions: Vector, sizes: Vector) -> tuple[float, Bands | None]:

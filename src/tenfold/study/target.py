@@ -10,8 +10,8 @@ from tenfold.data.columns import convert_column, level_name
 from tenfold.data.sample import to_classes
 from tenfold.errors import InputError, plural, quote, quote_all, suggestion
 from tenfold.findings import notify
-from tenfold.resampling.scores import CLASSIFICATION_METRICS, REGRESSION_METRICS, Costs
-from tenfold.store.records import record, require
+from tenfold.predictors.study.target import Target, numbers_of
+from tenfold.resampling.scores import CLASSIFICATION_METRICS, REGRESSION_METRICS
 from tenfold.study.nines import refuse_nines
 from tenfold.study.options import Options
 
@@ -20,97 +20,10 @@ _MOST_NUMBERED_CLASSES = 10
 _YES = ("yes", "y", "true", "t", "1")
 
 
-@record("target")
-class Target:
-    """What a study predicts. `positive` is a position in `classes`, and `cost` is (miss, false alarm).
-
-    If no value was negative, the target is `nonnegative`, and neither is any prediction or limit.
-    """
-
-    name: str
-    classes: Array | None = None
-    log: bool = False
-    positive: int = 1
-    cost: tuple[float, float] | None = None
-    nonnegative: bool = False
-
-    def check(self) -> None:
-        require(self.positive in (0, 1) and (self.classes is None or self.classes.ndim == 1), "valid classes")
-        two = self.classes is not None and len(self.classes) == 2
-        require(self.cost is None or (two and min(self.cost) > 0), "positive costs, of two classes")
-
-    @property
-    def task(self) -> str:
-        return "regression" if self.classes is None else "classification"
-
-    @property
-    def costs(self) -> Costs | None:
-        return None if self.cost is None else Costs(*self.cost, self.positive)
-
-    @property
-    def labels(self) -> list[str]:
-        """The classes as text."""
-        return [] if self.classes is None else [level_name(label) for label in self.classes.tolist()]
-
-    @property
-    def metrics(self) -> tuple[str, ...]:
-        if self.classes is None:
-            return REGRESSION_METRICS
-        return CLASSIFICATION_METRICS + ("cost",) * (self.cost is not None)
-
-    def bounded(self, predictions: Array) -> Array:
-        return np.maximum(predictions, 0) if self.nonnegative else predictions
-
-    def encode(self, column: pd.Series, rows: Indices, *, new_classes: bool = False) -> Array:
-        """A column without gaps, on the scale that models see. `rows` are its positions, for messages.
-
-        With `new_classes`, a class that training lacked gets the position after the last. If most rows have
-        one, the classes are surely spelt in another way, and they are refused all the same.
-        """
-        if self.classes is not None:
-            found = convert_column(column, self.name, "category")
-            known = {label: position for position, label in enumerate(self.labels)}
-            used = found.values.astype(np.int64)
-            codes = np.array([known.get(level, -1) for level in found.levels], dtype=np.int64)[used]
-            if (codes < 0).any():
-                new = [found.levels[code] for code in np.unique(used[codes < 0])]
-                clash = (
-                    f"The target {quote(self.name)} has {quote_all(new)}, but the classes in training were "
-                    f"{quote_all(self.labels)}."
-                )
-                if not new_classes or np.mean(codes < 0) > 0.5:
-                    raise InputError(f"{clash} Correct those rows or leave them out.")
-                missed = plural(int((codes < 0).sum()), "row is", "rows are")
-                notify("unseen_class", f"{clash} So {missed} scored as missed.", [self.name])
-            return np.where(codes < 0, len(known), codes)
-        values = numbers_of(column, self.name, rows, "A regression target")
-        if self.log and (values <= 0).any():
-            first = np.argmax(values <= 0)
-            raise InputError(
-                f"--log-target needs a positive target, but {quote(self.name)} is zero or negative in "
-                f"{plural(int((values <= 0).sum()), 'row')}, the first being row {rows[first] + 1} "
-                f"({values[first]:g}). Leave out --log-target, or those rows."
-            )
-        return np.log(values) if self.log else values
-
-
-def numbers_of(column: pd.Series, name: str, rows: Indices, role: str) -> Array:
-    """A column that must hold finite numbers."""
-    found = convert_column(column, name)
-    if found.kind == "date":
-        raise InputError(f"{role} must hold numbers, but {quote(name)} holds dates.")
-    values = found.values
-    if found.kind == "category":
-        values = pd.to_numeric(column.astype(object), errors="coerce").to_numpy(dtype=np.float64)
-    if not np.isfinite(values).all():
-        first = np.argmin(np.isfinite(values))
-        cell = column.iloc[first]
-        what = "an infinite value" if np.isinf(values[first]) else "a gap" if pd.isna(cell) else quote(cell)
-        raise InputError(
-            f"{role} must hold finite numbers, but {quote(name)} has {what} in row {rows[first] + 1}. "
-            "Correct the cell, or leave the row out."
-        )
-    return values
+def metrics_of(target: Target) -> tuple[str, ...]:
+    if target.classes is None:
+        return REGRESSION_METRICS
+    return CLASSIFICATION_METRICS + ("cost",) * (target.cost is not None)
 
 
 def learn_target(
@@ -137,9 +50,9 @@ def learn_target(
         )
     elif not target.log:
         target = replace(target, nonnegative=bool(target.encode(column, rows).min() >= 0))
-    if options.metric is not None and options.metric not in target.metrics:
+    if options.metric is not None and options.metric not in metrics_of(target):
         raise InputError(
-            f"--metric {options.metric} does not suit {task}. Choose from {quote_all(target.metrics)}."
+            f"--metric {options.metric} does not suit {task}. Choose from {quote_all(metrics_of(target))}."
         )
     return target
 

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import reduce
 from itertools import starmap
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg
@@ -23,11 +23,10 @@ from tenfold.data.formula.grammar import Factor, Formula
 from tenfold.data.sample import Sample
 from tenfold.data.scaling import deviation_of, scaling_of
 from tenfold.errors import InputError
+from tenfold.predictors.linear.additive import Form
 from tenfold.predictors.linear.predictor import design_parts
 from tenfold.solvers.lasso.moments import Moments, moments_of
 from tenfold.solvers.rows import Block, Rows, Term, add_each
-
-Form = Literal["smooth", "linear", "ridge"]
 
 # With fewer distinct values than this, a column is linear.
 _LEAST_VALUES = 5

@@ -1,60 +1,17 @@
 """What each term adds to the score: its size, its degrees of freedom, and its curve with standard errors."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from tenfold.arrays import Matrix, Vector
+from tenfold.arrays import Vector
 from tenfold.data.formula.factors import CategoryFactor, NumericFactor, distinct
 from tenfold.data.table import Table
-from tenfold.models.additive.design import Design, Form, Span
+from tenfold.models.additive.design import Design, Span
 from tenfold.models.additive.reml import Smoothed
-from tenfold.store.records import record, require
+from tenfold.predictors.linear.additive import AdditiveTerm, PartialCurve
 
 _GRID_POINTS = 50
-
-
-@record("partial_curve")
-class PartialCurve:
-    """An effect (points × scores) at some numbers or levels. `deciles` show where the training rows lie."""
-
-    points: Vector | tuple[str, ...]
-    is_date: bool
-    deciles: Vector
-    effect: Matrix
-    std_error: Matrix
-
-    def check(self) -> None:
-        require(
-            self.effect.shape == self.std_error.shape and len(self.effect) == len(self.points),
-            "an effect a point",
-        )
-
-    def in_units(self, points: Vector | tuple[str, ...]) -> list[Any]:
-        if not self.is_date:
-            return list(points)
-        return list(pd.DatetimeIndex(np.round(np.asarray(points) * 86_400).astype("datetime64[s]")))
-
-
-@record("additive_term")
-class AdditiveTerm:
-    """`edf`, `alpha` and `size`, the effect's standard deviation over the rows, have an entry for each score.
-
-    An interaction has no curve.
-    """
-
-    name: str
-    form: Form
-    edf: Vector
-    alpha: Vector
-    size: Vector
-    curve: PartialCurve | None
-
-    def check(self) -> None:
-        require(self.edf.shape == self.alpha.shape == self.size.shape, "statistics for each score")
-        require(self.curve is None or self.curve.effect.shape[1] == len(self.edf), "a curve for each score")
 
 
 def describe_terms(design: Design, fits: Sequence[Smoothed], scale: float) -> Iterator[AdditiveTerm]:

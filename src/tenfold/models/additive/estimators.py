@@ -14,50 +14,24 @@ from tenfold.data.sample import Sample
 from tenfold.data.scaling import mean_of
 from tenfold.data.table import Table
 from tenfold.errors import InputError, quote, suggestion
-from tenfold.estimator.tuning import Tuning, choose, cross_validate_path
+from tenfold.estimator.tuning import choose, cross_validate_path
 from tenfold.findings import notify
 from tenfold.interface.settings import check_choice, check_count, check_grid, check_level, is_auto, is_list
 from tenfold.interface.summary import Part
 from tenfold.models.additive.clustered import Smoother, smooth_clusters
 from tenfold.models.additive.design import Design, additive_design
-from tenfold.models.additive.effects import AdditiveTerm, PartialCurve, describe_terms
+from tenfold.models.additive.effects import describe_terms
 from tenfold.models.additive.reml import Penalties, Smoothed, smooth_logistic, smooth_regression
-from tenfold.models.linear.base import LinearClassifier, LinearFit, LinearModel, LinearRegressor
+from tenfold.models.linear.base import LinearClassifier, LinearModel, LinearRegressor
 from tenfold.models.linear.jackknife import Clusters
+from tenfold.predictors.linear.additive import AdditiveFit, PartialCurve, additive_predictions
 from tenfold.predictors.linear.predictor import LinearPredictor, design_parts
 from tenfold.runtime.parallel import run_tasks
 from tenfold.solvers.losses import null_loss
 from tenfold.solvers.rows import Block
-from tenfold.store.records import record, require, saveable
+from tenfold.store.records import saveable
 
 _MOST_TERMS_SHOWN = 40
-
-
-@record("additive_fit")
-class AdditiveFit(LinearFit):
-    """For regression, `covariance` is that of the coefficients and then of the score at the design's `center`."""
-
-    terms: tuple[AdditiveTerm, ...]
-    statistics: dict[str, float]
-    center: Vector
-    covariance: Matrix | None
-    tuning: Tuning | None
-
-    def check(self) -> None:
-        width, n_scores = self.predictor.coefficients.shape
-        require(len(self.center) == width, "a centre for each term")
-        require(self.covariance is None or self.covariance.shape == (width + 1, width + 1), "a covariance")
-        require(all(len(term.edf) == n_scores for term in self.terms), "effects on each score")
-
-    def predict(self, table: Table) -> Array:
-        return _predict(self.predictor, table)
-
-
-def _predict(predictor: LinearPredictor, table: Table) -> Array:
-    if len(predictor.intercept) == 1:
-        return predictor.predict(table)
-    # Each class's chance against the rest, rescaled to sum to 1.
-    return np.asarray(special.softmax(special.log_expit(predictor.scores(table)), axis=1))
 
 
 def _predictor(design: Design, fits: list[Smoothed], sample: Sample) -> LinearPredictor:
@@ -163,7 +137,7 @@ class _Additive(LinearModel[AdditiveFit]):
     def _path(self, alphas: Vector, train: Sample, test: Table) -> Array:
         design = self._design(train)
         fits = (self._smooth(design, alpha, None) for alpha in alphas)
-        return np.array([_predict(_predictor(design, each, train), test) for each in fits])
+        return np.array([additive_predictions(_predictor(design, each, train), test) for each in fits])
 
     def _smooth(self, design: Design, alpha: float | None, clusters: Clusters | None) -> list[Smoothed]:
         """A fit for each score."""

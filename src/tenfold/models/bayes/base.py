@@ -1,56 +1,19 @@
 """What the two Bayesian models share: the ways to read a posterior, and the route to the lasso."""
 
-from dataclasses import dataclass
-from typing import Any, Protocol, TypeVar
+from typing import Any, TypeVar
 
-import numpy as np
 import pandas as pd
 
-from tenfold.arrays import Array, Matrix, Vector
+from tenfold.arrays import Array
 from tenfold.data.sample import Sample
 from tenfold.errors import InputError
-from tenfold.estimator.tuning import Tuning
 from tenfold.interface.settings import check_choice, check_count, check_level, check_number, is_auto
 from tenfold.interface.summary import Part
-from tenfold.models.linear.base import LinearFit, LinearModel
-from tenfold.predictors.bayes.axes import Axes, Loadings
+from tenfold.models.linear.base import LinearModel
+from tenfold.predictors.bayes.fits import BayesFit, Posterior
 from tenfold.runtime.parallel import root_seed, task_rng
-from tenfold.store.records import require
 
 _SHARED_SETTINGS = ("formula", "standardize", "fit_intercept", "max_levels", "random_state", "n_jobs")
-
-
-class Posterior(Protocol):
-    """A distribution of coefficients. With several scores, each one's terms come in turn."""
-
-    @property
-    def axes(self) -> Axes: ...
-
-    @property
-    def mean_is_map(self) -> bool:
-        """Whether the mean is the MAP estimate."""
-
-    def describe(self, loadings: Loadings, level: float) -> dict[str, Vector]:
-        """`estimate` (the mean), `std_error`, `lower` and `upper` of each quantity."""
-
-    def covariance(self) -> Matrix: ...
-
-    def draw(self, count: int, rng: np.random.Generator) -> Matrix:
-        """Draws × coefficients."""
-
-
-@dataclass(frozen=True, eq=False)
-class BayesFit(LinearFit):
-    """The start of both records, which add a `posterior`. The predictor holds the MAP estimate."""
-
-    statistics: dict[str, float]
-    tuning: Tuning | None
-
-    def check(self) -> None:
-        require({"prior_scale", "alpha"} <= self.statistics.keys(), "the fit's scales")
-        posterior: Posterior | None = vars(self)["posterior"]
-        width = len(self.predictor.blueprint)
-        require(posterior is None or len(posterior.axes.center) == width, "a posterior of the model's terms")
 
 
 Fit = TypeVar("Fit", bound=BayesFit)

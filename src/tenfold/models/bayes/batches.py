@@ -10,8 +10,8 @@ import numpy as np
 
 from tenfold.arrays import Indices, Mask, Matrix, Vector
 from tenfold.data.blueprint import Blueprint
+from tenfold.numerics.spectrum import decompose
 from tenfold.predictors.bayes.axes import Axes, Prior
-from tenfold.solvers.spectrum import decompose
 
 # Further categories, such as a column for each word, are alike enough to learn one scale together.
 _MOST_CATEGORIES = 50

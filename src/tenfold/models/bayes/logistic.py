@@ -8,46 +8,27 @@ from scipy import linalg
 
 from tenfold.arrays import Array, Matrix
 from tenfold.data.sample import Sample
-from tenfold.data.table import Table
 from tenfold.errors import InputError, plural
 from tenfold.findings import notify
 from tenfold.interface.settings import check_choice, check_count, check_flag
 from tenfold.interface.summary import Part
 from tenfold.models.bayes.approximation import ClassProblem, pose_classes
-from tenfold.models.bayes.base import BayesFit, BayesianModel, check_scale
+from tenfold.models.bayes.base import BayesianModel, check_scale
 from tenfold.models.bayes.hierarchy import Gaussian
 from tenfold.models.bayes.sampling import CHAINS, run_chains
 from tenfold.models.lasso.logistic import LogisticLasso
 from tenfold.models.linear.base import LinearClassifier
 from tenfold.predictors.bayes.classes import LaplacePosterior, SampledPosterior
+from tenfold.predictors.bayes.fits import LogisticFit
 from tenfold.predictors.linear.predictor import LinearPredictor
 from tenfold.runtime.parallel import root_seed, task_rng
 from tenfold.solvers import hamiltonian, newton
-from tenfold.store.records import record, require, saveable
+from tenfold.store.records import saveable
 
 # The limits that Vehtari et al. (2021) advise for four chains.
 _LEAST_ESS, _MOST_R_HAT = 400, 1.01
 # A Hessian of this size takes 512 MB.
 _MOST_COORDINATES = 8000
-
-
-@record("bayesian_logistic_fit")
-class LogisticFit(BayesFit):
-    posterior: LaplacePosterior | SampledPosterior | None
-    averaged: bool
-
-    def check(self) -> None:
-        BayesFit.check(self)
-        scores = len(self.predictor.intercept)
-        shape = (scores, max(1, scores - 1))
-        require(
-            self.posterior is None or self.posterior.contrasts.shape == shape, "a posterior of each score"
-        )
-
-    def predict(self, table: Table) -> Array:
-        if self.posterior is None or not self.averaged:
-            return self.predictor.predict(table)
-        return self.posterior.predictive(self.predictor.blueprint.apply(table))
 
 
 def _judge_chains(posterior: SampledPosterior, chains: hamiltonian.Chains) -> dict[str, float]:

@@ -9,10 +9,10 @@ from tenfold.data.blueprint import Blueprint
 from tenfold.data.sample import Sample
 from tenfold.models.bayes.batches import Batches, Rotation, rotate
 from tenfold.models.bayes.hierarchy import Conditional, Gaussian, Hierarchy
-from tenfold.models.bayes.normal import NormalPosterior
-from tenfold.models.bayes.totals import Totals
 from tenfold.models.linear.jackknife import Clusters
 from tenfold.predictors.bayes.axes import Axes, Prior
+from tenfold.predictors.bayes.normal import NormalPosterior
+from tenfold.predictors.bayes.totals import Totals
 from tenfold.solvers import newton
 
 # Batches may overlap, and G + Λ then loses the digits of a penalty that is a smaller share than this.

@@ -17,41 +17,30 @@ from tenfold.data.sample import Sample, check_same_order, to_sample, to_weights
 from tenfold.data.scaling import scaling_of
 from tenfold.data.table import Table
 from tenfold.errors import InputError, quote_all
-from tenfold.estimator.base import Fitted, withhold
+from tenfold.estimator.base import withhold
 from tenfold.estimator.streaming import Streaming, with_every_level
 from tenfold.findings import Finding, collecting, relay
 from tenfold.interface.settings import check_choice, check_flag, check_level
 from tenfold.interface.summary import Part
-from tenfold.models.bayes.base import BayesFit, BayesianModel, check_scale
+from tenfold.models.bayes.base import BayesianModel, check_scale
 from tenfold.models.bayes.batches import Batches, batches_of
-from tenfold.models.bayes.normal import NormalPosterior, Problem, evidence_constant, pose
+from tenfold.models.bayes.normal import Problem, evidence_constant, pose
 from tenfold.models.bayes.pooled import pose_pooled
 from tenfold.models.bayes.priors import read_prior
 from tenfold.models.bayes.stream import refilled, widened, with_levels_of
-from tenfold.models.bayes.totals import Totals, totals_of
 from tenfold.models.lasso.regression import Lasso
 from tenfold.models.linear.base import LinearRegressor, scaled_terms
 from tenfold.models.linear.jackknife import Clusters
+from tenfold.predictors.base import Fitted
 from tenfold.predictors.bayes.axes import Axes, Prior
+from tenfold.predictors.bayes.fits import RegressionFit
+from tenfold.predictors.bayes.normal import NormalPosterior
+from tenfold.predictors.bayes.totals import Totals, totals_of
 from tenfold.predictors.linear.predictor import LinearPredictor
-from tenfold.store.records import record, require, saveable
+from tenfold.store.records import saveable
 
 # A stream under missing="auto" replaces these findings of single batches by one about all its rows.
 _ABOUT_GAPS = ("rows_dropped", "new_gaps")
-
-
-@record("bayesian_regression_fit")
-class RegressionFit(BayesFit):
-    """A stream that has met gaps under missing="auto" also keeps `both`: its fits to the complete rows and to all."""
-
-    posterior: NormalPosterior | None
-    totals: Totals
-    both: tuple[Fitted | None, Fitted] | None = None
-
-    def check(self) -> None:
-        BayesFit.check(self)
-        require("noise_scale" in self.statistics, "the noise's scale")
-        require(len(self.totals.origin) == len(self.predictor.blueprint) + 1, "totals of the model's terms")
 
 
 @saveable("bayesian_regression")
@@ -158,7 +147,9 @@ class BayesianRegression(
         chosen = replace(
             chosen, findings=(*(each for each in chosen.findings if each.kind not in _ABOUT_GAPS), *verdict)
         )
-        self._fitted = replace(chosen, model=replace(chosen.model, both=(complete, every)))
+        self._fitted = replace(
+            chosen, model=replace(cast(RegressionFit, chosen.model), both=(complete, every))
+        )
         relay(findings)
         return self
 

@@ -11,7 +11,7 @@ from tenfold.arrays import Mask
 from tenfold.data.blueprint import Blueprint, ColumnBlueprint, learn_blueprint
 from tenfold.data.table import Schema, Table
 from tenfold.findings import collecting
-from tenfold.models.bayes.totals import Totals
+from tenfold.predictors.bayes.totals import Totals
 
 
 def with_levels_of(schema: Schema, batch: Table) -> Schema:

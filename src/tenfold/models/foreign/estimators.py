@@ -14,18 +14,19 @@ from tenfold.data.table import Table
 from tenfold.estimator.base import Classifier, Estimator, Regressor
 from tenfold.findings import notify
 from tenfold.models.foreign.weights import WeightedScores, fit_weighted
+from tenfold.predictors.base import Fit
 from tenfold.resampling.folds import make_folds
 
 
 @dataclass(frozen=True)
-class ForeignFit:
+class ForeignFit(Fit):
     """Not a record: the estimator's state is code as well as data, so it cannot go in a model file."""
 
     blueprint: Blueprint
     estimator: Any
     classifies: bool
 
-    def predict(self, table: Table) -> Array:
+    def predict(self, table: Table, n_jobs: int | None = None) -> Array:
         design = np.array(self.blueprint.apply(table))  # a copy, since the estimator may write to it
         if self.classifies:
             return np.asarray(self.estimator.predict_proba(design), dtype=np.float64)

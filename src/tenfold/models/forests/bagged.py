@@ -11,22 +11,28 @@ import pandas as pd
 from tenfold.arrays import Array, Matrix, Vector
 from tenfold.data.convert import match_table
 from tenfold.data.sample import Sample, check_same_order, to_classes, to_numbers
-from tenfold.data.table import Schema, Table
 from tenfold.errors import InputError
-from tenfold.estimator.base import Classifier, Estimator, Fitted, Regressor
-from tenfold.estimator.tuning import Tuning, can_leave_rows_out, choose
+from tenfold.estimator.base import Classifier, Estimator, Regressor
+from tenfold.estimator.tuning import can_leave_rows_out, choose
 from tenfold.findings import notify
 from tenfold.interface.settings import check_choice, check_count, check_flag, check_level, is_auto, is_list
 from tenfold.interface.summary import Part
-from tenfold.models.forests.calibration import Calibration
-from tenfold.models.forests.committee import Committee
 from tenfold.models.forests.correlation import correlation, variance_among
 from tenfold.models.forests.importance import column_sets, rises_in_error
-from tenfold.models.forests.out_of_bag import OutOfBag, Recipe, calibration_of, error_curve, tuning_curve
+from tenfold.models.forests.out_of_bag import (
+    Recipe,
+    bags,
+    calibration_of,
+    error_curve,
+    out_of_bag_results,
+    training_rows,
+    tuning_curve,
+)
 from tenfold.models.trees.growing import columns_to_try
+from tenfold.predictors.trees.bagged import Bagged, OutOfBag
 from tenfold.predictors.trees.ensemble import Ensemble
+from tenfold.predictors.tuning import Tuning
 from tenfold.resampling.folds import resolve_folds
-from tenfold.store.records import record, require
 
 TUNING_FOLDS = 5
 AUTOMATIC_FEATURES = ("sqrt", 1 / 3, 2 / 3, None)
@@ -34,40 +40,7 @@ AUTOMATIC_LEAVES = (1, 3, 10, 30)
 _WHEN_OUT_OF_BAG = "with bootstrap=True, and for rows that do not follow in time"
 
 
-@record("bagging_fit")
-class Bagged:
-    """The members, and their out-of-bag results if they were fitted on bootstrap samples."""
-
-    members: Ensemble | Committee
-    max_features: int
-    min_leaf: int
-    impurity_shares: Vector | None
-    out_of_bag: OutOfBag | None
-    calibration: Calibration | None
-    tuning: Tuning | None
-
-    def check(self) -> None:
-        classes = (self.members.n_classes,) if self.members.n_classes else ()
-        if (results := self.out_of_bag) is not None:
-            require(results.prediction.shape[1:] == classes, "an out-of-bag prediction for each row")
-            require(len(results.seeds) == len(self.members), "a seed for each member")
-        require(self.calibration is None or self.calibration.shares.shape == classes, "a share a class")
-
-    def check_schema(self, schema: Schema) -> None:
-        self.members.check_schema(schema)
-        require(1 <= self.max_features <= len(schema) and self.min_leaf >= 1, "settings within their range")
-        require(self.impurity_shares is None or len(self.impurity_shares) == len(schema), "a share a column")
-
-    def predict(self, table: Table, n_jobs: int | None = None) -> Array:
-        return self.finish(self.members.predict(table, n_jobs))
-
-    def finish(self, means: Array) -> Array:
-        return means if self.calibration is None else self.calibration.apply(means)
-
-
 class BaggedEstimator(Estimator[Bagged]):
-    _fallback = "take the larger branch"
-
     n_estimators: int
     max_features: Any
     min_samples_leaf: Any
@@ -95,7 +68,7 @@ class BaggedEstimator(Estimator[Bagged]):
         calibration = calibration_of(sample, recipe, held_out, self.n_jobs) if calibrate else None
         if held_out is not None:
             held_out = held_out if calibration is None else calibration.apply(held_out)
-            results = OutOfBag.of(sample, recipe, held_out, spreads)
+            results = out_of_bag_results(sample, recipe, held_out, spreads)
         return Bagged(members, *settings, shares, results, calibration, tuning)
 
     def _tune(self, sample: Sample, calibrate: bool) -> tuple[tuple[int, int], Tuning | None]:
@@ -121,16 +94,6 @@ class BaggedEstimator(Estimator[Bagged]):
         columns = {name: np.array(grid)[:, names.index(name)] for name in searched}
         tuning = choose(columns, curve, self.rule, sample)
         return grid[tuning.chosen], tuning
-
-    def _predict_table(self, table: Table) -> Array:
-        return self._model.predict(table, self.n_jobs)
-
-    def _restore(self, fitted: Fitted) -> None:
-        # The number of classes sizes an array, so it is checked before the trial prediction.
-        require(isinstance(fitted, Fitted) and isinstance(fitted.model, Bagged), "an ensemble")
-        n_classes = 0 if fitted.classes is None else len(fitted.classes)
-        require(fitted.model.members.n_classes == n_classes, "members of the model's own classes")
-        super()._restore(fitted)
 
     @property
     def max_features_(self) -> int:
@@ -222,7 +185,7 @@ class BaggedEstimator(Estimator[Bagged]):
         and `reducible`, σ²(1 − ρ)/B: all the squared error or Brier score that more members could remove.
         """
         (results, sample), model = self._training_rows(X, y), self._model
-        _, within = variance_among(model.members.each(sample.table, results.bags()), sample.weights)
+        _, within = variance_among(model.members.each(sample.table, bags(results)), sample.weights)
         if math.isnan(within):
             raise InputError("A variance needs rows that two or more members left out. Raise n_estimators.")
         rho = correlation(sample, self._recipe(sample, model.max_features, model.min_leaf), self.n_jobs)
@@ -257,7 +220,7 @@ class BaggedEstimator(Estimator[Bagged]):
         else:
             classes, positions = to_classes(y, len(table))
             target = pd.Index(state.classes).get_indexer(classes)[positions]
-        return results, results.training_rows(table, target, state.classes)
+        return results, training_rows(results, table, target, state.classes)
 
     def _describe(self) -> list[Part]:
         model = self._model

@@ -8,7 +8,7 @@ from tenfold.data.sample import Sample
 from tenfold.errors import InputError
 from tenfold.interface.settings import check_choice, check_count, is_list
 from tenfold.models.forests.bagged import BaggedClassifier, BaggedEstimator, BaggedRegressor
-from tenfold.models.forests.committee import Committee, CommitteePlan
+from tenfold.models.forests.committee import CommitteePlan
 from tenfold.models.forests.out_of_bag import Recipe
 from tenfold.models.trees.growing import Plan
 from tenfold.runtime.parallel import root_seed
@@ -42,23 +42,6 @@ class _Bagging(BaggedEstimator):
                 "max_features and min_samples_leaf are settings of the default trees. With estimator=, leave them "
                 "out, and set the estimator's own parameters."
             )
-
-    @property
-    def _fallback(self) -> str:  # type: ignore[override]
-        return (
-            getattr(self.estimator, "_fallback", "get the training average")
-            if self._estimators
-            else super()._fallback
-        )
-
-    @property
-    def _estimators(self) -> tuple[Any, ...]:
-        members = self._model.members
-        return members.estimators if isinstance(members, Committee) else ()
-
-    @property
-    def _holds_rows(self) -> bool:
-        return any(getattr(member, "_holds_rows", False) for member in self._estimators)
 
 
 @saveable("bagging_regressor")

@@ -2,40 +2,13 @@
 
 import numpy as np
 from scipy.optimize import minimize_scalar
-from scipy.special import log_softmax
 
 from tenfold.arrays import Indices, Matrix, Vector
-from tenfold.store.records import record, require
+from tenfold.predictors.trees.bagged import TEMPERATURES, Calibration
 
 SMOOTHINGS = (0.003, 0.03, 0.3)
-TEMPERATURES = (0.1, 100.0)
 # Two numbers are settled long before this many rows.
 MOST_ROWS = 20_000
-
-
-@record("forest_calibration")
-class Calibration:
-    """p ∝ π·(q/π)^(1/T), where q = (1 − s)·votes + s·π and π holds the classes' shares.
-
-    As the temperature T rises, p tends to π, so a forest with no skill does no worse than the baseline.
-    """
-
-    shares: Vector
-    smoothing: float
-    temperature: float
-
-    def check(self) -> None:
-        require(((self.shares > 0) & (self.shares <= 1)).all(), "a positive share for each class")
-        require(0 < self.smoothing <= 1, "a smoothing between 0 and 1")
-        require(TEMPERATURES[0] / 2 < self.temperature < np.inf, "a positive temperature")
-
-    def log_probabilities(self, votes: Matrix) -> Matrix:
-        lift = np.log((1 - self.smoothing) * votes / self.shares + self.smoothing)
-        logs: Matrix = log_softmax(np.log(self.shares) + lift / self.temperature, axis=1)
-        return logs
-
-    def apply(self, votes: Matrix) -> Matrix:
-        return np.exp(self.log_probabilities(votes))
 
 
 def fit_calibration(votes: Matrix, y: Indices, weights: Vector, class_weights: Vector) -> Calibration:

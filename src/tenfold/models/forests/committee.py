@@ -1,6 +1,6 @@
 """Bagging's members when they are not compiled trees: any estimator, fitted on each bootstrap sample."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -10,90 +10,16 @@ from sklearn.base import BaseEstimator, ClassifierMixin, clone
 
 from tenfold.arrays import Array, Matrix, Vector
 from tenfold.data.sample import Sample
-from tenfold.data.table import Schema, Table
 from tenfold.errors import InputError, quote, suggestion
-from tenfold.estimator.base import Estimator
+from tenfold.estimator.base import Estimator, fit_sample, predictor_of
 from tenfold.findings import Finding, collecting, relay
 from tenfold.models.baseline import BaselineClassifier
 from tenfold.models.foreign.estimators import ForeignClassifier, ForeignRegressor
 from tenfold.models.foreign.weights import fit_weighted
-from tenfold.models.trees.growing import bootstrap_draws, group_codes, left_out, member_seeds, unpacked
-from tenfold.runtime.parallel import checkpoint, run_tasks
-from tenfold.store.records import record, require
-
-
-@record("bagging_committee")
-class Committee:
-    """Fitted estimators that answer as an `Ensemble` does. Their classes are positions among the bag's own."""
-
-    estimators: tuple[Any, ...]
-    n_classes: int
-    vote: bool
-
-    def __len__(self) -> int:
-        return len(self.estimators)
-
-    def check(self) -> None:
-        require(len(self) > 0, "at least one member")
-        for member in self.estimators:
-            require(isinstance(member, Estimator) and member.__sklearn_is_fitted__(), "fitted members")
-            classes = member._state.classes
-            require((classes is None) == (self.n_classes == 0), "members of the model's own kind")
-            known = classes is None or (
-                classes.dtype == np.int64 and 0 <= classes.min() <= classes.max() < self.n_classes
-            )
-            require(known, "members of the model's own classes")
-
-    def check_schema(self, schema: Schema) -> None:
-        columns = set(zip(schema.names, schema.kinds, strict=True))
-        for own in (member._state.schema for member in self.estimators):
-            require(
-                columns.issuperset(zip(own.names, own.kinds, strict=True)),
-                "members of the model's own columns",
-            )
-
-    def predict_one(self, index: int, table: Table) -> Array:
-        member = self.estimators[index]
-        with collecting():  # a bootstrap sample often lacks a rare level, which is no fault of the new rows
-            outputs: Array = member._predict_table(member._table(table))
-        if not self.n_classes:
-            return outputs
-        shares = np.zeros((len(table), self.n_classes))
-        if self.vote or not hasattr(member, "predict_proba"):
-            shares[np.arange(len(table)), member.classes_[outputs.argmax(axis=1)]] = 1
-        else:
-            shares[:, member.classes_] = outputs
-        return shares
-
-    def each(self, table: Table, chosen: Iterable[Array | None]) -> Iterator[Array]:
-        for index, bits in enumerate(chosen):
-            checkpoint()
-            rows = np.arange(len(table)) if bits is None else np.flatnonzero(unpacked(bits, len(table)))
-            outputs = np.full((len(table), self.n_classes) if self.n_classes else len(table), np.nan)
-            if len(rows):
-                outputs[rows] = self.predict_one(index, table if bits is None else table.take(rows))
-            yield outputs
-
-    def predict(self, table: Table, n_jobs: int | None, chosen: Array | None = None) -> Array:
-        return self.predict_with_spread(table, n_jobs, chosen)[0]
-
-    def predict_with_spread(
-        self, table: Table, n_jobs: int | None, chosen: Array | None = None
-    ) -> tuple[Array, Array]:
-        return moments(self.each(table, [None] * len(self) if chosen is None else chosen))
-
-
-def moments(predictions: Iterable[Array]) -> tuple[Array, Array]:
-    """The mean and standard deviation of arrays, cell by cell and without the NaNs (Welford 1962)."""
-    total = count = mean = squares = np.zeros(1)
-    for each in predictions:
-        known = ~np.isnan(each)
-        total, count = total + np.where(known, each, 0), count + known
-        before, mean = mean, total / np.maximum(count, 1)
-        with np.errstate(over="ignore"):
-            squares = squares + np.where(known & (count > 1), (each - before) * (each - mean), 0)
-    variance = np.maximum(squares, 0) / np.where(count > 1, count - 1, np.nan)
-    return np.where(count > 0, mean, np.nan), np.sqrt(variance)
+from tenfold.models.trees.growing import bootstrap_draws, group_codes, left_out, member_seeds
+from tenfold.predictors.base import Predictor
+from tenfold.predictors.trees.committee import Committee
+from tenfold.runtime.parallel import run_tasks
 
 
 @dataclass(frozen=True)
@@ -111,11 +37,11 @@ class CommitteePlan:
         members, out_of_bag = zip(
             *run_tasks(task, member_seeds(self.seed, self.n_members).tolist(), n_jobs), strict=True
         )
-        relay(_gathered([member._state.findings for member in members]))
+        relay(_gathered([member.fitted.findings for member in members]))
         return Committee(members, sample.n_classes, self.vote), np.stack(out_of_bag), None
 
 
-def _fit_member(estimator: Any, sample: Sample, seed: int) -> tuple[Estimator[Any], Array]:
+def _fit_member(estimator: Any, sample: Sample, seed: int) -> tuple[Predictor, Array]:
     draws = bootstrap_draws(seed, len(sample), group_codes(sample))
     member, classes = clone(estimator), sample.classes
     sample = replace(sample, classes=None if classes is None else np.arange(len(classes)))
@@ -133,7 +59,7 @@ def _fit_member(estimator: Any, sample: Sample, seed: int) -> tuple[Estimator[An
     if sample.n_classes and np.count_nonzero(bag.class_weights) == 1:
         member = BaselineClassifier()
     with collecting():
-        return member._fit_sample(bag), left_out(draws)
+        return predictor_of(fit_sample(member, bag)), left_out(draws)
 
 
 def _number_class_weights(member: Any, classes: list[Any], drawn: list[int]) -> None:

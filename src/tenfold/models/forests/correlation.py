@@ -16,9 +16,9 @@ from tenfold.arrays import Array, Indices, Vector
 from tenfold.data.sample import Sample
 from tenfold.errors import InputError, plural
 from tenfold.findings import collecting
-from tenfold.models.forests.committee import moments
 from tenfold.models.forests.out_of_bag import Recipe
 from tenfold.models.trees.growing import group_codes, left_out
+from tenfold.predictors.trees.committee import moments
 from tenfold.runtime.parallel import run_tasks, task_rng
 
 REPEATS = 10

@@ -12,8 +12,8 @@ from tenfold.data.sample import Sample
 from tenfold.data.table import Schema, Table
 from tenfold.errors import InputError, quote, suggestion
 from tenfold.interface.settings import is_list
-from tenfold.models.forests.committee import Committee
 from tenfold.models.trees.growing import bootstrap_draws, group_codes
+from tenfold.predictors.trees.committee import Committee
 from tenfold.predictors.trees.ensemble import Ensemble, as_block
 from tenfold.predictors.trees.traversal import ROOM_FOR_WALKERS, Block, Shuffle, shuffled_losses
 from tenfold.resampling.losses import misclassified, squared_error

@@ -8,22 +8,21 @@ from functools import partial
 from typing import TypeAlias
 
 import numpy as np
-from scipy import special
 
-from tenfold.arrays import Array, Indices, Matrix, Vector
+from tenfold.arrays import Array, Matrix, Vector
 from tenfold.data.sample import Sample
 from tenfold.data.table import Table
 from tenfold.errors import InputError, plural
 from tenfold.estimator.tuning import Curve, cross_validate_path, curve_from_rows, tuning_metric
 from tenfold.findings import notify
-from tenfold.models.forests.calibration import Calibration, fit_calibration
-from tenfold.models.forests.committee import Committee, CommitteePlan
+from tenfold.models.forests.calibration import fit_calibration
+from tenfold.models.forests.committee import CommitteePlan
 from tenfold.models.trees.growing import Plan, bootstrap_draws, group_codes, left_out, member_seeds
+from tenfold.predictors.trees.bagged import Calibration, OutOfBag
+from tenfold.predictors.trees.committee import Committee
 from tenfold.predictors.trees.ensemble import Ensemble
-from tenfold.resampling.bootstrap import design_effect
 from tenfold.resampling.folds import Split, make_folds
 from tenfold.resampling.losses import ROW_LOSSES, misclassified, squared_error
-from tenfold.store.records import record, require
 
 Members: TypeAlias = Ensemble | Committee
 Recipe: TypeAlias = Plan | CommitteePlan
@@ -35,112 +34,48 @@ TUNING_MEMBERS = 100
 SPREAD_FLOOR = 0.25
 
 
-@record("out_of_bag")
-class OutOfBag:
-    """Held-out predictions, and enough to draw each member's bag again and to know the training rows.
+def out_of_bag_results(sample: Sample, recipe: Recipe, held_out: Array, spreads: Vector | None) -> OutOfBag:
+    if missed := int(np.isnan(held_out.reshape(len(sample), -1)[:, 0]).sum()):
+        message = f"The out-of-bag error leaves out {plural(missed, 'row')} that every member drew."
+        notify("never_out_of_bag", f"{message} Raise n_estimators.", quiet=True)
+    ratios, floor = None, 0.0
+    if spreads is not None and (known := ~np.isnan(spreads)).any():
+        floor = SPREAD_FLOOR * float(np.average(spreads[known], weights=sample.weights[known])) or 1.0
+        with np.errstate(invalid="ignore"):
+            ratios = (sample.y - held_out) / (spreads + floor)
+    plain = len(sample) == sample.n_given and not sample.weighted
+    return OutOfBag(
+        sample.spread(held_out),
+        held_out_error(sample, held_out),
+        member_seeds(recipe.seed, recipe.n_members),
+        None if plain else np.nan_to_num(sample.spread(sample.weights)),
+        _checksum(sample),
+        dependent=False,
+        ratios=ratios,
+        floor=floor,
+        groups=group_codes(sample),
+        extrapolates=True,
+    )
 
-    `prediction` and `weights` (None if all were 1) cover every row given. `ratios` are the residuals of those
-    that had weight, each over `floor` plus the members' spread. `groups` are those rows' codes, if
-    the members drew whole groups. Only an older file is `dependent`: it drew single rows, although they had
-    groups or times.
-    """
 
-    prediction: Array
-    error: float
-    seeds: Indices
-    weights: Vector | None
-    checksum: int
-    dependent: bool
-    ratios: Vector | None
-    floor: float
-    groups: Indices | None = None
-    # Whether limits may pass the most extreme residual. Those of a file of format 1 stay as they were.
-    extrapolates: bool = False
-
-    def check(self) -> None:
-        require(self.prediction.dtype == np.float64 and self.prediction.ndim > 0, "out-of-bag predictions")
-        require(self.weights is None or len(self.weights) == len(self.prediction), "a weight for each row")
-        require(self.ratios is None or len(self.ratios) == len(self.kept_weights), "a residual for each row")
-        require((self.seeds >= 0).all(), "seeds of 0 or more")
-        if self.groups is not None:
-            require(len(self.groups) == len(self.kept_weights), "a group for each row")
-            codes = np.unique(self.groups)
-            require(len(codes) > 1 and (codes == np.arange(len(codes))).all(), "groups numbered from 0")
-
-    @classmethod
-    def of(cls, sample: Sample, recipe: Recipe, held_out: Array, spreads: Vector | None) -> "OutOfBag":
-        if missed := int(np.isnan(held_out.reshape(len(sample), -1)[:, 0]).sum()):
-            message = f"The out-of-bag error leaves out {plural(missed, 'row')} that every member drew."
-            notify("never_out_of_bag", f"{message} Raise n_estimators.", quiet=True)
-        ratios, floor = None, 0.0
-        if spreads is not None and (known := ~np.isnan(spreads)).any():
-            floor = SPREAD_FLOOR * float(np.average(spreads[known], weights=sample.weights[known])) or 1.0
-            with np.errstate(invalid="ignore"):
-                ratios = (sample.y - held_out) / (spreads + floor)
-        plain = len(sample) == sample.n_given and not sample.weighted
-        return cls(
-            sample.spread(held_out),
-            held_out_error(sample, held_out),
-            member_seeds(recipe.seed, recipe.n_members),
-            None if plain else np.nan_to_num(sample.spread(sample.weights)),
-            _checksum(sample),
-            dependent=False,
-            ratios=ratios,
-            floor=floor,
-            groups=group_codes(sample),
-            extrapolates=True,
+def training_rows(results: OutOfBag, table: Table, y: Array, classes: Array | None) -> Sample:
+    """The sample that the members were drawn from, if these are its rows."""
+    weights = results.kept_weights
+    if results.weights is not None and len(table) == len(results.weights):
+        table, y = table.take(results.weights > 0), y[results.weights > 0]
+    sample = Sample(table, y, weights, np.arange(len(y)), len(y), classes, results.groups)
+    if len(y) != len(weights) or _checksum(sample) != results.checksum:
+        raise InputError(
+            "Out-of-bag results need the X and y that the model was fitted on, in the same order, and "
+            "these differ. For other rows, use tenfold.assess."
         )
-
-    @property
-    def kept_weights(self) -> Vector:
-        return np.ones(len(self.prediction)) if self.weights is None else self.weights[self.weights > 0]
-
-    def training_rows(self, table: Table, y: Array, classes: Array | None) -> Sample:
-        """The sample that the members were drawn from, if these are its rows."""
-        weights = self.kept_weights
-        if self.weights is not None and len(table) == len(self.weights):
-            table, y = table.take(self.weights > 0), y[self.weights > 0]
-        sample = Sample(table, y, weights, np.arange(len(y)), len(y), classes, self.groups)
-        if len(y) != len(weights) or _checksum(sample) != self.checksum:
-            raise InputError(
-                "Out-of-bag results need the X and y that the model was fitted on, in the same order, and "
-                "these differ. For other rows, use tenfold.assess."
-            )
-        return sample
-
-    def bags(self) -> Iterator[Array]:
-        """The rows that each member `left_out`."""
-        n_rows = len(self.kept_weights)
-        return (left_out(bootstrap_draws(seed, n_rows, self.groups)) for seed in self.seeds)
-
-    def offsets(self, spreads: Vector, level: float) -> Matrix:
-        """From predictions to their limits: quantiles of the ratios, ranked as in conformal prediction."""
-        if self.ratios is None or (known := ~np.isnan(self.ratios)).sum() < 2:
-            raise InputError("Intervals need rows that two or more members left out. Raise n_estimators.")
-        ratios, count = self.ratios[known], int(known.sum())
-        tail = math.floor((1 - level) / 2 * (count + 1) * (1 + 1e-12))
-        share, weights = max(tail - 0.5, 0) / count, self.kept_weights[known]
-        ends = np.quantile(ratios, [share, 1 - share], weights=weights, method="inverted_cdf")
-        stretch = 1.0
-        if tail == 0 and not self.extrapolates:
-            most = f"{plural(count, 'out-of-bag row')} support a level of at most {(count - 1) / (count + 1):.3f}"
-            notify("level", f"{most}, so these intervals may cover less than {level:g}. Fit the model again.")
-        elif tail == 0:
-            # A new row falls beyond the extremes with chance 2 / (count + 1), which is too often. Under
-            # exponential tails, the distance that is passed with chance p is proportional to log p.
-            stretch = math.log(1 - level) / math.log(2 / (count + 1))
-        if self.groups is not None:
-            independent = max(count / design_effect(ratios, self.groups[known]), 2)
-            stretch *= _normal_reach(independent, level) / _normal_reach(count, level)
-        if stretch > 1:
-            middle = np.quantile(ratios, 0.5, weights=weights, method="inverted_cdf")
-            ends = middle + stretch * (ends - middle)
-        return np.outer(spreads + self.floor, ends)
+    return sample
 
 
-def _normal_reach(n_rows: float, level: float) -> float:
-    """Half of a normal prediction interval from so many rows, in their standard deviations."""
-    return float(special.stdtrit(n_rows - 1, (1 + level) / 2)) * math.sqrt(1 + 1 / n_rows)
+def bags(results: OutOfBag) -> Iterator[Array]:
+    """The rows that each member `left_out`."""
+    n_rows = len(results.kept_weights)
+    return (left_out(bootstrap_draws(seed, n_rows, results.groups)) for seed in results.seeds)
 
 
 def _checksum(sample: Sample) -> int:
@@ -166,7 +101,7 @@ def error_curve(
 ) -> Iterator[tuple[float, int]]:
     """The error of the first 1, 2, ... members, and the rows that it covers. `finish` takes their mean."""
     totals = counts = np.zeros(1)
-    for each in members.each(sample.table, results.bags()):
+    for each in members.each(sample.table, bags(results)):
         known = ~np.isnan(each)
         totals, counts = totals + np.where(known, each, 0), counts + known
         error = held_out_error(sample, finish(totals / np.where(counts > 0, counts, np.nan)))

@@ -18,7 +18,6 @@ from tenfold.interface.settings import check_choice, check_flag
 from tenfold.interface.summary import Part
 from tenfold.models.glm.logistic_fit import (
     WEAK_RIDGE,
-    LogisticFit,
     Problem,
     fit_logistic,
     fit_statistics,
@@ -28,18 +27,22 @@ from tenfold.models.glm.logistic_fit import (
 )
 from tenfold.models.linear import inference
 from tenfold.models.linear.base import LinearClassifier
-from tenfold.models.linear.covariance import Covariance, choose_kind
+from tenfold.models.linear.covariance import choose_kind
 from tenfold.models.linear.inference import InferredModel, Test
 from tenfold.models.linear.partitioned import unpenalised_rows
 from tenfold.models.linear.wild_rows import fit_around_wild_rows, without_certain_rows
 from tenfold.models.ridge.logistic import LogisticRidge
 from tenfold.models.ridge.logistic_problem import check_columns
+from tenfold.numerics.orthonormal import squared_lengths
+from tenfold.numerics.probabilities import softplus
+from tenfold.predictors.linear.covariance import Covariance
+from tenfold.predictors.linear.unpenalised import LogisticFit
 from tenfold.solvers.least_squares.fit import factorize
-from tenfold.solvers.least_squares.sandwich import slack_of, squared_lengths
+from tenfold.solvers.least_squares.sandwich import slack_of
 from tenfold.solvers.logistic.firth import FirthEstimate, fit_firth
 from tenfold.solvers.logistic.likelihood import Estimate, Likelihood
 from tenfold.solvers.logistic.separation import lone_separators
-from tenfold.solvers.losses import null_loss, softplus
+from tenfold.solvers.losses import null_loss
 from tenfold.solvers.rows import Block
 from tenfold.store.records import saveable
 

@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 from scipy import linalg, special
@@ -13,9 +12,10 @@ from tenfold.data.table import Schema
 from tenfold.errors import quote_all
 from tenfold.findings import notify
 from tenfold.models.linear import inference
-from tenfold.models.linear.covariance import Covariance, Kind
-from tenfold.models.linear.inference import InferredFit
+from tenfold.models.linear.covariance import clustered_covariance, sandwich_covariance
+from tenfold.predictors.linear.covariance import Covariance, Kind
 from tenfold.predictors.linear.predictor import LinearPredictor
+from tenfold.predictors.linear.unpenalised import LogisticFit, Penalty
 from tenfold.solvers import newton
 from tenfold.solvers.least_squares.fit import factorize
 from tenfold.solvers.least_squares.sandwich import Meat, meat, multinomial_meat
@@ -24,36 +24,10 @@ from tenfold.solvers.logistic.likelihood import Estimate, Likelihood, first_esti
 from tenfold.solvers.logistic.separation import maximize, separating_terms
 from tenfold.solvers.losses import null_loss
 from tenfold.solvers.rows import Block, Reweighted, Rows
-from tenfold.store.records import record, require
 
 # As a prior, it expects a term to move a class's score by about 3 for each standard deviation.
 WEAK_RIDGE = 0.1
 _MOST_QUARTILE_ROWS = 20_000
-
-Penalty = Literal["firth", "ridge"]
-
-
-@record("logistic_fit")
-class LogisticFit(InferredFit):
-    """`reference` is a position among the classes, and `ranges` holds each term's interquartile range.
-
-    A penalised fit divides the rows' weights by `unit_weight`.
-    """
-
-    reference: int
-    penalty: Penalty | None
-    ranges: Vector
-    class_weights: Vector
-    unit_weight: float = 1.0
-
-    def check(self) -> None:
-        super().check()
-        scores = len(self.predictor.intercept)
-        require(
-            0 <= self.reference < scores and len(self.class_weights) == max(scores, 2), "a reference class"
-        )
-        require(len(self.ranges) == len(self.predictor.blueprint), "a range for each term")
-        require(self.unit_weight > 0, "a positive weight")
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,15 +90,6 @@ def fit_logistic(rows: Rows, problem: Problem) -> LogisticFit:
         class_weights,
         unit,
     )
-
-
-def unit_weight(rows: Rows) -> float:
-    """The weight that counts as one row against a penalty.
-
-    Whole weights repeat their rows. The scale of any others is arbitrary, and must not set the penalty's strength.
-    """
-    total, fractions = rows.total(lambda block: np.array([block.weights.sum(), (block.weights % 1).sum()]))
-    return float(total / len(rows)) if fractions else 1.0
 
 
 def notify_separation(problem: Problem, terms: Indices, penalty: Penalty, cause: str) -> None:
@@ -210,7 +175,7 @@ def _covariance(estimate: Estimate | FirthEstimate, problem: Problem, condition:
     if problem.groups is not None:
         rows = likelihood.rows.thinned(len(likelihood.rows))  # all of them, as one block
         gradient = likelihood.loss(rows).derivatives(basis.centered(rows.design) @ coefficients)[0]
-        return Covariance.clustered(basis, root, rows, gradient, problem.groups)
+        return clustered_covariance(basis, root, rows, gradient, problem.groups)
 
     def term(block: Block) -> Meat:
         centered = basis.centered(block.design)
@@ -219,4 +184,13 @@ def _covariance(estimate: Estimate | FirthEstimate, problem: Problem, condition:
             return meat(centered @ root, gradient[:, 0], curvature.entry(0, 0), kind, condition)
         return multinomial_meat((centered @ roots).swapaxes(0, 1), gradient, curvature, kind)
 
-    return Covariance.sandwich(kind, basis, root, likelihood.rows.total(term), len(likelihood.rows), np.inf)
+    return sandwich_covariance(kind, basis, root, likelihood.rows.total(term), len(likelihood.rows), np.inf)
+
+
+def unit_weight(rows: Rows) -> float:
+    """The weight that counts as one row against a penalty.
+
+    Whole weights repeat their rows. The scale of any others is arbitrary, and must not set the penalty's strength.
+    """
+    total, fractions = rows.total(lambda block: np.array([block.weights.sum(), (block.weights % 1).sum()]))
+    return float(total / len(rows)) if fractions else 1.0

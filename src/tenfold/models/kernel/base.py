@@ -8,28 +8,28 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 
-from tenfold.arrays import Array, Indices, Vector
+from tenfold.arrays import Indices, Vector
 from tenfold.data.blueprint import learn_blueprint
 from tenfold.data.sample import Sample
 from tenfold.data.scaling import learn_scaling
-from tenfold.data.table import Schema, Table
-from tenfold.errors import InputError, quote
+from tenfold.errors import InputError
 from tenfold.estimator.base import Estimator
-from tenfold.estimator.tuning import Tuning, can_leave_rows_out
+from tenfold.estimator.tuning import can_leave_rows_out
 from tenfold.findings import collecting, notify
 from tenfold.interface.settings import check_count, check_flag, check_number, is_auto
 from tenfold.interface.summary import Part
-from tenfold.kernels import Gaussian, Kernel, Laplacian, Linear, Precomputed
+from tenfold.kernels import Gaussian, Kernel, Laplacian, Linear
 from tenfold.kernels._columns import Columns
 from tenfold.kernels._given import GramRows, takes_gram, to_kernel
 from tenfold.kernels._standard import Radial
 from tenfold.models.kernel.components import Rows, require_memory
 from tenfold.models.kernel.search import Search, automatic_alphas, searched_parts, with_bandwidths
 from tenfold.models.kernel.squares import Squares
-from tenfold.predictors.kernel.predictor import KernelPredictor, Space
+from tenfold.predictors.kernel.fits import KernelFit, check_gram_input, position_columns
+from tenfold.predictors.kernel.predictor import Space
+from tenfold.predictors.tuning import Tuning
 from tenfold.resampling.folds import Split, resolve_folds
 from tenfold.runtime.parallel import root_seed, task_rng
-from tenfold.store.records import require
 
 # Rare values, such as a pixel that is lit in one image, would otherwise put their rows far from all others.
 _CLIP = 4.0
@@ -37,24 +37,6 @@ _CLIP = 4.0
 _MOST_FEATURE_CELLS = 100_000_000
 # More rows than this would barely move the bandwidth.
 _MOST_ROWS_SEARCHED = 20_000
-
-
-@dataclass(frozen=True, eq=False)
-class KernelFit:
-    """The start of every kernel model's record. `surface` is the search that chose the bandwidth."""
-
-    predictor: KernelPredictor
-    tuning: Tuning | None
-    surface: Tuning | None
-    statistics: dict[str, float]
-
-    def predict(self, table: Table) -> Array:
-        return self.predictor.predict(table)
-
-    def check_schema(self, schema: Schema) -> None:
-        space = self.predictor.basis.space
-        require(space.schema.names == schema.names, "a kernel on the model's columns")
-        space.blueprint.check_schema(schema)
 
 
 @dataclass(frozen=True)
@@ -91,7 +73,7 @@ class KernelModel(Estimator[Fit]):
         """`copies` is how many matrices the fit holds that have a row for each training row."""
         kernel, n_rows, seed = to_kernel(self.kernel), len(sample), root_seed(self.random_state)
         if takes_gram(kernel):
-            _check_gram_input(sample.table, sample.n_given)
+            check_gram_input(sample.table, sample.n_given)
             kernel = GramRows()
         if is_auto(self.n_components):
             count = None if n_rows <= most_exact else min(max(_MOST_FEATURE_CELLS // n_rows, 200), usual)
@@ -115,9 +97,7 @@ class KernelModel(Estimator[Fit]):
         most = None if self.max_levels is None else check_count("max_levels", self.max_levels, 2)
         blueprint = learn_blueprint(sample.table, sample.weights, max_levels=most)
         # Loading a model predicts a row of gaps, which must get a position that exists.
-        for column in _position_columns(
-            kernel, sample.table, Columns(sample.table.schema, blueprint.sources)
-        ):
+        for column in position_columns(kernel, sample.table, Columns(sample.table.schema, blueprint.sources)):
             blueprint.fills[column] = sample.table.values[0, column]
         # The intercept absorbs any shift under a linear kernel, so there centring only saves digits.
         center = clip is not None or (intercept and (standardize or isinstance(kernel, Linear)))
@@ -132,7 +112,7 @@ class KernelModel(Estimator[Fit]):
 
     def _clip(self, kernel: Kernel, standardize: bool) -> float | None:
         if is_auto(self.clip):
-            local = all(isinstance(leaf, Gaussian | Laplacian) for _, leaf in kernel._leaves())
+            local = all(isinstance(leaf, Gaussian | Laplacian) for _, leaf in kernel.leaves())
             return _CLIP if standardize and local else None
         if self.clip is not None and not standardize:
             raise InputError(
@@ -165,10 +145,6 @@ class KernelModel(Estimator[Fit]):
         return tuning, squares.components.basis.kernel, None
 
     @property
-    def _holds_rows(self) -> bool:
-        return not self._model.predictor.basis.takes_gram
-
-    @property
     def kernel_(self) -> Kernel:
         """The kernel of the fit, with a number for every bandwidth."""
         basis = self._model.predictor.basis
@@ -177,7 +153,7 @@ class KernelModel(Estimator[Fit]):
     @property
     def bandwidth_(self) -> float:
         """The bandwidth of the fit, if its kernel has exactly one."""
-        radial = [leaf for _, leaf in self.kernel_._leaves() if isinstance(leaf, Radial)]
+        radial = [leaf for _, leaf in self.kernel_.leaves() if isinstance(leaf, Radial)]
         if len(radial) != 1:
             raise AttributeError(f"The kernel has {len(radial)} bandwidths. See kernel_.")
         return float(radial[0].bandwidth)
@@ -216,13 +192,6 @@ class KernelModel(Estimator[Fit]):
             parts.append(f"The bandwidth is that of kernel least squares. {model.surface.describe()}")
         return [*parts, *self._describe_tuning(), pd.Series(model.statistics)]
 
-    def _table(self, X: Any) -> Table:
-        table, basis = super()._table(X), self._model.predictor.basis
-        if basis.takes_gram:
-            _check_gram_input(table, len(table.schema))
-        _position_columns(basis.kernel, table, basis.space.columns)
-        return table
-
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.pairwise = takes_gram(self.kernel)
@@ -248,28 +217,3 @@ def _part_to_search(sample: Sample, seed: int) -> Sample:
     rows = np.union1d(order[:_MOST_ROWS_SEARCHED], np.concatenate(of_each))
     part, codes = sample.take(rows), classes[rows]
     return replace(part, weights=part.weights * (totals / np.bincount(codes, part.weights))[codes]).compact()
-
-
-def _position_columns(kernel: Kernel, table: Table, columns: Columns) -> list[int]:
-    """The columns that hold positions in a precomputed matrix. A gap in one cannot be filled."""
-    parts = [leaf for _, leaf in kernel._leaves() if isinstance(leaf, Precomputed) and leaf.gram is not None]
-    found = [column for part in parts for column in columns.sources_of(part.columns).tolist()]
-    for column in found:
-        if table.has_gaps[column] or column in table.schema.categories:
-            raise InputError(
-                f"Column {quote(table.schema.names[column])} must give each row's position in the precomputed "
-                "matrix, but it has text or gaps. If another column does, name it with columns=."
-            )
-    return found
-
-
-def _check_gram_input(table: Table, width: int) -> None:
-    if len(table.schema) != width:
-        raise InputError(
-            f"With a precomputed kernel, X must be the square Gram matrix of the training rows; it has {width:,} "
-            f"rows and {len(table.schema):,} columns."
-        )
-    if table.schema.categories or table.has_gaps.any():
-        raise InputError(
-            "With a precomputed kernel, X is a Gram matrix, so it cannot have text or gaps (NaN)."
-        )

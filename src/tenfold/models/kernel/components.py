@@ -11,15 +11,20 @@ from typing import Literal
 import numpy as np
 from scipy.linalg import lapack
 
-from tenfold.arrays import EPSILON, Indices, Matrix, Vector, row_blocks
+from tenfold.arrays import Indices, Matrix, Vector, row_blocks
 from tenfold.data.sample import Sample
 from tenfold.errors import InputError
 from tenfold.kernels import Kernel
 from tenfold.kernels._check import check_gram
 from tenfold.kernels._given import GramRows, is_given
+from tenfold.numerics.spectrum import (
+    Spectrum,
+    centred_spectrum,
+    decompose_features,
+    rounding_noise,
+)
 from tenfold.predictors.kernel.predictor import Basis, KernelPredictor, Space
 from tenfold.runtime import machine
-from tenfold.solvers.spectrum import Spectrum, decompose_features, decompose_gram
 
 
 @dataclass(frozen=True)
@@ -48,7 +53,7 @@ class Rows:
             diagonal = self.points[np.arange(len(self.points)), self.sample.rows]
         else:
             with np.errstate(over="ignore"):
-                diagonal = kernel._diagonal(self.points, self.space.columns)
+                diagonal = kernel.diagonal_of(self.points, self.space.columns)
         total = float(self.sample.weights @ diagonal)
         return total if 0 < total < np.inf else 1.0
 
@@ -98,22 +103,9 @@ def find_components(rows: Rows, kernel: Kernel) -> Components:
     if is_given(kernel):
         _require_kernel(gram)
     if rows.landmarks is None:
-        return exact_components(basis, gram, rows.sample.weights, rows.shares)
+        spectrum, mean, noise = centred_spectrum(gram, rows.sample.weights, rows.shares)
+        return Components(basis, spectrum, mean, rows.shares, noise)
     return _nystrom_components(rows, basis, gram)
-
-
-def exact_components(basis: Basis, gram: Matrix, weights: Vector, shares: Vector) -> Components:
-    """From the eigenvectors of the Gram matrix, centred and weighted in place."""
-    roots, mean = np.sqrt(weights), shares @ gram
-    noise = _noise(float(weights @ np.diagonal(gram)))
-    for block in row_blocks(*gram.shape):
-        gram[block] -= mean
-        gram[block] -= (mean[block] - mean @ shares)[:, None]
-        gram[block] *= np.outer(roots[block], roots)
-    spectrum = decompose_gram(gram, noise, np.sqrt(shares) if shares.any() else None)
-    axes = spectrum.vectors / np.sqrt(spectrum.values)
-    axes *= roots[:, None]
-    return Components(basis, replace(spectrum, axes=axes), mean, shares, noise)
 
 
 def _nystrom_components(rows: Rows, basis: Basis, gram: Matrix) -> Components:
@@ -135,16 +127,16 @@ def _nystrom_components(rows: Rows, basis: Basis, gram: Matrix) -> Components:
     features -= centre
     if rows.sample.weighted:
         features *= np.sqrt(weights)[:, None]
-    spectrum = decompose_features(features, _noise(trace))
+    spectrum = decompose_features(features, rounding_noise(trace))
     assert spectrum.axes is not None
     return Components(
-        basis, replace(spectrum, axes=whiten @ spectrum.axes), mean, whiten @ centre, _noise(trace), room
+        basis,
+        replace(spectrum, axes=whiten @ spectrum.axes),
+        mean,
+        whiten @ centre,
+        rounding_noise(trace),
+        room,
     )
-
-
-def _noise(trace: float) -> float:
-    """The trace bounds the matrix's norm before centring, which is the size that rounding is relative to."""
-    return 10 * EPSILON * (trace or 1.0)
 
 
 def _require_kernel(gram: Matrix) -> None:

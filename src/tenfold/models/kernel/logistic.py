@@ -16,7 +16,6 @@ from tenfold.estimator.base import Classifier
 from tenfold.estimator.certainty import is_too_sure, tune_above_certainty
 from tenfold.estimator.tuning import (
     Curve,
-    Tuning,
     can_leave_rows_out,
     choose,
     cross_validate_path,
@@ -26,22 +25,20 @@ from tenfold.estimator.tuning import (
     tuning_metric,
 )
 from tenfold.interface.settings import check_grid, is_auto, is_list
-from tenfold.models.kernel.base import KernelFit, KernelModel, Plan, is_searched
+from tenfold.models.kernel.base import KernelModel, Plan, is_searched
 from tenfold.models.kernel.components import Components, Rows, find_components
 from tenfold.models.kernel.search import with_bandwidths
+from tenfold.numerics.probabilities import probabilities
+from tenfold.predictors.kernel.fits import KernelLogisticFit
 from tenfold.predictors.kernel.predictor import KernelPredictor
+from tenfold.predictors.tuning import Tuning
 from tenfold.resampling.losses import ROW_LOSSES
 from tenfold.solvers import newton
-from tenfold.solvers.losses import Loss, class_contrasts, class_loss, prior_outputs, probabilities
-from tenfold.store.records import record, saveable
+from tenfold.solvers.losses import Loss, class_contrasts, class_loss, prior_outputs
+from tenfold.store.records import saveable
 
 # Past this many numbers in the design, fits stop short of the last digits, which no prediction shows.
 _COSTLY = 250_000
-
-
-@record("kernel_logistic_fit")
-class KernelLogisticFit(KernelFit):
-    """A classifier needs no more than every kernel model has."""
 
 
 @dataclass(frozen=True)

@@ -18,21 +18,16 @@ from tenfold.estimator.base import Regressor
 from tenfold.estimator.tuning import Curve, choose, cross_validate_path, extend_search
 from tenfold.findings import notify
 from tenfold.interface.settings import check_choice, check_grid, check_level, check_number, is_auto, is_list
-from tenfold.models.kernel.base import KernelFit, KernelModel, Plan, is_searched
+from tenfold.models.kernel.base import KernelModel, Plan, is_searched
 from tenfold.models.kernel.components import find_components
 from tenfold.models.kernel.search import with_bandwidths
-from tenfold.models.kernel.spread import Spread
-from tenfold.models.kernel.squares import Squares
+from tenfold.models.kernel.squares import Squares, spread_of
+from tenfold.predictors.kernel.fits import KernelRidgeFit
 from tenfold.predictors.kernel.predictor import KernelPredictor
 from tenfold.solvers import robust
-from tenfold.store.records import record, saveable
+from tenfold.store.records import saveable
 
 LOSSES = ("squared", "huber", "epsilon")
-
-
-@record("kernel_ridge_fit")
-class KernelRidgeFit(KernelFit):
-    spread: Spread | None
 
 
 @saveable("kernel_ridge")
@@ -138,7 +133,7 @@ class KernelRidge(KernelModel[KernelRidgeFit], Regressor[KernelRidgeFit]):
         statistics = squares.statistics(alpha)
         if least > alpha:
             statistics["sigma"] = squares.noise(least)[1]
-        return KernelRidgeFit(predictor, tuning, surface, statistics, Spread.of(squares, least))
+        return KernelRidgeFit(predictor, tuning, surface, statistics, spread_of(squares, least))
 
     def _learn_robust(self, sample: Sample, alphas: Vector | None) -> KernelRidgeFit:
         plan, surface, tuning = self._plan(sample, copies=2, most_exact=1000, usual=500), None, None
@@ -243,7 +238,7 @@ class KernelRidge(KernelModel[KernelRidgeFit], Regressor[KernelRidgeFit]):
             raise InputError("Pass diagonal, each new row's k(x, x), if and only if X is a Gram matrix.")
         points = basis.space.points(table)
         if diagonal is None:
-            diagonal = basis.kernel._diagonal(points, basis.space.columns)
+            diagonal = basis.kernel.diagonal_of(points, basis.space.columns)
         variance = model.spread.variance_of_mean(points, to_numbers(diagonal, "diagonal", len(table)))
         n_rows = self._state.n_rows
         freedom = max(n_rows - self.df_ - self.fit_intercept, n_rows / 2)  # as for Ridge

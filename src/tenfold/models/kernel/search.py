@@ -9,12 +9,13 @@ import numpy as np
 from tenfold.arrays import Array, Vector
 from tenfold.data.sample import Sample
 from tenfold.data.table import Table
-from tenfold.estimator.tuning import Curve, Tuning, choose, cross_validate_path, extend_search, join_curves
+from tenfold.estimator.tuning import Curve, choose, cross_validate_path, extend_search, join_curves
 from tenfold.interface.settings import check_grid, is_list
 from tenfold.kernels import Kernel
 from tenfold.kernels._standard import Radial
 from tenfold.models.kernel.components import Rows
 from tenfold.models.kernel.squares import Squares
+from tenfold.predictors.tuning import Tuning
 from tenfold.resampling.folds import Split
 
 # A bandwidth costs a decomposition, which is not worth a gain of less than this share of the error.
@@ -25,14 +26,14 @@ Setting = dict[str, float]
 
 def searched_parts(kernel: Kernel) -> dict[str, Radial]:
     """The parts whose bandwidth is "auto" or a list, by that bandwidth's name in `set_params`."""
-    radial = {f"{prefix}bandwidth": leaf for prefix, leaf in kernel._leaves() if isinstance(leaf, Radial)}
-    return {name: leaf for name, leaf in radial.items() if leaf._is_automatic or is_list(leaf.bandwidth)}
+    radial = {f"{prefix}bandwidth": leaf for prefix, leaf in kernel.leaves() if isinstance(leaf, Radial)}
+    return {name: leaf for name, leaf in radial.items() if leaf.is_automatic or is_list(leaf.bandwidth)}
 
 
 def with_bandwidths(kernel: Kernel, setting: Setting) -> Kernel:
     """A copy in which no two parts are one object, as they are in `k * k`."""
     parts = {name: part for name, part in kernel.get_params(deep=False).items() if isinstance(part, Kernel)}
-    copy = kernel._with(**{name: with_bandwidths(part, {}) for name, part in parts.items()})
+    copy = kernel.with_settings(**{name: with_bandwidths(part, {}) for name, part in parts.items()})
     copy.set_params(**setting)
     return copy
 
@@ -61,12 +62,12 @@ class Search:
         lists = {
             name: check_grid("bandwidth", part.bandwidth, strict=True).tolist()
             for name, part in parts.items()
-            if not part._is_automatic
+            if not part.is_automatic
         }
         typical = {
-            name: part._typical_distances(self.rows.points, self.rows.sample.weights, self.rows.space.columns)
+            name: part.typical_distances(self.rows.points, self.rows.sample.weights, self.rows.space.columns)
             for name, part in parts.items()
-            if part._is_automatic
+            if part.is_automatic
         }
         for values in product(*lists.values()):
             self._around_medians(dict(zip(lists, values, strict=True)), typical)

@@ -11,8 +11,9 @@ from tenfold.data.table import Table
 from tenfold.estimator.tuning import Curve, curve_from_rows, tuning_metric
 from tenfold.kernels import Kernel
 from tenfold.models.kernel.components import Components, Rows, find_components
+from tenfold.numerics.spectrum import leave_one_out
+from tenfold.predictors.kernel.spread import Spread, explained_axes
 from tenfold.resampling.losses import ROW_LOSSES
-from tenfold.solvers.spectrum import leave_one_out
 
 
 @dataclass(frozen=True)
@@ -93,3 +94,12 @@ class Squares:
             "r2": 1 - rss / tss if tss else np.nan,
             **dict(zip(("loo_mse", "sigma"), self.noise(alpha), strict=True)),
         }
+
+
+def spread_of(squares: Squares, alpha: float) -> Spread:
+    rows, components = squares.rows, squares.components
+    basis, weights = components.basis, rows.sample.weights
+    start = (basis, alpha, rows.intercept / float(weights.sum()), components.mean, components.origin)
+    if rows.landmarks is None and not basis.takes_gram:
+        return Spread(*start, weights.copy(), None)
+    return Spread(*start, None, explained_axes(components.spectrum, alpha))

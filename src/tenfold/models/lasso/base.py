@@ -13,40 +13,23 @@ from tenfold.data.partitions import Partitioned
 from tenfold.data.sample import Sample
 from tenfold.data.scaling import Scaling
 from tenfold.errors import InputError, plural
-from tenfold.estimator.tuning import Tuning, choose, join_curves
+from tenfold.estimator.tuning import choose, join_curves
 from tenfold.findings import notify
 from tenfold.interface.settings import check_count, check_flag, check_grid, check_number, is_auto, is_list
 from tenfold.interface.summary import Part
 from tenfold.models.lasso.folds import Route, Solver, choose_route
 from tenfold.models.lasso.partitioned import PartitionedFolds, PartitionedTraining
-from tenfold.models.lasso.problem import LassoPath, Problem, Training, penalty_factors, to_path
-from tenfold.models.linear.base import LinearFit, LinearModel, scaled_terms
+from tenfold.models.lasso.problem import Problem, Training, penalty_factors, to_path
+from tenfold.models.linear.base import LinearModel, scaled_terms
 from tenfold.models.linear.partitioned import measure_folds
+from tenfold.predictors.linear.lasso import LassoPath, PathFit
 from tenfold.predictors.linear.predictor import LinearPredictor
+from tenfold.predictors.tuning import Tuning
 from tenfold.resampling.partition_folds import fold_count
 from tenfold.runtime.parallel import root_seed
 from tenfold.solvers.lasso.gram import Effort
-from tenfold.store.records import require
 
 _MOST_TERMS_SHOWN = 60
-
-
-@dataclass(frozen=True, eq=False)
-class PathFit(LinearFit):
-    """The start of both lassos' records."""
-
-    tuning: Tuning | None
-    path: LassoPath
-    scale: Vector
-    statistics: dict[str, float]
-
-    def check(self) -> None:
-        terms, (width, n_scores) = self.path.terms, self.predictor.coefficients.shape
-        require(((terms >= 0) & (terms < width)).all(), "a path of the model's terms")
-        require(len(self.scale) == width, "a scale for each term")
-        require(len(self.path.intercepts) == n_scores, "a path for each score")
-        require({"alpha", "l1_ratio", "kkt_violation"} <= self.statistics.keys(), "the fit's settings")
-        require(self.tuning is None or "alpha" in self.tuning.settings, "a search over alpha")
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,8 @@ from tenfold.data.sample import Sample
 from tenfold.data.scaling import Scaling, mean_of
 from tenfold.data.table import Table
 from tenfold.estimator.tuning import Curve, cross_validate_path, curve_from_folds, fold_errors, tuning_metric
-from tenfold.models.lasso.problem import LassoPath, Problem, Training, to_path
+from tenfold.models.lasso.problem import Problem, Training, to_path
+from tenfold.predictors.linear.lasso import LassoPath
 from tenfold.resampling.folds import Split
 from tenfold.runtime.parallel import run_tasks
 from tenfold.solvers.lasso.gram import Effort, Penalty, Solutions

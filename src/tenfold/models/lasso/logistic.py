@@ -12,21 +12,17 @@ from tenfold.errors import quote_all
 from tenfold.findings import collecting, notify
 from tenfold.interface.summary import Part
 from tenfold.models.glm.logistic import LogisticRegression
-from tenfold.models.lasso.base import LassoModel, PathFit
+from tenfold.models.lasso.base import LassoModel
 from tenfold.models.lasso.folds import Solver
 from tenfold.models.lasso.problem import Training
 from tenfold.models.linear.base import LinearClassifier
+from tenfold.predictors.linear.lasso import LogisticLassoFit
 from tenfold.solvers.lasso.rows import RowProblem
 from tenfold.solvers.losses import null_loss
-from tenfold.store.records import record, saveable
+from tenfold.store.records import saveable
 
 # Along a long grid a fold's fits are solved to this share of alpha, far inside the noise of their scores.
 _FOLD_TOLERANCE = 1e-4
-
-
-@record("logistic_lasso_fit")
-class LogisticLassoFit(PathFit):
-    """A logistic lasso has nothing beyond its path."""
 
 
 @saveable("logistic_lasso")

@@ -12,8 +12,9 @@ from tenfold.data.partitions import Partitioned
 from tenfold.data.scaling import Scaling
 from tenfold.estimator.tuning import Curve, curve_from_folds
 from tenfold.models.lasso.folds import Solver, fold_mean_squared_errors
-from tenfold.models.lasso.problem import LassoPath, Problem, Training, to_path
+from tenfold.models.lasso.problem import Problem, Training, to_path
 from tenfold.models.linear.partitioned import Fold, PartitionRows, View, block_moments
+from tenfold.predictors.linear.lasso import LassoPath
 from tenfold.predictors.linear.predictor import LinearPredictor
 from tenfold.runtime.parallel import run_tasks
 from tenfold.solvers.lasso.moments import Moments

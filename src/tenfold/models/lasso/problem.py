@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from tenfold.arrays import Array, Indices, Mask, Matrix, Vector
+from tenfold.arrays import Mask, Vector
 from tenfold.data.blueprint import Blueprint
 from tenfold.data.sample import Sample
 from tenfold.data.scaling import Scaling, learn_scaling, mean_of, moments
@@ -16,42 +16,13 @@ from tenfold.data.table import Schema
 from tenfold.errors import InputError, plural, quote, suggestion
 from tenfold.findings import notify
 from tenfold.interface.settings import check_number, is_list
+from tenfold.predictors.linear.lasso import LassoPath
 from tenfold.predictors.linear.predictor import LinearPredictor, in_data_units
 from tenfold.solvers.lasso.gram import MOST_IN_GRAM, GramProblem, Penalty, Solutions
 from tenfold.solvers.lasso.moments import moments_of
 from tenfold.solvers.lasso.rows import RowProblem
-from tenfold.solvers.losses import probabilities
-from tenfold.store.records import record, require
 
 Problem = GramProblem | RowProblem
-
-
-@record("lasso_path")
-class LassoPath:
-    """Fits along `alphas`, with `coefficients` (terms × scores × alphas) for the `terms` that ever have one."""
-
-    alphas: Vector
-    terms: Indices
-    coefficients: Array
-    intercepts: Matrix
-    violations: Vector
-    iterations: int
-
-    def check(self) -> None:
-        require(self.coefficients.dtype == np.float64, "coefficients that are numbers")
-        require(self.coefficients.shape == (len(self.terms), *self.intercepts.shape), "a path for each term")
-        require(self.intercepts.shape[1] == len(self.alphas) == len(self.violations), "a fit for each alpha")
-
-    @property
-    def nonzero(self) -> Indices:
-        """The number of terms that each fit uses."""
-        return np.asarray(self.coefficients.any(axis=1).sum(axis=0), dtype=np.int64)
-
-    def predict(self, design: Any, *, classify: bool) -> Array:
-        """Alphas × rows, or alphas × rows × classes."""
-        flat = design[:, self.terms] @ self.coefficients.reshape(len(self.terms), self.intercepts.size)
-        scores = (flat.reshape(-1, *self.intercepts.shape) + self.intercepts).transpose(2, 0, 1)
-        return probabilities(scores) if classify else np.asarray(scores[..., 0])
 
 
 def to_path(scaling: Scaling, solutions: Solutions) -> LassoPath:

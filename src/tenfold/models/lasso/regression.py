@@ -5,41 +5,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from tenfold.arrays import Indices, Mask, Vector
 from tenfold.data.blueprint import MAX_LEVELS
 from tenfold.data.sample import Sample
 from tenfold.errors import InputError
 from tenfold.interface.settings import check_choice, is_auto, is_list
 from tenfold.interface.summary import Part
-from tenfold.models.lasso.base import Choice, LassoModel, PathFit
+from tenfold.models.lasso.base import Choice, LassoModel
 from tenfold.models.lasso.folds import Solver
 from tenfold.models.lasso.problem import to_path
 from tenfold.models.linear.base import LinearRegressor
 from tenfold.models.linear.budget import check_budget, note_unspent
+from tenfold.predictors.linear.lasso import Knots, LassoFit
 from tenfold.solvers.lasso.lars import ExactPath, exact_path
-from tenfold.store.records import record, require, saveable
-
-
-@record("lasso_knots")
-class Knots:
-    """At `alphas[i]`, the term `terms[i]` enters the model, or else leaves it."""
-
-    alphas: Vector
-    terms: Indices
-    enters: Mask
-
-    def check(self) -> None:
-        require(len(self.alphas) == len(self.terms) == len(self.enters), "a term for each knot")
-
-
-@record("lasso_fit")
-class LassoFit(PathFit):
-    knots: Knots | None
-
-    def check(self) -> None:
-        PathFit.check(self)
-        terms = np.zeros(0) if self.knots is None else self.knots.terms
-        require(((terms >= 0) & (terms < len(self.predictor.blueprint))).all(), "knots of the model's terms")
+from tenfold.store.records import saveable
 
 
 @saveable("lasso")

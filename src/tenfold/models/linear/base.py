@@ -1,7 +1,6 @@
 """What linear models share: the design, and the ways to read coefficients."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import numpy as np
@@ -22,7 +21,7 @@ from tenfold.findings import notify
 from tenfold.interface.settings import check_count, check_flag, check_level
 from tenfold.interface.summary import Part
 from tenfold.models.linear.wild_rows import fit_around_wild_rows
-from tenfold.predictors.linear.predictor import LinearPredictor
+from tenfold.predictors.linear.predictor import LinearFit
 from tenfold.resampling.folds import Split, resolve_folds
 from tenfold.runtime.parallel import root_seed
 
@@ -33,19 +32,6 @@ _MOST_PARTITIONED_TERMS = 5000
 # The limits of a model that keeps every level. Its time grows with the cube of the first, and a design of
 # the second size takes 4 GB.
 MOST_LEVELS, _MOST_CELLS = 3000, 500_000_000
-
-
-@dataclass(frozen=True, eq=False)
-class LinearFit:
-    """The start of every linear model's record."""
-
-    predictor: LinearPredictor
-
-    def predict(self, table: Table) -> Array:
-        return self.predictor.predict(table)
-
-    def check_schema(self, schema: Schema) -> None:
-        self.predictor.blueprint.check_schema(schema)
 
 
 Fit = TypeVar("Fit", bound=LinearFit)

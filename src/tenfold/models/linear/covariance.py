@@ -1,22 +1,20 @@
 """The covariance of an unpenalised fit, and the tests that need nothing else."""
 
-from dataclasses import replace
-from typing import Literal, cast, get_args
+from typing import cast, get_args
 
 import numpy as np
-from scipy import linalg, special
+from scipy import linalg
 
-from tenfold.arrays import Array, Indices, Mask, Matrix, Vector
+from tenfold.arrays import Indices, Matrix
 from tenfold.data.sample import Sample
 from tenfold.errors import InputError
 from tenfold.findings import notify
 from tenfold.interface.settings import check_choice
-from tenfold.solvers.least_squares.fit import Basis, triangle_of
-from tenfold.solvers.least_squares.sandwich import Meat, cluster_totals, lone_directions, squared_lengths
+from tenfold.numerics.orthonormal import Basis
+from tenfold.predictors.linear.covariance import Covariance, Kind
+from tenfold.solvers.least_squares.fit import triangle_of
+from tenfold.solvers.least_squares.sandwich import Meat, cluster_totals, lone_directions
 from tenfold.solvers.rows import Block
-from tenfold.store.records import record, require
-
-Kind = Literal["classical", "HC0", "HC1", "HC2", "HC3", "cluster"]
 
 
 def choose_kind(setting: object, sample: Sample, choices: tuple[str, ...] = get_args(Kind)) -> Kind:
@@ -31,171 +29,33 @@ def choose_kind(setting: object, sample: Sample, choices: tuple[str, ...] = get_
     return kind
 
 
-@record("covariance")
-class Covariance:
-    """The covariance of the parameters of [1, X − center], output by output.
+def sandwich_covariance(
+    kind: Kind, basis: Basis, root: Matrix, meat: Meat, n_rows: int, df: float
+) -> Covariance:
+    values, vectors = np.linalg.eigh(meat.moments)
+    if kind == "HC1":
+        values = values * n_rows / max(n_rows - basis.rank, 1)
+    shares, directions = np.linalg.eigh(meat.blind)
+    spread = vectors * np.sqrt(np.maximum(values, 0))
+    return Covariance(kind, basis, root, 1.0, df, spread, directions[:, shares > 0.5])
 
-    `root` @ `root`ᵀ is the inverse Hessian. The classical covariance is that times `sigma`², and a
-    sandwich is (root @ `spread`)(root @ `spread`)ᵀ. Roots keep the digits that the matrix would lose.
-    Under HC2 and HC3, a row of leverage 1 says nothing about its own noise, so whatever leans on it has
-    no variance; `blind` spans those directions. So it is with whatever one cluster alone decides.
-    `df` is for t and F, and infinite for z and χ².
+
+def clustered_covariance(
+    basis: Basis, root: Matrix, rows: Block, gradient: Matrix, groups: Indices
+) -> Covariance:
+    """The sandwich of the G clusters' summed scores, on G − 1 degrees of freedom.
+
+    `gradient` (rows × outputs) is that of each row's loss in its scores. The factor for small samples is
+    G / (G − 1) × (n − 1) / (n − d), as in R's `vcovCL(type = "HC1")`.
     """
+    clusters, centered = np.unique(groups, return_inverse=True)[1], basis.centered(rows.design)
+    scores = cluster_totals(centered, gradient, clusters) @ root
+    n_rows, n_clusters = len(rows), len(scores)
+    factor = n_clusters / (n_clusters - 1) * (n_rows - 1) / max(n_rows - basis.rank, 1)
+    spread = triangle_of(scores).T * np.sqrt(factor)
 
-    kind: Kind
-    basis: Basis
-    root: Matrix
-    sigma: float
-    df: float
-    spread: Matrix | None = None
-    blind: Matrix | None = None
-
-    def check(self) -> None:
-        size = len(self.root)
-        require(self.root.shape[1] == size == self.n_outputs * self.basis.rank, "a variance for each term")
-        require(all(each is None or len(each) == size for each in (self.spread, self.blind)), "a sandwich")
-
-    @classmethod
-    def sandwich(
-        cls, kind: Kind, basis: Basis, root: Matrix, meat: Meat, n_rows: int, df: float
-    ) -> "Covariance":
-        values, vectors = np.linalg.eigh(meat.moments)
-        if kind == "HC1":
-            values = values * n_rows / max(n_rows - basis.rank, 1)
-        shares, directions = np.linalg.eigh(meat.blind)
-        spread = vectors * np.sqrt(np.maximum(values, 0))
-        return cls(kind, basis, root, 1.0, df, spread, directions[:, shares > 0.5])
-
-    @classmethod
-    def clustered(
-        cls, basis: Basis, root: Matrix, rows: Block, gradient: Matrix, groups: Indices
-    ) -> "Covariance":
-        """The sandwich of the G clusters' summed scores, on G − 1 degrees of freedom.
-
-        `gradient` (rows × outputs) is that of each row's loss in its scores. The factor for small samples is
-        G / (G − 1) × (n − 1) / (n − d), as in R's `vcovCL(type = "HC1")`.
-        """
-        clusters, centered = np.unique(groups, return_inverse=True)[1], basis.centered(rows.design)
-        scores = cluster_totals(centered, gradient, clusters) @ root
-        n_rows, n_clusters = len(rows), len(scores)
-        factor = n_clusters / (n_clusters - 1) * (n_rows - 1) / max(n_rows - basis.rank, 1)
-        spread = triangle_of(scores).T * np.sqrt(factor)
-
-        unit = basis.orthonormal(centered)
-        unit *= np.sqrt(rows.weights)[:, None]
-        lone = np.kron(np.eye(gradient.shape[1]), basis.root @ lone_directions(unit, clusters))
-        blind = np.asarray(np.linalg.qr(linalg.solve_triangular(root, lone))[0] if lone.size else lone)
-        return cls("cluster", basis, root, 1.0, n_clusters - 1, spread, blind)
-
-    def at_least_classical(self) -> "Covariance":
-        """The same sandwich, raised to the inverse Hessian in every direction in which it is smaller."""
-        if self.spread is None:
-            return self
-        values, vectors = np.linalg.eigh(self.spread @ self.spread.T)
-        return replace(self, spread=vectors * np.sqrt(np.maximum(values, 1)))
-
-    @property
-    def n_outputs(self) -> int:
-        return len(self.root) // self.basis.rank if self.basis.rank else 1
-
-    @property
-    def estimated(self) -> Mask:
-        """For the intercept and each term, whether it is not aliased."""
-        return np.concatenate([np.ones(int(self.basis.intercept), dtype=bool), self.basis.kept])
-
-    def of_coefficients(self) -> Matrix:
-        """A root of the covariance of the coefficients, output by output. Rows are NaN where it has none."""
-        parts = np.split(self.root, self.n_outputs)
-        known = self._deviations(np.concatenate([self.basis.uncentered(part) for part in parts]))
-        rows = np.full((self.n_outputs * len(self.estimated), known.shape[1]), np.nan)
-        rows[np.tile(self.estimated, self.n_outputs)] = known
-        return rows
-
-    def variance_of_scores(self, design: Matrix) -> Vector:
-        """For a model with one output, the variance of each row's fitted score."""
-        return self.variance_of(self.basis.centered(design))
-
-    def variance_of(self, combinations: Matrix) -> Vector:
-        """The variance of each row's combination of the parameters."""
-        return squared_lengths(self._deviations(combinations @ self.root))
-
-    def hypothesis(self, dropped: Mask) -> Matrix:
-        """Rows L such that Lβ = 0 is the model without the `dropped` terms, for β on [1, X − center].
-
-        An aliased term that stays may take the place of one that goes, which leaves less to test.
-        """
-        basis, first = self.basis, int(self.basis.intercept)
-        going = dropped[basis.kept]
-        lengths = basis.lengths[going]
-        substitutes = basis.recipes[going][:, ~dropped[~basis.kept]] * lengths[:, None]
-        substitutes = substitutes[:, substitutes.any(axis=0)]
-        tested = np.eye(len(lengths))
-        if substitutes.size:
-            tested = linalg.null_space((substitutes / np.linalg.norm(substitutes, axis=0)).T, rcond=1e-7).T
-        rows = np.zeros((len(tested), basis.rank))
-        rows[:, first + np.flatnonzero(going)] = tested * lengths
-        return rows
-
-    def wald(self, dropped: Mask, coefficients: Matrix) -> tuple[int, float]:
-        """The degrees of freedom and χ² = (Lβ)ᵀ(LVLᵀ)⁻¹Lβ for leaving terms out. `coefficients` has no intercept."""
-        rows = self.hypothesis(dropped)
-        if not len(rows):
-            return 0, np.nan
-        values = (rows[:, int(self.basis.intercept) :] @ coefficients[self.basis.kept]).T.ravel()
-        directions = np.concatenate([rows @ part for part in np.split(self.root, self.n_outputs)])
-        # Orthonormal directions keep the design's own conditioning out of the test for a singular sandwich.
-        unit, triangle = np.linalg.qr(directions.T)
-        values = linalg.solve_triangular(triangle, values, trans="T")
-        if self.spread is None:
-            with np.errstate(divide="ignore", invalid="ignore"):  # an exact fit
-                return len(values), float(np.square(values / self.sigma).sum())
-        deviations = self._deviations(unit.T)
-        if not np.isfinite(deviations).all():
-            return len(values), np.nan
-        axes, sizes, _ = np.linalg.svd(deviations, full_matrices=False)
-        if len(sizes) < len(values) or sizes[-1] < 1e-7 * sizes[0]:
-            return len(values), np.nan
-        with np.errstate(divide="ignore", invalid="ignore"):  # an exact fit
-            return len(values), float(np.square(values @ axes / sizes).sum())
-
-    def f_test(self, chi2: float, df: int) -> tuple[float, float]:
-        """F = χ² / q and its p-value, from a Wald χ² for q terms.
-
-        A covariance from G clusters is itself rough, and the more so the more terms are tested at once. So
-        the p-value is that of Hotelling's T², by which F (G − q) / (G − 1) has q and G − q degrees of freedom.
-        Even that is far off with under four clusters for each of several terms, so there is then no test.
-        """
-        if self.kind != "cluster":
-            return f_test(chi2, df, self.df)
-        n_clusters = self.df + 1
-        if df > 1 and 4 * df > n_clusters:
-            return np.nan, np.nan
-        p_value = f_test(chi2 * (n_clusters - df) / (n_clusters - 1), df, n_clusters - df)[1]
-        return f_test(chi2, df, self.df)[0], p_value
-
-    def critical_value(self, level: float) -> float:
-        """The half-width of an interval, in standard errors."""
-        tail = (1 - level) / 2
-        return -float(special.ndtri(tail) if self.df == np.inf else special.stdtrit(self.df, tail))
-
-    def p_values(self, statistics: Array) -> Array:
-        """Two-sided, for t or z."""
-        below = -np.abs(statistics)
-        return np.asarray(2 * (special.ndtr(below) if self.df == np.inf else special.stdtr(self.df, below)))
-
-    def _deviations(self, directions: Matrix) -> Matrix:
-        """From rows aᵀroot to rows whose inner products are the covariances of the aᵀβ."""
-        if self.spread is None:
-            return directions * self.sigma
-        deviations = directions @ self.spread
-        if self.blind is not None:
-            deviations[squared_lengths(directions @ self.blind) > 1e-14 * squared_lengths(directions)] = (
-                np.nan
-            )
-        return deviations
-
-
-def f_test(chi2: float, df: int, df_residual: float) -> tuple[float, float]:
-    """F and its p-value."""
-    statistic = chi2 / df if df else np.nan
-    return statistic, float(special.fdtrc(df, df_residual, statistic))
+    unit = basis.orthonormal(centered)
+    unit *= np.sqrt(rows.weights)[:, None]
+    lone = np.kron(np.eye(gradient.shape[1]), basis.root @ lone_directions(unit, clusters))
+    blind = np.asarray(np.linalg.qr(linalg.solve_triangular(root, lone))[0] if lone.size else lone)
+    return Covariance("cluster", basis, root, 1.0, n_clusters - 1, spread, blind)

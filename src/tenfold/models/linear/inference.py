@@ -1,6 +1,5 @@
 """What least squares and logistic regression share: aliased terms, tables of tests, and nested models."""
 
-from dataclasses import dataclass
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -15,31 +14,15 @@ from tenfold.errors import InputError, plural, quote, quote_all
 from tenfold.findings import collecting, notify
 from tenfold.interface.settings import check_level
 from tenfold.interface.summary import Part
-from tenfold.models.linear.base import LinearFit, LinearModel
-from tenfold.models.linear.covariance import Covariance
+from tenfold.models.linear.base import LinearModel
+from tenfold.numerics.orthonormal import Basis
+from tenfold.predictors.linear.covariance import Covariance
 from tenfold.predictors.linear.predictor import LinearPredictor
-from tenfold.solvers.least_squares.fit import Basis
+from tenfold.predictors.linear.unpenalised import InferredFit
 from tenfold.solvers.rows import Block
-from tenfold.store.records import require
 
 TEST_COLUMNS = ["test", "df", "statistic", "p_value"]
 Test = tuple[str, int, float, float]
-
-
-@dataclass(frozen=True, eq=False)
-class InferredFit(LinearFit):
-    """The start of both records. A fit with more terms than rows has no `covariance`."""
-
-    covariance: Covariance | None
-    statistics: dict[str, float]
-
-    def check(self) -> None:
-        if self.covariance is not None:
-            require(len(self.covariance.basis.kept) == len(self.predictor.blueprint), "a variance a term")
-            outputs = max(1, len(self.predictor.intercept) - 1)
-            require(
-                not self.covariance.basis.rank or self.covariance.n_outputs == outputs, "a variance a class"
-            )
 
 
 Fit = TypeVar("Fit", bound=InferredFit)

@@ -21,23 +21,18 @@ from tenfold.interface.settings import check_choice, check_flag, check_level
 from tenfold.interface.summary import Part
 from tenfold.models.linear import inference
 from tenfold.models.linear.base import LinearRegressor
-from tenfold.models.linear.covariance import Covariance, Kind, choose_kind, f_test
-from tenfold.models.linear.inference import InferredFit, InferredModel, Test
+from tenfold.models.linear.covariance import choose_kind, clustered_covariance, sandwich_covariance
+from tenfold.models.linear.inference import InferredModel, Test
 from tenfold.models.linear.partitioned import unpenalised_rows
+from tenfold.numerics.orthonormal import Basis, squared_lengths
+from tenfold.numerics.spectrum import decompose
+from tenfold.predictors.linear.covariance import Covariance, Kind, f_test
 from tenfold.predictors.linear.predictor import LinearPredictor
-from tenfold.solvers.least_squares.fit import Basis, Solution, solve
-from tenfold.solvers.least_squares.sandwich import INFLATION, Meat, meat, slack_of, squared_lengths
+from tenfold.predictors.linear.unpenalised import LeastSquaresFit
+from tenfold.solvers.least_squares.fit import Solution, solve
+from tenfold.solvers.least_squares.sandwich import INFLATION, Meat, meat, slack_of
 from tenfold.solvers.rows import Block, Rows, add_each
-from tenfold.solvers.spectrum import decompose
-from tenfold.store.records import record, saveable
-
-
-@record("least_squares_fit")
-class LeastSquaresFit(InferredFit):
-    """`level` is the fitted value at the centre of the basis. `target` is Σ w, Σ wy and Σ wy²."""
-
-    level: float
-    target: Vector
+from tenfold.store.records import saveable
 
 
 def fit_least_squares(
@@ -62,12 +57,12 @@ def fit_least_squares(
     elif solution.rss <= (100 * EPSILON) ** 2 * solution.tss:
         notify("exact_fit", "The fit is exact, so its standard errors and tests are rounding.", quiet=True)
     if sandwich and df:
-        covariance = Covariance.sandwich(kind, basis, basis.root, sandwich[0], n_rows, df)
+        covariance = sandwich_covariance(kind, basis, basis.root, sandwich[0], n_rows, df)
     elif groups is not None and df:
         assert isinstance(rows, Block)
         residuals = rows.total(partial(_residuals, solution), lambda *parts: np.concatenate(parts))
         gradient = (rows.weights * residuals)[:, None]
-        covariance = Covariance.clustered(basis, basis.root, rows, gradient, groups)
+        covariance = clustered_covariance(basis, basis.root, rows, gradient, groups)
     inference.notify_undefined_errors(blueprint, schema, covariance)
     coefficients = solution.coefficients[:, None]
     predictor = LinearPredictor(blueprint, coefficients, np.array([solution.intercept]), "identity")

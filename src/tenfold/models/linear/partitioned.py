@@ -19,11 +19,11 @@ from tenfold.data.sample import Sample
 from tenfold.data.scaling import Scaling
 from tenfold.errors import InputError
 from tenfold.findings import collecting
+from tenfold.numerics.spectrum import Spectrum, decompose, decompose_gram
 from tenfold.resampling.partition_folds import training_censuses, with_folds
 from tenfold.solvers.lasso.moments import Moments, complements, moments_of
 from tenfold.solvers.least_squares.fit import stacked_triangles, triangle_of
 from tenfold.solvers.rows import Block, Rows, Term
-from tenfold.solvers.spectrum import Spectrum, decompose, decompose_gram
 
 Result = TypeVar("Result")
 

@@ -4,78 +4,51 @@ from dataclasses import replace
 
 import numpy as np
 
-from tenfold.arrays import EPSILON, Indices, Mask, Matrix, Vector
+from tenfold.arrays import Indices, Mask, Matrix, Vector
 from tenfold.data.blueprint import Blueprint
 from tenfold.data.sample import Sample
-from tenfold.data.scaling import Scaling, moments
+from tenfold.data.scaling import moments
 from tenfold.predictors.linear.predictor import LinearPredictor, in_data_units
-from tenfold.solvers.descent import Descent, take_steps
+from tenfold.predictors.linear.streams import Descent, LogisticStream
+from tenfold.solvers.descent import take_steps
 from tenfold.solvers.losses import class_contrasts, class_loss
-from tenfold.store.records import record, require
 
 BATCH_ROWS = 32
 
 
-@record("logistic_stream")
-class LogisticStream:
-    """The `weight` of the rows so far, their terms' `mean` and `variance`, and a descent on the scaled terms.
+def stream_after(
+    before: LogisticStream, design: Matrix, sample: Sample, alpha: float, total: float | None, order: Indices
+) -> LogisticStream:
+    """The state after these rows, taken in `order`. Alpha is shared among a `total` weight, or else that so far."""
+    stream = _counting(before, design, sample.weights)
+    scaling, contrasts = stream.scaling, class_contrasts(sample.n_classes)
+    columns = np.full((len(design), design.shape[1] + 1), float(before.intercept))
+    scaling.apply(design, out=columns[:, :-1])
+    penalised_in = np.where(before.scaled & ~scaling.constant, np.sqrt(stream.variance), 1.0)
+    penalty = np.append(alpha * (penalised_in / scaling.scale) ** 2, 0) / (total or stream.weight)
+    descent = take_steps(
+        before.descent,
+        columns,
+        sample.weights,
+        lambda rows: class_loss(sample.y[rows], sample.weights[rows], contrasts),
+        penalty,
+        np.array_split(order, -(-len(order) // BATCH_ROWS)),
+    )
+    return replace(stream, descent=descent)
 
-    The scaling follows the stream, since a first batch is a poor guide to a skewed or rare column. The
-    descent's last row is the intercept's, and stays 0 if there is no `intercept`.
-    """
 
-    weight: float
-    mean: Vector
-    variance: Vector
-    scaled: Mask
-    intercept: bool
-    descent: Descent
+def _counting(stream: LogisticStream, design: Matrix, weights: Vector) -> LogisticStream:
+    """The moments pooled with those of more rows."""
+    mean, deviation = moments(design, weights)
+    weight = stream.weight + float(weights.sum())
+    share, shift = weights.sum() / weight, mean - stream.mean
+    variance = (1 - share) * stream.variance + share * deviation**2 + share * (1 - share) * shift**2
+    return replace(stream, weight=weight, mean=stream.mean + share * shift, variance=variance)
 
-    def check(self) -> None:
-        require(self.mean.shape == self.variance.shape == self.scaled.shape, "moments for each term")
-        require(
-            len(self.descent.theta) == len(self.mean) + 1 and self.weight >= 0, "an iterate for each term"
-        )
 
-    @property
-    def scaling(self) -> Scaling:
-        """Unit spread for every term, whatever the penalty acts on: one step size must suit them all."""
-        deviation = np.sqrt(self.variance)
-        constant = deviation <= 2 * EPSILON * np.abs(self.mean)
-        spread = np.where(constant, 0.0, deviation) if self.intercept else np.hypot(deviation, self.mean)
-        return Scaling(self.mean * self.intercept, np.where(spread > 0, spread, 1.0), constant)
-
-    def after(
-        self, design: Matrix, sample: Sample, alpha: float, total: float | None, order: Indices
-    ) -> "LogisticStream":
-        """The state after these rows, taken in `order`. Alpha is shared among a `total` weight, or else that so far."""
-        stream = self._counting(design, sample.weights)
-        scaling, contrasts = stream.scaling, class_contrasts(sample.n_classes)
-        columns = np.full((len(design), design.shape[1] + 1), float(self.intercept))
-        scaling.apply(design, out=columns[:, :-1])
-        penalised_in = np.where(self.scaled & ~scaling.constant, np.sqrt(stream.variance), 1.0)
-        penalty = np.append(alpha * (penalised_in / scaling.scale) ** 2, 0) / (total or stream.weight)
-        descent = take_steps(
-            self.descent,
-            columns,
-            sample.weights,
-            lambda rows: class_loss(sample.y[rows], sample.weights[rows], contrasts),
-            penalty,
-            np.array_split(order, -(-len(order) // BATCH_ROWS)),
-        )
-        return replace(stream, descent=descent)
-
-    def _counting(self, design: Matrix, weights: Vector) -> "LogisticStream":
-        """The moments pooled with those of more rows."""
-        mean, deviation = moments(design, weights)
-        weight = self.weight + float(weights.sum())
-        share, shift = weights.sum() / weight, mean - self.mean
-        variance = (1 - share) * self.variance + share * deviation**2 + share * (1 - share) * shift**2
-        return replace(self, weight=weight, mean=self.mean + share * shift, variance=variance)
-
-    def predictor(self, blueprint: Blueprint, n_classes: int) -> LinearPredictor:
-        theta = self.descent.average @ class_contrasts(n_classes).T
-        return LinearPredictor(blueprint, *in_data_units(self.scaling, theta[:-1], theta[-1]), "logit")
+def stream_predictor(stream: LogisticStream, blueprint: Blueprint, n_classes: int) -> LinearPredictor:
+    theta = stream.descent.average @ class_contrasts(n_classes).T
+    return LinearPredictor(blueprint, *in_data_units(stream.scaling, theta[:-1], theta[-1]), "logit")
 
 
 def new_stream(sample: Sample, scaled: Mask, intercept: bool) -> LogisticStream:
@@ -89,8 +62,8 @@ def stream_after_fit(
     sample: Sample, scaled: Mask, intercept: bool, predictor: LinearPredictor
 ) -> LogisticStream:
     """The state of a descent that has reached this fit in one pass over its rows."""
-    stream = new_stream(sample, scaled, intercept)._counting(
-        predictor.blueprint.apply(sample.table), sample.weights
+    stream = _counting(
+        new_stream(sample, scaled, intercept), predictor.blueprint.apply(sample.table), sample.weights
     )
     return stream_at(stream, predictor, len(sample), float(sample.weights @ sample.weights))
 

@@ -11,43 +11,19 @@ from tenfold.arrays import Array, Indices
 from tenfold.data.blueprint import MAX_LEVELS, Blueprint
 from tenfold.data.sample import Sample
 from tenfold.data.scaling import Scaling, learn_scaling
-from tenfold.data.table import Table
 from tenfold.errors import InputError, plural, quote
 from tenfold.estimator.streaming import StreamingClassifier, with_every_level
 from tenfold.findings import notify
 from tenfold.interface.settings import check_count, check_flag
 from tenfold.interface.summary import Part
-from tenfold.models.linear.base import LinearClassifier, LinearFit
+from tenfold.models.linear.base import LinearClassifier
 from tenfold.predictors.linear.predictor import LinearPredictor, in_data_units
+from tenfold.predictors.linear.streams import PerceptronFit, State
 from tenfold.runtime.parallel import root_seed, task_rng
-from tenfold.solvers.perceptron import State, present
-from tenfold.store.records import record, require, saveable
+from tenfold.solvers.perceptron import present
+from tenfold.store.records import saveable
 
 _MOST_WEIGHT = 1e6
-
-
-@record("perceptron_fit")
-class PerceptronFit(LinearFit):
-    """`state` is on the terms under `scaling`, if there is one. `converged` is for the last pass of `fit`."""
-
-    state: State
-    scaling: Scaling | None
-    passes: int
-    converged: bool
-
-    def check(self) -> None:
-        n_terms, n_scores = self.predictor.coefficients.shape
-        require(self.state.theta.shape == (n_scores, n_terms + 1) and n_scores != 2, "a weight for each term")
-        require(self.scaling is None or len(self.scaling.scale) == n_terms, "a scale for each term")
-
-    def predict(self, table: Table) -> Array:
-        """1 for the class predicted, and 0 for the others. A tie goes to the later class, as in training."""
-        scores = self.predictor.scores(table)
-        if scores.shape[1] == 1:
-            scores = np.column_stack([np.zeros(len(scores)), scores])
-        votes = np.zeros(scores.shape)
-        votes[np.arange(len(scores)), -1 - scores[:, ::-1].argmax(axis=1)] = 1
-        return votes
 
 
 @saveable("perceptron")

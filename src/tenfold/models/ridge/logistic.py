@@ -15,39 +15,21 @@ from tenfold.data.table import Table
 from tenfold.errors import InputError
 from tenfold.estimator.certainty import is_too_sure, tune_above_certainty
 from tenfold.estimator.streaming import StreamingClassifier, with_every_level
-from tenfold.estimator.tuning import (
-    Curve,
-    Tuning,
-    can_leave_rows_out,
-    cross_validate_path,
-    tune,
-)
+from tenfold.estimator.tuning import Curve, can_leave_rows_out, cross_validate_path, tune
 from tenfold.findings import notify
 from tenfold.interface.settings import check_flag, check_grid, check_number, is_auto, is_list
 from tenfold.interface.summary import Part
-from tenfold.models.linear.base import LinearClassifier, LinearFit, scaled_terms
+from tenfold.models.linear.base import LinearClassifier, scaled_terms
 from tenfold.models.linear.partitioned import measure_folds
-from tenfold.models.online.logistic_stream import LogisticStream, new_stream
+from tenfold.models.online.logistic_stream import new_stream, stream_after, stream_predictor
 from tenfold.models.ridge.logistic_problem import LogisticProblem, pose_logistic
 from tenfold.models.ridge.partitioned_logistic import PartitionedLogistic, logistic_fold_curves
+from tenfold.predictors.linear.ridge import LogisticRidgeFit
+from tenfold.predictors.tuning import Tuning
 from tenfold.resampling.partition_folds import fold_count
 from tenfold.runtime.parallel import root_seed, task_rng
 from tenfold.solvers.losses import null_loss
-from tenfold.store.records import record, require, saveable
-
-
-@record("logistic_ridge_fit")
-class LogisticRidgeFit(LinearFit):
-    alpha: float
-    tuning: Tuning | None
-    statistics: dict[str, float]
-    stream: LogisticStream
-
-    def check(self) -> None:
-        n_terms, n_scores = self.predictor.coefficients.shape
-        require(
-            self.stream.descent.theta.shape == (n_terms + 1, max(n_scores - 1, 1)), "a descent of this model"
-        )
+from tenfold.store.records import saveable
 
 
 @saveable("logistic_ridge")
@@ -142,10 +124,10 @@ class LogisticRidge(LinearClassifier[LogisticRidgeFit], StreamingClassifier[Logi
         else:
             blueprint, stream = model.predictor.blueprint, model.stream
         order = task_rng(root_seed(self.random_state), stream.descent.steps).permutation(len(sample))
-        stream = stream.after(blueprint.apply(sample.table), sample, alpha, total, order)
+        stream = stream_after(stream, blueprint.apply(sample.table), sample, alpha, total, order)
         statistics = {"alpha": alpha, "steps": stream.descent.steps}
         return LogisticRidgeFit(
-            stream.predictor(blueprint, sample.n_classes), alpha, None, statistics, stream
+            stream_predictor(stream, blueprint, sample.n_classes), alpha, None, statistics, stream
         )
 
     def _stream_alpha(self, model: LogisticRidgeFit | None) -> float:

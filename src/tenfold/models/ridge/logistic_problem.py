@@ -16,12 +16,14 @@ from tenfold.estimator.tuning import (
     join_curves,
     tuning_metric,
 )
-from tenfold.models.online.logistic_stream import LogisticStream, stream_after_fit
+from tenfold.models.online.logistic_stream import stream_after_fit
+from tenfold.numerics.probabilities import probabilities
+from tenfold.numerics.spectrum import Spectrum, decompose
 from tenfold.predictors.linear.predictor import LinearPredictor, in_data_units
+from tenfold.predictors.linear.streams import LogisticStream
 from tenfold.resampling.losses import ROW_LOSSES
 from tenfold.solvers import newton
-from tenfold.solvers.losses import Loss, class_contrasts, class_loss, prior_outputs, probabilities
-from tenfold.solvers.spectrum import Spectrum, decompose
+from tenfold.solvers.losses import Loss, class_contrasts, class_loss, prior_outputs
 
 
 @dataclass(frozen=True)

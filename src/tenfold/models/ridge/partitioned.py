@@ -12,9 +12,9 @@ from tenfold.data.partitions import Partitioned
 from tenfold.estimator.tuning import Curve, curve_from_folds, curve_from_sums, row_sums
 from tenfold.models.linear.partitioned import Fold, PartitionRows, Reduced, View, block_moments
 from tenfold.models.ridge.problem import RidgeProblem
+from tenfold.numerics.spectrum import leave_one_out
 from tenfold.predictors.linear.predictor import in_data_units
 from tenfold.solvers.rows import Block, Rows, add_each
-from tenfold.solvers.spectrum import leave_one_out
 
 
 @dataclass(frozen=True)

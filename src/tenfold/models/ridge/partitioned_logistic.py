@@ -23,15 +23,17 @@ from tenfold.models.linear.partitioned import (
     block_moments,
     in_step,
 )
-from tenfold.models.online.logistic_stream import LogisticStream, new_stream, stream_at
+from tenfold.models.online.logistic_stream import new_stream, stream_at
 from tenfold.models.ridge.logistic_problem import LogisticProblem, check_columns
+from tenfold.numerics.orthonormal import Basis
+from tenfold.numerics.probabilities import over_all_classes, probabilities
 from tenfold.predictors.linear.predictor import LinearPredictor
-from tenfold.resampling.losses import log_loss, over_all_classes
+from tenfold.predictors.linear.streams import LogisticStream
+from tenfold.resampling.losses import log_loss
 from tenfold.solvers import newton
 from tenfold.solvers.lasso.moments import Moments
-from tenfold.solvers.least_squares.fit import Basis
 from tenfold.solvers.logistic.likelihood import Estimate, Likelihood
-from tenfold.solvers.losses import class_contrasts, class_loss, prior_outputs, probabilities
+from tenfold.solvers.losses import class_contrasts, class_loss, prior_outputs
 from tenfold.solvers.rows import Block, Rows, add_each
 
 # The rows in memory on which a path finds its starting points.

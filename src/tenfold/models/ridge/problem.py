@@ -16,38 +16,13 @@ from tenfold.estimator.tuning import (
     tuning_metric,
 )
 from tenfold.models.linear.budget import note_unspent
+from tenfold.numerics.spectrum import Spectrum, leave_one_out
 from tenfold.predictors.linear.predictor import in_data_units
+from tenfold.predictors.linear.ridge import RidgeSpread
 from tenfold.resampling.losses import ROW_LOSSES
-from tenfold.solvers.spectrum import Spectrum, leave_one_out
-from tenfold.store.records import record, require
 
 # A wide design's principal axes cost more than the rest of the fit, and are as large as the table.
 _MOST_AXIS_CELLS = 1_000_000
-
-
-@record("ridge_spread")
-class RidgeSpread:
-    """The covariance σ²(ZᵀWZ + αI)⁻¹ of the scaled slopes, as principal axes and the variance along each.
-
-    This is the posterior under the prior that the penalty stands for. Unlike the sampling variance
-    of a ridge fit, it allows for the bias of shrinkage.
-    """
-
-    scaling: Scaling
-    axes: Matrix
-    variances: Vector
-    variance_elsewhere: float
-    variance_at_center: float
-
-    def check(self) -> None:
-        require(self.axes.shape == (len(self.scaling.scale), len(self.variances)), "a variance for each axis")
-
-    def variance_of_mean(self, design: Matrix) -> Vector:
-        scaled = self.scaling.apply(design)
-        along = scaled @ self.axes
-        elsewhere = np.square(scaled - along @ self.axes.T).sum(axis=1)
-        total = np.square(along) @ self.variances + elsewhere * self.variance_elsewhere
-        return np.asarray(total + self.variance_at_center)
 
 
 @dataclass(frozen=True)

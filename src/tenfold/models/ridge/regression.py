@@ -16,42 +16,21 @@ from tenfold.data.sample import Sample
 from tenfold.data.scaling import mean_of
 from tenfold.data.table import Table
 from tenfold.errors import InputError
-from tenfold.estimator.tuning import (
-    Curve,
-    Tuning,
-    can_leave_rows_out,
-    cross_validate_path,
-    tune,
-)
+from tenfold.estimator.tuning import Curve, can_leave_rows_out, cross_validate_path, tune
 from tenfold.interface.settings import check_choice, check_flag, check_grid, check_level, is_auto, is_list
 from tenfold.interface.summary import Part
-from tenfold.models.linear.base import LinearFit, LinearRegressor, scaled_terms
+from tenfold.models.linear.base import LinearRegressor, scaled_terms
 from tenfold.models.linear.budget import check_budget
 from tenfold.models.linear.partitioned import Reduced, measure_folds
 from tenfold.models.ridge.partitioned import PartitionedRidge, ridge_fold_curve
-from tenfold.models.ridge.problem import RidgeProblem, RidgeSpread
+from tenfold.models.ridge.problem import RidgeProblem
+from tenfold.numerics.spectrum import decompose
 from tenfold.predictors.linear.predictor import LinearPredictor
+from tenfold.predictors.linear.ridge import RidgeFit
+from tenfold.predictors.tuning import Tuning
 from tenfold.resampling.partition_folds import fold_count
 from tenfold.runtime.parallel import root_seed
-from tenfold.solvers.spectrum import decompose
-from tenfold.store.records import record, require, saveable
-
-
-@record("ridge_fit")
-class RidgeFit(LinearFit):
-    alpha: float
-    tuning: Tuning | None
-    alphas: Vector
-    path: Matrix
-    statistics: dict[str, float]
-    spread: RidgeSpread | None
-    scale: Vector
-
-    def check(self) -> None:
-        require(len(self.scale) == len(self.predictor.blueprint), "a scale for each term")
-        require(
-            self.path.shape == (len(self.predictor.blueprint) + 1, len(self.alphas)), "a path for each term"
-        )
+from tenfold.store.records import saveable
 
 
 @saveable("ridge")

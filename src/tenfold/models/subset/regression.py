@@ -12,18 +12,20 @@ from tenfold.arrays import Array, Indices, Matrix, Vector
 from tenfold.data.blueprint import MAX_LEVELS, Blueprint
 from tenfold.data.sample import Sample
 from tenfold.data.scaling import Scaling, learn_scaling, mean_of
-from tenfold.data.table import Schema, Table
+from tenfold.data.table import Table
 from tenfold.errors import InputError, plural, quote_all
-from tenfold.estimator.tuning import Curve, Tuning, choose, cross_validate_path
+from tenfold.estimator.tuning import Curve, choose, cross_validate_path
 from tenfold.findings import notify
 from tenfold.interface.settings import check_choice, check_count, check_flag, check_level, is_auto, is_list
 from tenfold.interface.summary import Part
-from tenfold.models.linear.base import LinearFit, LinearRegressor
+from tenfold.models.linear.base import LinearRegressor
 from tenfold.models.linear.inference import source_names
 from tenfold.predictors.linear.predictor import LinearPredictor, in_data_units
+from tenfold.predictors.linear.subset import SubsetFit
+from tenfold.predictors.tuning import Tuning
 from tenfold.solvers.least_squares.fit import least_squares
 from tenfold.solvers.subsets import search as subsets
-from tenfold.store.records import record, require, saveable
+from tenfold.store.records import saveable
 
 _SEARCHES = {"best": subsets.best, "forward": subsets.forward, "backward": subsets.backward}
 _CRITERIA = {"cv": "cross-validation", "cp": "Cp", "aic": "AIC", "bic": "BIC"}
@@ -34,36 +36,6 @@ MOST_COLUMNS, MOST_TERMS = 40, 500
 # Below this share of the total sum of squares, what is left is rounding.
 _EXACT = 1e-24
 _MOST_SIZES_SHOWN = 12
-
-
-@record("subset_fit")
-class SubsetFit(LinearFit):
-    """`members` (sizes × sources), `path` ((intercept and terms) × sizes) and `table` cover sizes from 0 up.
-
-    A new row's error has the `variance`, on `freedom` degrees. It is NaN if nothing can estimate it.
-    """
-
-    method: str
-    size: int
-    tuning: Tuning | None
-    members: Array
-    path: Matrix
-    table: dict[str, Vector]
-    variance: float
-    freedom: float
-
-    def check(self) -> None:
-        require(self.members.dtype == bool and self.members.ndim == 2, "a mark for each size and column")
-        count = len(self.members)
-        require(0 <= self.size < count, "a size that was searched")
-        require(self.path.shape == (len(self.predictor.blueprint) + 1, count), "coefficients for each size")
-        require(all(len(column) == count for column in self.table.values()), "statistics for each size")
-        require(np.isnan(self.variance) or (self.variance >= 0 and self.freedom > 0), "an error's variance")
-
-    def check_schema(self, schema: Schema) -> None:
-        super().check_schema(schema)
-        names = self.predictor.blueprint.source_names(schema)
-        require(self.members.shape[1] == len(names), "a mark for each column")
 
 
 @dataclass(frozen=True)

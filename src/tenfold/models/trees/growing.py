@@ -9,7 +9,7 @@ from numbers import Integral, Real
 
 import numpy as np
 
-from tenfold.arrays import Array, Indices, Mask, Matrix, Vector
+from tenfold.arrays import Array, Indices, Matrix, Vector
 from tenfold.data.sample import Sample
 from tenfold.errors import InputError
 from tenfold.models.trees import grower
@@ -269,10 +269,6 @@ def _draw(state: Array, draws: Array, groups: Indices | None) -> None:
 def left_out(draws: Array) -> Array:
     """A packed bit for every row that was not drawn."""
     return np.packbits(draws == 0, axis=-1, bitorder="little")
-
-
-def unpacked(bits: Array, n_rows: int) -> Mask:
-    return np.unpackbits(bits, count=n_rows, bitorder="little").view(bool)
 
 
 def _grow_batch(

@@ -9,49 +9,27 @@ from scipy import sparse
 
 from tenfold.arrays import Array, Indices, Vector
 from tenfold.data.sample import Sample
-from tenfold.data.table import Schema, Table
 from tenfold.errors import plural, printable
 from tenfold.estimator.base import Classifier, Estimator, Regressor
-from tenfold.estimator.tuning import Tuning, choose
+from tenfold.estimator.tuning import choose
 from tenfold.interface.settings import check_choice, check_count, check_grid, check_number, is_auto, is_list
 from tenfold.interface.summary import Part, format_number
-from tenfold.models.trees.cart import Cart, Nodes
+from tenfold.models.trees.cart import Cart
 from tenfold.models.trees.growing import Plan, Problem, as_shares, columns_to_try
 from tenfold.models.trees.pruning import Sequence
 from tenfold.models.trees.rules import Lines, Reader
 from tenfold.predictors.trees.layout import COLUMN
+from tenfold.predictors.trees.tree import PrunedTree
 from tenfold.resampling.folds import resolve_folds
 from tenfold.runtime.parallel import root_seed
-from tenfold.store.records import record, require, saveable
+from tenfold.store.records import saveable
 
 # The AUC costs a sort for each subtree in each fold, so it judges no more than this many.
 MOST_AUC_SUBTREES = 100
 MOST_RULES_IN_SUMMARY = 20
 
 
-@record("decision_tree_fit")
-class PrunedTree:
-    """The chosen subtree, and the whole sequence that it was chosen from."""
-
-    nodes: Nodes
-    ccp_alpha: float
-    alphas: Vector
-    leaves: Indices
-    risks: Vector
-    tuning: Tuning | None
-
-    def check(self) -> None:
-        require(len(self.alphas) == len(self.leaves) == len(self.risks), "a size and a risk for each alpha")
-
-    def check_schema(self, schema: Schema) -> None:
-        self.nodes.routes.check_schema(schema)
-
-    def predict(self, table: Table, n_jobs: int | None = None) -> Array:
-        return self.nodes.predictions[self.nodes.leaves_of(table, n_jobs)]
-
-
 class _DecisionTree(Estimator[PrunedTree]):
-    _fallback = "take the larger branch"
     unrestrained = ("ccp_alpha", 0.0)
 
     ccp_alpha: Any
@@ -100,9 +78,6 @@ class _DecisionTree(Estimator[PrunedTree]):
         pruned = nodes.cut(sequence.first <= cart.subtrees(sequence, alpha), sample.table.schema)
         alphas, risks = cart.in_data_units(sequence.alphas), cart.in_data_units(sequence.risks)
         return PrunedTree(pruned, float(alpha[0]), alphas, sequence.leaves, risks, tuning)
-
-    def _predict_table(self, table: Table) -> Array:
-        return self._model.predict(table, self.n_jobs)
 
     @property
     def ccp_alpha_(self) -> float:

@@ -11,10 +11,10 @@ from scipy import special
 from scipy.stats import qmc
 
 from tenfold.arrays import Array, Matrix, Vector, row_blocks
+from tenfold.numerics.chains import effective_sample_size, split_r_hat
+from tenfold.numerics.probabilities import probabilities
 from tenfold.predictors.bayes.axes import Axes, Loadings
 from tenfold.runtime.parallel import checkpoint
-from tenfold.solvers.hamiltonian import effective_sample_size, split_r_hat
-from tenfold.solvers.losses import probabilities
 from tenfold.store.records import record, require
 
 _POINTS = 1024

@@ -13,7 +13,7 @@ from tenfold.data.table import Schema, Table
 from tenfold.kernels import Kernel
 from tenfold.kernels._columns import Columns
 from tenfold.kernels._given import GramRows
-from tenfold.solvers.losses import probabilities
+from tenfold.numerics.probabilities import probabilities
 from tenfold.store.records import record, require
 
 
@@ -71,10 +71,10 @@ class Basis:
         return Basis(self.space, self.kernel, self.centres[chosen], self.rows[chosen])
 
     def blocks(self, points: Matrix) -> Iterator[tuple[slice, Matrix]]:
-        return self.kernel._blocks(points, self.centres, self.space.columns)
+        return self.kernel.blocks_of(points, self.centres, self.space.columns)
 
     def matrix(self, points: Matrix) -> Matrix:
-        return self.kernel._matrix(points, self.centres, self.space.columns)
+        return self.kernel.gram_of(points, self.centres, self.space.columns)
 
     def combine(self, points: Matrix, coefficients: Matrix) -> Matrix:
         """`matrix(points) @ coefficients`, without ever holding the matrix."""

@@ -1,6 +1,7 @@
 """The predictor that every linear model ends in."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
@@ -8,11 +9,12 @@ import numpy as np
 from tenfold.arrays import Array, Matrix, Vector, row_blocks
 from tenfold.data.blueprint import Blueprint
 from tenfold.data.scaling import Scaling
-from tenfold.data.table import Table
+from tenfold.data.table import Schema, Table
 from tenfold.errors import InputError
 from tenfold.findings import collecting, relay
+from tenfold.numerics.probabilities import probabilities
+from tenfold.predictors.base import Fit
 from tenfold.runtime.parallel import checkpoint
-from tenfold.solvers.losses import probabilities
 from tenfold.store.records import record, require
 
 # Parts of 16 MB are long enough to hide the cost of a call for each of a blueprint's columns.
@@ -65,3 +67,16 @@ def in_data_units(scaling: Scaling, slopes: Array, level: Array | float) -> tupl
     """Coefficients and intercepts, from slopes on scaled columns (the first axis) and the score at their centre."""
     coefficients = (slopes.T * scaling.factor).T
     return coefficients, level - np.tensordot(scaling.center, coefficients, axes=1)
+
+
+@dataclass(frozen=True, eq=False)
+class LinearFit(Fit):
+    """The start of every linear model's record."""
+
+    predictor: LinearPredictor
+
+    def predict(self, table: Table, n_jobs: int | None = None) -> Array:
+        return self.predictor.predict(table)
+
+    def check_schema(self, schema: Schema) -> None:
+        self.predictor.blueprint.check_schema(schema)

@@ -1,5 +1,6 @@
 """A study's winner as a predictor: in the target's own units, with its intervals and its threshold."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,19 +12,16 @@ from tenfold.data.read.guesses import as_trained
 from tenfold.data.read.settings import Habits
 from tenfold.data.table import Schema, Table
 from tenfold.errors import plural, quote, quote_all
-from tenfold.estimator.base import Estimator
-from tenfold.estimator.lazy import lazy_on_dask
 from tenfold.findings import notify
+from tenfold.interface.lazy import lazy_on_dask
 from tenfold.interface.settings import check_choice, check_level
 from tenfold.interface.summary import Part, Summary
+from tenfold.numerics.probabilities import decide
+from tenfold.predictors.base import Predictor
+from tenfold.predictors.study.limits import Bands, Horizon, ResidualSpread
 from tenfold.predictors.study.scope import Scope
-from tenfold.resampling.scores import decide
+from tenfold.predictors.study.target import Roles, Target
 from tenfold.store.records import record, require
-from tenfold.study.horizon import Horizon
-from tenfold.study.roles import Roles
-from tenfold.study.smearing import Bands
-from tenfold.study.spread import ResidualSpread
-from tenfold.study.target import Target
 
 
 class StudyModel:
@@ -37,10 +35,14 @@ class StudyModel:
         return self._winner.name
 
     @property
-    def estimator(self) -> Estimator[Any]:
+    def winner(self) -> "Winner":
+        """Internal. The field's name has an underscore in model files."""
+        return self._winner
+
+    @cached_property
+    def estimator(self) -> Any:
         """The fitted estimator. With a log target, it predicts the logarithm."""
-        estimator: Estimator[Any] = self._winner.estimator
-        return estimator
+        return self._winner.estimator.build()
 
     @property
     def assessment(self) -> pd.DataFrame:
@@ -50,13 +52,13 @@ class StudyModel:
     @property
     def feature_names_in_(self) -> Array:
         """The columns that the model needs."""
-        return self.estimator.feature_names_in_
+        return self._winner.estimator.fitted.feature_names
 
     def summary(self) -> Summary:
         """The target, the promised scores, and the columns that the model needs."""
         winner, target = self._winner, self._winner.target
         parts: list[Part] = [
-            f"{type(self.estimator).__name__}, fitted on {plural(self.estimator._state.n_rows, 'row')}."
+            f"{type(self.estimator).__name__}, fitted on {plural(winner.estimator.fitted.n_rows, 'row')}."
         ]
         if target.log:
             parts.append("It models the logarithm, and predicts the mean in the original units.")
@@ -79,9 +81,9 @@ class StudyModel:
     def __repr__(self) -> str:
         return f"<tenfold model: {self.name}, predicting {quote(self._winner.target.name)}>"
 
-    def _table(self, X: Any, positions: Indices | None = None) -> Table:
-        """New rows, with a warning for those outside what training saw. `positions` are theirs in a file."""
-        table = self.estimator._table(self._winner.match(X))
+    def table(self, X: Any, positions: Indices | None = None) -> Table:
+        """Internal. New rows, with a warning for those outside what training saw. `positions` are theirs in a file."""
+        table = self._winner.estimator.fitted.table(self._winner.match(X))
         outside = self._winner.outside(table)
         if names := table.schema.names_of(np.flatnonzero(outside.any(axis=0))):
             rows = (np.arange(len(table)) if positions is None else positions)[outside.any(axis=1)]
@@ -102,7 +104,7 @@ class Winner:
     """The chosen estimator, and what the study learnt about it. `lowest` and `highest` are the training range."""
 
     name: str
-    estimator: Any
+    estimator: Predictor
     target: Target
     roles: Roles
     metric: str
@@ -136,8 +138,7 @@ class Winner:
 
     @property
     def schema(self) -> Schema:
-        schema: Schema = self.estimator._state.schema
-        return schema
+        return self.estimator.fitted.schema
 
     def outside(self, table: Table) -> Mask:
         """Which cells lie outside the training range."""
@@ -146,13 +147,9 @@ class Winner:
         return outside
 
     def check(self) -> None:
-        require(
-            isinstance(self.estimator, Estimator) and self.estimator.__sklearn_is_fitted__(),
-            "a fitted estimator",
-        )
         require(len(self.lowest) == len(self.highest) == len(self.schema), "a range for each column")
         require(self.horizon is None or self.horizon.column < len(self.schema), "a column of times")
-        own, classes = self.estimator._state.classes, self.target.classes
+        own, classes = self.estimator.fitted.classes, self.target.classes
         require(
             own is classes or (own is not None and classes is not None and np.isin(own, classes).all()),
             "the target's classes",
@@ -184,34 +181,40 @@ class RegressionModel(StudyModel):
     @lazy_on_dask
     def predict(self, X: Any) -> Vector:
         """The expected target of each row, in its original units."""
-        table = self._table(X)
-        return self._in_units(table, self._modelled(table))
+        table = self.table(X)
+        return self.in_units(table, self.modelled(table))
 
     @lazy_on_dask
     def predict_interval(self, X: Any, level: float = 0.95, kind: str = "prediction") -> Matrix:
         """Lower and upper limits that hold a new row's target with probability `level`."""
         check_choice("kind", kind, ("prediction",))
-        return self._predict_all(X, level)[1]
+        return self.predict_with_limits(X, level)[1]
 
-    def _predict_all(self, X: Any, level: float) -> tuple[Vector, Matrix]:
-        level, table = check_level(level), self._table(X)
-        modelled, target = self._modelled(table), self._winner.target
+    def predict_with_limits(self, X: Any, level: float) -> tuple[Vector, Matrix]:
+        """Internal. `predict` and `predict_interval` at once."""
+        level, table = check_level(level), self.table(X)
+        modelled, target = self.modelled(table), self._winner.target
         limits = modelled[:, None] + np.outer(self._sizes(table, modelled), self._spread.ends(level))
-        predictions, limits = self._in_units(table, modelled), _exp(limits) if target.log else limits
+        predictions, limits = self.in_units(table, modelled), _exp(limits) if target.log else limits
         # The mean of a skewed target can lie beyond the upper limit of a low level.
         lower, upper = np.minimum(limits[:, 0], predictions), np.maximum(limits[:, 1], predictions)
         return predictions, target.bounded(np.column_stack([lower, upper]))
 
-    def _modelled(self, table: Table) -> Vector:
-        """Predictions on the scale that the estimator was fitted on."""
-        return self._winner.target.bounded(self.estimator._predict_table(table))
+    def modelled(self, table: Table) -> Vector:
+        """Internal. Predictions on the scale that the estimator was fitted on."""
+        return self._winner.target.bounded(self._winner.estimator.predict(table))
 
     def _sizes(self, table: Table, modelled: Vector) -> Vector:
         """The typical size of each row's error, on that scale."""
         sizes, horizon = self._spread.sizes(table, modelled), self._winner.horizon
         return sizes if horizon is None else sizes * horizon.widening(table)
 
-    def _in_units(self, table: Table, modelled: Vector) -> Vector:
+    def covers(self, table: Table, y: Vector, modelled: Vector) -> Mask:
+        """Internal. Whether each target, on that scale, lies within its limits at `CHECKED_LEVEL`."""
+        return self._spread.covers(y - modelled, self._sizes(table, modelled))
+
+    def in_units(self, table: Table, modelled: Vector) -> Vector:
+        """Internal. From that scale to means in the target's own units."""
         if not self._winner.target.log:
             return modelled
         means = _exp(modelled) * self._smearing
@@ -239,14 +242,15 @@ class ClassificationModel(StudyModel):
     @lazy_on_dask
     def predict_proba(self, X: Any) -> Matrix:
         """Each row's probability of each class, in the order of `classes_`."""
-        return self.estimator._predict_classes(self._table(X), self.classes_)
+        return self._winner.estimator.predict(self.table(X), self.classes_)
 
     @lazy_on_dask
     def predict(self, X: Any) -> Array:
         """The class of each row."""
-        return self._classes_from(self.predict_proba(X))
+        return self.classes_from(self.predict_proba(X))
 
-    def _classes_from(self, probabilities: Matrix) -> Array:
+    def classes_from(self, probabilities: Matrix) -> Array:
+        """Internal. The decision that follows from each row's probabilities."""
         return self.classes_[decide(probabilities, self._winner.target.costs)]
 
 

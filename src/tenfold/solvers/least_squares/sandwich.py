@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from tenfold.arrays import EPSILON, Array, Indices, Matrix, Vector
+from tenfold.numerics.orthonormal import squared_lengths
 from tenfold.solvers.losses import Curvature
 
 # Each kind divides a row's residual by this power of 1 − leverage.
@@ -30,10 +31,6 @@ def slack_of(leverage: Array, condition: float) -> Array:
     """1 − h, and NaN where h is 1 to within rounding: such a row is fitted exactly whatever its target."""
     slack = 1 - leverage
     return np.where(slack > max(1e-10, 10 * EPSILON * condition), slack, np.nan)
-
-
-def squared_lengths(rows: Matrix) -> Vector:
-    return np.asarray(np.vecdot(rows, rows))
 
 
 def meat(unit: Matrix, gradient: Vector, curvature: Vector, kind: str, condition: float) -> Meat:

@@ -13,9 +13,10 @@ from typing import Self
 import numpy as np
 
 from tenfold.arrays import Matrix, Vector
+from tenfold.numerics.orthonormal import Basis
 from tenfold.runtime.parallel import cached_without_lock
 from tenfold.solvers import newton
-from tenfold.solvers.least_squares.fit import Basis, Factor
+from tenfold.solvers.least_squares.fit import Factor
 from tenfold.solvers.losses import Curvature, Loss, class_contrasts, class_loss, null_loss, prior_outputs
 from tenfold.solvers.rows import Block, Rows, add_each
 

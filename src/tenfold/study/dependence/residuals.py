@@ -6,6 +6,7 @@ import numpy as np
 
 from tenfold.arrays import Vector
 from tenfold.data.sample import Sample
+from tenfold.estimator.base import fit_sample
 from tenfold.models.ridge.regression import Ridge
 
 # The screen reads no more cells than this, so that its cost stays a small part of any run's.
@@ -26,6 +27,6 @@ def residuals(sample: Sample) -> Vector:
     if len(sample.table.schema) == 0 or np.ptp(y) == 0:
         return np.asarray(y - y.mean())
     plain = replace(sample, y=y, weights=np.ones(len(y)), classes=None, groups=None, times=None, metric=None)
-    errors = y - Ridge(n_jobs=1)._fit_sample(plain.renumbered()).predict(sample.table)
+    errors = y - fit_sample(Ridge(n_jobs=1), plain.renumbered()).predict(sample.table)
     # What is left of an exact fit is the penalty's trace, which is smooth and means nothing.
     return np.asarray(errors * (errors.std() > 1e-3 * y.std()))

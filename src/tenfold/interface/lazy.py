@@ -43,7 +43,7 @@ def _lazily(estimator: Any, method: str, X: Any, settings: dict[str, Any]) -> An
         columns["sample_weight"] = series_beside(X, settings.pop("sample_weight"), "sample_weight")
     # A trial finds a missing column or a bad setting now, and shows the shape of the answer.
     with collecting(), np.errstate(all="ignore"):
-        schema = estimator._table(X._meta).schema
+        schema = (getattr(estimator, "table", None) or estimator._table)(X._meta).schema
         trial = getattr(estimator, method)(Table(np.full((1, len(schema)), np.nan), schema), **settings)
     # The copy keeps this fit, whatever the estimator is fitted to next.
     task = _Prediction(copy.copy(estimator), method, settings, tuple(columns), trial[:0])

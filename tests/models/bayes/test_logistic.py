@@ -15,7 +15,7 @@ from tenfold import (
     LogisticRidge,
     TenfoldWarning,
 )
-from tenfold.solvers.hamiltonian import effective_sample_size, split_r_hat
+from tenfold.numerics.chains import effective_sample_size, split_r_hat
 
 X8, Y8 = np.arange(8.0)[:, None] - 2, np.array([0, 0, 1, 0, 1, 1, 1, 1])
 

@@ -17,7 +17,7 @@ from support import mixed_table
 from tenfold import InputError, KernelRidge, Ridge, TenfoldWarning
 from tenfold.kernels import Gaussian, Laplacian, Linear, Periodic, Polynomial, Precomputed
 from tenfold.models.kernel import base
-from tenfold.solvers import spectrum
+from tenfold.numerics import spectrum
 
 ALL, TARGETS = make_friedman1(100, 5, noise=0.5, random_state=0)
 X, NEW, y = ALL[:60], ALL[60:], TARGETS[:60]

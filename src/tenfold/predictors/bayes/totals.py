@@ -6,7 +6,7 @@ import numpy as np
 
 from tenfold.arrays import Matrix, Vector
 from tenfold.data.scaling import deviation_of
-from tenfold.solvers.spectrum import decompose
+from tenfold.numerics.spectrum import decompose
 from tenfold.store.records import record, require
 
 

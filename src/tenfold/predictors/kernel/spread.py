@@ -9,8 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from tenfold.arrays import Matrix, Vector
-from tenfold.models.kernel.components import Components, exact_components
-from tenfold.models.kernel.squares import Squares
+from tenfold.numerics.spectrum import Spectrum, centred_spectrum
 from tenfold.predictors.kernel.predictor import Basis
 from tenfold.store.records import record, require
 
@@ -37,22 +36,13 @@ class Spread:
         sizes = {len(self.basis), len(self.mean), len(self.origin), -1 if kept is None else len(kept)}
         require(len(sizes) == 1 and self.alpha > 0, "a spread for each centre")
 
-    @classmethod
-    def of(cls, squares: Squares, alpha: float) -> "Spread":
-        rows, components = squares.rows, squares.components
-        basis, weights = components.basis, rows.sample.weights
-        start = (basis, alpha, rows.intercept / float(weights.sum()), components.mean, components.origin)
-        if rows.landmarks is None and not basis.takes_gram:
-            return cls(*start, weights.copy(), None)
-        return cls(*start, None, _explained(components, alpha))
-
     @cached_property
     def _axes(self) -> Matrix:
         if self.explained is not None:
             return self.explained
         assert self.weights is not None
         gram = self.basis.matrix(self.basis.centres)
-        return _explained(exact_components(self.basis, gram, self.weights, self.origin), self.alpha)
+        return explained_axes(centred_spectrum(gram, self.weights, self.origin)[0], self.alpha)
 
     def variance_of_mean(self, points: Matrix, diagonal: Vector) -> Vector:
         """In units of σ². `diagonal` is k(x, x)."""
@@ -64,7 +54,6 @@ class Spread:
         return np.asarray(self.at_mean + np.maximum(unexplained, 0) / self.alpha)
 
 
-def _explained(components: Components, alpha: float) -> Matrix:
-    spectrum = components.spectrum
+def explained_axes(spectrum: Spectrum, alpha: float) -> Matrix:
     assert spectrum.axes is not None
     return np.asarray(spectrum.axes * np.sqrt(spectrum.values / (spectrum.values + alpha)))

@@ -5,7 +5,7 @@ model knows only the Gram matrix ZZᵀ, which has the same U and λ.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import linalg
@@ -173,3 +173,22 @@ def leave_one_out(
             residuals /= slack
         residuals[..., spanned] = exact
         yield rows, residuals, slack
+
+
+def centred_spectrum(gram: Matrix, weights: Vector, shares: Vector) -> tuple[Spectrum, Vector, float]:
+    """The spectrum of a Gram matrix, which is centred and weighted in place; its mean row; and its rounding noise."""
+    roots, mean = np.sqrt(weights), shares @ gram
+    noise = rounding_noise(float(weights @ np.diagonal(gram)))
+    for block in row_blocks(*gram.shape):
+        gram[block] -= mean
+        gram[block] -= (mean[block] - mean @ shares)[:, None]
+        gram[block] *= np.outer(roots[block], roots)
+    spectrum = decompose_gram(gram, noise, np.sqrt(shares) if shares.any() else None)
+    axes = spectrum.vectors / np.sqrt(spectrum.values)
+    axes *= roots[:, None]
+    return replace(spectrum, axes=axes), mean, noise
+
+
+def rounding_noise(trace: float) -> float:
+    """The trace bounds the matrix's norm before centring, which is the size that rounding is relative to."""
+    return 10 * EPSILON * (trace or 1.0)

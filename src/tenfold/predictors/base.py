@@ -1,0 +1,142 @@
+"""A fitted model as plain data, which predicts by itself."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tenfold.arrays import Array, Mask
+from tenfold.data.convert import match_table
+from tenfold.data.table import UNSEEN, Schema, Table
+from tenfold.errors import quote, quote_all
+from tenfold.findings import Finding, collecting, notify
+from tenfold.numerics.probabilities import over_all_classes
+from tenfold.store.codec import Recipe
+from tenfold.store.records import class_of, record, require, saveable
+from tenfold.store.tags import ESTIMATOR_TAGS
+
+WITHHELD = "no_inference"
+
+
+class Fit:
+    """The base of each family's record, which is all that the family has learnt."""
+
+    @property
+    def fallback(self) -> str:
+        """What prediction does with a level or a gap that training did not have, for the warning."""
+        return "get the training average"
+
+    @property
+    def holds_rows(self) -> bool:
+        """Whether a file of this record would reveal training rows."""
+        return False
+
+    def predict(self, table: Table, n_jobs: int | None = None) -> Array:
+        """Numbers or, for a classifier, probabilities."""
+        raise NotImplementedError
+
+    def check_schema(self, schema: Schema) -> None:
+        """Refuse a loaded record that would misread, or read outside, a table of these columns."""
+
+    def check_classes(self, n_classes: int) -> None:
+        """Refuse a loaded record whose own count of classes is another. Regression has 0."""
+
+    def check_input(self, table: Table) -> None:
+        """Refuse new rows that this model cannot predict."""
+
+
+@record("fitted")
+class Fitted:
+    """All that fitting leaves on an estimator. `model` is the family's own record.
+
+    `had_gaps` is of the rows that were fitted.
+    """
+
+    schema: Schema
+    had_gaps: Mask
+    classes: Array | None
+    n_rows: int
+    findings: tuple[Finding, ...]
+    model: Fit
+
+    @property
+    def dropped_for(self) -> set[str]:
+        """The columns whose gaps left rows out of the fit."""
+        return {name for each in self.findings if each.kind == "rows_dropped" for name in each.columns}
+
+    @property
+    def withheld(self) -> str | None:
+        """Why the coefficients have no tests or intervals, if they have none."""
+        return next((each.message for each in self.findings if each.kind == WITHHELD), None)
+
+    def check(self) -> None:
+        require(len(self.had_gaps) == len(self.schema), "a mark of gaps for each column")
+        require(self.classes is None or self.classes.ndim == 1, "a list of classes")
+
+    @property
+    def feature_names(self) -> Array:
+        if not self.schema.named:
+            raise AttributeError("feature_names_in_ exists only after fitting on a frame.")
+        return np.array(self.schema.given or self.schema.names, dtype=object)
+
+    def table(self, X: Any, owner: str = "the model", *, allow_sparse: bool = False) -> Table:
+        """New rows under the training schema, with a warning for what training never saw."""
+        schema = self.schema
+        matched = match_table(X, schema, owner, allow_sparse=allow_sparse)
+        table = matched.recode(schema)
+        unseen = {}
+        for column in schema.categories:
+            codes = np.unique(matched.values[table.values[:, column] == UNSEEN, column]).astype(int)
+            if len(codes):
+                unseen[schema.names[column]] = [matched.schema.levels[column][code] for code in codes]
+        if unseen:
+            where = [f"{quote_all(levels, most=3)} in {quote(name)}" for name, levels in unseen.items()]
+            listed = "; ".join(where[:8]) + (f"; and {len(where) - 8} more columns" if where[8:] else "")
+            notify("unseen_levels", f"Levels unseen in training {self.model.fallback}: {listed}.", unseen)
+        gapped = schema.names_of(table.has_gaps & ~self.had_gaps)
+        if names := [name for name in gapped if name not in self.dropped_for]:
+            notify(
+                "new_gaps",
+                f"Training had no gaps in {quote_all(names)}, so gaps there {self.model.fallback}.",
+                names,
+            )
+        self.model.check_input(table)
+        return table
+
+
+@saveable("predictor")
+@dataclass(frozen=True, eq=False)
+class Predictor(Recipe):
+    """A fitted estimator as plain data. It predicts by itself, and builds the estimator only on request."""
+
+    fitted: Fitted
+
+    @classmethod
+    def checked(cls, tag: str, settings: dict[str, Any], fitted: Any) -> "Predictor":
+        """From a model file. One trial prediction proves that its parts fit together."""
+        require(tag in ESTIMATOR_TAGS or hasattr(class_of(tag), "fit"), "an estimator")
+        require(isinstance(fitted, Fitted), "fitted state")
+        classes = () if fitted.classes is None else (len(fitted.classes),)
+        fitted.model.check_classes(sum(classes))
+        fitted.model.check_schema(fitted.schema)
+        predictor = cls(tag, settings, fitted)
+        with collecting(), np.errstate(all="ignore"):
+            trial = predictor.predict(Table(np.full((1, len(fitted.schema)), np.nan), fitted.schema))
+        require(trial.shape == (1, *classes), "one output a class")
+        return predictor
+
+    def build(self) -> Any:
+        return super().build().__tenfold_restore__(self.fitted)
+
+    def predict(self, table: Table, classes: Array | None = None) -> Array:
+        """Numbers or probabilities: one for each of `classes`, if they are given, even those that training lacked."""
+        fitted = self.fitted
+        predictions = fitted.model.predict(table, self.settings.get("n_jobs"))
+        if classes is None or fitted.classes is None:
+            return predictions
+        return over_all_classes(predictions, np.isin(classes, fitted.classes), fitted.n_rows)
+
+    def predict_rows(self, X: Any, classes: Array | None = None) -> Array:
+        """The same for rows under any schema, such as a fold's, where an unseen level is no news."""
+        with collecting():
+            return self.predict(self.fitted.table(X), classes)
