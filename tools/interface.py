@@ -8,8 +8,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from sklearn.base import BaseEstimator
-
 import tenfold
 from tenfold.predictors.study.model import ClassificationModel, RegressionModel
 
@@ -51,7 +49,11 @@ def members(cls: type) -> Iterator[tuple[str, Any]]:
     """The public methods and properties that tenfold itself defines."""
     for name in sorted(dir(cls)):
         owner = next((base for base in cls.__mro__ if name in vars(base)), object)
-        hidden = name.startswith("_") or name == "check" or re.fullmatch(r"set_\w+_request", name)
+        hidden = (
+            name.startswith("_")
+            or name in ("check", "get_params", "set_params")
+            or re.fullmatch(r"set_\w+_request", name)
+        )
         if owner.__module__.startswith("tenfold") and not hidden:
             value = getattr(cls, name)
             if (callable(value) or isinstance(value, property | cached_property)) and not _is_internal(value):
@@ -66,7 +68,7 @@ def _is_internal(value: Any) -> bool:
 def signature(value: Any) -> str:
     """The arguments without their annotations; nothing for what users do not call."""
     if isinstance(value, type):
-        built_by_users = issubclass(value, BaseEstimator)
+        built_by_users = hasattr(value, "get_params")
         if not built_by_users:
             return ""
     elif not callable(value):

@@ -1,7 +1,7 @@
 """Whether Markov chains have mixed (Vehtari et al. 2021)."""
 
 import numpy as np
-from scipy import fft, special, stats
+from scipy import fft, special
 
 from tenfold.arrays import Array, Vector
 
@@ -34,6 +34,8 @@ def effective_sample_size(draws: Array) -> Vector:
 
 
 def _split_scores(draws: Array) -> Array:
+    from scipy import stats  # slow to import, and predicting does without it
+
     half = draws.shape[1] // 2
     halves = np.concatenate([draws[:, :half], draws[:, -half:]])
     ranks = stats.rankdata(halves.reshape(-1, draws.shape[2]), axis=0)

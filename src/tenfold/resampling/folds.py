@@ -13,6 +13,7 @@ from tenfold.data.sample import Sample
 from tenfold.errors import InputError, plural
 from tenfold.runtime.parallel import task_rng
 from tenfold.store.records import saveable
+from tenfold.store.tags import SPLITTERS
 
 Split = tuple[Indices, Indices]
 
@@ -22,20 +23,7 @@ _NO_OTHER_GROUPS = (
     "No later rows can be predicted from earlier rows of other groups: there are too few groups."
 )
 
-# An estimator's `cv` is saved with it, and these splitters are nothing but their parameters.
-for _name in (
-    "GroupKFold",
-    "GroupShuffleSplit",
-    "KFold",
-    "LeaveOneGroupOut",
-    "LeaveOneOut",
-    "PredefinedSplit",
-    "ShuffleSplit",
-    "StratifiedGroupKFold",
-    "StratifiedKFold",
-    "StratifiedShuffleSplit",
-    "TimeSeriesSplit",
-):
+for _name in SPLITTERS:
     saveable(f"splitter.{_name}")(getattr(model_selection, _name))
 
 

@@ -17,7 +17,7 @@ import pandas as pd
 from tenfold.arrays import Array
 from tenfold.errors import ModelFileError, quote, quote_all
 from tenfold.store.records import TAGS, class_of, validate
-from tenfold.store.tags import ESTIMATOR_TAGS
+from tenfold.store.tags import ESTIMATOR_TAGS, HOMES
 
 # Booleans, integers, floats, dates and fixed-width text: dtypes whose bytes hold no pointers.
 PLAIN_KINDS = "biufMU"
@@ -25,7 +25,7 @@ PLAIN_KINDS = "biufMU"
 
 @dataclass(frozen=True, eq=False)
 class Recipe:
-    """An estimator that is not built yet: its class, or that class's tag, and its settings."""
+    """An estimator or splitter that is not built yet: its class, or that class's tag, and its settings."""
 
     kind: type | str
     settings: dict[str, Any]
@@ -145,7 +145,8 @@ def decode(node: Any, array: Callable[[int], Array]) -> Any:
             values = {name: decode(member, array) for name, member in members.items()}
             if "fitted" in node:
                 return class_of("predictor").checked(tag, values, decode(node["fitted"], array))
-            return Recipe(tag, values) if tag in ESTIMATOR_TAGS else _construct(class_of(tag), values)
+            only_fits = tag in ESTIMATOR_TAGS or (tag in HOMES and tag.startswith("splitter."))
+            return Recipe(tag, values) if only_fits else _construct(class_of(tag), values)
     raise ModelFileError("expected a known kind of value")
 
 

@@ -64,6 +64,21 @@ _ESTIMATORS = {
     "models.subset.regression": "subset_regression",
     "models.trees.tree": "decision_tree_regressor decision_tree_classifier",
 }
+# An estimator's `cv` is saved with it, and these of scikit-learn's splitters are nothing but their parameters.
+SPLITTERS = (
+    "GroupKFold",
+    "GroupShuffleSplit",
+    "KFold",
+    "LeaveOneGroupOut",
+    "LeaveOneOut",
+    "PredefinedSplit",
+    "ShuffleSplit",
+    "StratifiedGroupKFold",
+    "StratifiedKFold",
+    "StratifiedShuffleSplit",
+    "TimeSeriesSplit",
+)
 
 HOMES = {tag: f"tenfold.{home}" for home, tags in (_RECORDS | _ESTIMATORS).items() for tag in tags.split()}
+HOMES |= {f"splitter.{name}": "tenfold.resampling.folds" for name in SPLITTERS}
 ESTIMATOR_TAGS = frozenset(" ".join(_ESTIMATORS.values()).split())

@@ -8,7 +8,6 @@ from functools import cache
 
 import numpy as np
 from scipy import special
-from scipy.stats import qmc
 
 from tenfold.arrays import Array, Matrix, Vector, row_blocks
 from tenfold.numerics.chains import effective_sample_size, split_r_hat
@@ -134,6 +133,8 @@ def _logistic_normal(means: Vector, deviations: Vector) -> Matrix:
 @cache
 def _normal_points(n_outputs: int) -> Matrix:
     """Outputs × fixed Sobol points of a standard normal, so that a prediction is the same every time."""
+    from scipy.stats import qmc  # slow to import, and two classes do without it
+
     points = special.ndtri(qmc.Sobol(n_outputs, scramble=False).random(_POINTS) + 0.5 / _POINTS).T
     return np.asarray(np.linalg.solve(np.linalg.cholesky(points @ points.T / _POINTS), points))
 
