@@ -12,7 +12,7 @@ from tenfold.errors import InputError
 from tenfold.findings import notify
 from tenfold.interface.settings import check_count
 from tenfold.solvers import newton
-from tenfold.solvers.losses import Logistic
+from tenfold.solvers.distributions import Logistic
 
 # A probability of 0 or 1 has no log odds.
 _NEAREST = 1e-10

@@ -11,7 +11,7 @@ import numpy as np
 from tenfold.arrays import Indices, Matrix, Vector
 from tenfold.predictors.linear.streams import Descent
 from tenfold.runtime.parallel import checkpoint
-from tenfold.solvers.losses import Loss
+from tenfold.solvers.newton import Loss
 
 # The first step's length, for columns of about unit variance.
 _RATE = 0.7

@@ -18,7 +18,6 @@ from scipy.sparse.linalg import LinearOperator, cg
 from tenfold.arrays import EPSILON, Array, Mask, Matrix, Vector, row_blocks
 from tenfold.findings import notify
 from tenfold.runtime.parallel import checkpoint
-from tenfold.solvers.losses import Curvature, Loss
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,8 @@ from scipy import linalg, optimize
 from tenfold.arrays import EPSILON, Array, Matrix, Vector
 from tenfold.runtime.parallel import checkpoint
 from tenfold.solvers import newton
-from tenfold.solvers.losses import Curvature, ScalarCurvature
+from tenfold.solvers.distributions import ScalarCurvature
+from tenfold.solvers.newton import Curvature
 
 # In units of the noise's scale, the threshold that is 95% efficient when the noise is Gaussian.
 HUBER_THRESHOLD = 1.345

@@ -6,7 +6,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import LeaveOneOut
 
 from tenfold import LogisticRidge, TenfoldWarning
-from tenfold.solvers.losses import class_contrasts, class_loss
+from tenfold.solvers.distributions import class_contrasts, class_loss
 
 
 def problem(n, p, classes, seed=0):

@@ -16,7 +16,7 @@ from tenfold.arrays import Array, Indices, Mask, Matrix, Vector
 from tenfold.models.additive.design import Design
 from tenfold.models.additive.reml import Penalties, Smoothed
 from tenfold.models.linear.jackknife import Clusters
-from tenfold.solvers.losses import Logistic
+from tenfold.solvers.distributions import Logistic
 
 # The design effects have settled when none changes by more than this factor, which is less than their error.
 _SETTLED, _MOST_ROUNDS = 1.25, 8

@@ -27,7 +27,7 @@ from tenfold.models.linear.jackknife import Clusters
 from tenfold.predictors.linear.additive import AdditiveFit, PartialCurve, additive_predictions
 from tenfold.predictors.linear.predictor import LinearPredictor, design_parts
 from tenfold.runtime.parallel import run_tasks
-from tenfold.solvers.losses import null_loss
+from tenfold.solvers.distributions import null_loss
 from tenfold.solvers.rows import Block
 from tenfold.store.records import saveable
 

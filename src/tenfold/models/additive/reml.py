@@ -19,7 +19,7 @@ from scipy import linalg
 from tenfold.arrays import Indices, Matrix, Vector
 from tenfold.runtime.parallel import checkpoint
 from tenfold.solvers import newton
-from tenfold.solvers.losses import Logistic
+from tenfold.solvers.distributions import Logistic
 from tenfold.solvers.rows import Block, Rows, add_each
 
 # A vague normal prior on ρ. Without it the best penalty of a straight line is infinite, and that of a

@@ -17,7 +17,8 @@ from tenfold.models.linear.jackknife import Clusters
 from tenfold.models.ridge.logistic_problem import check_columns
 from tenfold.predictors.bayes.axes import Axes, Prior
 from tenfold.solvers import newton
-from tenfold.solvers.losses import Loss, class_contrasts, class_loss, prior_outputs
+from tenfold.solvers.distributions import class_contrasts, class_loss, prior_outputs
+from tenfold.solvers.newton import Loss
 
 # Stands for the target's standard deviation in the prior on τ. It is rstanarm's, in log odds.
 _TYPICAL_LOG_ODDS = 2.5

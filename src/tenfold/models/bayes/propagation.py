@@ -16,7 +16,7 @@ from tenfold.arrays import Array, Indices, Matrix, Vector, row_blocks
 from tenfold.numerics.probabilities import softplus
 from tenfold.runtime.parallel import checkpoint
 from tenfold.solvers import newton
-from tenfold.solvers.losses import class_loss
+from tenfold.solvers.distributions import class_loss
 
 # A score of less variance than this meets only the part of its row's likelihood that is quadratic.
 _NARROW = 0.01

@@ -10,7 +10,7 @@ from tenfold.models.bayes.batches import FLAT
 from tenfold.models.bayes.hierarchy import Conditional, half_t
 from tenfold.models.bayes.propagation import ClassRows
 from tenfold.solvers import hamiltonian, newton
-from tenfold.solvers.losses import class_loss
+from tenfold.solvers.distributions import class_loss
 
 CHAINS = 4
 

@@ -37,12 +37,12 @@ from tenfold.numerics.orthonormal import squared_lengths
 from tenfold.numerics.probabilities import softplus
 from tenfold.predictors.linear.covariance import Covariance
 from tenfold.predictors.linear.unpenalised import LogisticFit
+from tenfold.solvers.distributions import null_loss
 from tenfold.solvers.least_squares.fit import factorize
 from tenfold.solvers.least_squares.sandwich import slack_of
 from tenfold.solvers.logistic.firth import FirthEstimate, fit_firth
 from tenfold.solvers.logistic.likelihood import Estimate, Likelihood
 from tenfold.solvers.logistic.separation import lone_separators
-from tenfold.solvers.losses import null_loss
 from tenfold.solvers.rows import Block
 from tenfold.store.records import saveable
 

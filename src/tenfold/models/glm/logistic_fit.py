@@ -17,12 +17,12 @@ from tenfold.predictors.linear.covariance import Covariance, Kind
 from tenfold.predictors.linear.predictor import LinearPredictor
 from tenfold.predictors.linear.unpenalised import LogisticFit, Penalty
 from tenfold.solvers import newton
+from tenfold.solvers.distributions import null_loss
 from tenfold.solvers.least_squares.fit import factorize
 from tenfold.solvers.least_squares.sandwich import Meat, meat, multinomial_meat
 from tenfold.solvers.logistic.firth import FirthEstimate, fit_firth
 from tenfold.solvers.logistic.likelihood import Estimate, Likelihood, first_estimate, ridge_penalty
 from tenfold.solvers.logistic.separation import maximize, separating_terms
-from tenfold.solvers.losses import null_loss
 from tenfold.solvers.rows import Block, Reweighted, Rows
 
 # As a prior, it expects a term to move a class's score by about 3 for each standard deviation.

@@ -34,7 +34,8 @@ from tenfold.predictors.kernel.predictor import KernelPredictor
 from tenfold.predictors.tuning import Tuning
 from tenfold.resampling.losses import ROW_LOSSES
 from tenfold.solvers import newton
-from tenfold.solvers.losses import Loss, class_contrasts, class_loss, prior_outputs
+from tenfold.solvers.distributions import class_contrasts, class_loss, prior_outputs
+from tenfold.solvers.newton import Loss
 from tenfold.store.records import saveable
 
 # Past this many numbers in the design, fits stop short of the last digits, which no prediction shows.

@@ -17,8 +17,8 @@ from tenfold.models.lasso.folds import Solver
 from tenfold.models.lasso.problem import Training
 from tenfold.models.linear.base import LinearClassifier
 from tenfold.predictors.linear.lasso import LogisticLassoFit
+from tenfold.solvers.distributions import null_loss
 from tenfold.solvers.lasso.rows import RowProblem
-from tenfold.solvers.losses import null_loss
 from tenfold.store.records import saveable
 
 # Along a long grid a fold's fits are solved to this share of alpha, far inside the noise of their scores.

@@ -11,7 +11,7 @@ from tenfold.data.scaling import moments
 from tenfold.predictors.linear.predictor import LinearPredictor, in_data_units
 from tenfold.predictors.linear.streams import Descent, LogisticStream
 from tenfold.solvers.descent import take_steps
-from tenfold.solvers.losses import class_contrasts, class_loss
+from tenfold.solvers.distributions import class_contrasts, class_loss
 
 BATCH_ROWS = 32
 

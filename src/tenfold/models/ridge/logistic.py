@@ -28,7 +28,7 @@ from tenfold.predictors.linear.ridge import LogisticRidgeFit
 from tenfold.predictors.tuning import Tuning
 from tenfold.resampling.partition_folds import fold_count
 from tenfold.runtime.parallel import root_seed, task_rng
-from tenfold.solvers.losses import null_loss
+from tenfold.solvers.distributions import null_loss
 from tenfold.store.records import saveable
 
 

@@ -23,7 +23,8 @@ from tenfold.predictors.linear.predictor import LinearPredictor, in_data_units
 from tenfold.predictors.linear.streams import LogisticStream
 from tenfold.resampling.losses import ROW_LOSSES
 from tenfold.solvers import newton
-from tenfold.solvers.losses import Loss, class_contrasts, class_loss, prior_outputs
+from tenfold.solvers.distributions import class_contrasts, class_loss, prior_outputs
+from tenfold.solvers.newton import Loss
 
 
 @dataclass(frozen=True)

@@ -31,9 +31,9 @@ from tenfold.predictors.linear.predictor import LinearPredictor
 from tenfold.predictors.linear.streams import LogisticStream
 from tenfold.resampling.losses import log_loss
 from tenfold.solvers import newton
+from tenfold.solvers.distributions import class_contrasts, class_loss, prior_outputs
 from tenfold.solvers.lasso.moments import Moments
 from tenfold.solvers.logistic.likelihood import Estimate, Likelihood
-from tenfold.solvers.losses import class_contrasts, class_loss, prior_outputs
 from tenfold.solvers.rows import Block, Rows, add_each
 
 # The rows in memory on which a path finds its starting points.

@@ -14,9 +14,9 @@ import numpy as np
 from tenfold.arrays import Array, Indices, Matrix, Vector
 from tenfold.numerics.probabilities import probabilities
 from tenfold.runtime.parallel import checkpoint
+from tenfold.solvers.distributions import Logistic, Softmax
 from tenfold.solvers.lasso.gram import MOST_IN_GRAM, Effort, Evidence, Penalty, Solutions, Thresholds
 from tenfold.solvers.lasso.working import Lookout, WorkingSet
-from tenfold.solvers.losses import Logistic, Softmax
 
 # A warm start is worth having only from an alpha at most this many times larger.
 _LONGEST_STRIDE = 2.0

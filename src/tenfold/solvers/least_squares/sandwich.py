@@ -10,7 +10,7 @@ from scipy import sparse
 
 from tenfold.arrays import EPSILON, Array, Indices, Matrix, Vector
 from tenfold.numerics.orthonormal import squared_lengths
-from tenfold.solvers.losses import Curvature
+from tenfold.solvers.newton import Curvature
 
 # Each kind divides a row's residual by this power of 1 − leverage.
 INFLATION = {"HC0": 0.0, "HC1": 0.0, "HC2": 0.5, "HC3": 1.0}

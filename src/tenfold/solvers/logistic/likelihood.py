@@ -16,8 +16,9 @@ from tenfold.arrays import Matrix, Vector
 from tenfold.numerics.orthonormal import Basis
 from tenfold.runtime.parallel import cached_without_lock
 from tenfold.solvers import newton
+from tenfold.solvers.distributions import class_contrasts, class_loss, null_loss, prior_outputs
 from tenfold.solvers.least_squares.fit import Factor
-from tenfold.solvers.losses import Curvature, Loss, class_contrasts, class_loss, null_loss, prior_outputs
+from tenfold.solvers.newton import Curvature, Loss
 from tenfold.solvers.rows import Block, Rows, add_each
 
 # Rows for each parameter in the subsample that gives a tall problem its start.

@@ -22,7 +22,7 @@ from tenfold.arrays import Array, Indices, Matrix
 from tenfold.numerics.probabilities import probabilities
 from tenfold.solvers import newton
 from tenfold.solvers.logistic.likelihood import Estimate, Likelihood, first_estimate
-from tenfold.solvers.losses import Curvature
+from tenfold.solvers.newton import Curvature
 from tenfold.solvers.rows import Block, Rows
 
 # Loose enough that the chances which are vanishing stay clear of rounding.
