@@ -20,6 +20,27 @@ from tenfold.findings import notify
 from tenfold.runtime.parallel import checkpoint
 
 
+class Curvature(Protocol):
+    """The second derivatives of each row's loss in its scores: one small matrix for each row."""
+
+    def entry(self, first: int, second: int) -> Vector:
+        """That entry of every row's matrix."""
+
+    def times(self, directions: Matrix) -> Matrix:
+        """Each row's matrix times that row of `directions`."""
+
+
+class Loss(Protocol):
+    """A convex sum over rows."""
+
+    @property
+    def n_outputs(self) -> int: ...
+
+    def value(self, scores: Matrix) -> float: ...
+
+    def derivatives(self, scores: Matrix) -> tuple[Matrix, Curvature]: ...
+
+
 @dataclass(frozen=True)
 class Solution:
     """θ (columns × outputs) and the evidence for it.
