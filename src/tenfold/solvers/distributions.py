@@ -220,6 +220,11 @@ def class_distribution(contrasts: Matrix) -> Distribution:
     return Bernoulli() if len(contrasts) == 1 else Multinomial(contrasts)
 
 
+def against_reference(n_classes: int, reference: int) -> Distribution:
+    """The distribution whose outputs are the log odds of each other class against the `reference`."""
+    return class_distribution(class_contrasts(n_classes, reference=reference))
+
+
 def class_loss(y: Indices, weights: Vector, contrasts: Matrix) -> Loss:
     """The log loss of some rows, for any number of classes."""
     return class_distribution(contrasts).on(y, weights)

@@ -1,6 +1,6 @@
-"""The one Newton driver: minimise loss(Zθ) + ½ Σ θᵀPθ, the sum being over the loss's outputs.
+"""The one Newton driver: minimise loss(Zθ) + ½θᵀPθ, where θ has a column for each of the loss's outputs.
 
-An intercept is a column of ones in Z with no penalty. P is a matrix, or a vector for its diagonal.
+An intercept is a column of ones in Z with no penalty.
 Small problems solve each step by Cholesky. Large ones use conjugate gradients, and never form the
 Hessian; they want a design whose columns are close to orthogonal. `minimize` takes a design
 in memory, and `descend` any `Point`, such as one whose terms are summed over blocks of rows.
@@ -91,19 +91,17 @@ def is_large(n_columns: int, n_outputs: int) -> bool:
 def minimize(
     design: Matrix,
     loss: Loss,
-    penalty: Array,
+    penalty: Vector,
     start: Matrix,
     *,
     tolerance: float = 1e-16,
-    max_iter: int = 100,
     iterative: bool | None = None,
 ) -> Solution:
     """Damped Newton steps from `start`, until the decrement is below `tolerance` times the objective."""
     if iterative is None:
         iterative = is_large(design.shape[1], loss.n_outputs)
     point = _ScoredPoint(design, loss, penalty, start, design @ start)
-    direction = _conjugate_step if iterative else cholesky_steps(_ScoredPoint.hessian)
-    end = descend(point, direction, tolerance=tolerance, max_iter=max_iter)
+    end = descend(point, _conjugate_step, tolerance=tolerance) if iterative else point.descend(tolerance)
     point = end.point
     return Solution(point.theta, point.scores, point.objective, end.gap, end.iterations, end.converged)
 
@@ -165,49 +163,98 @@ def descend(
     return Descent(point, gap, iteration, gap <= max(tolerance, 1e3 * EPSILON))
 
 
-def cholesky_steps(
-    hessian_at: Callable[[Place], Matrix], guess: Matrix | None = None
-) -> Callable[[Place, float], Matrix]:
-    """Newton steps that keep an old Hessian, or a `guess`, while each still gains a digit and a half."""
-    factor = None if guess is None else cholesky(guess)
+class PenalisedPoint:
+    """The `Point` of a loss plus ½θᵀPθ. A subclass gives the loss and its derivatives, from wherever its rows are.
 
-    def direction(point: Place, last_decrement: float) -> Matrix:
-        nonlocal factor
-        step = None if factor is None else solve_factored(factor, point.gradient)
-        if step is None or np.vdot(point.gradient, step) > 1e-3 * last_decrement:
-            factor = cholesky(hessian_at(point))
-            step = solve_factored(factor, point.gradient)
-        return step
+    `penalty` is P's diagonal, with an entry for each column of the design. It may also be the whole of P, for θ
+    flattened output by output.
+    """
 
-    return direction
+    theta: Matrix
+    penalty: Array | None
+    # A cheap stand-in for the Hessian, to take the first step from here.
+    guess: Matrix | None = None
+
+    @property
+    def loss(self) -> float:
+        raise NotImplementedError
+
+    @property
+    def loss_gradient(self) -> Matrix:
+        raise NotImplementedError
+
+    @property
+    def information(self) -> Matrix:
+        """The Hessian of the loss alone."""
+        raise NotImplementedError
+
+    def line(self, step: Matrix) -> Callable[[float], Self]:
+        raise NotImplementedError
+
+    def penalty_times(self, theta: Matrix) -> Matrix:
+        """Pθ."""
+        if self.penalty is None:
+            return np.zeros_like(theta)
+        if self.penalty.ndim == 1:
+            return self.penalty[:, None] * theta
+        return (self.penalty @ theta.T.ravel()).reshape(theta.T.shape).T
+
+    @property
+    def objective(self) -> float:
+        return self.loss + float(np.vdot(self.theta, self.penalty_times(self.theta))) / 2
+
+    @property
+    def gradient(self) -> Matrix:
+        return self.loss_gradient + self.penalty_times(self.theta)
+
+    @property
+    def hessian(self) -> Matrix:
+        if self.penalty is None:
+            return self.information
+        if self.penalty.ndim == 1:
+            return np.asarray(self.information + np.diag(np.tile(self.penalty, self.theta.shape[1])))
+        return self.information + self.penalty
+
+    def descend(self, tolerance: float = 1e-16, floor: float = -np.inf) -> Descent[Self]:
+        """Newton steps from here, which keep an old Hessian while each still gains a digit and a half."""
+        factor = None if self.guess is None else cholesky(self.guess)
+
+        def direction(point: Self, last_decrement: float) -> Matrix:
+            nonlocal factor
+            step = None if factor is None else solve_factored(factor, point.gradient)
+            if step is None or np.vdot(point.gradient, step) > 1e-3 * last_decrement:
+                factor = cholesky(point.hessian)
+                step = solve_factored(factor, point.gradient)
+            return step
+
+        return descend(self, direction, tolerance=tolerance, floor=floor)
 
 
 @dataclass(frozen=True, eq=False)
-class _ScoredPoint:
+class _ScoredPoint(PenalisedPoint):
     """A point of a problem in memory. It keeps its scores, so a line search never touches the design."""
 
     design: Matrix
-    loss: Loss
-    penalty: Array
+    row_loss: Loss
+    penalty: Vector
     theta: Matrix
     scores: Matrix
 
     @cached_property
-    def objective(self) -> float:
-        return (
-            self.loss.value(self.scores) + float(np.vdot(self.theta, _penalise(self.penalty, self.theta))) / 2
-        )
+    def loss(self) -> float:
+        return self.row_loss.value(self.scores)
 
     @cached_property
     def derivatives(self) -> tuple[Matrix, Curvature]:
-        return self.loss.derivatives(self.scores)
+        return self.row_loss.derivatives(self.scores)
 
     @cached_property
-    def gradient(self) -> Matrix:
-        return self.design.T @ self.derivatives[0] + _penalise(self.penalty, self.theta)
+    def loss_gradient(self) -> Matrix:
+        return self.design.T @ self.derivatives[0]
 
-    def hessian(self) -> Matrix:
-        return hessian(self.design, self.derivatives[1], self.penalty, self.loss.n_outputs)
+    @property
+    def information(self) -> Matrix:
+        return hessian(self.design, self.derivatives[1], 0.0, self.row_loss.n_outputs)
 
     def line(self, step: Matrix) -> Callable[[float], Self]:
         change = self.design @ step
@@ -216,7 +263,7 @@ class _ScoredPoint:
         )
 
 
-def left_out_scores(design: Matrix, loss: Loss, penalty: Array, scores: Matrix) -> Matrix:
+def left_out_scores(design: Matrix, loss: Loss, penalty: Vector, scores: Matrix) -> Matrix:
     """Each row's score in the fit without it, approximately, for a loss with one output (Rad and Maleki 2020).
 
     One Newton step without row i moves its score by gᵢqᵢ / (1 − cᵢqᵢ), where g and c are its
@@ -235,13 +282,13 @@ def scores_without_each(design: Matrix, loss: Loss, scores: Matrix, whole_hessia
     return np.asarray(scores + gradient * (q / slack)[:, None])
 
 
-def hessian(design: Matrix, curvature: Curvature, penalty: Array, n_outputs: int) -> Matrix:
+def hessian(design: Matrix, curvature: Curvature, penalty: Vector | float, n_outputs: int) -> Matrix:
     """The objective's second derivatives, with θ flattened output by output."""
     width = design.shape[1]
     blocks = np.zeros((n_outputs, width, n_outputs, width))
     for first in range(n_outputs):
         blocks[first, :, first] = weighted_gram(design, curvature.entry(first, first))
-        blocks[first, :, first] += np.diag(penalty) if penalty.ndim == 1 else penalty
+        blocks[first, range(width), first, range(width)] += penalty
         for second in range(first):
             blocks[first, :, second] = blocks[second, :, first] = weighted_gram(
                 design, curvature.entry(first, second)
@@ -262,6 +309,8 @@ def weighted_gram(design: Matrix, weights: Array) -> Matrix:
 
 def cholesky(matrix: Matrix) -> Matrix:
     """A lower factor. If rounding has made the matrix singular, its diagonal is raised until it is not."""
+    if not len(matrix):
+        return matrix
     diagonal = np.diag(matrix)
     diagonal = np.maximum(diagonal, EPSILON * (diagonal.max() or 1.0))
     for lift in (0.0, *np.geomspace(1e-14, 1e-2, 7)):
@@ -274,8 +323,22 @@ def cholesky(matrix: Matrix) -> Matrix:
     return np.diag(np.sqrt(diagonal))
 
 
-def _penalise(penalty: Array, theta: Matrix) -> Matrix:
-    return penalty[:, None] * theta if penalty.ndim == 1 else penalty @ theta
+def inverse_from_factor(factor: Matrix) -> Matrix:
+    """The inverse of a matrix, from its lower Cholesky factor."""
+    if not len(factor):
+        return factor
+    lower = np.tril(linalg.lapack.dpotri(factor, lower=True)[0])
+    return np.asarray(lower + np.tril(lower, -1).T)
+
+
+def damped_step(hessian: Matrix, gradient: Vector, longest: float) -> Vector:
+    """Newton's step for a criterion that need not be convex.
+
+    Negative curvature is reflected, and the step along each of the Hessian's axes is at most `longest`.
+    """
+    values, vectors = np.linalg.eigh(hessian)
+    along = vectors.T @ gradient
+    return np.asarray(vectors @ (along / np.maximum(np.abs(values), np.abs(along) / longest + 1e-12)))
 
 
 def solve_factored(factor: Matrix, gradient: Matrix) -> Matrix:
@@ -286,18 +349,18 @@ def solve_factored(factor: Matrix, gradient: Matrix) -> Matrix:
 
 def _conjugate_step(point: _ScoredPoint, last_decrement: float) -> Matrix:
     """An inexact Newton step, in coordinates scaled to give the Hessian a unit diagonal."""
-    design, curvature, penalty, gradient = point.design, point.derivatives[1], point.penalty, point.gradient
+    design, curvature, gradient = point.design, point.derivatives[1], point.gradient
     accuracy = min(0.2, max((last_decrement / (point.objective or 1.0)) ** 0.25, 1e-4))
     entries = np.column_stack([curvature.entry(output, output) for output in range(gradient.shape[1])])
     diagonal = sum(np.square(design[rows]).T @ entries[rows] for rows in row_blocks(*design.shape))
-    diagonal = diagonal + (penalty if penalty.ndim == 1 else np.diag(penalty))[:, None]
+    diagonal = diagonal + point.penalty[:, None]
     unit: Matrix = 1 / np.sqrt(np.maximum(diagonal, EPSILON * (diagonal.max() or 1.0)))
 
     def product(flat: Array) -> Array:
         checkpoint()
         direction = unit * flat.reshape(gradient.shape)
         bent = (curvature.times(design @ direction).T @ design).T
-        return (unit * (bent + _penalise(penalty, direction))).ravel()
+        return (unit * (bent + point.penalty_times(direction))).ravel()
 
     operator = LinearOperator((gradient.size, gradient.size), product, dtype=np.float64)
     flat: Array = cg(operator, (unit * gradient).ravel(), rtol=accuracy, maxiter=500)[0]

@@ -12,6 +12,7 @@ approximation to its loss, with steps in θ; this has the fixed point of Fellner
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 from scipy import linalg
@@ -19,7 +20,7 @@ from scipy import linalg
 from tenfold.arrays import Indices, Matrix, Vector
 from tenfold.runtime.parallel import checkpoint
 from tenfold.solvers import newton
-from tenfold.solvers.distributions import Logistic
+from tenfold.solvers.distributions import Bernoulli
 from tenfold.solvers.rows import Block, Rows, add_each
 
 # A vague normal prior on ρ. Without it the best penalty of a straight line is infinite, and that of a
@@ -81,8 +82,7 @@ class _Point:
 
     @cached_property
     def inverse(self) -> Matrix:
-        lower = np.tril(linalg.lapack.dpotri(self.factor, lower=True)[0])
-        return np.asarray(lower + np.tril(lower, -1).T)
+        return newton.inverse_from_factor(self.factor)
 
     def derivatives(self, inflation: Vector | None = None) -> tuple[Vector, Matrix]:
         """The criterion's gradient and Hessian in ρ, in terms of A = √Λ H⁻¹ √Λ and u = √Λ θ / √φ.
@@ -107,11 +107,8 @@ class _Point:
         checkpoint()
         gradient, hessian = self.derivatives(inflation)
         free = np.where(gradient > 0, self.rho > _LEAST, self.rho < _GREATEST)
-        values, vectors = np.linalg.eigh(hessian[np.ix_(free, free)])
-        # The criterion need not be convex, so negative curvature is reflected; a flat direction is damped.
-        along = vectors.T @ gradient[free]
         step = np.zeros(len(free))
-        step[free] = vectors @ (along / np.maximum(np.abs(values), np.abs(along) / _LONGEST_STEP + 1e-12))
+        step[free] = newton.damped_step(hessian[np.ix_(free, free)], gradient[free], _LONGEST_STEP)
         return gradient, step
 
     def improve(self) -> "tuple[_Point, float]":
@@ -194,45 +191,50 @@ def _residual_sums(rows: Rows, theta: Vector) -> tuple[float, Vector]:
 
 
 @dataclass(frozen=True, eq=False)
-class _LogLoss:
-    """A `newton.Point` of the penalised log loss. One pass gives the loss, its `slope` and its Hessian `gram`."""
+class _LogLoss(newton.PenalisedPoint):
+    """A point of the log loss. A pass may have to build the rows, so one pass gives all its `sums`."""
 
     rows: Rows
     penalty: Vector
     theta: Matrix
-    loss: float
-    slope: Matrix
-    gram: Matrix
+    sums: tuple[float, Matrix, Matrix]
 
     @classmethod
-    def at(cls, rows: Rows, penalty: Vector, theta: Matrix) -> "_LogLoss":
+    def at(cls, rows: Rows, penalty: Vector, theta: Matrix) -> Self:
         def term(block: Block) -> tuple[float, Matrix, Matrix]:
-            loss, scores = Logistic(block.y, block.weights), block.design @ theta
+            loss, scores = Bernoulli().on(block.y, block.weights), block.design @ theta
             errors, curvature = loss.derivatives(scores)
             gram = newton.weighted_gram(block.design, curvature.entry(0, 0))
             return loss.value(scores), block.design.T @ errors, gram
 
-        return cls(rows, penalty, theta, *rows.total(term, add_each))
+        return cls(rows, penalty, theta, rows.total(term, add_each))
 
     @property
-    def objective(self) -> float:
-        return self.loss + float(self.penalty @ self.theta[:, 0] ** 2) / 2
+    def loss(self) -> float:
+        return self.sums[0]
 
     @property
-    def gradient(self) -> Matrix:
-        return self.slope + self.penalty[:, None] * self.theta
+    def loss_gradient(self) -> Matrix:
+        return self.sums[1]
 
-    def line(self, step: Matrix) -> "Callable[[float], _LogLoss]":
+    @property
+    def information(self) -> Matrix:
+        return self.sums[2]
+
+    def line(self, step: Matrix) -> Callable[[float], Self]:
         return lambda length: self.at(self.rows, self.penalty, self.theta - length * step)
 
-    def descend(self, penalty: Vector, tolerance: float) -> "newton.Descent[_LogLoss]":
+    def refit(self, penalty: Vector, tolerance: float) -> "newton.Descent[_LogLoss]":
+        """Newton steps from here under another penalty. Every point has a Hessian already, so none is reused."""
+
         def direction(point: _LogLoss, _: float) -> Matrix:
-            return newton.solve_factored(newton.cholesky(point.gram + np.diag(penalty)), point.gradient)
+            return newton.solve_factored(newton.cholesky(point.hessian), point.gradient)
 
         return newton.descend(replace(self, penalty=penalty), direction, tolerance=tolerance)
 
     def approximate(self, groups: Indices, rho: Vector) -> _Point:
-        return _Point(_Quadratic(self.gram, (self.gram @ self.theta - self.slope)[:, 0], groups), rho)
+        target = self.information @ self.theta - self.loss_gradient
+        return _Point(_Quadratic(self.information, target[:, 0], groups), rho)
 
 
 def smooth_logistic(
@@ -244,7 +246,7 @@ def smooth_logistic(
     else:
         rho, converged = _start(groups, alpha), True
         fit = _LogLoss.at(rows, _penalty(rho, groups), start[:, None])
-    end = fit.descend(_penalty(rho, groups), 1e-14)
+    end = fit.refit(_penalty(rho, groups), 1e-14)
     fit, point = end.point, end.point.approximate(groups, rho)
     return Smoothed(
         fit.theta[:, 0],
@@ -263,18 +265,18 @@ def _settle(rows: Rows, groups: Indices, log_odds: float, alpha: Penalties) -> t
     count = min(len(rows) // 8, _MOST_PILOT_CELLS // len(theta))
     if count > max(_PILOT_ROWS * len(theta), 5000) and np.ptp((pilot := rows.thinned(count)).y):
         rough, rho, _ = _settle(pilot, groups, log_odds, alpha)
-        theta = rough.descend(_penalty(rho, groups), 1e-2).point.theta
+        theta = rough.refit(_penalty(rho, groups), 1e-2).point.theta
     fit = _LogLoss.at(rows, _penalty(rho, groups), theta)
     if alpha is not None:
         return fit, rho, True
     for _ in range(_MOST_STEPS):
-        fit = fit.descend(_penalty(rho, groups), 1e-2).point
+        fit = fit.refit(_penalty(rho, groups), 1e-2).point
         point, gain = fit.approximate(groups, rho).improve()
         if gain < 1e-3:
             return fit, point.rho, True
         for _ in range(_MOST_STEPS):
             step = point.theta - fit.theta[:, 0]
-            if gain < 1e-4 or step @ fit.gram @ step > _TRUSTED_CHANGE * fit.loss:
+            if gain < 1e-4 or step @ fit.information @ step > _TRUSTED_CHANGE * fit.loss:
                 break
             point, gain = point.improve()
         rho = point.rho

@@ -81,9 +81,7 @@ class Conditional:
         self.problem, self.logs = problem, logs
         self.scales, self.noise = np.exp(logs[:-1] / 2), float(np.exp(logs[-1]))
         self.penalty = problem.member @ np.exp(logs[-1] - logs[:-1])
-        self.factor = (
-            newton.cholesky(problem.gram + np.diag(self.penalty)) if len(self.penalty) else np.eye(0)
-        )
+        self.factor = newton.cholesky(problem.gram + np.diag(self.penalty))
         self.theta: Vector = linalg.cho_solve((self.factor, True), problem.moments, check_finite=False)
         if problem.rss is None:
             self.misfit = -float(self.theta @ problem.moments)
@@ -106,7 +104,7 @@ class Conditional:
     @cached_property
     def inverse(self) -> Matrix:
         """(G + Λ)⁻¹."""
-        return _inverse(self.factor)
+        return newton.inverse_from_factor(self.factor)
 
     @cached_property
     def _prior_shares(self) -> Matrix:
@@ -160,10 +158,8 @@ class Conditional:
         gradient = change.T @ gradient + self._prior[1]
         hessian = change.T @ hessian @ change + np.diag(self._prior[2])
         free = len(gradient) - (self.problem.typical_noise is None)
-        values, vectors = np.linalg.eigh(hessian[:free, :free])
-        along, step = vectors.T @ gradient[:free], np.zeros(len(gradient))
-        # The criterion need not be convex, so negative curvature is reflected; a flat direction is damped.
-        step[:free] = vectors @ (along / np.maximum(np.abs(values), np.abs(along) / _LONGEST_STEP + 1e-12))
+        step = np.zeros(len(gradient))
+        step[:free] = newton.damped_step(hessian[:free, :free], gradient[:free], _LONGEST_STEP)
         return step, float(gradient @ step)
 
     def gaussian(self) -> Gaussian:
@@ -182,9 +178,9 @@ class Conditional:
             precision[np.ix_(own, own)] += prior
             between.append(moves)
             scales.append(scale)
-        factor = newton.cholesky(precision) if len(precision) else precision
+        factor = newton.cholesky(precision)
         mean = linalg.cho_solve((factor, True), self.problem.moments / self.noise, check_finite=False)
-        return Gaussian(mean, _inverse(factor), np.hstack(between), np.array(scales))
+        return Gaussian(mean, newton.inverse_from_factor(factor), np.hstack(between), np.array(scales))
 
     def _integrate(self, batch: int, own: Indices) -> tuple[Matrix, Matrix, float]:
         """For one batch: the prior precision that gives the average mean and variance, `between`, and √E τ².
@@ -217,11 +213,3 @@ class Conditional:
             covariance @ (vectors @ moves),
             float(np.sqrt(chances @ np.exp(logs))),
         )
-
-
-def _inverse(factor: Matrix) -> Matrix:
-    """The inverse of a matrix, from its lower Cholesky factor."""
-    if not len(factor):
-        return factor
-    lower = np.tril(linalg.lapack.dpotri(factor, lower=True)[0])
-    return np.asarray(lower + np.tril(lower, -1).T)

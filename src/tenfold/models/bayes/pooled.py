@@ -64,7 +64,7 @@ class PooledProblem:
             within, df = clusters.covariance(working, within, gram, own, 1.0), min(df, clusters.df)
         within[:size, :size] += slopes.between @ slopes.between.T
         axes, units = self.rotation.scaled_axes(self.axes, slopes.scales)
-        mixing = (newton.cholesky(within) if len(mean) else within) / units[:, None]
+        mixing = newton.cholesky(within) / units[:, None]
         ones = np.ones((1, len(mean)))
         return NormalPosterior(
             axes, np.array([noise]), np.ones(1), mean / units * ones, ones, 1.0, df, mixing

@@ -37,11 +37,11 @@ from tenfold.numerics.orthonormal import squared_lengths
 from tenfold.numerics.probabilities import softplus
 from tenfold.predictors.linear.covariance import Covariance
 from tenfold.predictors.linear.unpenalised import LogisticFit
-from tenfold.solvers.distributions import null_loss
+from tenfold.solvers.distributions import against_reference, null_loss
 from tenfold.solvers.least_squares.fit import factorize
 from tenfold.solvers.least_squares.sandwich import slack_of
+from tenfold.solvers.likelihood import Estimate, Likelihood
 from tenfold.solvers.logistic.firth import FirthEstimate, fit_firth
-from tenfold.solvers.logistic.likelihood import Estimate, Likelihood
 from tenfold.solvers.logistic.separation import lone_separators
 from tenfold.solvers.rows import Block
 from tenfold.store.records import saveable
@@ -263,7 +263,7 @@ class LogisticRegression(InferredModel[LogisticFit], LinearClassifier[LogisticFi
             rows = rows.take(tame.rows)
         factor = factorize(rows, intercept=covariance.basis.intercept)
         inference.check_training_rows(np.array_equal(factor.kept, covariance.basis.kept))
-        likelihood = Likelihood.of(rows, factor, len(self.classes_), self._model.reference)
+        likelihood = Likelihood.of(rows, factor, against_reference(len(self.classes_), self._model.reference))
         theta = likelihood.basis.triangle @ self._centered_coefficients(likelihood.basis.center)
         full = (FirthEstimate if self._model.penalty else Estimate)(likelihood, theta)
         self._check_deviance(2 * full.loss)

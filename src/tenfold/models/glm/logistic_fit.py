@@ -17,11 +17,11 @@ from tenfold.predictors.linear.covariance import Covariance, Kind
 from tenfold.predictors.linear.predictor import LinearPredictor
 from tenfold.predictors.linear.unpenalised import LogisticFit, Penalty
 from tenfold.solvers import newton
-from tenfold.solvers.distributions import null_loss
+from tenfold.solvers.distributions import against_reference, class_contrasts
 from tenfold.solvers.least_squares.fit import factorize
 from tenfold.solvers.least_squares.sandwich import Meat, meat, multinomial_meat
+from tenfold.solvers.likelihood import Estimate, Likelihood, first_estimate
 from tenfold.solvers.logistic.firth import FirthEstimate, fit_firth
-from tenfold.solvers.logistic.likelihood import Estimate, Likelihood, first_estimate, ridge_penalty
 from tenfold.solvers.logistic.separation import maximize, separating_terms
 from tenfold.solvers.rows import Block, Reweighted, Rows
 
@@ -50,14 +50,15 @@ class Problem:
 def fit_logistic(rows: Rows, problem: Problem) -> LogisticFit:
     """The fit and all its inference, from sums over the rows."""
     blueprint, factor = problem.blueprint, factorize(rows, intercept=problem.intercept)
-    likelihood = Likelihood.of(rows, factor, problem.n_classes, problem.reference)
+    distribution = against_reference(problem.n_classes, problem.reference)
+    likelihood = Likelihood.of(rows, factor, distribution)
     inference.notify_design(blueprint, problem.schema, likelihood.basis, factor.condition)
     # Further rows cannot separate classes that overlap, unless they bring a new direction.
     maximum = maximize(likelihood, exists=problem.known_rank == likelihood.basis.rank)
     estimate: Estimate | FirthEstimate = maximum.estimate
     penalty: Penalty | None = None
     iterations, converged = maximum.iterations, maximum.converged
-    class_weights, unit = likelihood.class_weights, 1.0
+    class_weights, unit = likelihood.totals, 1.0
     if maximum.separated:
         penalty = "firth" if problem.n_classes == 2 else "ridge"
         terms = separating_terms(maximum)
@@ -67,7 +68,7 @@ def fit_logistic(rows: Rows, problem: Problem) -> LogisticFit:
         if (unit := unit_weight(rows)) != 1:
             rows = Reweighted(rows, unit)
             factor = factorize(rows, intercept=problem.intercept)
-            likelihood = Likelihood.of(rows, factor, problem.n_classes, problem.reference)
+            likelihood = Likelihood.of(rows, factor, distribution)
         descent = fit_firth(likelihood) if penalty == "firth" else _fit_weak_ridge(likelihood, blueprint)
         estimate, iterations, converged = descent.point, descent.iterations, descent.converged
     if not converged:
@@ -78,10 +79,10 @@ def fit_logistic(rows: Rows, problem: Problem) -> LogisticFit:
         # Separated rows have next to no residual, which a sandwich would take for certainty.
         covariance = covariance.at_least_classical()
     inference.notify_undefined_errors(blueprint, problem.schema, covariance)
-    null = null_loss(likelihood.class_weights, problem.intercept)
+    null = likelihood.null_loss()
     statistics = fit_statistics(len(rows), likelihood.shape, problem.intercept, estimate.loss, null, penalty)
     return LogisticFit(
-        _predictor(estimate, blueprint),
+        _predictor(estimate, problem),
         covariance,
         {**statistics, "iterations": iterations},
         problem.reference,
@@ -150,18 +151,27 @@ def interquartile_ranges(rows: Rows) -> Vector:
 
 def _fit_weak_ridge(likelihood: Likelihood, blueprint: Blueprint) -> newton.Descent[Estimate]:
     """`LogisticRidge`'s penalty: on numeric terms at unit variance, and on indicators as they are."""
-    basis = likelihood.basis
-    variances = np.square(basis.lengths) / likelihood.class_weights.sum()
+    basis, outputs = likelihood.basis, likelihood.shape[1]
+    variances = np.square(basis.lengths) / likelihood.weight
     strengths = WEAK_RIDGE * np.where(blueprint.indicator[basis.kept], 1.0, variances)
-    return first_estimate(likelihood, ridge_penalty(likelihood, strengths)).descend()
+    slopes = likelihood.axes[int(basis.intercept) :]
+    # Centring each term's slopes across the classes makes the fit the same whichever class is the reference.
+    across = np.eye(outputs) - 1 / (outputs + 1)
+    penalty = np.kron(across, slopes.T @ (strengths[:, None] * slopes))
+    return first_estimate(likelihood, np.asarray(penalty, dtype=np.float64)).descend()
 
 
-def _predictor(estimate: Estimate | FirthEstimate, blueprint: Blueprint) -> LinearPredictor:
-    likelihood, basis = estimate.likelihood, estimate.likelihood.basis
-    values = basis.uncentered(basis.root @ estimate.theta) @ likelihood.contrasts.T
-    coefficients = np.zeros((len(blueprint), values.shape[1]))
+def _predictor(estimate: Estimate | FirthEstimate, problem: Problem) -> LinearPredictor:
+    basis, contrasts = (
+        estimate.likelihood.basis,
+        class_contrasts(problem.n_classes, reference=problem.reference),
+    )
+    values = basis.uncentered(basis.root @ estimate.theta) @ contrasts.T
+    coefficients = np.zeros((len(problem.blueprint), values.shape[1]))
     coefficients[basis.kept] = values[int(basis.intercept) :]
-    return LinearPredictor(blueprint, coefficients, values[: int(basis.intercept)].sum(axis=0), "logit")
+    return LinearPredictor(
+        problem.blueprint, coefficients, values[: int(basis.intercept)].sum(axis=0), "logit"
+    )
 
 
 def _covariance(estimate: Estimate | FirthEstimate, problem: Problem, condition: float) -> Covariance:

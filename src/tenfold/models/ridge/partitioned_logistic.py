@@ -33,7 +33,7 @@ from tenfold.resampling.losses import log_loss
 from tenfold.solvers import newton
 from tenfold.solvers.distributions import class_contrasts, class_loss, prior_outputs
 from tenfold.solvers.lasso.moments import Moments
-from tenfold.solvers.logistic.likelihood import Estimate, Likelihood
+from tenfold.solvers.likelihood import Estimate, Likelihood
 from tenfold.solvers.rows import Block, Rows, add_each
 
 # The rows in memory on which a path finds its starting points.

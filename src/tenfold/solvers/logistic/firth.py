@@ -13,7 +13,7 @@ from scipy import linalg, optimize, special
 
 from tenfold.arrays import Matrix, Vector
 from tenfold.solvers import newton
-from tenfold.solvers.logistic.likelihood import Likelihood
+from tenfold.solvers.likelihood import Likelihood
 from tenfold.solvers.rows import Block, add_each
 
 _REMEMBERED_STEPS = 20
@@ -92,5 +92,5 @@ def fit_firth(likelihood: Likelihood, span: Matrix | None = None) -> newton.Desc
         return np.asarray(free @ linalg.solve_triangular(factor, step, lower=True, trans="T"))[:, None]
 
     start = FirthEstimate(likelihood, free @ (free.T @ likelihood.null_theta()))
-    scale = float(likelihood.class_weights.sum()) + len(free)
+    scale = likelihood.weight + len(free)
     return newton.descend(start, direction, tolerance=1e-19, max_iter=500, scale=scale)

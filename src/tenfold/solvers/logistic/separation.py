@@ -19,9 +19,9 @@ from functools import partial
 import numpy as np
 
 from tenfold.arrays import Array, Indices, Matrix
-from tenfold.numerics.probabilities import probabilities
 from tenfold.solvers import newton
-from tenfold.solvers.logistic.likelihood import Estimate, Likelihood, first_estimate
+from tenfold.solvers.distributions import Multinomial
+from tenfold.solvers.likelihood import Estimate, Likelihood, first_estimate
 from tenfold.solvers.newton import Curvature
 from tenfold.solvers.rows import Block, Rows
 
@@ -60,7 +60,7 @@ def maximize(likelihood: Likelihood, exists: bool = False) -> Maximum:
     floor = likelihood.least_weight * math.log(2) / 2
     point, iterations = first_estimate(likelihood), 0
     # The Hessian is off by about as much as the scores are. Where passes are costly, seven digits will do.
-    close = (1e-9 if point.guess is None else 1e-7) * math.sqrt(likelihood.class_weights.sum())
+    close = (1e-9 if point.guess is None else 1e-7) * math.sqrt(likelihood.weight)
     nothing = np.empty((point.theta.size, 0))
     # Beyond the first round, the aim is only to take the Hessian at the maximum itself.
     for tolerance in (_TOLERANCE, 1e-16, 1e-20):
@@ -83,17 +83,18 @@ def _uninformed_directions(point: Estimate) -> Matrix:
     """The null space of the information, once each row is asked only about classes that it might still be."""
     # Rotated moments would be off by the square of the condition number, which can exceed `_FLAT`.
     likelihood = replace(point.likelihood, delicate=True)
+    distribution = likelihood.distribution
 
     def bend(block: Block, scores: Matrix) -> Curvature:
         negligible = np.minimum(1e-3, 1e3 * _TOLERANCE * point.objective / block.weights)
         # Scores that share a row's chance equally among the classes that it has not ruled out.
-        even = np.where(probabilities(scores @ likelihood.contrasts.T) < negligible[:, None], -1e3, 0.0)
+        even = np.where(distribution.mean(scores) < negligible[:, None], -1e3, 0.0)
         even[np.arange(len(block)), block.y] = 0
-        if scores.shape[1] == 1:
-            outputs = np.diff(even)
+        if isinstance(distribution, Multinomial):
+            reference = np.flatnonzero(~distribution.contrasts.any(axis=1))
+            outputs = (even - even[:, reference]) @ distribution.contrasts
         else:
-            reference = np.flatnonzero(~likelihood.contrasts.any(axis=1))
-            outputs = (even - even[:, reference]) @ likelihood.contrasts
+            outputs = np.diff(even)
         return likelihood.loss(block).derivatives(outputs)[1]
 
     values, vectors = np.linalg.eigh(likelihood.information(point.theta, bend))
@@ -114,7 +115,7 @@ def separating_terms(maximum: Maximum) -> Indices:
     named = shares > 1e-5
     if named.all():
         named[order[_enough_terms(maximum, order) :]] = False
-    n_classes = len(likelihood.class_weights)
+    n_classes = len(likelihood.totals)
     named |= np.isin(columns, lone_separators(likelihood.rows, n_classes, basis.intercept))
     return np.asarray(columns[order[named[order]]])
 

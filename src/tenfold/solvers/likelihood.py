@@ -1,4 +1,4 @@
-"""The logistic and multinomial likelihood, as sums over blocks of rows.
+"""The likelihood of a generalised linear model, as sums over blocks of rows.
 
 θ (directions × outputs) acts on an orthonormal basis of the design. So no step depends on the
 columns' units, and the length of a step is the root of the weighted sum of its squared changes to
@@ -12,11 +12,17 @@ from typing import Self
 
 import numpy as np
 
-from tenfold.arrays import Matrix, Vector
+from tenfold.arrays import Array, Matrix, Vector
 from tenfold.numerics.orthonormal import Basis
 from tenfold.runtime.parallel import cached_without_lock
 from tenfold.solvers import newton
-from tenfold.solvers.distributions import class_contrasts, class_loss, null_loss, prior_outputs
+from tenfold.solvers.distributions import (
+    Bernoulli,
+    Distribution,
+    Multinomial,
+    class_distribution,
+    null_loss,
+)
 from tenfold.solvers.least_squares.fit import Factor
 from tenfold.solvers.newton import Curvature, Loss
 from tenfold.solvers.rows import Block, Rows, add_each
@@ -27,31 +33,48 @@ _PILOT_ROWS = 400
 
 @dataclass(frozen=True, eq=False)
 class Likelihood:
-    """The log loss of rows whose scores are [1, X − center] @ `axes` @ θ.
+    """A distribution's loss on rows whose scores are [1, X − center] @ `axes` @ θ.
 
-    A `delicate` design is made orthonormal row by row. For any other, it is enough to rotate the sums.
+    `target` is the distribution or, for classes, their contrasts. `totals` are the distribution's over all
+    the rows: for classes, the weight of each. A `delicate` design is one so near to collinear that it is made
+    orthonormal row by row. For any other, it is enough to rotate the sums.
     """
 
     rows: Rows
     basis: Basis
     axes: Matrix
-    contrasts: Matrix
-    class_weights: Vector
+    target: Distribution | Matrix
+    totals: Vector
     least_weight: float
     delicate: bool
 
     @classmethod
-    def of(cls, rows: Rows, factor: Factor, n_classes: int, reference: int = 0) -> "Likelihood":
-        class_weights, least = rows.total(
-            lambda block: (np.bincount(block.y, block.weights, n_classes), block.weights.min()),
+    def of(cls, rows: Rows, factor: Factor, distribution: Distribution) -> "Likelihood":
+        totals, least = rows.total(
+            lambda block: (distribution.totals(block.y, block.weights), block.weights.min()),
             lambda first, second: (first[0] + second[0], min(first[1], second[1])),
         )
-        basis, contrasts = factor.basis, class_contrasts(n_classes, reference=reference)
-        return cls(rows, basis, basis.root, contrasts, class_weights.astype(float), least, factor.is_delicate)
+        return cls(rows, factor.basis, factor.basis.root, distribution, totals, least, factor.is_delicate)
+
+    @property
+    def distribution(self) -> Distribution:
+        return self.target if isinstance(self.target, Distribution) else class_distribution(self.target)
+
+    @property
+    def _has_classes(self) -> bool:
+        """If so, the `totals` give some sums that would otherwise take a pass over the rows."""
+        return isinstance(self.distribution, Bernoulli | Multinomial)
+
+    @cached_without_lock
+    def weight(self) -> float:
+        """The sum of the rows' weights."""
+        return float(
+            self.totals.sum() if self._has_classes else self.rows.total(lambda block: block.weights.sum())
+        )
 
     @property
     def shape(self) -> tuple[int, int]:
-        return self.axes.shape[1], self.contrasts.shape[1]
+        return self.axes.shape[1], self.distribution.n_outputs
 
     def within(self, span: Matrix) -> "Likelihood":
         """The same rows, with θ confined to the span of some orthonormal directions."""
@@ -63,10 +86,16 @@ class Likelihood:
         if not self.basis.intercept:
             return np.zeros(self.shape)
         ones = self.basis.triangle[:, 0] @ self.basis.triangle @ self.axes
-        return np.outer(ones, prior_outputs(self.class_weights, self.contrasts))
+        return np.outer(ones, self.distribution.link(self.totals / self.weight))
+
+    def null_loss(self) -> float:
+        """The loss at `null_theta`."""
+        if self._has_classes:
+            return null_loss(self.totals, self.basis.intercept)
+        return self.slope(self.null_theta())[0]
 
     def loss(self, block: Block) -> Loss:
-        return class_loss(block.y, block.weights, self.contrasts)
+        return self.distribution.on(block.y, block.weights)
 
     def columns(self, block: Block) -> Matrix:
         """A block's design, which `outer` completes to orthonormal columns."""
@@ -80,7 +109,7 @@ class Likelihood:
     def slope(self, theta: Matrix) -> tuple[float, Matrix]:
         """The loss and its gradient."""
         basis, coefficients = self.basis, self.outer @ theta
-        near = np.abs(basis.center) * np.sqrt(self.class_weights.sum()) < 100 * basis.lengths
+        near = np.abs(basis.center) * np.sqrt(self.weight) < 100 * basis.lengths
         # Centring the sums in place of the rows saves a copy of each block, and costs two digits at most.
         as_given = basis.intercept and basis.kept.all() and near.all() and not self.delicate
         raw = basis.uncentered(coefficients) if as_given else coefficients
@@ -107,51 +136,39 @@ class Likelihood:
             columns = self.columns(block)
             scores = columns @ coefficients
             curvature = self.loss(block).derivatives(scores)[1] if bend is None else bend(block, scores)
-            return newton.hessian(columns, curvature, np.zeros(inner), outputs)
+            return newton.hessian(columns, curvature, 0.0, outputs)
 
         blocks = self.rows.total(term).reshape(outputs, inner, outputs, inner).swapaxes(1, 2)
         return (self.outer.T @ blocks @ self.outer).swapaxes(1, 2).reshape(2 * [outputs * width])
 
 
 @dataclass(frozen=True, eq=False)
-class Estimate:
-    """A `newton.Point` of the loss plus, if there is a `penalty`, ½θᵀPθ for θ flattened output by output.
+class Estimate(newton.PenalisedPoint):
+    """A point of a likelihood, whose sums each take a pass over the rows.
 
-    Fits that share a pass over partitions wait for each other inside `_slope` and `hessian`, so those take no lock.
+    Fits that share a pass over partitions wait for each other inside it, so the cached sums take no lock.
     """
 
     likelihood: Likelihood
     theta: Matrix
-    penalty: Matrix | None = None
-    # A cheap stand-in for the Hessian, to take the first step from here.
+    penalty: Array | None = None
     guess: Matrix | None = None
 
     @cached_without_lock
     def _slope(self) -> tuple[float, Matrix]:
         return self.likelihood.slope(self.theta)
 
-    @cached_property
-    def _pull(self) -> Matrix:
-        if self.penalty is None:
-            return np.zeros_like(self.theta)
-        return (self.penalty @ self.theta.T.ravel()).reshape(self.theta.T.shape).T
-
     @property
     def loss(self) -> float:
         return self._slope[0]
 
     @property
-    def objective(self) -> float:
-        return self.loss + float(np.vdot(self.theta, self._pull)) / 2
-
-    @property
-    def gradient(self) -> Matrix:
-        return self._slope[1] + self._pull
+    def loss_gradient(self) -> Matrix:
+        return self._slope[1]
 
     @cached_without_lock
-    def hessian(self) -> Matrix:
-        information = self.likelihood.information(self.theta)
-        return information if self.penalty is None else information + self.penalty
+    def information(self) -> Matrix:
+        return self.likelihood.information(self.theta)
 
     def line(self, step: Matrix) -> Callable[[float], Self]:
         return lambda length: replace(self, theta=self.theta - length * step, guess=None)
@@ -159,14 +176,8 @@ class Estimate:
     def finished(self, step: Matrix) -> Self:
         """After a last Newton step, so short that the loss and the Hessian need no further pass."""
         last = self.line(step)(1.0)
-        vars(last).update(hessian=self.hessian, _slope=(self.loss, -last._pull))
+        vars(last).update(information=self.information, _slope=(self.loss, -self.penalty_times(last.theta)))
         return last
-
-    def descend(self, tolerance: float = 1e-16, floor: float = -np.inf) -> newton.Descent[Self]:
-        steps: Callable[[Self, float], Matrix] = newton.cholesky_steps(
-            lambda point: point.hessian, self.guess
-        )
-        return newton.descend(self, steps, tolerance=tolerance, floor=floor)
 
 
 def first_estimate(likelihood: Likelihood, penalty: Matrix | None = None) -> Estimate:
@@ -175,21 +186,10 @@ def first_estimate(likelihood: Likelihood, penalty: Matrix | None = None) -> Est
     count = _PILOT_ROWS * max(null.theta.size, 10)
     if len(likelihood.rows) < 4 * count:
         return null
-    pilot, total = likelihood.rows.thinned(count), likelihood.class_weights.sum()
+    pilot = likelihood.rows.thinned(count)
     # The slight penalty holds back whatever the subsample alone would separate.
-    share = pilot.weights.sum() / total
+    share = pilot.weights.sum() / likelihood.weight
     slight = 1e-4 * share * np.eye(null.theta.size)
     rough = Estimate(replace(likelihood, rows=pilot), null.theta, slight).descend(1e-3).point
     start = replace(null, theta=rough.theta, guess=rough.hessian / share)
-    return start if start.loss < null_loss(likelihood.class_weights, likelihood.basis.intercept) else null
-
-
-def ridge_penalty(likelihood: Likelihood, strengths: Vector) -> Matrix:
-    """P for Σ strengthⱼ βⱼₖ² over terms and classes, with each term's βs centred across the classes.
-
-    The centring makes the fit the same whichever class is the reference.
-    """
-    slopes = likelihood.axes[int(likelihood.basis.intercept) :]
-    outputs = likelihood.shape[1]
-    across = np.eye(outputs) - (outputs > 1) / (outputs + 1)
-    return np.asarray(np.kron(across, slopes.T @ (strengths[:, None] * slopes)), dtype=np.float64)
+    return start if start.loss < likelihood.null_loss() else null
