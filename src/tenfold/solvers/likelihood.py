@@ -158,11 +158,11 @@ class Estimate(newton.PenalisedPoint):
     def _slope(self) -> tuple[float, Matrix]:
         return self.likelihood.slope(self.theta)
 
-    @property
+    @cached_without_lock
     def loss(self) -> float:
         return self._slope[0]
 
-    @property
+    @cached_without_lock
     def loss_gradient(self) -> Matrix:
         return self._slope[1]
 

@@ -8,7 +8,6 @@ in memory, and `descend` any `Point`, such as one whose terms are summed over bl
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Generic, Protocol, Self, TypeVar
 
 import numpy as np
@@ -17,7 +16,7 @@ from scipy.sparse.linalg import LinearOperator, cg
 
 from tenfold.arrays import EPSILON, Array, Mask, Matrix, Vector, row_blocks
 from tenfold.findings import notify
-from tenfold.runtime.parallel import checkpoint
+from tenfold.runtime.parallel import cached_without_lock, checkpoint
 
 
 class Curvature(Protocol):
@@ -172,21 +171,11 @@ class PenalisedPoint:
 
     theta: Matrix
     penalty: Array | None
+    loss: float
+    loss_gradient: Matrix
+    information: Matrix  # the Hessian of the loss alone
     # A cheap stand-in for the Hessian, to take the first step from here.
     guess: Matrix | None = None
-
-    @property
-    def loss(self) -> float:
-        raise NotImplementedError
-
-    @property
-    def loss_gradient(self) -> Matrix:
-        raise NotImplementedError
-
-    @property
-    def information(self) -> Matrix:
-        """The Hessian of the loss alone."""
-        raise NotImplementedError
 
     def line(self, step: Matrix) -> Callable[[float], Self]:
         raise NotImplementedError
@@ -240,19 +229,19 @@ class _ScoredPoint(PenalisedPoint):
     theta: Matrix
     scores: Matrix
 
-    @cached_property
+    @cached_without_lock
     def loss(self) -> float:
         return self.row_loss.value(self.scores)
 
-    @cached_property
+    @cached_without_lock
     def derivatives(self) -> tuple[Matrix, Curvature]:
         return self.row_loss.derivatives(self.scores)
 
-    @cached_property
+    @cached_without_lock
     def loss_gradient(self) -> Matrix:
         return self.design.T @ self.derivatives[0]
 
-    @property
+    @cached_without_lock
     def information(self) -> Matrix:
         return hessian(self.design, self.derivatives[1], 0.0, self.row_loss.n_outputs)
 

@@ -58,7 +58,7 @@ def robust_scale(residuals: Vector, weights: Vector) -> float:
     return weighted_median(np.abs(residuals), weights) / _MEDIAN_ABSOLUTE_NORMAL
 
 
-def _typical_size(values: Vector, weights: Vector) -> float:
+def typical_size(values: Vector, weights: Vector) -> float:
     """A size that neither outliers nor a majority of zeros can decide. It is 0 only if all values are."""
     some = values != 0
     return robust_scale(values[some], weights[some]) if some.any() else 0.0
@@ -109,7 +109,7 @@ def fit_huber(
     rows can be fitted exactly, the scale is 0 and the fit is its limit, that of the absolute loss.
     """
     penalty = np.zeros(design.shape[1]) if penalty is None else penalty
-    unit = _typical_size(y, weights)
+    unit = typical_size(y, weights)
     if unit == 0:
         return RobustSolution(np.zeros(design.shape[1]), 0.0, 0.0, 0, True, 0.0)
     theta = _first_guess(design, y, weights, penalty, unit) if start is None else start
@@ -242,7 +242,7 @@ class _Kinks(NamedTuple):
         return np.asarray(np.maximum(self.low * residuals, self.high * residuals).sum(axis=0))
 
 
-class _Point(NamedTuple):
+class _Iterate(NamedTuple):
     """An iterate, or a step between two. Each residual is `above` − `below`, and has a slope d.
 
     The minimum is where Zᵀ(wd) = Pθ and above·(high − d) = below·(d − low) = 0. `headroom` is
@@ -259,14 +259,14 @@ class _Point(NamedTuple):
         """The mean over rows of the duality gap."""
         return float((self.above * self.headroom + self.below * self.footroom).sum(axis=0) @ shares)
 
-    def moved(self, step: "_Point", share: float, *, together: bool) -> tuple["_Point", float]:
+    def moved(self, step: "_Iterate", share: float, *, together: bool) -> tuple["_Iterate", float]:
         """Go that `share` of the way to the boundary, and at most the whole step. Also the dual's length."""
         falls = [-float((change / value).min()) for value, change in zip(self[1:], step[1:], strict=True)]
         primal, dual = (share / max(*pair, share) for pair in (falls[:2], falls[2:]))
         if together:
             primal = dual = min(primal, dual)
         lengths = (primal, primal, primal, dual, dual)
-        return _Point(*(at + length * by for at, length, by in zip(self, lengths, step, strict=True))), dual
+        return _Iterate(*(at + length * by for at, length, by in zip(self, lengths, step, strict=True))), dual
 
 
 def _interior_point(
@@ -275,17 +275,17 @@ def _interior_point(
     """Follow the central path. A row's barrier has its weight, so weights act as repeats even among ties."""
     penalty = np.zeros(design.shape[1]) if penalty is None else penalty
     y, shares = kinks.targets.mean(axis=0), weights / weights.sum()
-    unit = _typical_size(y, weights)
+    unit = typical_size(y, weights)
     if unit == 0:
         return RobustSolution(np.zeros(design.shape[1]), 0.0, 0.0, 0, True)
     theta = _first_guess(design, y, weights, penalty * unit, unit)
     residuals = kinks.targets - design @ theta
-    margin = max(_typical_size(residuals[0], weights), 1e-6 * unit)
+    margin = max(typical_size(residuals[0], weights), 1e-6 * unit)
     room = (
         np.broadcast_to(each, residuals.shape)
         for each in (kinks.high - kinks.inside, kinks.inside - kinks.low)
     )
-    point = _Point(theta, np.maximum(residuals, 0) + margin, np.maximum(-residuals, 0) + margin, *room)
+    point = _Iterate(theta, np.maximum(residuals, 0) + margin, np.maximum(-residuals, 0) + margin, *room)
     # The share that is left of the start's error in Zᵀ(wd) = Pθ, which each step reduces by its length.
     infeasible = float((penalty * theta).any())
     for iteration in range(max_iter + 1):
@@ -303,8 +303,8 @@ def _interior_point(
 
 
 def _predict_and_correct(
-    design: Matrix, weights: Vector, penalty: Vector, kinks: _Kinks, point: _Point, scores: Vector
-) -> tuple[_Point, float]:
+    design: Matrix, weights: Vector, penalty: Vector, kinks: _Kinks, point: _Iterate, scores: Vector
+) -> tuple[_Iterate, float]:
     """One of Mehrotra's steps: two Newton directions from one factorisation."""
     theta, above, below, headroom, footroom = point
     upward, downward = above / headroom, below / footroom
@@ -313,13 +313,13 @@ def _predict_and_correct(
     factor = newton.cholesky(gram + np.diag(penalty))
     residuals, slopes = kinks.targets - scores, kinks.low + footroom
 
-    def direction(aim_above: Array | float, aim_below: Array | float) -> _Point:
+    def direction(aim_above: Array | float, aim_below: Array | float) -> _Iterate:
         """Towards above·headroom = aim_above·headroom, and likewise below."""
         pull = stiffness * (residuals - aim_above + aim_below)
         moments = (weights * (pull + slopes).sum(axis=0)) @ design - penalty * theta
         change = linalg.cho_solve((factor, True), moments, check_finite=False)
         turn = pull - stiffness * (design @ change)
-        return _Point(
+        return _Iterate(
             change, aim_above - above + upward * turn, aim_below - below - downward * turn, -turn, turn
         )
 

@@ -15,7 +15,7 @@ import tenfold
 from support import mixed_table, ozone, real_table, reference, saheart
 from tenfold import RandomForestClassifier, RandomForestRegressor
 from tenfold.data.sample import to_sample
-from tenfold.models.trees.growing import Plan
+from tenfold.models.trees.growing import TreePlan
 from tenfold.predictors.trees.ensemble import Ensemble
 
 
@@ -65,7 +65,7 @@ def test_the_out_of_bag_error_is_as_good_as_rangers(name, read):
 def test_out_of_bag_predictions_are_the_mean_of_the_trees_that_did_not_draw_the_row(classes):
     X, y = mixed_table(n=700, classes=classes)
     sample = to_sample(X, y, classify=classes > 0)
-    trees, bits, _ = Plan(30, 2, None, 6, 1, True, 255, 0).grow(sample, 1)
+    trees, bits, _ = TreePlan(30, 2, None, 6, 1, True, 255, 0).grow(sample, 1)
     left_out = np.unpackbits(bits, axis=1, count=700, bitorder="little")
     assert 1 - left_out.mean() == pytest.approx(0.632, abs=0.01)
     each = np.array([Ensemble.of([trees.tree(k)], classes).predict(sample.table, 1) for k in range(30)])

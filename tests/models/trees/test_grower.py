@@ -14,7 +14,7 @@ from tenfold import RandomForestClassifier, RandomForestRegressor
 from tenfold.data.sample import to_sample
 from tenfold.models.trees.coding import code_table
 from tenfold.models.trees.grower import IMPURITY, SIZE, TARGET, WEIGHT
-from tenfold.models.trees.growing import Grower, Plan, Problem
+from tenfold.models.trees.growing import Grower, TreePlan, TreeProblem
 from tenfold.predictors.trees.layout import CHILD, COLUMN, SIDES
 
 ONE_TREE = {"n_estimators": 1, "bootstrap": False, "max_features": None, "max_bins": None}
@@ -67,8 +67,8 @@ def test_every_split_is_the_best_of_all_splits(seed, classes, min_leaf, categori
         X["mostly_a"] = rng.choice(list("abcd"), n, p=[0.76, 0.08, 0.08, 0.08])
     y = rng.integers(0, classes, n) if classes else 100 * rng.normal(size=n)
     sample = to_sample(X, y, rng.uniform(0.2, 3, n) if seed else rng.integers(1, 4, n), classify=classes > 0)
-    plan = Plan(1, X.shape[1], None, 2, min_leaf, True, None, 0, entropy=entropy, lone=categories)
-    problem = Problem.of(sample, plan, 1)
+    plan = TreePlan(1, X.shape[1], None, 2, min_leaf, True, None, 0, entropy=entropy, lone=categories)
+    problem = TreeProblem.of(sample, plan, 1)
     grower, unit = Grower(problem), problem.rules.target_unit
     grown = grower.grow(seed, bootstrap=True)
     statistics = grower.statistics()[:, :4] * [unit, problem.weight_unit, 1, problem.weight_unit * unit**2]
@@ -121,8 +121,8 @@ def test_a_few_rows_of_a_large_table_grow_the_tree_that_they_would_alone(classes
     X = X.mask(rng.random(X.shape) < 0.2)
     y = rng.integers(0, classes, n) if classes else rng.normal(size=n)
     sample = to_sample(X, y, rng.integers(1, 9, n) / (1 if whole else 4), classify=classes > 0)
-    few, plan = sample.take(np.arange(200)), Plan(1, 2, None, 2, min_leaf, False, None, 0)
-    among, alone = (Grower(Problem.of(each, plan, 1)) for each in (sample, few.compact()))
+    few, plan = sample.take(np.arange(200)), TreePlan(1, 2, None, 2, min_leaf, False, None, 0)
+    among, alone = (Grower(TreeProblem.of(each, plan, 1)) for each in (sample, few.compact()))
     among.draws[len(few) :] = 0
     found, expected = among.grow(0, bootstrap=False), alone.grow(0, bootstrap=False)
     assert_array_equal(found.values, expected.values)
@@ -255,7 +255,7 @@ def test_subtrees_grown_on_copies_of_their_rows_are_the_same(monkeypatch, classe
     y = X["fine"] + X["rare"] + rng.normal(size=n)
     y = np.digitize(y, [0, 1]) if classes else y
     sample = to_sample(X, y, rng.uniform(0.5, 2, n), classify=bool(classes))
-    problem, trees = Problem.of(sample, Plan(1, 2, None, 10, 3, True, None, 0), 1), []
+    problem, trees = TreeProblem.of(sample, TreePlan(1, 2, None, 10, 3, True, None, 0), 1), []
     for size in (0, 20_000):
         monkeypatch.setattr("tenfold.models.trees.growing.BYTES_PER_COPY", size)
         grower = Grower(problem)

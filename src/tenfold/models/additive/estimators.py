@@ -356,10 +356,7 @@ class AdditiveLogistic(_Additive, LinearClassifier[AdditiveFit]):
         return AdditiveFit(_predictor(design, fits, sample), terms, statistics, design.center, None, None)
 
     def _describe(self) -> list[Part]:
-        classes = self.classes_
-        odds = (
-            "each class against the rest"
-            if len(classes) > 2
-            else f"{quote(classes[1])} against {quote(classes[0])}"
-        )
+        classes, odds = self.classes_, "each class against the rest"
+        if len(classes) == 2:
+            odds = f"{quote(classes[1])} against {quote(classes[0])}"
         return [f"Effects are on the log odds of {odds}.", *super()._describe()]

@@ -50,7 +50,7 @@ class Smoothed:
     edf: Vector
     deviance: float
     converged: bool
-    point: "_Point"
+    point: "_AtPenalties"
     robust: Matrix | None = None
 
 
@@ -65,7 +65,7 @@ class _Quadratic:
     freedom: int = 0
 
 
-class _Point:
+class _AtPenalties:
     """A quadratic's solution at one ρ, and the criterion there."""
 
     def __init__(self, problem: _Quadratic, rho: Vector) -> None:
@@ -111,18 +111,18 @@ class _Point:
         step[free] = newton.damped_step(hessian[np.ix_(free, free)], gradient[free], _LONGEST_STEP)
         return gradient, step
 
-    def improve(self) -> "tuple[_Point, float]":
+    def improve(self) -> "tuple[_AtPenalties, float]":
         """The point after a damped Newton step, and by how much the criterion fell."""
         gradient, step = self._newton_step()
         for length in 0.5 ** np.arange(12):
             if length * (gradient @ step) < 1e-9:
                 break
-            trial = _Point(self.problem, np.clip(self.rho - length * step, _LEAST, _GREATEST))
+            trial = _AtPenalties(self.problem, np.clip(self.rho - length * step, _LEAST, _GREATEST))
             if trial.criterion < self.criterion:
                 return trial, self.criterion - trial.criterion
         return self, 0.0
 
-    def balanced(self, inflation: Vector) -> "_Point":
+    def balanced(self, inflation: Vector) -> "_AtPenalties":
         """The point where the gradient under this `inflation` is 0.
 
         That is the gradient of no criterion, so there is no line search. Each ρ's steps shorten when they turn back.
@@ -132,7 +132,7 @@ class _Point:
             gradient, step = point._newton_step(inflation)
             lengths[step * last < 0] *= 0.6
             last = lengths * step
-            point = _Point(self.problem, np.clip(point.rho - last, _LEAST, _GREATEST))
+            point = _AtPenalties(self.problem, np.clip(point.rho - last, _LEAST, _GREATEST))
             if np.abs(gradient * last).sum() < 1e-2:
                 break
         return point
@@ -158,7 +158,7 @@ def smooth_regression(rows: Rows, covariance: Matrix, groups: Indices, alpha: Pe
     gram = len(rows) * linalg.block_diag(covariance[:-1, :-1], 1.0)
     problem = _Quadratic(gram, len(rows) * np.append(covariance[-1, :-1], 0.0), groups)
     rho = _start(groups, alpha)
-    anchor = _Point(problem, rho).theta
+    anchor = _AtPenalties(problem, rho).theta
     least, pull = _residual_sums(rows, anchor)
 
     def rss(theta: Vector) -> float:
@@ -166,7 +166,7 @@ def smooth_regression(rows: Rows, covariance: Matrix, groups: Indices, alpha: Pe
         step = theta - anchor
         return max(least + float(step @ (gram @ step - 2 * pull)), 0.0)
 
-    point = _Point(replace(problem, rss=rss, freedom=max(len(rows) - 1, 1)), rho)
+    point = _AtPenalties(replace(problem, rss=rss, freedom=max(len(rows) - 1, 1)), rho)
     converged = alpha is not None or not covariance[-1, -1]
     for _ in range(_MOST_STEPS):
         if converged:
@@ -192,12 +192,14 @@ def _residual_sums(rows: Rows, theta: Vector) -> tuple[float, Vector]:
 
 @dataclass(frozen=True, eq=False)
 class _LogLoss(newton.PenalisedPoint):
-    """A point of the log loss. A pass may have to build the rows, so one pass gives all its `sums`."""
+    """A point of the log loss. A pass may have to build the rows, so one pass gives the loss and both derivatives."""
 
     rows: Rows
     penalty: Vector
     theta: Matrix
-    sums: tuple[float, Matrix, Matrix]
+    loss: float
+    loss_gradient: Matrix
+    information: Matrix
 
     @classmethod
     def at(cls, rows: Rows, penalty: Vector, theta: Matrix) -> Self:
@@ -207,19 +209,7 @@ class _LogLoss(newton.PenalisedPoint):
             gram = newton.weighted_gram(block.design, curvature.entry(0, 0))
             return loss.value(scores), block.design.T @ errors, gram
 
-        return cls(rows, penalty, theta, rows.total(term, add_each))
-
-    @property
-    def loss(self) -> float:
-        return self.sums[0]
-
-    @property
-    def loss_gradient(self) -> Matrix:
-        return self.sums[1]
-
-    @property
-    def information(self) -> Matrix:
-        return self.sums[2]
+        return cls(rows, penalty, theta, *rows.total(term, add_each))
 
     def line(self, step: Matrix) -> Callable[[float], Self]:
         return lambda length: self.at(self.rows, self.penalty, self.theta - length * step)
@@ -232,9 +222,9 @@ class _LogLoss(newton.PenalisedPoint):
 
         return newton.descend(replace(self, penalty=penalty), direction, tolerance=tolerance)
 
-    def approximate(self, groups: Indices, rho: Vector) -> _Point:
+    def approximate(self, groups: Indices, rho: Vector) -> _AtPenalties:
         target = self.information @ self.theta - self.loss_gradient
-        return _Point(_Quadratic(self.information, target[:, 0], groups), rho)
+        return _AtPenalties(_Quadratic(self.information, target[:, 0], groups), rho)
 
 
 def smooth_logistic(
@@ -248,15 +238,8 @@ def smooth_logistic(
         fit = _LogLoss.at(rows, _penalty(rho, groups), start[:, None])
     end = fit.refit(_penalty(rho, groups), 1e-14)
     fit, point = end.point, end.point.approximate(groups, rho)
-    return Smoothed(
-        fit.theta[:, 0],
-        np.exp(rho),
-        point.inverse,
-        point.edf,
-        2 * fit.loss,
-        converged and end.converged,
-        point,
-    )
+    converged = converged and end.converged
+    return Smoothed(fit.theta[:, 0], np.exp(rho), point.inverse, point.edf, 2 * fit.loss, converged, point)
 
 
 def _settle(rows: Rows, groups: Indices, log_odds: float, alpha: Penalties) -> tuple[_LogLoss, Vector, bool]:

@@ -110,9 +110,8 @@ class ClassProblem:
             values, vectors = np.linalg.eigh(sites.curvature[at])
             roots = np.sqrt(np.maximum(values, 1e-12 * rows.weights[at, None]))
             design = np.einsum("iab,ij->ibaj", vectors * roots[:, None], rows.design[at])
-            return design.reshape(len(at), rows.n_outputs, -1), np.einsum(
-                "iab,ia->ib", vectors, pulls[at]
-            ) / roots
+            residuals = np.einsum("iab,ia->ib", vectors, pulls[at]) / roots
+            return design.reshape(len(at), rows.n_outputs, -1), residuals
 
         own = self.rotation.axes_of(
             clusters.own_effects(self.blueprint, self.sample), intercept=self.axes.intercept

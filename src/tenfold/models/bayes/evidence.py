@@ -14,7 +14,7 @@ _NODES = 161
 
 
 @dataclass(frozen=True)
-class Evidence:
+class MarginalLikelihood:
     """With the slopes and the intercept integrated out, y has `size` independent components.
 
     That along a principal axis with eigenvalue λ is N(0, σ² + τ²λ), and its square is in `squares`. The

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tenfold.arrays import EPSILON, Array, Vector
-from tenfold.models.bayes.evidence import Evidence
+from tenfold.models.bayes.evidence import MarginalLikelihood
 from tenfold.numerics.spectrum import decompose
 from tenfold.predictors.bayes.axes import Axes, Prior
 from tenfold.predictors.bayes.normal import NormalPosterior
@@ -13,11 +13,11 @@ from tenfold.predictors.bayes.totals import Totals
 
 
 @dataclass(frozen=True)
-class Problem:
+class NormalProblem:
     """The rows' totals on their principal axes. `moments` is Zᵀy along each, for y less the prior's fit."""
 
     axes: Axes
-    evidence: Evidence
+    evidence: MarginalLikelihood
     moments: Vector
     level: float
     weight: float
@@ -42,21 +42,22 @@ def evidence_constant(totals: Totals, intercept: bool) -> float:
     return float(totals.log_weights - size * np.log(2 * np.pi) - intercept * np.log(totals.weight)) / 2
 
 
-def pose(totals: Totals, prior: Prior, *, intercept: bool) -> Problem:
+def least_rss(y: Vector, weight: float, level: float) -> float:
+    """No residual is known to be smaller than y's rounding, and an exact fit must not give σ = 0."""
+    return max(EPSILON**2 * float(y @ y + weight * level**2), 1e-150)
+
+
+def pose(totals: Totals, prior: Prior, *, intercept: bool) -> NormalProblem:
     rows, mean = totals.rows(centred=intercept), totals.mean * intercept
     y = rows[:, -1] - rows[:, :-1] @ prior.mean
     spectrum = decompose(prior.whiten(rows[:, :-1]))
     size, rank = totals.n_rows - intercept, len(spectrum.values)
     projection = y @ spectrum.vectors
-    # No residual is known to be smaller than y's rounding, and an exact fit must not give σ = 0.
-    floor = max(EPSILON**2 * float(y @ y + totals.weight * mean[-1] ** 2), 1e-150)
+    floor = least_rss(y, totals.weight, mean[-1])
     rest = max(float(np.square(y - spectrum.vectors @ projection).sum()), floor) if size > rank else 0.0
-    evidence = Evidence(
-        spectrum.values,
-        np.maximum(projection**2, floor / max(size, 1)),
-        rest,
-        size,
-        evidence_constant(totals, intercept),
-    )
+    squares = np.maximum(projection**2, floor / max(size, 1))
+    evidence = MarginalLikelihood(spectrum.values, squares, rest, size, evidence_constant(totals, intercept))
     axes = Axes(prior, mean[:-1], spectrum.rotate(np.eye(rank)), intercept)
-    return Problem(axes, evidence, np.sqrt(spectrum.values) * projection, float(mean[-1]), totals.weight)
+    return NormalProblem(
+        axes, evidence, np.sqrt(spectrum.values) * projection, float(mean[-1]), totals.weight
+    )

@@ -4,11 +4,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tenfold.arrays import EPSILON, Indices, Matrix, Vector
+from tenfold.arrays import Indices, Matrix, Vector
 from tenfold.data.blueprint import Blueprint
 from tenfold.data.sample import Sample
 from tenfold.models.bayes.batches import Batches, Rotation, rotate
 from tenfold.models.bayes.hierarchy import Conditional, Gaussian, Hierarchy
+from tenfold.models.bayes.normal import least_rss
 from tenfold.models.linear.jackknife import Clusters
 from tenfold.predictors.bayes.axes import Axes, Prior
 from tenfold.predictors.bayes.normal import NormalPosterior
@@ -76,8 +77,7 @@ def pose_pooled(totals: Totals, prior: Prior, batches: Batches, *, intercept: bo
     y, whitened = rows[:, -1] - rows[:, :-1] @ prior.mean, prior.whiten(rows[:, :-1])
     rotation = rotate(batches, whitened)
     design, total = whitened @ rotation.directions, float(y @ y)
-    # No residual is known to be smaller than y's rounding, and an exact fit must not give σ = 0.
-    floor = max(EPSILON**2 * (total + totals.weight * mean[-1] ** 2), 1e-150)
+    floor = least_rss(y, totals.weight, mean[-1])
     if len(batches.names) > 1:
         floor = max(floor, _LEAST_RESIDUAL * total)
     total = max(total, floor)

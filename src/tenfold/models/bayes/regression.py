@@ -24,7 +24,7 @@ from tenfold.interface.settings import check_choice, check_flag, check_level
 from tenfold.interface.summary import Part
 from tenfold.models.bayes.base import BayesianModel, check_scale
 from tenfold.models.bayes.batches import Batches, batches_of
-from tenfold.models.bayes.normal import Problem, evidence_constant, pose
+from tenfold.models.bayes.normal import NormalProblem, evidence_constant, pose
 from tenfold.models.bayes.pooled import pose_pooled
 from tenfold.models.bayes.priors import read_prior
 from tenfold.models.bayes.stream import refilled, widened, with_levels_of
@@ -228,7 +228,7 @@ class BayesianRegression(
         scales = self._term_scales(blueprint, totals)
         return read_prior(self.prior_mean, self.prior_covariance, blueprint.terms, scales)
 
-    def _problem(self, blueprint: Blueprint, totals: Totals) -> Problem:
+    def _problem(self, blueprint: Blueprint, totals: Totals) -> NormalProblem:
         intercept = check_flag("fit_intercept", self.fit_intercept)
         return pose(totals, self._prior(blueprint, totals), intercept=intercept)
 

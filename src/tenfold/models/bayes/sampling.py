@@ -77,15 +77,14 @@ def run_chains(
     """Draws of the coordinates, from near the normal approximation `start`."""
     loss, root, penalty = _LogLoss(rows), newton.cholesky(start.inverse), start.penalty
     if known_scales:
-        return hamiltonian.sample(
-            lambda points: loss.value(points) + points**2 @ penalty / 2,
-            lambda points: loss.gradient(points) + penalty * points,
-            start.theta,
-            root,
-            CHAINS,
-            length,
-            rng,
-        )
+
+        def energy(points: Matrix) -> Vector:
+            return np.asarray(loss.value(points) + points**2 @ penalty / 2)
+
+        def gradient(points: Matrix) -> Matrix:
+            return np.asarray(loss.gradient(points) + penalty * points)
+
+        return hamiltonian.sample(energy, gradient, start.theta, root, CHAINS, length, rng)
     problem = start.problem
     information = np.maximum(1 / start.inverse.diagonal() - penalty, 0)
     information[problem.batch == FLAT] = 1

@@ -10,7 +10,7 @@ from tenfold.interface.settings import check_choice, check_count, is_list
 from tenfold.models.forests.bagged import BaggedClassifier, BaggedEstimator, BaggedRegressor
 from tenfold.models.forests.committee import CommitteePlan
 from tenfold.models.forests.out_of_bag import Recipe
-from tenfold.models.trees.growing import Plan
+from tenfold.models.trees.growing import TreePlan
 from tenfold.runtime.parallel import root_seed
 from tenfold.store.records import saveable
 
@@ -23,7 +23,7 @@ class _Bagging(BaggedEstimator):
         vote = check_choice("aggregation", getattr(self, "aggregation", "mean"), ("mean", "vote")) == "vote"
         if self.estimator is None:
             min_split = 2 if self._classifies else 6  # a forest's defaults
-            return Plan(count, max_features, None, min_split, min_leaf, True, 255, seed, vote=vote)
+            return TreePlan(count, max_features, None, min_split, min_leaf, True, 255, seed, vote=vote)
         self._check_estimator(min_leaf)
         return CommitteePlan(self.estimator, count, seed, vote)
 

@@ -24,7 +24,7 @@ from tenfold.runtime.parallel import run_tasks
 
 @dataclass(frozen=True)
 class CommitteePlan:
-    """Checked settings for a committee. It answers as a `Plan` of trees does."""
+    """Checked settings for a committee. It answers as a `TreePlan` of trees does."""
 
     estimator: Any
     n_members: int

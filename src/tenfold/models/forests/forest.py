@@ -5,7 +5,7 @@ from typing import Any
 from tenfold.data.sample import Sample
 from tenfold.interface.settings import check_choice, check_count, check_flag
 from tenfold.models.forests.bagged import BaggedClassifier, BaggedEstimator, BaggedRegressor
-from tenfold.models.trees.growing import Plan
+from tenfold.models.trees.growing import TreePlan
 from tenfold.runtime.parallel import root_seed
 from tenfold.store.records import saveable
 
@@ -16,8 +16,8 @@ class _RandomForest(BaggedEstimator):
     bootstrap: bool
     max_bins: int | None
 
-    def _recipe(self, sample: Sample, max_features: int, min_leaf: int) -> Plan:
-        return Plan(
+    def _recipe(self, sample: Sample, max_features: int, min_leaf: int) -> TreePlan:
+        return TreePlan(
             n_members=check_count("n_estimators", self.n_estimators),
             max_features=max_features,
             max_depth=None if self.max_depth is None else check_count("max_depth", self.max_depth),

@@ -25,13 +25,11 @@ MEMBERS_PER_TASK = 25
 def column_sets(columns: Any, schema: Schema) -> dict[str, list[int]]:
     """The positions that are shuffled together, by label."""
     if isinstance(columns, Mapping):
-        sets = {
-            str(label): [_position(name, schema) for name in _listed(own)] for label, own in columns.items()
-        }
+        sets = {str(label): _positions(own, schema) for label, own in columns.items()}
     else:
         groups = [[position] for position in range(len(schema))]
         if columns is not None:
-            groups = [[_position(name, schema) for name in _listed(own)] for own in _listed(columns)]
+            groups = [_positions(own, schema) for own in _listed(columns)]
         sets = {" + ".join(schema.names[position] for position in group): group for group in groups}
     if not sets or not all(sets.values()):
         raise InputError("columns has nothing to shuffle. Name at least one column in each set.")
@@ -40,6 +38,10 @@ def column_sets(columns: Any, schema: Schema) -> dict[str, list[int]]:
 
 def _listed(names: Any) -> list[Any]:
     return list(names) if is_list(names) else [names]
+
+
+def _positions(names: Any, schema: Schema) -> list[int]:
+    return [_position(name, schema) for name in _listed(names)]
 
 
 def _position(name: Any, schema: Schema) -> int:
@@ -63,12 +65,10 @@ def rises_in_error(
         task = partial(
             _trees_rises, trees, as_block(sample.table.take(order)), np.argsort(order), seeds, sample, sets
         )
-    batches = [
-        range(len(members))[start:][:MEMBERS_PER_TASK] for start in range(0, len(members), MEMBERS_PER_TASK)
-    ]
-    return np.reshape(
-        [rises for batch in run_tasks(task, batches, n_jobs) for rises in batch], (-1, len(sets))
-    )
+    indices = range(len(members))
+    batches = [indices[start : start + MEMBERS_PER_TASK] for start in indices[::MEMBERS_PER_TASK]]
+    rises = [each for batch in run_tasks(task, batches, n_jobs) for each in batch]
+    return np.reshape(rises, (-1, len(sets)))
 
 
 def _shuffles(seeds: Indices, sample: Sample, batch: range) -> Iterator[tuple[int, Indices, Indices, Vector]]:

@@ -9,7 +9,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from tenfold.arrays import Array, Matrix, Vector
+from tenfold.arrays import Array, Mask, Matrix, Vector
 from tenfold.data.sample import Sample
 from tenfold.data.table import Table
 from tenfold.errors import InputError, plural
@@ -17,7 +17,7 @@ from tenfold.estimator.tuning import Curve, cross_validate_path, curve_from_rows
 from tenfold.findings import notify
 from tenfold.models.forests.calibration import fit_calibration
 from tenfold.models.forests.committee import CommitteePlan
-from tenfold.models.trees.growing import Plan, bootstrap_draws, group_codes, left_out, member_seeds
+from tenfold.models.trees.growing import TreePlan, bootstrap_draws, group_codes, left_out, member_seeds
 from tenfold.predictors.trees.bagged import Calibration, OutOfBag
 from tenfold.predictors.trees.committee import Committee
 from tenfold.predictors.trees.ensemble import Ensemble
@@ -25,7 +25,7 @@ from tenfold.resampling.folds import Split, make_folds
 from tenfold.resampling.losses import ROW_LOSSES, misclassified, squared_error
 
 Members: TypeAlias = Ensemble | Committee
-Recipe: TypeAlias = Plan | CommitteePlan
+Recipe: TypeAlias = TreePlan | CommitteePlan
 
 CALIBRATION_FOLDS = 4
 CALIBRATION_TREES = 60
@@ -35,7 +35,7 @@ SPREAD_FLOOR = 0.25
 
 
 def out_of_bag_results(sample: Sample, recipe: Recipe, held_out: Array, spreads: Vector | None) -> OutOfBag:
-    if missed := int(np.isnan(held_out.reshape(len(sample), -1)[:, 0]).sum()):
+    if missed := int(_is_missed(held_out).sum()):
         message = f"The out-of-bag error leaves out {plural(missed, 'row')} that every member drew."
         notify("never_out_of_bag", f"{message} Raise n_estimators.", quiet=True)
     ratios, floor = None, 0.0
@@ -56,6 +56,11 @@ def out_of_bag_results(sample: Sample, recipe: Recipe, held_out: Array, spreads:
         groups=group_codes(sample),
         extrapolates=True,
     )
+
+
+def _is_missed(held_out: Array) -> Mask:
+    """The rows that every member drew, which therefore have no prediction."""
+    return np.asarray(np.isnan(held_out.reshape(len(held_out), -1)[:, 0]))
 
 
 def training_rows(results: OutOfBag, table: Table, y: Array, classes: Array | None) -> Sample:
@@ -88,7 +93,7 @@ def _checksum(sample: Sample) -> int:
 
 def held_out_error(sample: Sample, held_out: Array) -> float:
     """The mean squared error or the error rate, over the rows that have a prediction."""
-    known = ~np.isnan(held_out.reshape(len(sample), -1)[:, 0])
+    known = ~_is_missed(held_out)
     if not known.any():
         return math.nan
     loss = misclassified if sample.n_classes else squared_error
@@ -147,7 +152,7 @@ def _row_losses(sample: Sample, recipe: Recipe, full: int, calibrate: bool, n_jo
         counts = np.unpackbits(out_of_bag, axis=1, count=len(sample), bitorder="little").sum(axis=0)
         return np.asarray(squared_error(sample.y, held_out) - spreads**2 / counts * (1 - len(members) / full))
     held_out = members.predict(sample.table, n_jobs, out_of_bag)
-    missed = np.isnan(held_out.reshape(len(sample), -1)[:, 0])
+    missed = _is_missed(held_out)
     if calibrate:
         held_out = calibration_of(sample, recipe, held_out, n_jobs).apply(held_out)
     return np.where(missed, np.nan, ROW_LOSSES[metric](sample.y, held_out))

@@ -18,7 +18,7 @@ from tenfold.interface.settings import check_choice, check_flag
 from tenfold.interface.summary import Part
 from tenfold.models.glm.logistic_fit import (
     WEAK_RIDGE,
-    Problem,
+    LogisticSetup,
     fit_logistic,
     fit_statistics,
     interquartile_ranges,
@@ -102,12 +102,10 @@ class LogisticRegression(InferredModel[LogisticFit], LinearClassifier[LogisticFi
 
     def _learn(self, sample: Sample, tame: LogisticFit | None = None) -> LogisticFit:
         """`tame` is the fit to these rows without their wild ones."""
-        kind, intercept = (
-            choose_kind(self.covariance, sample),
-            check_flag("fit_intercept", self.fit_intercept),
-        )
+        kind = choose_kind(self.covariance, sample)
+        intercept = check_flag("fit_intercept", self.fit_intercept)
         blueprint = self._blueprint(sample, reference=True)
-        problem = Problem(
+        problem = LogisticSetup(
             blueprint,
             sample.table.schema,
             sample.n_classes,
@@ -151,7 +149,7 @@ class LogisticRegression(InferredModel[LogisticFit], LinearClassifier[LogisticFi
             )
         return int(classes.index(self.reference))
 
-    def _fit_by_ridge(self, sample: Sample, problem: Problem, unit: float) -> LogisticFit:
+    def _fit_by_ridge(self, sample: Sample, problem: LogisticSetup, unit: float) -> LogisticFit:
         """The weak ridge for a design too large to have a covariance."""
         settings = {
             name: getattr(self, name) for name in ("formula", "fit_intercept", "max_levels", "n_jobs")
@@ -374,11 +372,8 @@ def _ratio_test(full: Estimate | FirthEstimate, covariance: Covariance, name: st
     if not span.size:
         objective, converged = replace(full, theta=np.zeros_like(full.theta)).objective, True
     else:
-        descent = (
-            fit_firth(likelihood, span)
-            if penalised
-            else Estimate(likelihood.within(span), span.T @ full.theta).descend()
-        )
+        narrow = Estimate(likelihood.within(span), span.T @ full.theta)
+        descent = fit_firth(likelihood, span) if penalised else narrow.descend()
         objective, converged = descent.point.objective, descent.converged
     if not converged:
         notify(

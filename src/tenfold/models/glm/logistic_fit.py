@@ -31,7 +31,7 @@ _MOST_QUARTILE_ROWS = 20_000
 
 
 @dataclass(frozen=True, eq=False)
-class Problem:
+class LogisticSetup:
     """All that a fit needs beside its rows.
 
     `known_rank` is that of a fit to some of the rows that found no separation, if there was one.
@@ -47,7 +47,7 @@ class Problem:
     known_rank: int | None = None
 
 
-def fit_logistic(rows: Rows, problem: Problem) -> LogisticFit:
+def fit_logistic(rows: Rows, problem: LogisticSetup) -> LogisticFit:
     """The fit and all its inference, from sums over the rows."""
     blueprint, factor = problem.blueprint, factorize(rows, intercept=problem.intercept)
     distribution = against_reference(problem.n_classes, problem.reference)
@@ -93,7 +93,7 @@ def fit_logistic(rows: Rows, problem: Problem) -> LogisticFit:
     )
 
 
-def notify_separation(problem: Problem, terms: Indices, penalty: Penalty, cause: str) -> None:
+def notify_separation(problem: LogisticSetup, terms: Indices, penalty: Penalty, cause: str) -> None:
     """Say what was done about the `cause`, and file it under the columns of some `terms`."""
     remedy = (
         "The fit uses Firth's penalty instead. Wald tests and intervals for those terms are rough, and "
@@ -161,7 +161,7 @@ def _fit_weak_ridge(likelihood: Likelihood, blueprint: Blueprint) -> newton.Desc
     return first_estimate(likelihood, np.asarray(penalty, dtype=np.float64)).descend()
 
 
-def _predictor(estimate: Estimate | FirthEstimate, problem: Problem) -> LinearPredictor:
+def _predictor(estimate: Estimate | FirthEstimate, problem: LogisticSetup) -> LinearPredictor:
     basis, contrasts = (
         estimate.likelihood.basis,
         class_contrasts(problem.n_classes, reference=problem.reference),
@@ -174,7 +174,7 @@ def _predictor(estimate: Estimate | FirthEstimate, problem: Problem) -> LinearPr
     )
 
 
-def _covariance(estimate: Estimate | FirthEstimate, problem: Problem, condition: float) -> Covariance:
+def _covariance(estimate: Estimate | FirthEstimate, problem: LogisticSetup, condition: float) -> Covariance:
     likelihood, basis, kind = estimate.likelihood, estimate.likelihood.basis, problem.kind
     (rank, outputs), size = likelihood.shape, estimate.theta.size
     inverse: Matrix = linalg.solve_triangular(newton.cholesky(estimate.hessian), np.eye(size), lower=True).T

@@ -40,7 +40,7 @@ _MOST_ROWS_SEARCHED = 20_000
 
 
 @dataclass(frozen=True)
-class Plan:
+class KernelPlan:
     """The checked settings of one fit. `embed` turns any part of its rows into points in the same way."""
 
     kernel: Kernel
@@ -69,7 +69,7 @@ class KernelModel(Estimator[Fit]):
     random_state: Any
     n_jobs: int | None
 
-    def _plan(self, sample: Sample, *, copies: int, most_exact: int = 3000, usual: int = 1000) -> Plan:
+    def _plan(self, sample: Sample, *, copies: int, most_exact: int = 3000, usual: int = 1000) -> KernelPlan:
         """`copies` is how many matrices the fit holds that have a row for each training row."""
         kernel, n_rows, seed = to_kernel(self.kernel), len(sample), root_seed(self.random_state)
         if takes_gram(kernel):
@@ -88,7 +88,7 @@ class KernelModel(Estimator[Fit]):
                 "Set n_components to choose that number, or to None for the exact fit.",
             )
         cv = list(self.cv) if isinstance(self.cv, Iterator) else self.cv  # two searches may read it
-        return Plan(kernel, partial(self._embed, kernel, count, seed), seed, cv)
+        return KernelPlan(kernel, partial(self._embed, kernel, count, seed), seed, cv)
 
     def _embed(self, kernel: Kernel, count: int | None, seed: int, sample: Sample) -> Rows:
         intercept = check_flag("fit_intercept", self.fit_intercept)
@@ -120,7 +120,9 @@ class KernelModel(Estimator[Fit]):
             )
         return None if self.clip is None else check_number("clip", self.clip, strict=True)
 
-    def _search(self, plan: Plan, sample: Sample, alphas: Vector | None, rule: str) -> tuple[Tuning, Squares]:
+    def _search(
+        self, plan: KernelPlan, sample: Sample, alphas: Vector | None, rule: str
+    ) -> tuple[Tuning, Squares]:
         """Search the bandwidths and `alphas` (None is automatic) by least squares."""
         if len(sample) < 2:
             raise InputError(
@@ -132,7 +134,7 @@ class KernelModel(Estimator[Fit]):
         return Search(rows, plan.kernel, alphas, folds, plan.embed, self.n_jobs).run(rule)
 
     def _search_bandwidth(
-        self, plan: Plan, sample: Sample, alphas: Vector | None, rule: str = "min"
+        self, plan: KernelPlan, sample: Sample, alphas: Vector | None, rule: str = "min"
     ) -> tuple[Tuning, Kernel, Squares | None]:
         """The search, the chosen kernel and, unless only a part of the rows was searched, their problem."""
         if len(sample) <= _MOST_ROWS_SEARCHED:

@@ -17,12 +17,7 @@ from tenfold.errors import InputError
 from tenfold.kernels import Kernel
 from tenfold.kernels._check import check_gram
 from tenfold.kernels._given import GramRows, is_given
-from tenfold.numerics.spectrum import (
-    Spectrum,
-    centred_spectrum,
-    decompose_features,
-    rounding_noise,
-)
+from tenfold.numerics.spectrum import Spectrum, centred_spectrum, decompose_features, rounding_noise
 from tenfold.predictors.kernel.predictor import Basis, KernelPredictor, Space
 from tenfold.runtime import machine
 
@@ -127,16 +122,11 @@ def _nystrom_components(rows: Rows, basis: Basis, gram: Matrix) -> Components:
     features -= centre
     if rows.sample.weighted:
         features *= np.sqrt(weights)[:, None]
-    spectrum = decompose_features(features, rounding_noise(trace))
+    noise = rounding_noise(trace)
+    spectrum = decompose_features(features, noise)
     assert spectrum.axes is not None
-    return Components(
-        basis,
-        replace(spectrum, axes=whiten @ spectrum.axes),
-        mean,
-        whiten @ centre,
-        rounding_noise(trace),
-        room,
-    )
+    spectrum = replace(spectrum, axes=whiten @ spectrum.axes)
+    return Components(basis, spectrum, mean, whiten @ centre, noise, room)
 
 
 def _require_kernel(gram: Matrix) -> None:

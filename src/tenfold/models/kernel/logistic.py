@@ -25,7 +25,7 @@ from tenfold.estimator.tuning import (
     tuning_metric,
 )
 from tenfold.interface.settings import check_grid, is_auto, is_list
-from tenfold.models.kernel.base import KernelModel, Plan, is_searched
+from tenfold.models.kernel.base import KernelModel, KernelPlan, is_searched
 from tenfold.models.kernel.components import Components, Rows, find_components
 from tenfold.models.kernel.search import with_bandwidths
 from tenfold.numerics.probabilities import probabilities
@@ -34,16 +34,20 @@ from tenfold.predictors.kernel.predictor import KernelPredictor
 from tenfold.predictors.tuning import Tuning
 from tenfold.resampling.losses import ROW_LOSSES
 from tenfold.solvers import newton
-from tenfold.solvers.distributions import class_contrasts, class_loss, prior_outputs
+from tenfold.solvers.distributions import class_contrasts, class_loss, null_loss, prior_outputs
 from tenfold.solvers.newton import Loss
 from tenfold.store.records import saveable
 
 # Past this many numbers in the design, fits stop short of the last digits, which no prediction shows.
 _COSTLY = 250_000
+# Newton's tolerance while alpha is tuned, and in the final fit.
+_TOLERANCES, _COSTLY_TOLERANCES = (1e-10, 1e-16), (1e-3, 1e-8)
+# Past this many parameters, steps are by conjugate gradients, which suit the orthogonal components.
+_MOST_BY_CHOLESKY = 400
 
 
 @dataclass(frozen=True)
-class _Problem:
+class _ComponentProblem:
     sample: Sample
     components: Components
     design: Matrix
@@ -51,7 +55,7 @@ class _Problem:
     loss: Loss
 
     @classmethod
-    def of(cls, rows: Rows, components: Components) -> "_Problem":
+    def of(cls, rows: Rows, components: Components) -> "_ComponentProblem":
         sample, contrasts = rows.sample, class_contrasts(rows.sample.n_classes)
         design = components.into_scores(sample.weights, rows.intercept)
         return cls(sample, components, design, contrasts, class_loss(sample.y, sample.weights, contrasts))
@@ -64,16 +68,11 @@ class _Problem:
         """A solution for each alpha, from the largest, each started from the one before."""
         theta = np.zeros((self.design.shape[1], self.loss.n_outputs))
         theta[~self.penalised] = prior_outputs(self.sample.class_weights, self.contrasts)
-        tolerances = (1e-3, 1e-8) if self.design.size > _COSTLY else (1e-10, 1e-16)
-        iterative = self.design.size > _COSTLY or self.design.shape[1] * self.loss.n_outputs > 400
+        costly = self.design.size > _COSTLY
+        tolerance = (_COSTLY_TOLERANCES if costly else _TOLERANCES)[final]
+        iterative = costly or theta.size > _MOST_BY_CHOLESKY
         return newton.ridge_path(
-            self.design,
-            self.loss,
-            self.penalised,
-            alphas,
-            theta,
-            tolerance=tolerances[final],
-            iterative=iterative,
+            self.design, self.loss, self.penalised, alphas, theta, tolerance=tolerance, iterative=iterative
         )
 
     def deviances(self, alphas: Vector) -> Iterator[float]:
@@ -144,12 +143,8 @@ class KernelLogistic(KernelModel[KernelLogisticFit], Classifier[KernelLogisticFi
 
     def _learn(self, sample: Sample) -> KernelLogisticFit:
         alphas = None if is_auto(self.alpha) else check_grid("alpha", self.alpha, strict=True)
-        plan, surface, squares, tuning = (
-            self._plan(sample, copies=1 if self._by_row(sample) else 2),
-            None,
-            None,
-            None,
-        )
+        plan = self._plan(sample, copies=1 if self._by_row(sample) else 2)
+        surface = squares = tuning = None
         searched = is_searched(plan.kernel)
         if searched or alphas is None:
             # The squared error of fitted indicators is the Brier score.
@@ -157,10 +152,10 @@ class KernelLogistic(KernelModel[KernelLogisticFit], Classifier[KernelLogisticFi
             plan = replace(plan, kernel=kernel)
 
         @cache  # folds have features of their own, so those of all rows are not made until they are needed
-        def whole() -> _Problem:
+        def whole() -> _ComponentProblem:
             if squares is None:
                 return self._problem(plan, sample)
-            return _Problem.of(replace(squares.rows, sample=sample), squares.components)
+            return _ComponentProblem.of(replace(squares.rows, sample=sample), squares.components)
 
         if alphas is None:
             assert surface is not None
@@ -179,27 +174,32 @@ class KernelLogistic(KernelModel[KernelLogisticFit], Classifier[KernelLogisticFi
             tuning = tune_above_certainty(tuning, problem.deviances, rank, self.rule, sample)
             alpha = tuning.value("alpha")
             solution = next(problem.path(np.array([alpha]), final=True))
-        shares = sample.class_weights / sample.class_weights.sum()
         statistics = {
             "alpha": alpha,
             "rkhs_norm": float(np.linalg.norm(solution.coefficients[problem.penalised])),
             "deviance": 2 * problem.loss.value(solution.scores),
-            "null_deviance": float(-2 * sample.class_weights @ np.log(shares)),
+            "null_deviance": 2 * null_loss(sample.class_weights, intercept=True),
             "objective": solution.objective,
         }
         return KernelLogisticFit(
             problem.predictor(solution), tuning, surface if searched else None, statistics
         )
 
-    def _problem(self, plan: Plan, sample: Sample) -> _Problem:
+    def _problem(self, plan: KernelPlan, sample: Sample) -> _ComponentProblem:
         rows = plan.embed(sample)
-        return _Problem.of(rows, find_components(rows, with_bandwidths(plan.kernel, {})))
+        return _ComponentProblem.of(rows, find_components(rows, with_bandwidths(plan.kernel, {})))
 
     def _by_row(self, sample: Sample) -> bool:
         return can_leave_rows_out(self.cv, sample) and sample.n_classes == 2
 
     def _tune(
-        self, plan: Plan, sample: Sample, whole: Callable[[], _Problem], grid: Vector, *, extend: bool
+        self,
+        plan: KernelPlan,
+        sample: Sample,
+        whole: Callable[[], _ComponentProblem],
+        grid: Vector,
+        *,
+        extend: bool,
     ) -> Tuning:
         by_row = self._by_row(sample)
         folds = [] if by_row else plan.folds(sample, 5 if len(sample) <= 2000 else 3)
@@ -216,7 +216,7 @@ class KernelLogistic(KernelModel[KernelLogisticFit], Classifier[KernelLogisticFi
         )
         return choose({"alpha": grid}, curve, self.rule, sample)
 
-    def _path(self, plan: Plan, alphas: Vector, train: Sample, test: Table) -> Array:
+    def _path(self, plan: KernelPlan, alphas: Vector, train: Sample, test: Table) -> Array:
         problem = self._problem(plan, train)
         fits = [problem.predictor(solution) for solution in problem.path(alphas)]
         # As one predictor, the whole path shares the held-out rows' kernel values.

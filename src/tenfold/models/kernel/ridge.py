@@ -18,13 +18,13 @@ from tenfold.estimator.base import Regressor
 from tenfold.estimator.tuning import Curve, choose, cross_validate_path, extend_search
 from tenfold.findings import notify
 from tenfold.interface.settings import check_choice, check_grid, check_level, check_number, is_auto, is_list
-from tenfold.models.kernel.base import KernelModel, Plan, is_searched
+from tenfold.models.kernel.base import KernelModel, KernelPlan, is_searched
 from tenfold.models.kernel.components import find_components
 from tenfold.models.kernel.search import with_bandwidths
 from tenfold.models.kernel.squares import Squares, spread_of
 from tenfold.predictors.kernel.fits import KernelRidgeFit
 from tenfold.predictors.kernel.predictor import KernelPredictor
-from tenfold.solvers import robust
+from tenfold.solvers import newton, robust
 from tenfold.store.records import saveable
 
 LOSSES = ("squared", "huber", "epsilon")
@@ -109,10 +109,8 @@ class KernelRidge(KernelModel[KernelRidgeFit], Regressor[KernelRidgeFit]):
         alphas = None if is_auto(self.alpha) else check_grid("alpha", self.alpha, strict=not squared)
         if self.loss != "epsilon" and not is_auto(self.epsilon):
             _notify_unused("epsilon", "epsilon", self.loss)
-        if (
-            check_number("threshold", self.threshold, strict=True) != robust.HUBER_THRESHOLD
-            and self.loss != "huber"
-        ):
+        threshold = check_number("threshold", self.threshold, strict=True)
+        if self.loss != "huber" and threshold != robust.HUBER_THRESHOLD:
             _notify_unused("threshold", "huber", self.loss)
         return self._learn_squared(sample, alphas) if squared else self._learn_robust(sample, alphas)
 
@@ -162,11 +160,11 @@ class KernelRidge(KernelModel[KernelRidgeFit], Regressor[KernelRidgeFit]):
         predictor, statistics = next(self._robust_fits(plan, np.array([alpha]), sample))
         return KernelRidgeFit(predictor, tuning, surface if searched else None, statistics, None)
 
-    def _robust_path(self, plan: Plan, alphas: Vector, train: Sample, test: Table) -> Array:
+    def _robust_path(self, plan: KernelPlan, alphas: Vector, train: Sample, test: Table) -> Array:
         return np.array([predictor.predict(test) for predictor, _ in self._robust_fits(plan, alphas, train)])
 
     def _robust_fits(
-        self, plan: Plan, alphas: Vector, sample: Sample
+        self, plan: KernelPlan, alphas: Vector, sample: Sample
     ) -> Iterator[tuple[KernelPredictor, dict[str, float]]]:
         given = None if is_auto(self.epsilon) else check_number("epsilon", self.epsilon)
         median = robust.weighted_median(sample.y, sample.weights)
@@ -184,7 +182,7 @@ class KernelRidge(KernelModel[KernelRidgeFit], Regressor[KernelRidgeFit]):
                 epsilon = robust.automatic_epsilon(*problem) if given is None else given
                 solution, width = robust.fit_epsilon(*problem, epsilon=epsilon), {"epsilon": epsilon}
             if not solution.converged:
-                notify("convergence", f"The fit at alpha={alpha:.3g} did not converge. Try a larger alpha.")
+                newton.note_unconverged(alpha)
             theta = solution.coefficients
             statistics = {
                 "alpha": alpha,
@@ -255,9 +253,7 @@ def _notify_unused(name: str, owner: str, loss: str) -> None:
 def _spread_of(sample: Sample) -> tuple[float, float]:
     """y's median, and its standard deviation as the absolute deviations from that estimate it."""
     median = robust.weighted_median(sample.y, sample.weights)
-    deviations = np.abs(sample.y - median)
-    some = deviations > 0
-    return median, robust.robust_scale(deviations[some], sample.weights[some]) if some.any() else 0.0
+    return median, robust.typical_size(sample.y - median, sample.weights)
 
 
 def _tamed(sample: Sample) -> Sample:

@@ -115,9 +115,8 @@ class Perceptron(LinearClassifier[PerceptronFit], StreamingClassifier[Perceptron
             scaling = learn_scaling(
                 blueprint.apply(sample.table), sample.weights, ~blueprint.indicator, center=center
             )
-            scaling = replace(
-                scaling, constant=np.zeros_like(scaling.constant)
-            )  # it may vary in a later batch
+            # A column that is constant here may vary in a later batch.
+            scaling = replace(scaling, constant=np.zeros_like(scaling.constant))
         return blueprint, scaling, State.zero(len(blueprint), sample.n_classes)
 
     def _pass(self, state: State, design: Any, sample: Sample, order: Indices | None) -> State:

@@ -50,7 +50,7 @@ class _Candidates:
     mean: float
     sources: Indices
     terms: Indices
-    problem: subsets.Problem
+    problem: subsets.SubsetProblem
 
     def _distinct_rows(self, enough: int) -> int:
         """The count, up to `enough`. A repeated row makes no room for another term."""
@@ -208,10 +208,8 @@ class SubsetRegression(LinearRegressor[SubsetFit]):
         return SubsetFit(predictor, self.method, size, tuning, members, path, table, *error)
 
     def _candidates(self, sample: Sample) -> _Candidates:
-        intercept, shares = (
-            check_flag("fit_intercept", self.fit_intercept),
-            sample.weights / sample.weights.sum(),
-        )
+        intercept = check_flag("fit_intercept", self.fit_intercept)
+        shares = sample.weights / sample.weights.sum()
         # Without an intercept any category may be the one chosen, so each needs all its levels.
         blueprint = self._blueprint(sample, reference=intercept)
         design = blueprint.apply(sample.table)
@@ -353,19 +351,12 @@ class SubsetRegression(LinearRegressor[SubsetFit]):
         parts: list[Part] = [
             f'method="{model.method}" selected {quote_all(self.selected_, most=40) or "no column"}.'
         ]
-        if model.tuning is not None:
-            by_folds = model.tuning.metric not in _CRITERIA
-            parts += (
-                self._describe_tuning()
-                if by_folds
-                else [f"Chose size = {model.size} by {model.tuning.method}."]
-            )
+        if model.tuning is not None and model.tuning.metric in _CRITERIA:
+            parts.append(f"Chose size = {model.size} by {model.tuning.method}.")
+        else:
+            parts += self._describe_tuning()
         first = max(0, min(model.size - _MOST_SIZES_SHOWN // 2, len(model.members) - _MOST_SIZES_SHOWN))
         sizes = self.subsets_.drop(columns=["features", "chosen"])[first : first + _MOST_SIZES_SHOWN]
         chosen = model.members[model.size][model.predictor.blueprint.sources]
-        return [
-            *parts,
-            sizes,
-            *self._describe_references(),
-            self.coefficients()[self._stacked(chosen, np.array(True))],
-        ]
+        coefficients = self.coefficients()[self._stacked(chosen, np.array(True))]
+        return [*parts, sizes, *self._describe_references(), coefficients]

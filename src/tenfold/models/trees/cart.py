@@ -9,7 +9,7 @@ from tenfold.arrays import Array, Indices, Matrix, Vector
 from tenfold.data.sample import Sample
 from tenfold.estimator.tuning import Curve, curve_from_folds, fold_errors, tuning_metric
 from tenfold.models.trees.grower import IMPURITY, MARGIN, SIZE, TARGET, WEIGHT
-from tenfold.models.trees.growing import Grower, Problem
+from tenfold.models.trees.growing import Grower, TreeProblem
 from tenfold.models.trees.pruning import Sequence, sum_upward, weakest_links
 from tenfold.numerics.probabilities import over_all_classes
 from tenfold.predictors.trees.tree import Nodes, route_ensemble
@@ -23,7 +23,7 @@ class Cart:
     """Grows full trees on some of a sample's rows. They share one coding, since their splits are exact."""
 
     sample: Sample
-    problem: Problem
+    problem: TreeProblem
     seed: int
     prune_by_error: bool
     smoothing: float

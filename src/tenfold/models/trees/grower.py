@@ -34,6 +34,11 @@ PAST_MIDPOINT = 1 + 2.0**-33
 MOST_ORDERS = 8
 # Sums scattered over more codes than this no longer stay in the nearest cache.
 MOST_UNRANKED = 1024
+# Levels are ordered by means in [0, 2], counted in these steps. That takes 31 bits, and leaves 32 for the level.
+STEPS_PER_UNIT = 1e9
+# Means are cut down to a whole step after this shift. Simple means, such as 1/2, lie exactly on a step or
+# half-way, where rounding error could part two equal ones. The shift, about 1/π, is far from both.
+ROUNDING_SHIFT = 0.318
 
 # One column's codes: the table's bytes, its start among them, log2 of a code's bytes, and a code's mask.
 Codes = tuple[Array, Any, Any, Any]
@@ -89,8 +94,8 @@ class Sums(NamedTuple):
 class Ranks(NamedTuple):
     """What ranks a node's codes. The two bitmaps are all zero between uses."""
 
-    summary: Array  # a bit for each word of `touched`
-    summit: Array  # a bit for each word of `summary`
+    touched_words: Array  # a bit for each word of `touched`
+    touched_groups: Array  # a bit for each word of `touched_words`
     before: Array  # by word of `touched`: the number of codes in the words before it
     code_of: Array  # by rank
 
@@ -415,7 +420,7 @@ def _tally_ranks(
 
     A code's rank is the number of bits set before its own. Two levels of summary lead to the words that have any.
     """
-    touched, summary, six = sums.touched, ranks.summary, Unsigned(6)
+    touched, touched_words, six = sums.touched, ranks.touched_words, Unsigned(6)
     for i in range(len(rows)):  # on their own, many of these fetches can be under way at once
         sums.spare[i] = _code(codes, rows[i])
     n_upper = n_words = count = Signed(0)
@@ -429,14 +434,14 @@ def _tally_ranks(
         for i in range(len(rows)):
             code = Unsigned(sums.spare[i])
             _touch(touched, code)
-            _touch(summary, code >> six)
-            _touch(ranks.summit, code >> (six + six))
-        for i in range(len(ranks.summit)):
-            word, ranks.summit[i] = ranks.summit[i], 0
+            _touch(touched_words, code >> six)
+            _touch(ranks.touched_groups, code >> (six + six))
+        for i in range(len(ranks.touched_groups)):
+            word, ranks.touched_groups[i] = ranks.touched_groups[i], 0
             n_upper = _list_bits(word, Unsigned(i), ranks.code_of, n_upper)
         for i in range(n_upper):
             at = Unsigned(ranks.code_of[i])
-            word, summary[at] = summary[at], 0
+            word, touched_words[at] = touched_words[at], 0
             n_words = _list_bits(word, at, sums.order, n_words)
     for i in range(n_words):
         ranks.before[sums.order[i]] = count
@@ -467,7 +472,7 @@ def _order_levels(
     for i in range(count):
         at = Unsigned(order[i] * stride)
         mean = tally[at + Unsigned(term)] / (tally[at] * reach)
-        keys[i] = (Signed(min(max(mean + 1, 0.0), 2.0) * 1e9 + 0.318) << 32) | order[i]
+        keys[i] = (Signed(min(max(mean + 1, 0.0), 2.0) * STEPS_PER_UNIT + ROUNDING_SHIFT) << 32) | order[i]
     _sort_keys(keys, count, order)
 
 

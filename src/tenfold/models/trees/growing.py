@@ -28,7 +28,7 @@ BYTES_PER_COPY = 1 << 21
 
 
 @dataclass(frozen=True)
-class Plan:
+class TreePlan:
     """Checked settings for a set of trees. A `lone` tree searches harder, and breaks no tie at random."""
 
     n_members: int
@@ -47,7 +47,10 @@ class Plan:
 
     def grow(self, sample: Sample, n_jobs: int | None) -> tuple[Ensemble, Array, Vector]:
         """The trees, the rows that each `left_out`, and each column's mean share of the fall in impurity."""
-        problem, seeds = Problem.of(sample, self, n_jobs), member_seeds(self.seed, self.n_members).tolist()
+        problem, seeds = (
+            TreeProblem.of(sample, self, n_jobs),
+            member_seeds(self.seed, self.n_members).tolist(),
+        )
         size = min(1 + CELLS_PER_TASK // (len(sample) * self.max_features), MOST_TREES_PER_TASK)
         size = min(size, 1 + len(seeds) // (8 * thread_count(n_jobs)))  # so that the threads end together
         batches = [seeds[start : start + size] for start in range(0, len(seeds), size)]
@@ -86,7 +89,7 @@ def columns_to_try(setting: object, n_columns: int) -> int:
 
 
 @dataclass(frozen=True, eq=False)
-class Problem:
+class TreeProblem:
     """What every tree of a sample shares.
 
     `cases` has each row's target, weight and size. The first two are in units that are powers of two,
@@ -99,7 +102,7 @@ class Problem:
     rules: Rules
 
     @classmethod
-    def of(cls, sample: Sample, plan: Plan, n_jobs: int | None) -> "Problem":
+    def of(cls, sample: Sample, plan: TreePlan, n_jobs: int | None) -> "TreeProblem":
         target_unit = 1.0 if sample.n_classes else unit_of(sample.y)
         weight_unit = unit_of(sample.weights)
         weights = np.maximum(sample.weights / weight_unit, 1e-100)  # the grower takes 0 for "no rows"
@@ -137,7 +140,7 @@ class Grower:
     After each, `draws` says how often it drew each row, and `decreases` how much impurity each column removed.
     """
 
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: TreeProblem) -> None:
         self._problem = problem
         self._work, self._sums, self._ranks, self._grown = _allocate(problem)
         self._whole = Source(np.empty_like(problem.cases), problem.coded.codes, problem.coded.starts)
@@ -182,7 +185,7 @@ class Grower:
         return self._grown.statistics[: self._n_nodes].copy()
 
 
-def _room_for_subtree(problem: Problem) -> Source:
+def _room_for_subtree(problem: TreeProblem) -> Source:
     """It has no rows if the tree grows best first, the table is small, or a subtree reads few of its columns."""
     widths = 1 << problem.coded.shifts
     rows = BYTES_PER_COPY // int(widths.sum() + problem.cases[0].nbytes)
@@ -196,7 +199,7 @@ def _room_for_subtree(problem: Problem) -> Source:
     return Source(np.empty((rows, 3)), codes, (np.cumsum(widths) - widths) * rows)
 
 
-def _allocate(problem: Problem) -> tuple[Work, Sums, Ranks, Grown]:
+def _allocate(problem: TreeProblem) -> tuple[Work, Sums, Ranks, Grown]:
     n_columns, n_rows = len(problem.coded.starts), len(problem.cases)
     n_codes, terms = int(problem.coded.n_codes.max()), max(problem.rules.n_classes, 1) + 1
     work = Work(
@@ -223,8 +226,8 @@ def _allocate(problem: Problem) -> tuple[Work, Sums, Ranks, Grown]:
         order=np.empty(n_codes + 4, dtype=np.uint32),
     )
     ranks = Ranks(
-        summary=np.zeros(n_codes // 64**2 + 1, dtype=np.uint64),
-        summit=np.zeros(n_codes // 64**3 + 1, dtype=np.uint64),
+        touched_words=np.zeros(n_codes // 64**2 + 1, dtype=np.uint64),
+        touched_groups=np.zeros(n_codes // 64**3 + 1, dtype=np.uint64),
         before=np.empty(n_codes // 64 + 1, dtype=np.uint32),
         code_of=np.empty(n_codes + 4, dtype=np.uint32),
     )
@@ -272,7 +275,7 @@ def left_out(draws: Array) -> Array:
 
 
 def _grow_batch(
-    problem: Problem, bootstrap: bool, groups: Indices | None, seeds: list[int]
+    problem: TreeProblem, bootstrap: bool, groups: Indices | None, seeds: list[int]
 ) -> tuple[list[Tree], Array, Matrix]:
     """The trees, their `left_out` and their shares. Those are found together, to hold the GIL less often."""
     worker, trees = Grower(problem), []

@@ -15,7 +15,7 @@ from tenfold.estimator.tuning import choose
 from tenfold.interface.settings import check_choice, check_count, check_grid, check_number, is_auto, is_list
 from tenfold.interface.summary import Part, format_number
 from tenfold.models.trees.cart import Cart
-from tenfold.models.trees.growing import Plan, Problem, as_shares, columns_to_try
+from tenfold.models.trees.growing import TreePlan, TreeProblem, as_shares, columns_to_try
 from tenfold.models.trees.pruning import Sequence
 from tenfold.models.trees.rules import Lines, Reader
 from tenfold.predictors.trees.layout import COLUMN
@@ -32,21 +32,36 @@ MOST_RULES_IN_SUMMARY = 20
 class _DecisionTree(Estimator[PrunedTree]):
     unrestrained = ("ccp_alpha", 0.0)
 
-    ccp_alpha: Any
-    max_depth: int | None
-    min_samples_split: int
-    min_samples_leaf: int
-    min_impurity_decrease: float
-    max_leaf_nodes: int | None
-    max_features: int | float | str | None
-    cv: Any
-    rule: str
-    random_state: Any
-    n_jobs: int | None
+    def __init__(
+        self,
+        *,
+        ccp_alpha: Any = "auto",
+        max_depth: int | None = None,
+        min_samples_split: int = 2,
+        min_samples_leaf: int = 1,
+        min_impurity_decrease: float = 0.0,
+        max_leaf_nodes: int | None = None,
+        max_features: int | float | str | None = None,
+        cv: Any = "auto",
+        rule: str = "min",
+        random_state: Any = 0,
+        n_jobs: int | None = -1,
+    ) -> None:
+        self.ccp_alpha = ccp_alpha
+        self.max_depth = max_depth
+        self.min_samples_split = min_samples_split
+        self.min_samples_leaf = min_samples_leaf
+        self.min_impurity_decrease = min_impurity_decrease
+        self.max_leaf_nodes = max_leaf_nodes
+        self.max_features = max_features
+        self.cv = cv
+        self.rule = rule
+        self.random_state = random_state
+        self.n_jobs = n_jobs
 
-    def _plan(self, sample: Sample) -> Plan:
+    def _plan(self, sample: Sample) -> TreePlan:
         leaves = self.max_leaf_nodes
-        return Plan(
+        return TreePlan(
             n_members=1,
             max_features=columns_to_try(self.max_features, len(sample.table.schema)),
             max_depth=None if self.max_depth is None else check_count("max_depth", self.max_depth),
@@ -60,8 +75,8 @@ class _DecisionTree(Estimator[PrunedTree]):
             lone=True,
         )
 
-    def _cart(self, sample: Sample, plan: Plan) -> Cart:
-        return Cart(sample, Problem.of(sample, plan, self.n_jobs), plan.seed, False, 0.0)
+    def _cart(self, sample: Sample, plan: TreePlan) -> Cart:
+        return Cart(sample, TreeProblem.of(sample, plan, self.n_jobs), plan.seed, False, 0.0)
 
     def _learn(self, sample: Sample) -> PrunedTree:
         grid = None if is_auto(self.ccp_alpha) else check_grid("ccp_alpha", self.ccp_alpha)
@@ -230,33 +245,6 @@ class DecisionTreeRegressor(_DecisionTree, Regressor[PrunedTree]):
         Threads; -1 is every core.
     """
 
-    def __init__(
-        self,
-        *,
-        ccp_alpha: Any = "auto",
-        max_depth: int | None = None,
-        min_samples_split: int = 2,
-        min_samples_leaf: int = 1,
-        min_impurity_decrease: float = 0.0,
-        max_leaf_nodes: int | None = None,
-        max_features: int | float | str | None = None,
-        cv: Any = "auto",
-        rule: str = "min",
-        random_state: Any = 0,
-        n_jobs: int | None = -1,
-    ) -> None:
-        self.ccp_alpha = ccp_alpha
-        self.max_depth = max_depth
-        self.min_samples_split = min_samples_split
-        self.min_samples_leaf = min_samples_leaf
-        self.min_impurity_decrease = min_impurity_decrease
-        self.max_leaf_nodes = max_leaf_nodes
-        self.max_features = max_features
-        self.cv = cv
-        self.rule = rule
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-
 
 @saveable("decision_tree_classifier")
 class DecisionTreeClassifier(_DecisionTree, Classifier[PrunedTree]):
@@ -296,28 +284,30 @@ class DecisionTreeClassifier(_DecisionTree, Classifier[PrunedTree]):
         random_state: Any = 0,
         n_jobs: int | None = -1,
     ) -> None:
+        super().__init__(
+            ccp_alpha=ccp_alpha,
+            max_depth=max_depth,
+            min_samples_split=min_samples_split,
+            min_samples_leaf=min_samples_leaf,
+            min_impurity_decrease=min_impurity_decrease,
+            max_leaf_nodes=max_leaf_nodes,
+            max_features=max_features,
+            cv=cv,
+            rule=rule,
+            random_state=random_state,
+            n_jobs=n_jobs,
+        )
         self.criterion = criterion
-        self.ccp_alpha = ccp_alpha
         self.prune_by = prune_by
         self.smoothing = smoothing
-        self.max_depth = max_depth
-        self.min_samples_split = min_samples_split
-        self.min_samples_leaf = min_samples_leaf
-        self.min_impurity_decrease = min_impurity_decrease
-        self.max_leaf_nodes = max_leaf_nodes
-        self.max_features = max_features
-        self.cv = cv
-        self.rule = rule
-        self.random_state = random_state
-        self.n_jobs = n_jobs
 
-    def _cart(self, sample: Sample, plan: Plan) -> Cart:
+    def _cart(self, sample: Sample, plan: TreePlan) -> Cart:
         entropy = check_choice("criterion", self.criterion, ("gini", "entropy")) == "entropy"
         risk = check_choice("prune_by", self.prune_by, ("impurity", "error", "misclassification"))
         smoothing = check_number("smoothing", self.smoothing)
         metric = "error" if risk != "impurity" else "log_loss" if smoothing else "brier"
         sample = replace(sample, metric=sample.metric or metric)
-        problem = Problem.of(sample, replace(plan, entropy=entropy), self.n_jobs)
+        problem = TreeProblem.of(sample, replace(plan, entropy=entropy), self.n_jobs)
         return Cart(sample, problem, plan.seed, risk != "impurity", smoothing)
 
     def _outcomes(self) -> dict[str, Array]:

@@ -45,10 +45,8 @@ class _Tree(NamedTuple):
 def best_subsets(triangle: Matrix, starts: Indices, largest: int) -> list[Indices]:
     """For sizes 0 to `largest`, from the full-rank triangle of [X, y] and each group's first column."""
     count = len(starts) - 1
-    lists, positions = (
-        np.zeros((2, count + 1, count + 1), dtype=np.int64),
-        np.zeros(count + 1, dtype=np.int64),
-    )
+    lists = np.zeros((2, count + 1, count + 1), dtype=np.int64)
+    positions = np.zeros(count + 1, dtype=np.int64)
     triangles, floors = np.zeros((count + 1, *triangle.shape)), np.zeros((count + 1, count, count))
     tree = _Tree(triangles, lists[0], lists[1], positions, positions.copy(), floors)
     tree.triangles[0], tree.groups[0], tree.starts[0] = triangle, np.arange(count + 1), starts
@@ -158,10 +156,8 @@ def _triangulate(matrix: Matrix, first: int, last: int, band: int) -> None:
             cosine, sine = matrix[column, column] / length, matrix[row, column] / length
             for at in range(column, last + 1):
                 upper, lower = matrix[column, at], matrix[row, at]
-                matrix[column, at], matrix[row, at] = (
-                    cosine * upper + sine * lower,
-                    cosine * lower - sine * upper,
-                )
+                matrix[column, at] = cosine * upper + sine * lower
+                matrix[row, at] = cosine * lower - sine * upper
 
 
 @kernel
@@ -235,9 +231,8 @@ def _set_floors(losses: Matrix, floors: Matrix, fixed: int) -> None:
         cheapest = their_reach = 0.0
         for group in range(free - 1 - later, free):
             cheapest, their_reach = cheapest + costs[group], their_reach + reach[group]
-        k = (
-            cheapest / their_reach if their_reach > 1e-6 * cheapest else 1.0
-        )  # the best k for the cheapest set
+        # The best k for the cheapest set.
+        k = cheapest / their_reach if their_reach > 1e-6 * cheapest else 1.0
         for group in range(free - 1, -1, -1):
             part = total = k * (2 * costs[group] - k * reach[group])
             if group + later < free:

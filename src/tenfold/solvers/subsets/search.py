@@ -20,7 +20,7 @@ from tenfold.solvers.subsets.branch_and_bound import best_subsets, projected_squ
 
 
 @dataclass(frozen=True)
-class Problem:
+class SubsetProblem:
     """Least squares with no intercept, on at most one more row than columns.
 
     Group g has the columns from `starts[g]` to `starts[g + 1]`. What is left of a column after
@@ -47,7 +47,7 @@ class Problem:
         return np.ascontiguousarray(np.linalg.qr(rows, mode="r"))
 
 
-def condense(columns: Matrix, y: Vector, widths: Indices, offsets: Vector) -> Problem:
+def condense(columns: Matrix, y: Vector, widths: Indices, offsets: Vector) -> SubsetProblem:
     """The same problem on fewer rows, for columns of about unit length in groups of `widths`.
 
     `offsets` are the centres that were subtracted, in standard deviations: they say how many digits remain.
@@ -59,16 +59,16 @@ def condense(columns: Matrix, y: Vector, widths: Indices, offsets: Vector) -> Pr
         if len(kept) > kept.shape[1]:
             kept = linalg.qr(kept, mode="raw", overwrite_a=True, check_finite=False)[1]
     noise = 1e-10 + 100 * EPSILON * np.abs(offsets)
-    return Problem(kept[:, :-1], kept[:, -1].copy(), np.append(0, np.cumsum(widths)), noise)
+    return SubsetProblem(kept[:, :-1], kept[:, -1].copy(), np.append(0, np.cumsum(widths)), noise)
 
 
-def forward(problem: Problem, largest: int) -> list[Indices]:
+def forward(problem: SubsetProblem, largest: int) -> list[Indices]:
     """Subsets of sizes 0 to `largest`, each adding the group that lowers the RSS most."""
     order = _greedy(problem.columns.T, problem.y, problem.starts, problem.noise, largest, adding=True)
     return [order[:size] for size in range(largest + 1)]
 
 
-def backward(problem: Problem, largest: int) -> list[Indices]:
+def backward(problem: SubsetProblem, largest: int) -> list[Indices]:
     """Subsets of sizes 0 to `largest`, found by dropping in turn the group that raises the RSS least.
 
     Dropping a column loses y's share along that row of R⁻¹, which is orthogonal to all other columns.
@@ -104,7 +104,7 @@ def _greedy(
     return np.array(order, dtype=np.int64)
 
 
-def best(problem: Problem, largest: int) -> list[Indices]:
+def best(problem: SubsetProblem, largest: int) -> list[Indices]:
     """The subsets of sizes 0 to `largest` that have the least RSS."""
     return best_subsets(problem.triangle, problem.starts, largest)
 
@@ -117,7 +117,7 @@ class Fits(NamedTuple):
     rank: Indices
 
 
-def fit_each(problem: Problem, subsets: list[Indices]) -> Fits:
+def fit_each(problem: SubsetProblem, subsets: list[Indices]) -> Fits:
     """Fit the subsets. One triangle serves all that are leading parts of the same list."""
     count = len(subsets)
     fits = Fits(np.zeros((len(problem.noise), count)), np.zeros(count), np.zeros(count, dtype=np.int64))
