@@ -27,7 +27,7 @@ from tenfold.models.linear.jackknife import Clusters
 from tenfold.predictors.linear.additive import AdditiveFit, PartialCurve, additive_predictions
 from tenfold.predictors.linear.predictor import LinearPredictor, design_parts
 from tenfold.runtime.parallel import run_tasks
-from tenfold.solvers.losses import null_loss
+from tenfold.solvers.distributions import null_loss
 from tenfold.solvers.rows import Block
 from tenfold.store.records import saveable
 
@@ -356,10 +356,7 @@ class AdditiveLogistic(_Additive, LinearClassifier[AdditiveFit]):
         return AdditiveFit(_predictor(design, fits, sample), terms, statistics, design.center, None, None)
 
     def _describe(self) -> list[Part]:
-        classes = self.classes_
-        odds = (
-            "each class against the rest"
-            if len(classes) > 2
-            else f"{quote(classes[1])} against {quote(classes[0])}"
-        )
+        classes, odds = self.classes_, "each class against the rest"
+        if len(classes) == 2:
+            odds = f"{quote(classes[1])} against {quote(classes[0])}"
         return [f"Effects are on the log odds of {odds}.", *super()._describe()]

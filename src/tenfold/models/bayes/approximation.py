@@ -17,7 +17,8 @@ from tenfold.models.linear.jackknife import Clusters
 from tenfold.models.ridge.logistic_problem import check_columns
 from tenfold.predictors.bayes.axes import Axes, Prior
 from tenfold.solvers import newton
-from tenfold.solvers.losses import Loss, class_contrasts, class_loss, prior_outputs
+from tenfold.solvers.distributions import class_contrasts, class_loss, prior_outputs
+from tenfold.solvers.newton import Loss
 
 # Stands for the target's standard deviation in the prior on τ. It is rstanarm's, in log odds.
 _TYPICAL_LOG_ODDS = 2.5
@@ -109,9 +110,8 @@ class ClassProblem:
             values, vectors = np.linalg.eigh(sites.curvature[at])
             roots = np.sqrt(np.maximum(values, 1e-12 * rows.weights[at, None]))
             design = np.einsum("iab,ij->ibaj", vectors * roots[:, None], rows.design[at])
-            return design.reshape(len(at), rows.n_outputs, -1), np.einsum(
-                "iab,ia->ib", vectors, pulls[at]
-            ) / roots
+            residuals = np.einsum("iab,ia->ib", vectors, pulls[at]) / roots
+            return design.reshape(len(at), rows.n_outputs, -1), residuals
 
         own = self.rotation.axes_of(
             clusters.own_effects(self.blueprint, self.sample), intercept=self.axes.intercept

@@ -10,7 +10,7 @@ from tenfold.models.bayes.batches import FLAT
 from tenfold.models.bayes.hierarchy import Conditional, half_t
 from tenfold.models.bayes.propagation import ClassRows
 from tenfold.solvers import hamiltonian, newton
-from tenfold.solvers.losses import class_loss
+from tenfold.solvers.distributions import class_loss
 
 CHAINS = 4
 
@@ -77,15 +77,14 @@ def run_chains(
     """Draws of the coordinates, from near the normal approximation `start`."""
     loss, root, penalty = _LogLoss(rows), newton.cholesky(start.inverse), start.penalty
     if known_scales:
-        return hamiltonian.sample(
-            lambda points: loss.value(points) + points**2 @ penalty / 2,
-            lambda points: loss.gradient(points) + penalty * points,
-            start.theta,
-            root,
-            CHAINS,
-            length,
-            rng,
-        )
+
+        def energy(points: Matrix) -> Vector:
+            return np.asarray(loss.value(points) + points**2 @ penalty / 2)
+
+        def gradient(points: Matrix) -> Matrix:
+            return np.asarray(loss.gradient(points) + penalty * points)
+
+        return hamiltonian.sample(energy, gradient, start.theta, root, CHAINS, length, rng)
     problem = start.problem
     information = np.maximum(1 / start.inverse.diagonal() - penalty, 0)
     information[problem.batch == FLAT] = 1
