@@ -69,11 +69,15 @@ def _fingerprint(module: str) -> str:
 
     Their options, constants and kernels all end up in the compiled code. Numba watches only the kernel's file.
     """
-    package = module.partition(".")[0]
-    source = inspect.getsource(sys.modules[module])
-    imported = re.findall(rf"^from ({package}\.[\w.]+) import", source, re.MULTILINE)
-    others = [inspect.getsource(sys.modules[name]) for name in (__name__, *imported) if name in sys.modules]
-    return hashlib.sha256("\0".join([__version__, source, *others]).encode()).hexdigest()
+    imports = re.compile(rf"^from ({module.partition('.')[0]}\.[\w.]+) import", re.MULTILINE)
+    sources = {name: inspect.getsource(sys.modules[name]) for name in (__name__, module)}
+    pending = imports.findall(sources[module])
+    while pending:
+        if (name := pending.pop()) in sys.modules and name not in sources:
+            sources[name] = inspect.getsource(sys.modules[name])
+            if "runtime.loops import" in sources[name]:  # its own loops may call those of further modules
+                pending += imports.findall(sources[name])
+    return hashlib.sha256("\0".join([__version__, *sources.values()]).encode()).hexdigest()
 
 
 def on_compile(callback: Callable[[], None]) -> None:

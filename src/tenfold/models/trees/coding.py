@@ -7,8 +7,11 @@ import numpy as np
 
 from tenfold.arrays import Array, Indices, Mask, Vector
 from tenfold.data.sample import Sample
-from tenfold.runtime.loops import Unsigned, entry
+from tenfold.numerics.bins import find_bins
 from tenfold.runtime.parallel import run_tasks, thread_count
+
+# A threshold is this far past the midpoint, so that rounding does not route a value that lies on it.
+PAST_MIDPOINT = 1 + 2.0**-33
 
 USUAL_SHARE = 0.65
 # With fewer, NumPy's calls are so short that threads spend their time passing the GIL to and fro.
@@ -73,21 +76,24 @@ def _code_column(sample: Sample, max_bins: int | None, column: int) -> tuple[Arr
 
 
 def _bin_column(sample: Sample, max_bins: int | None, column: int) -> tuple[Indices, Vector, Vector]:
-    table = sample.table
-    values = np.array(table.values[:, column])
-    known = ~np.isnan(values) if table.has_gaps[column] else slice(None)
-    if sample.weighted:
+    values = np.array(sample.table.values[:, column])
+    lowest, highest = learn_bins(values, sample.weights if sample.weighted else None, max_bins)
+    return find_bins(values, lowest), lowest, highest
+
+
+def learn_bins(values: Vector, weights: Vector | None, max_bins: int | None) -> tuple[Vector, Vector]:
+    """The lowest and the highest value of each bin. Gaps are in none."""
+    gaps = np.isnan(values)
+    known = ~gaps if gaps.any() else slice(None)
+    if weights is not None:
         distinct, positions = np.unique(values[known], return_inverse=True)
-        mass = np.bincount(positions, sample.weights[known])
+        mass = np.bincount(positions, weights[known])
     else:
         distinct, mass = np.unique(values[known], return_counts=True)
-    lowest = highest = distinct
-    if max_bins is not None and len(distinct) > max_bins:
-        starts = _bin_starts(mass, max_bins)
-        lowest, highest = distinct[starts], distinct[np.append(starts[1:], len(distinct)) - 1]
-    codes = np.zeros(len(values), dtype=np.int64)
-    _find_bins(values, lowest, codes)
-    return codes, lowest, highest
+    if max_bins is None or len(distinct) <= max_bins:
+        return distinct, distinct
+    starts = _bin_starts(mass, max_bins)
+    return distinct[starts], distinct[np.append(starts[1:], len(distinct)) - 1]
 
 
 def _bin_starts(mass: Array, max_bins: int) -> Indices:
@@ -106,16 +112,5 @@ def _bin_starts(mass: Array, max_bins: int) -> Indices:
     return np.concatenate([[0], 1 + (bins[1:] != bins[:-1]).nonzero()[0]])
 
 
-@entry
-def _find_bins(values: Vector, lowest: Vector, codes: Indices) -> None:
-    """Binary searches that advance together and without branches, unlike those of `np.searchsorted`."""
-    for start in range(0, len(values), 512):
-        part, found, width = values[start : start + 512], codes[start : start + 512], len(lowest)
-        while width > 1:
-            half = width >> 1
-            for i in range(len(part)):
-                found[i] += half * (lowest[Unsigned(found[i] + half)] <= part[i])
-            width -= half
-        for i in range(len(part)):
-            if np.isnan(part[i]):
-                found[i] = len(lowest)
+
+

@@ -19,7 +19,7 @@ from numba import types
 from numba.extending import intrinsic
 
 from tenfold.arrays import EPSILON, Array, Indices, Matrix, Vector
-from tenfold.models.trees.coding import Coded
+from tenfold.models.trees.coding import PAST_MIDPOINT, Coded
 from tenfold.predictors.trees.layout import CHILD, COLUMN, MASK_BITS, SIDES
 from tenfold.runtime.jit import kernel_with
 from tenfold.runtime.loops import Signed, Unsigned, entry, routine, step
@@ -28,8 +28,6 @@ from tenfold.runtime.loops import Signed, Unsigned, entry, routine, step
 TARGET, WEIGHT, SIZE, IMPURITY, MARGIN = 0, 1, 2, 3, 4
 # A later split must win by this share of the node's impurity, so that rounding decides no tie.
 TIE = 1e-11
-# A threshold is this far past the midpoint, so that rounding does not route a value that lies on it.
-PAST_MIDPOINT = 1 + 2.0**-33
 # With many classes, a category's levels are ordered by the share of each of at most this many.
 MOST_ORDERS = 8
 # Sums scattered over more codes than this no longer stay in the nearest cache.

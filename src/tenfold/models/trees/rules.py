@@ -12,7 +12,7 @@ from tenfold.arrays import Mask
 from tenfold.data.table import Schema
 from tenfold.errors import printable
 from tenfold.interface.summary import Summary
-from tenfold.models.trees.grower import PAST_MIDPOINT
+from tenfold.models.trees.coding import PAST_MIDPOINT
 from tenfold.predictors.trees.ensemble import lists_levels
 from tenfold.predictors.trees.layout import COLUMN, SIDES
 from tenfold.predictors.trees.tree import Nodes

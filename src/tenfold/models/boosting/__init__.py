@@ -1,0 +1,1 @@
+"""Gradient boosting, which tunes itself."""

@@ -1,0 +1,1 @@
+"""Gradient boosting's compiled loops: binned rows in, trees out."""
