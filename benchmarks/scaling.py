@@ -26,7 +26,7 @@ from sklearn.base import is_classifier
 import tenfold
 from benchmarks import workloads
 from tenfold.findings import collecting
-from tenfold.study.families import FAMILIES as MODELS
+from tenfold.study.compare.families import FAMILIES as MODELS
 
 SIZES = (10_000, 100_000, 1_000_000)
 FAMILIES: dict[str, dict[str, Any]] = {

@@ -13,14 +13,14 @@ from sklearn.svm import LinearSVC
 
 import tenfold
 from support import finding, mixed_frame
+from tenfold.estimator.family import MAX_ROWS_FOR_FOLDS, Shape
 from tenfold.findings import collecting
 from tenfold.resampling.folds import make_folds
-from tenfold.study.candidates import choose_candidates
-from tenfold.study.compare import compare
-from tenfold.study.families import FAMILIES
+from tenfold.study.compare.candidates import choose_candidates
+from tenfold.study.compare.families import FAMILIES
+from tenfold.study.compare.fitting import compare
 from tenfold.study.options import Options
-from tenfold.study.prepare import prepare
-from tenfold.study.shape import MAX_ROWS_FOR_FOLDS, Shape
+from tenfold.study.prepare.rows import prepare
 
 QUICK = {"models": "ridge", "folds": 4}
 

@@ -10,9 +10,9 @@ from tenfold.data.read.settings import Overrides
 from tenfold.errors import InputError
 from tenfold.predictors.study.model import ClassificationModel, RegressionModel, assessment_frame
 from tenfold.resampling.bootstrap import Estimate
-from tenfold.study.prepare import prepare_new
-from tenfold.study.scoring import assess_classes, assess_once, held_out_of, note_few_units
-from tenfold.study.verdict import verdict
+from tenfold.study.assess.scoring import assess_classes, assess_once, held_out_of, note_few_units
+from tenfold.study.assess.verdict import verdict
+from tenfold.study.prepare.rows import prepare_new
 
 
 def evaluate_table(model: Any, table: Any, overrides: Overrides) -> tuple[pd.DataFrame, int, float | None]:

@@ -22,7 +22,7 @@ from tenfold.predictors.study.model import assessment_frame
 from tenfold.report import words
 from tenfold.report.page import render
 from tenfold.store.atomic import protect_inputs, replacing_text, replacing_together
-from tenfold.study.results import Evidence, Results
+from tenfold.study.results import HeldOutPredictions, Results
 
 FILES = ("report.html", "model.tenfold", "results.json", "held_out.csv")
 
@@ -151,15 +151,15 @@ def held_out_frame(results: Results) -> pd.DataFrame:
     return frame.reset_index(drop=True)
 
 
-def _predicted(results: Results, evidence: Evidence, fold: Any) -> pd.DataFrame:
+def _predicted(results: Results, scored: HeldOutPredictions, fold: Any) -> pd.DataFrame:
     target = results.target
-    columns = {"row": evidence.rows.rows + 1, "fold": fold, "actual": _actual(results, evidence.rows.y)}
+    columns = {"row": scored.rows.rows + 1, "fold": fold, "actual": _actual(results, scored.rows.y)}
     if target.classes is None:
-        logs = {"log_prediction": evidence.predictions} if target.log else {}
-        return pd.DataFrame({**columns, "prediction": evidence.in_units, **logs})
-    chances = {f"p_{label}": evidence.predictions[:, index] for index, label in enumerate(target.labels)}
+        logs = {"log_prediction": scored.predictions} if target.log else {}
+        return pd.DataFrame({**columns, "prediction": scored.in_units, **logs})
+    chances = {f"p_{label}": scored.predictions[:, index] for index, label in enumerate(target.labels)}
     return pd.DataFrame(
-        {**columns, "prediction": _actual(results, decide(evidence.predictions, target.costs)), **chances}
+        {**columns, "prediction": _actual(results, decide(scored.predictions, target.costs)), **chances}
     )
 
 

@@ -26,10 +26,10 @@ from tenfold.report.page import render
 from tenfold.runtime.cluster import connected
 from tenfold.runtime.parallel import blas_threads
 from tenfold.store.atomic import replacing_text
-from tenfold.study.candidates import check_models
-from tenfold.study.inference import shown_models
+from tenfold.study.assess.inference import shown_models
+from tenfold.study.compare.candidates import check_models
 from tenfold.study.options import Options, as_names
-from tenfold.study.prepare import Prepared, check_apart, prepare, prepare_new
+from tenfold.study.prepare.rows import Prepared, check_apart, prepare, prepare_new
 from tenfold.study.results import Results
 from tenfold.study.run import Progress, run_study
 

@@ -33,21 +33,21 @@ _RATE_NAMES = {
 
 def error_blocks(results: Results) -> list[Block]:
     lead = Paragraph(
-        f"All of this is from {len(results.evidence.rows):,} rows, each predicted by a fit that did not see it."
+        f"All of this is from {len(results.scored.rows):,} rows, each predicted by a fit that did not see it."
     )
     return [lead, *(_regression if results.target.classes is None else _classification)(results)]
 
 
 def _widening(results: Results) -> float:
     """How much longer this section's intervals must be than those of independent rows."""
-    evidence = results.evidence
-    y, predictions = evidence.rows.y, evidence.predictions
-    if evidence.covered is not None:
-        errors = [evidence.covered.astype(np.float64)]
+    scored = results.scored
+    y, predictions = scored.rows.y, scored.predictions
+    if scored.covered is not None:
+        errors = [scored.covered.astype(np.float64)]
     else:
         errors = [(y == code) - predictions[:, code] for code in range(predictions.shape[1])]
         errors.append(predictions[np.arange(len(y)), y])
-    return float(np.sqrt(max(design_effect(each, evidence.held_out.units) for each in errors)))
+    return float(np.sqrt(max(design_effect(each, scored.held_out.units) for each in errors)))
 
 
 def _wider(result: Any, estimate: str, widening: float, bounds: tuple[float, float] = (0, 1)) -> Any:
@@ -65,16 +65,16 @@ def _wider_shares(frame: pd.DataFrame, estimate: str, widening: float) -> pd.Dat
 
 
 def _regression(results: Results) -> list[Block]:
-    evidence = results.evidence
+    scored = results.scored
     blocks: list[Block] = [
         Figure(
             "Residuals" + " on the log scale" * results.target.log,
             "Each dot is a row: an even band around zero is good, a curve means a missed pattern, and a funnel "
             "means that some predictions are less sure than others.",
-            lambda ax: plots.prediction_errors(evidence.rows.y, evidence.predictions, ax=ax),
+            lambda ax: plots.prediction_errors(scored.rows.y, scored.predictions, ax=ax),
         )
     ]
-    covered, predictions, weights = evidence.covered, evidence.in_units, evidence.rows.weights
+    covered, predictions, weights = scored.covered, scored.in_units, scored.rows.weights
     assert covered is not None
     fifth = np.searchsorted(np.sort(predictions), predictions) * 5 // len(predictions)
     parts = [fifth == each for each in np.unique(fifth)]
@@ -101,11 +101,11 @@ def _regression(results: Results) -> list[Block]:
 
 
 def _classification(results: Results) -> list[Block]:
-    evidence, target = results.evidence, results.target
-    y, chances, weights = evidence.rows.y, evidence.predictions, evidence.rows.weights
+    scored, target = results.scored, results.target
+    y, chances, weights = scored.rows.y, scored.predictions, scored.rows.weights
     labels, counts = np.array(target.labels, dtype=object), np.bincount(y, minlength=len(target.labels))
     two, decided = len(labels) == 2, decide(chances, target.costs)
-    sample_weight = weights if evidence.rows.weighted else None
+    sample_weight = weights if scored.rows.weighted else None
     confusion = assess.confusion(y, decided, sample_weight=sample_weight)
     confusion = replace(confusion, matrix=confusion.matrix.rename(index=labels.item, columns=labels.item))
     at = (
@@ -159,13 +159,13 @@ def _classification(results: Results) -> list[Block]:
 
 
 def _two_class_figures(results: Results) -> list[Block]:
-    evidence, target = results.evidence, results.target
-    name, weights = quote(target.labels[target.positive]), evidence.rows.weights
-    actual, chances = evidence.rows.y == target.positive, evidence.predictions[:, target.positive]
+    scored, target = results.scored, results.target
+    name, weights = quote(target.labels[target.positive]), scored.rows.weights
+    actual, chances = scored.rows.y == target.positive, scored.predictions[:, target.positive]
     widening = _widening(results)
     pooled = (
         " (this curve pools the folds, so its area can differ from the AUC above)"
-        if len(evidence.fits) > 1
+        if len(scored.fits) > 1
         else ""
     )
     return [
@@ -217,7 +217,7 @@ def _calibration(happened: Array, chances: Array, weights: Any, what: str, widen
 
 
 def _two_class_rates(results: Results, decided: Array) -> Grid:
-    rows, target = results.evidence.rows, results.target
+    rows, target = results.scored.rows, results.target
     rates = assess.confusion(rows.y, decided, target.positive, sample_weight=rows.weights).rates
     caption = f"The positive class is {quote(target.labels[target.positive])}."
     rates = _wider_shares(rates, "estimate", _widening(results))

@@ -10,7 +10,7 @@ from tenfold.data.sample import Sample
 from tenfold.errors import InputError, printable, quote
 from tenfold.estimator.base import record_of, state_of
 from tenfold.report.blocks import Block, Figure, Grid, Heading, Paragraph
-from tenfold.study.inference import shown_models
+from tenfold.study.assess.inference import shown_models
 from tenfold.study.results import Results
 
 _MOST_TERMS = 12

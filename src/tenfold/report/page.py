@@ -15,7 +15,7 @@ from tenfold.report.blocks import Block, Figure, Grid, Paragraph
 from tenfold.report.errors import error_blocks
 from tenfold.report.families import family_blocks
 from tenfold.runtime.parallel import blas_threads
-from tenfold.study.explain import MOST_COLUMNS, explain
+from tenfold.study.assess.explain import MOST_COLUMNS, explain
 from tenfold.study.results import Results
 
 # Findings that can make the score wrong, and those that only record what was done.

@@ -19,7 +19,7 @@ from tenfold.study.options import Options
 
 
 @dataclass(frozen=True)
-class Evidence:
+class HeldOutPredictions:
     """Rows that the winner did not see, with its fit for each fold, and its predictions as made and
     in the target's units.
 
@@ -54,8 +54,8 @@ class Results:
     assessment: dict[str, Estimate]
     references: dict[str, dict[str, float]]
     skill: Estimate
-    compared: Evidence
-    tested: Evidence | None
+    compared: HeldOutPredictions
+    tested: HeldOutPredictions | None
     models: dict[str, Estimator[Any]]
     training: dict[str, Callable[[], Sample]]
     model: RegressionModel | ClassificationModel
@@ -70,7 +70,7 @@ class Results:
         return self.model.winner.headline_scope
 
     @property
-    def evidence(self) -> Evidence:
+    def scored(self) -> HeldOutPredictions:
         """The rows behind the headline."""
         return self.tested or self.compared
 

@@ -10,24 +10,24 @@ import numpy as np
 from tenfold.data.sample import Sample
 from tenfold.errors import InputError, TenfoldError
 from tenfold.estimator.base import Estimator, state_of
+from tenfold.estimator.family import Shape
 from tenfold.predictors.study.target import Roles
 from tenfold.resampling.scores import HeldOut
-from tenfold.study.assessment import assess_winner
-from tenfold.study.candidates import Candidate, choose_candidates, useful_jobs
-from tenfold.study.compare import Contender, attempt_all, compare, report_failure
-from tenfold.study.inference import withhold_wrong_tests
-from tenfold.study.memory import fits_at_once
-from tenfold.study.new_subjects import score_new_subjects
-from tenfold.study.offers import offer
+from tenfold.study.assess.headline import assess_winner
+from tenfold.study.assess.inference import withhold_wrong_tests
+from tenfold.study.assess.new_subjects import score_new_subjects
+from tenfold.study.assess.review import relay_model_findings, review
+from tenfold.study.assess.scoring import REFERENCES, held_out_of
+from tenfold.study.compare.candidates import Candidate, choose_candidates, useful_jobs
+from tenfold.study.compare.fitting import Contender, attempt_all, compare, report_failure
+from tenfold.study.compare.memory import fits_at_once
+from tenfold.study.compare.offers import offer
+from tenfold.study.compare.ranking import Ranking
 from tenfold.study.options import Options
-from tenfold.study.plan import Plan, make_plan
-from tenfold.study.prepare import Prepared
-from tenfold.study.ranking import Ranking
+from tenfold.study.prepare.rows import Prepared
+from tenfold.study.prepare.screen import screen, screen_test
+from tenfold.study.prepare.splits import SplitPlan, make_plan
 from tenfold.study.results import Results
-from tenfold.study.review import relay_model_findings, review
-from tenfold.study.scoring import REFERENCES, held_out_of
-from tenfold.study.screen import screen, screen_test
-from tenfold.study.shape import Shape
 
 # Called with the steps done and the steps in all.
 Progress = Callable[[int, int], None]
@@ -69,7 +69,7 @@ def run_study(
 
     step = _Steps(progress, len(candidates) * (len(plan.splits) + 1) + 1)
 
-    def contest(entrants: Sequence[Candidate], on: Plan) -> list[Contender]:
+    def contest(entrants: Sequence[Candidate], on: SplitPlan) -> list[Contender]:
         step.total += 0 if entrants is candidates else len(entrants) * len(on.splits)
         done = compare(entrants, on.sample, on.splits, at_once, step)
         return [replace(each, predictions=target.bounded(each.predictions)) for each in done]
@@ -126,7 +126,7 @@ def _with_time(prepared: Prepared, rows: Sample) -> Sample:
     )
 
 
-def _training_rows(plan: Plan, models: dict[str, Estimator[Any]]) -> dict[str, Callable[[], Sample]]:
+def _training_rows(plan: SplitPlan, models: dict[str, Estimator[Any]]) -> dict[str, Callable[[], Sample]]:
     """The rows of each model's final fit, sliced only if they are asked for."""
     part = plan.splits[0][0]
     whole = {name: plan.by_folds or state_of(model).n_rows > len(part) for name, model in models.items()}
@@ -146,7 +146,7 @@ def _check_metric(held_out: HeldOut, metric: str) -> None:
 def _rank_and_refit(
     contenders: Sequence[Contender],
     held_out: HeldOut,
-    plan: Plan,
+    plan: SplitPlan,
     metric: str,
     seed: int,
     at_once: int,

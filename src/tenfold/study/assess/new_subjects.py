@@ -8,18 +8,18 @@ from tenfold.errors import InputError, quote
 from tenfold.findings import collecting, notify
 from tenfold.predictors.study.scope import Subjects
 from tenfold.resampling.folds import hold_out, make_folds
-from tenfold.study.candidates import Candidate
-from tenfold.study.dependence import joined
-from tenfold.study.offers import Contest
+from tenfold.study.assess.scoring import assess_once, held_out_of
+from tenfold.study.assess.smearing import smeared
+from tenfold.study.compare.candidates import Candidate
+from tenfold.study.compare.offers import Contest
 from tenfold.study.options import Options
-from tenfold.study.plan import VALIDATION_SHARE, Plan
-from tenfold.study.prepare import Prepared
-from tenfold.study.scoring import assess_once, held_out_of
-from tenfold.study.smearing import smeared
+from tenfold.study.prepare.dependence import joined
+from tenfold.study.prepare.rows import Prepared
+from tenfold.study.prepare.splits import VALIDATION_SHARE, SplitPlan
 
 
 def score_new_subjects(
-    prepared: Prepared, plan: Plan, winner: Candidate, contest: Contest, options: Options
+    prepared: Prepared, plan: SplitPlan, winner: Candidate, contest: Contest, options: Options
 ) -> Subjects | None:
     """The winner is tuned and fitted just as it was. Only the outer splits differ: they keep subjects whole."""
     column, target = prepared.dependence.subject, prepared.target

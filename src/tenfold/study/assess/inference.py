@@ -14,7 +14,7 @@ from tenfold.errors import InputError
 from tenfold.estimator.base import Estimator, fit_sample, state_of, without_tests
 from tenfold.findings import collecting
 from tenfold.models.linear.inference import InferredModel
-from tenfold.study.families import TO_PREDICT
+from tenfold.study.compare.families import TO_PREDICT
 from tenfold.study.options import Options
 from tenfold.study.results import Results
 

@@ -9,10 +9,10 @@ import pandas as pd
 import pytest
 
 import tenfold
+from tenfold.estimator.family import Shape
 from tenfold.runtime import cluster, machine, parallel
-from tenfold.study.candidates import Candidate
-from tenfold.study.memory import _LIBRARIES, fits_at_once
-from tenfold.study.shape import Shape
+from tenfold.study.compare.candidates import Candidate
+from tenfold.study.compare.memory import _LIBRARIES, fits_at_once
 
 LARGE = Shape(rows=1_000_000, columns=5, numeric=5, terms=5, classes=0, fits=2, dependent=False)
 

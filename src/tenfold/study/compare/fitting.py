@@ -18,7 +18,7 @@ from tenfold.models.baseline import BaselineClassifier
 from tenfold.resampling.folds import Split
 from tenfold.runtime.cluster import ClusterError
 from tenfold.runtime.parallel import has_cluster, run_tasks
-from tenfold.study.candidates import Candidate
+from tenfold.study.compare.candidates import Candidate
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from support import command, real_table, shared_path
 from tenfold.findings import collecting
 from tenfold.report.errors import error_blocks
 from tenfold.study.options import Options
-from tenfold.study.prepare import prepare
+from tenfold.study.prepare.rows import prepare
 
 QUICK = {"ridge": tenfold.Ridge(), "forest": tenfold.RandomForestRegressor(40)}
 

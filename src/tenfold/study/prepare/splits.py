@@ -7,11 +7,11 @@ import numpy as np
 from tenfold.arrays import Indices
 from tenfold.data.sample import Sample
 from tenfold.errors import InputError, plural
+from tenfold.estimator.family import MAX_ROWS_FOR_FOLDS
 from tenfold.findings import notify
 from tenfold.resampling.folds import Split, hold_out, make_folds
 from tenfold.study.options import Options
-from tenfold.study.prepare import MIN_ROWS, Prepared
-from tenfold.study.shape import MAX_ROWS_FOR_FOLDS
+from tenfold.study.prepare.rows import MIN_ROWS, Prepared
 
 VALIDATION_SHARE = 0.25
 # Below this share, copies stay together in the outer splits alone. They cannot move the best setting of a
@@ -20,7 +20,7 @@ _FEW_COPIES = 0.01
 
 
 @dataclass(frozen=True)
-class Plan:
+class SplitPlan:
     """The rows that choose and fit the model, their splits, and the rows that only test it."""
 
     sample: Sample
@@ -39,14 +39,14 @@ class Plan:
         return np.repeat(np.arange(len(self.splits)), [len(held) for _, held in self.splits])
 
 
-def make_plan(prepared: Prepared, test: Sample | None, options: Options) -> Plan:
+def make_plan(prepared: Prepared, test: Sample | None, options: Options) -> SplitPlan:
     plan = _split(prepared.sample, test, options)
     if prepared.roles.group is None and prepared.dependence.copies < _FEW_COPIES * len(prepared.sample):
         return replace(plan, sample=replace(plan.sample, groups=None))
     return plan
 
 
-def _split(sample: Sample, test: Sample | None, options: Options) -> Plan:
+def _split(sample: Sample, test: Sample | None, options: Options) -> SplitPlan:
     share = options.test_size
     large = len(sample) > MAX_ROWS_FOR_FOLDS
     if test is None and (share is not None or large):
@@ -62,7 +62,7 @@ def _split(sample: Sample, test: Sample | None, options: Options) -> Plan:
             "The rows left after setting the test rows aside have a single class. Use fewer test rows."
         )
     if large:
-        return Plan(sample, [hold_out(sample, VALIDATION_SHARE, options.seed + 1)], False, test)
+        return SplitPlan(sample, [hold_out(sample, VALIDATION_SHARE, options.seed + 1)], False, test)
     splits = make_folds(sample, options.folds, options.seed)
     if len(splits) < options.folds:
         unit = (
@@ -77,4 +77,4 @@ def _split(sample: Sample, test: Sample | None, options: Options) -> Plan:
             f"There are too few {unit} for {options.folds} folds, so the job uses {len(splits)}.",
             quiet=True,
         )
-    return Plan(sample, splits, True, test)
+    return SplitPlan(sample, splits, True, test)

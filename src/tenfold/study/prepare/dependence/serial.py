@@ -18,8 +18,8 @@ from tenfold.data.columns import convert_column
 from tenfold.data.sample import Sample
 from tenfold.errors import InputError
 from tenfold.runtime.parallel import task_rng
-from tenfold.study.dependence.residuals import residuals, rows_to_read
-from tenfold.study.roles import parse_dates
+from tenfold.study.prepare.dependence.residuals import residuals, rows_to_read
+from tenfold.study.prepare.roles import parse_dates
 
 _FEWEST_DATES = 20
 # A real log has a few late entries and gaps, and a panel starts again with each of its members.

@@ -16,11 +16,11 @@ from tenfold.errors import InputError, plural, printable, quote, quote_all
 from tenfold.findings import notify
 from tenfold.predictors.study.target import Roles, Target
 from tenfold.resampling.scores import row_loss_name
-from tenfold.study.dependence import Dependence, find_dependence
-from tenfold.study.features import usable_columns
 from tenfold.study.options import Options
-from tenfold.study.roles import cases, is_frequency_table, read_amounts, read_groups, read_times
-from tenfold.study.target import learn_target, metrics_of
+from tenfold.study.prepare.dependence import Dependence, find_dependence
+from tenfold.study.prepare.features import usable_columns
+from tenfold.study.prepare.roles import cases, is_frequency_table, read_amounts, read_groups, read_times
+from tenfold.study.prepare.target import learn_target, metrics_of
 
 MIN_ROWS = 20
 

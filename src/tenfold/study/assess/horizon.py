@@ -15,21 +15,21 @@ from tenfold.findings import collecting
 from tenfold.predictors.study.target import Target
 from tenfold.resampling.bootstrap import Estimate
 from tenfold.resampling.scores import LARGER_IS_BETTER, HeldOut
-from tenfold.study.compare import Contender, predict_rows
-from tenfold.study.plan import Plan
+from tenfold.study.compare.fitting import Contender, predict_rows
+from tenfold.study.prepare.splits import SplitPlan
 
 _FEWEST_STRETCHES = 5
 _MOST_ROWS = 2000
 
 
-def reach_of(plan: Plan) -> float:
+def reach_of(plan: SplitPlan) -> float:
     """How far the held-out rows of a typical split run past its training rows."""
     times = plan.sample.times
     assert times is not None
     return float(np.median([times[held].max() - times[train].max() for train, held in plan.splits]))
 
 
-def error_growth(plan: Plan, winner: Contender, target: Target) -> float:
+def error_growth(plan: SplitPlan, winner: Contender, target: Target) -> float:
     """`Horizon.growth`, from each fold's fit applied to the rows beyond its own. A random walk's is 2."""
     sample, reach = plan.sample, reach_of(plan)
     assert sample.times is not None

@@ -17,14 +17,8 @@ from tenfold.predictors.study.model import ClassificationModel, RegressionModel,
 from tenfold.predictors.study.scope import Scope, Subjects, span_in_words
 from tenfold.predictors.study.target import Roles, Target
 from tenfold.resampling.bootstrap import Estimate, score_with_interval
-from tenfold.study.compare import Contender, predict_rows
-from tenfold.study.horizon import error_growth, for_next_stretch, reach_of
-from tenfold.study.options import Options
-from tenfold.study.plan import Plan
-from tenfold.study.prepare import Prepared
-from tenfold.study.ranking import Ranking
-from tenfold.study.results import Evidence
-from tenfold.study.scoring import (
+from tenfold.study.assess.horizon import error_growth, for_next_stretch, reach_of
+from tenfold.study.assess.scoring import (
     ORIGINAL_SCALE,
     REFERENCES,
     assess_once,
@@ -32,9 +26,15 @@ from tenfold.study.scoring import (
     in_original_units,
     plain_scores,
 )
-from tenfold.study.smearing import learn_smearing, smeared
-from tenfold.study.spread import learn_spread
-from tenfold.study.target import metrics_of
+from tenfold.study.assess.smearing import learn_smearing, smeared
+from tenfold.study.assess.spread import learn_spread
+from tenfold.study.compare.fitting import Contender, predict_rows
+from tenfold.study.compare.ranking import Ranking
+from tenfold.study.options import Options
+from tenfold.study.prepare.rows import Prepared
+from tenfold.study.prepare.splits import SplitPlan
+from tenfold.study.prepare.target import metrics_of
+from tenfold.study.results import HeldOutPredictions
 
 
 class Assessed(NamedTuple):
@@ -43,14 +43,14 @@ class Assessed(NamedTuple):
     assessment: dict[str, Estimate]
     references: dict[str, dict[str, float]]
     skill: Estimate
-    compared: Evidence
-    tested: Evidence | None
+    compared: HeldOutPredictions
+    tested: HeldOutPredictions | None
     model: RegressionModel | ClassificationModel
 
 
 def assess_winner(
     prepared: Prepared,
-    plan: Plan,
+    plan: SplitPlan,
     contenders: Sequence[Contender],
     ranking: Ranking,
     models: Mapping[str, Estimator[Any]],
@@ -65,7 +65,7 @@ def assess_winner(
     best = next(each for each in contenders if each.name == ranking.winner)
     winner = _winner(prepared, plan, best, *final)
     rows = _own_columns(plan.held_rows, winner.estimator.fitted)
-    compared = Evidence(rows, ranking.held_out, best.fits, best.predictions, best.predictions)
+    compared = HeldOutPredictions(rows, ranking.held_out, best.fits, best.predictions, best.predictions)
     model: RegressionModel | ClassificationModel = ClassificationModel(winner)
     if target.classes is None:
         model, compared = _regression_model(winner, compared, options)
@@ -101,7 +101,7 @@ def _own_columns(rows: Sample, fitted: Fitted) -> Sample:
 
 
 def _winner(
-    prepared: Prepared, plan: Plan, best: Contender, estimator: Estimator[Any], trained: Sample
+    prepared: Prepared, plan: SplitPlan, best: Contender, estimator: Estimator[Any], trained: Sample
 ) -> Winner:
     """The winner, as yet without its scores."""
     table, target, time = (
@@ -133,8 +133,8 @@ def _winner(
 
 
 def _regression_model(
-    winner: Winner, compared: Evidence, options: Options
-) -> tuple[RegressionModel, Evidence]:
+    winner: Winner, compared: HeldOutPredictions, options: Options
+) -> tuple[RegressionModel, HeldOutPredictions]:
     """The winner with its limits and, for a log target, its way back to the original units."""
     rows, held_out, own = compared.rows, compared.held_out, compared.predictions
     time_column = None if winner.horizon is None else winner.horizon.column
@@ -148,7 +148,7 @@ def _regression_model(
 
 
 def _corrected(
-    ranking: Ranking, predictions: dict[str, Array], compared: Evidence, target: Target
+    ranking: Ranking, predictions: dict[str, Array], compared: HeldOutPredictions, target: Target
 ) -> dict[str, Estimate]:
     assessment = {metric: ranking.headline(metric, predictions) for metric in metrics_of(target)}
     if target.log:
@@ -163,14 +163,14 @@ def _corrected(
 
 def _test(
     test: Sample, models: Mapping[str, Estimator[Any]], model: RegressionModel | ClassificationModel
-) -> tuple[Evidence, dict[str, Array]]:
+) -> tuple[HeldOutPredictions, dict[str, Array]]:
     """The winner's one meeting with the test rows. The references predict them too, but nothing is chosen."""
     target, names = model.winner.target, [name for name in (model.name, *REFERENCES) if name in models]
     with collecting() as findings:
         predictions = {name: target.bounded(predict_rows(models[name], test)) for name in names}
     relay(replace(each, message=f"In the test rows: {each.message}", quiet=True) for each in findings)
     own, test = predictions[model.name], _own_columns(test, state_of(models[model.name]))
-    tested = Evidence(test, held_out_of(test, target), (models[model.name],), own, own)
+    tested = HeldOutPredictions(test, held_out_of(test, target), (models[model.name],), own, own)
     if isinstance(model, RegressionModel):
         covered = model.covers(test.table, test.y, own)
         tested = replace(tested, in_units=model.in_units(test.table, own), covered=covered)

@@ -11,7 +11,7 @@ from support import command
 from tenfold import InputError
 from tenfold.findings import collecting
 from tenfold.resampling.bootstrap import Estimate
-from tenfold.study.verdict import verdict
+from tenfold.study.assess.verdict import verdict
 
 
 def fit(table, **options):

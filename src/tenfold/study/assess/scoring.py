@@ -12,8 +12,8 @@ from tenfold.numerics.probabilities import over_all_classes
 from tenfold.predictors.study.target import Roles, Target
 from tenfold.resampling.bootstrap import Estimate, resampling_units, score_with_interval
 from tenfold.resampling.scores import HeldOut
-from tenfold.study.smearing import smeared
-from tenfold.study.target import metrics_of
+from tenfold.study.assess.smearing import smeared
+from tenfold.study.prepare.target import metrics_of
 
 ORIGINAL_SCALE = "rmse_original"
 # The models whose scores stand beside the headline.

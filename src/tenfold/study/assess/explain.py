@@ -12,8 +12,8 @@ from tenfold.data.table import Table
 from tenfold.estimator.base import predictor_of, state_of
 from tenfold.findings import collecting
 from tenfold.runtime.parallel import task_rng
+from tenfold.study.assess.scoring import held_out_of
 from tenfold.study.results import Results
-from tenfold.study.scoring import held_out_of
 
 # Shuffling each column in turn predicts rows × columns rows, each as wide as the table.
 MOST_COLUMNS = 1000
@@ -33,20 +33,20 @@ class Explanation:
 
 def explain(results: Results) -> Explanation | None:
     """None if the winner uses no columns, or the table has more than `MOST_COLUMNS`."""
-    evidence, options = results.evidence, results.options
-    schema = state_of(evidence.fits[0]).schema
+    scored, options = results.scored, results.options
+    schema = state_of(scored.fits[0]).schema
     if results.winner == "baseline" or len(schema) > MOST_COLUMNS:
         return None
     budget = int(np.clip(_CELLS // len(schema) ** 2, _FEWEST_ROWS, _MOST_ROWS))
-    used = np.sort(task_rng(options.seed, 6).permutation(len(evidence.rows))[:budget])
-    rows, folds = evidence.rows.take(used), evidence.held_out.folds[used]
+    used = np.sort(task_rng(options.seed, 6).permutation(len(scored.rows))[:budget])
+    rows, folds = scored.rows.take(used), scored.held_out.folds[used]
     # Each row is predicted by the fit that did not see it, and may take its shuffled value from any fold.
     with collecting():
-        parts = [(evidence.fits[fold], folds == fold) for fold in np.unique(folds)]
+        parts = [(scored.fits[fold], folds == fold) for fold in np.unique(folds)]
         recoded = [state_of(fit).table(rows.table) for fit, _ in parts]
 
     def shuffled(column: int, order: Indices) -> Array:
-        predictions = np.empty_like(evidence.predictions[used])
+        predictions = np.empty_like(scored.predictions[used])
         for (fit, inside), table in zip(parts, recoded, strict=True):
             values = table.values[inside]
             values[:, column] = table.values[order[inside], column]
@@ -55,7 +55,7 @@ def explain(results: Results) -> Explanation | None:
         return results.target.bounded(predictions)
 
     repeats = int(np.clip(20_000 // (len(rows) * len(schema)), 1, 5))
-    held_out, intact = held_out_of(rows, results.target, folds), evidence.predictions[used]
+    held_out, intact = held_out_of(rows, results.target, folds), scored.predictions[used]
     importance = importance_frame(
         held_out, results.metric, intact, shuffled, schema.names, repeats, options.seed, options.jobs
     )

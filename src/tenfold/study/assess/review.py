@@ -12,9 +12,9 @@ from tenfold.errors import printable, quote
 from tenfold.estimator.base import Estimator, state_of
 from tenfold.findings import Finding, notify
 from tenfold.interface.summary import format_number
-from tenfold.study.compare import Contender
-from tenfold.study.results import Evidence, Results
-from tenfold.study.scoring import note_few_units
+from tenfold.study.assess.scoring import note_few_units
+from tenfold.study.compare.fitting import Contender
+from tenfold.study.results import HeldOutPredictions, Results
 
 _MOST_DOMINANT_ROWS = 5
 
@@ -45,7 +45,7 @@ def relay_model_findings(
 
 def review(results: Results, predictions: Mapping[str, Array]) -> None:
     """`predictions` are every contender's, of the rows on which they were compared."""
-    note_few_units(results.evidence.rows, results.roles)
+    note_few_units(results.scored.rows, results.roles)
     # One group or time gives no interval, which is no evidence against the winner.
     lead = results.skill.estimate if np.isnan(results.skill.lower) else results.skill.lower
     if len(results.leaderboard) > 1 and (results.winner == "baseline" or not lead > 0):
@@ -57,18 +57,18 @@ def review(results: Results, predictions: Mapping[str, Array]) -> None:
     # Rows that sink a rival may be what decided the winner, so the rivals are looked at too.
     ties = results.leaderboard.index[results.leaderboard["tie"]]
     rivals = [(name, replace(results.compared, predictions=predictions[name])) for name in ties]
-    for name, evidence in [(results.winner, results.evidence), *rivals]:
-        if dominant := _dominant_rows(results, name, evidence):
+    for name, scored in [(results.winner, results.scored), *rivals]:
+        if dominant := _dominant_rows(results, name, scored):
             notify("dominant_rows", dominant, quiet=True)
             break
 
 
-def _dominant_rows(results: Results, name: str, evidence: Evidence) -> str | None:
+def _dominant_rows(results: Results, name: str, scored: HeldOutPredictions) -> str | None:
     """Rows that each hold 4% of all the loss, and 20 times a row's fair share: 4.5σ for a normal error."""
-    held_out, metric = evidence.held_out, results.metric
+    held_out, metric = scored.held_out, results.metric
     if metric not in ("rmse", "r2", "mae", "log_loss"):
         return None
-    losses = held_out.row_losses(metric, evidence.predictions) * held_out.weights
+    losses = held_out.row_losses(metric, scored.predictions) * held_out.weights
     shares = losses / (losses.sum() or 1)
     worst = np.argsort(-shares)[:_MOST_DOMINANT_ROWS]
     worst = worst[shares[worst] > max(0.04, 20 / len(shares))]
@@ -77,11 +77,11 @@ def _dominant_rows(results: Results, name: str, evidence: Evidence) -> str | Non
     weights = held_out.weights.copy()
     weights[worst] = 0
     before, after = (
-        format_number(each.score(metric, evidence.predictions))
+        format_number(each.score(metric, scored.predictions))
         for each in (held_out, replace(held_out, weights=weights))
     )
-    numbers = ", ".join(str(row + 1) for row in np.sort(evidence.rows.rows[worst]))
-    if evidence is results.tested and results.test_source is not None:
+    numbers = ", ".join(str(row + 1) for row in np.sort(scored.rows.rows[worst]))
+    if scored is results.tested and results.test_source is not None:
         numbers += f" of {printable(results.test_source)}"
     subject, them = (f"Rows {numbers} cause", "them") if len(worst) > 1 else (f"Row {numbers} causes", "it")
     return (

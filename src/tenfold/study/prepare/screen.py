@@ -9,8 +9,8 @@ from tenfold.errors import plural, quote, quote_all
 from tenfold.findings import notify
 from tenfold.predictors.study.target import Target
 from tenfold.runtime.parallel import task_rng
-from tenfold.study.dependence.copies import shared_rows
-from tenfold.study.nines import report_nines
+from tenfold.study.prepare.dependence.copies import shared_rows
+from tenfold.study.prepare.nines import report_nines
 
 _LEAK_ROWS = 5000
 _RARE_CLASS_ROWS = 10

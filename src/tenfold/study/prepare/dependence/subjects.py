@@ -16,7 +16,7 @@ from tenfold.data.columns import convert_column
 from tenfold.data.sample import Sample
 from tenfold.errors import InputError
 from tenfold.runtime.parallel import task_rng
-from tenfold.study.dependence.residuals import residuals, rows_to_read
+from tenfold.study.prepare.dependence.residuals import residuals, rows_to_read
 
 _FEWEST_SUBJECTS = 8
 # Months have a season and towns a region, so with fewer subjects than this the traits must tell them apart.

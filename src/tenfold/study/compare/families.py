@@ -11,6 +11,7 @@ from typing import Any
 
 from tenfold.data.blueprint import MAX_LEVELS
 from tenfold.estimator.base import Estimator
+from tenfold.estimator.family import MAX_ROWS_FOR_FOLDS, Shape
 from tenfold.models.additive import AdditiveLogistic, AdditiveRegression
 from tenfold.models.baseline import BaselineClassifier, BaselineRegressor
 from tenfold.models.bayes.logistic import BayesianLogistic
@@ -27,7 +28,6 @@ from tenfold.models.ridge.regression import Ridge
 from tenfold.models.robust.regression import RobustRegression
 from tenfold.models.subset.regression import SubsetRegression
 from tenfold.models.trees.tree import DecisionTreeClassifier, DecisionTreeRegressor
-from tenfold.study.shape import MAX_ROWS_FOR_FOLDS, Shape
 
 Build = Callable[[Shape], Estimator[Any]]
 

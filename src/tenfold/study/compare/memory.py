@@ -6,12 +6,12 @@ from typing import Any
 
 from tenfold.errors import InputError, plural
 from tenfold.estimator.base import Estimator
+from tenfold.estimator.family import Shape
 from tenfold.findings import notify
 from tenfold.runtime import machine
 from tenfold.runtime.cluster import local_workers
 from tenfold.runtime.parallel import has_cluster, thread_count
-from tenfold.study.candidates import Candidate
-from tenfold.study.shape import Shape
+from tenfold.study.compare.candidates import Candidate
 
 _LIBRARIES, _A_WORKER = 400e6, 150e6
 _BYTES_A_NODE = 32  # with the copy that prediction walks

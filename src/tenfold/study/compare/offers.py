@@ -8,13 +8,13 @@ from tenfold.errors import quote
 from tenfold.findings import collecting, notify, relay
 from tenfold.interface.summary import format_number
 from tenfold.resampling.scores import HeldOut
-from tenfold.study.candidates import Candidate
-from tenfold.study.compare import Contender
-from tenfold.study.plan import Plan
-from tenfold.study.ranking import Ranking
+from tenfold.study.compare.candidates import Candidate
+from tenfold.study.compare.fitting import Contender
+from tenfold.study.compare.ranking import Ranking
+from tenfold.study.prepare.splits import SplitPlan
 
 # Fits the candidates on each split of a plan.
-Contest = Callable[[Sequence[Candidate], Plan], list[Contender]]
+Contest = Callable[[Sequence[Candidate], SplitPlan], list[Contender]]
 
 # A line can follow a trend, and trees a level that wanders. The first of each pair that is running is tried.
 _SCOUTS = (("ridge", "linear"), ("forest", "tree"))
@@ -23,13 +23,13 @@ _SCOUTS = (("ridge", "linear"), ("forest", "tree"))
 def offer(
     name: str,
     add: Callable[[Sample], Sample],
-    plan: Plan,
+    plan: SplitPlan,
     contenders: list[Contender],
     contest: Contest,
     held_out: HeldOut,
     metric: str,
     seed: int,
-) -> tuple[Plan, list[Contender]]:
+) -> tuple[SplitPlan, list[Contender]]:
     """The plan and contenders with the column that `add` adds if its gain is clear, and otherwise as they were.
 
     The best contender and two scouts try it first, so that a useless column costs only a few fits.

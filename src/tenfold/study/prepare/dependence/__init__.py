@@ -18,9 +18,9 @@ from tenfold.data.sample import Sample
 from tenfold.errors import plural, quote
 from tenfold.findings import collecting, notify
 from tenfold.predictors.study.target import Roles
-from tenfold.study.dependence.copies import find_copies
-from tenfold.study.dependence.serial import find_serial_date
-from tenfold.study.dependence.subjects import find_subjects
+from tenfold.study.prepare.dependence.copies import find_copies
+from tenfold.study.prepare.dependence.serial import find_serial_date
+from tenfold.study.prepare.dependence.subjects import find_subjects
 
 
 @dataclass(frozen=True)

@@ -12,8 +12,8 @@ from tenfold.errors import InputError, plural, quote, quote_all, suggestion
 from tenfold.findings import notify
 from tenfold.predictors.study.target import Target, numbers_of
 from tenfold.resampling.scores import CLASSIFICATION_METRICS, REGRESSION_METRICS
-from tenfold.study.nines import refuse_nines
 from tenfold.study.options import Options
+from tenfold.study.prepare.nines import refuse_nines
 
 MAX_CLASSES = 100
 _MOST_NUMBERED_CLASSES = 10

@@ -8,11 +8,11 @@ from sklearn.base import clone, is_classifier, is_regressor
 
 from tenfold.errors import InputError, quote, suggestion
 from tenfold.estimator.base import Estimator
+from tenfold.estimator.family import Shape
 from tenfold.findings import notify
 from tenfold.models.foreign.estimators import ForeignClassifier, ForeignRegressor
-from tenfold.study.families import FAMILIES, Family, forest_cost
+from tenfold.study.compare.families import FAMILIES, Family, forest_cost
 from tenfold.study.options import Options
-from tenfold.study.shape import Shape
 
 # A default model may cost this many seconds in all, or twice what the forest costs if that is more.
 _SECONDS_A_MODEL = 200

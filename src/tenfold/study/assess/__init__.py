@@ -1,0 +1,1 @@
+"""The winner's headline and limits, its explanation, and its verdict on new rows."""

@@ -1,0 +1,1 @@
+"""Choosing the candidates, fitting them on every split, and ranking them."""
