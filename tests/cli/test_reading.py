@@ -73,7 +73,7 @@ def test_guesses_are_findings_and_overrides_repeat_the_run(folder):
         == "--separator tab --header none --month-first --gaps -200 --gaps 'no data'"
     )
     study = tenfold.fit(folder / "train.csv", "price", models="baseline", folds=2, gaps=-200)
-    assert study._results.options.flags()[-2:] == ["--gaps", "-200"]
+    assert study.results.options.flags()[-2:] == ["--gaps", "-200"]
 
 
 @pytest.mark.parametrize("row", range(6))

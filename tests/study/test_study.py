@@ -18,9 +18,10 @@ from tenfold.findings import collecting
 from tenfold.resampling.folds import make_folds
 from tenfold.study.compare.candidates import choose_candidates
 from tenfold.study.compare.families import FAMILIES
-from tenfold.study.compare.fitting import compare
+from tenfold.study.compare.fitting import Fitter
 from tenfold.study.options import Options
 from tenfold.study.prepare.rows import prepare
+from tenfold.study.prepare.splits import SplitPlan
 
 QUICK = {"models": "ridge", "folds": 4}
 
@@ -47,17 +48,19 @@ def test_changing_held_out_rows_does_not_change_that_folds_model(classes):
     frame = mixed_frame(classes=classes)
     options = Options("y", models=tuple(FAMILIES))
     with collecting():
-        sample = prepare(frame, "table", options).sample
+        prepared = prepare(frame, "table", options)
+        sample = prepared.sample
         train, test = split = make_folds(sample, 4, 0)[0]
         changed = frame.copy()
         changed.loc[test, ["a", "b", "region", "y"]] = [1e6, np.nan, "atlantis", frame["y"].iloc[0]]
+        candidates, fitter = choose_candidates(Shape.of(sample, 2), options), Fitter(1, lambda *_: None, 0)
         fits = [
-            compare(choose_candidates(Shape.of(sample, 2), options), each, [split], 1, lambda: None)
-            for each in (sample, prepare(changed, "table", options).sample)
+            fitter.cross_validate(candidates, SplitPlan(each, each.sample, [split], True, None)).values()
+            for each in (prepared, prepare(changed, "table", options))
         ]
         assert len(fits[0]) >= len(FAMILIES) - 2
         for before, after in zip(*fits, strict=True):
-            one, other = (each.fits[0]._predict_table(each.fits[0]._table(frame)) for each in (before, after))
+            one, other = (each.fits[0].predict_rows(frame) for each in (before, after))
             assert_array_equal(one, other)
     assert len(train) + len(test) == len(frame)
 

@@ -123,7 +123,7 @@ def test_all_files_are_synced_whole_before_any_is_renamed(study, tmp_path, monke
             synced[os.fstat(descriptor).st_ino] = os.fstat(descriptor).st_size
 
     monkeypatch.setattr(os, "fsync", sync)
-    write_outputs(study._results, tmp_path)
+    write_outputs(study.results, tmp_path)
     assert synced == {(tmp_path / name).stat().st_ino: (tmp_path / name).stat().st_size for name in FILES}
 
 
@@ -137,7 +137,7 @@ def test_a_failed_write_names_its_own_file_and_replaces_none(name, study, tmp_pa
         (tmp_path / each).write_text("earlier")
     monkeypatch.setattr(os, "fsync", sync)
     with pytest.raises(tenfold.InputError, match=f"Cannot write .*{name}: No space"):
-        write_outputs(study._results, tmp_path)
+        write_outputs(study.results, tmp_path)
     assert {each.name: each.read_text() for each in tmp_path.iterdir()} == dict.fromkeys(FILES, "earlier")
 
 
@@ -145,11 +145,11 @@ def test_a_failed_write_names_its_own_file_and_replaces_none(name, study, tmp_pa
 def test_a_report_with_no_room_is_the_file_named(study, tmp_path):
     (tmp_path / "report.html").symlink_to("/dev/full")
     with pytest.raises(tenfold.InputError, match=r"report\.html: No space"):
-        write_outputs(study._results, tmp_path)
+        write_outputs(study.results, tmp_path)
 
 
 def test_an_earlier_model_does_not_pass_for_a_winner_that_cannot_be_saved(study, tmp_path):
-    write_outputs(study._results, tmp_path)
+    write_outputs(study.results, tmp_path)
     with pytest.warns(tenfold.TenfoldWarning, match=r"model\.earlier\.tenfold"):
         tenfold.fit(mixed_frame(), "y", models={"mine": Ridge()}, folds=2, out=tmp_path)
     assert not (tmp_path / "model.tenfold").exists()

@@ -10,9 +10,10 @@ from tenfold.data.read.settings import Overrides
 from tenfold.errors import InputError
 from tenfold.predictors.study.model import ClassificationModel, RegressionModel, assessment_frame
 from tenfold.resampling.bootstrap import Estimate
-from tenfold.study.assess.scoring import assess_classes, assess_once, held_out_of, note_few_units
+from tenfold.study.assess.scoring import assess_classes, assess_once, note_few_units
 from tenfold.study.assess.verdict import verdict
 from tenfold.study.prepare.rows import prepare_new
+from tenfold.study.prepare.splits import held_out_of
 
 
 def evaluate_table(model: Any, table: Any, overrides: Overrides) -> tuple[pd.DataFrame, int, float | None]:

@@ -131,11 +131,7 @@ def held_out_frame(results: Results) -> pd.DataFrame:
     `fold` is a number, "validation" or "test", or "train" for a row that was never held out.
     """
     compared, tested, sample = results.compared, results.tested, results.sample
-    parts = [
-        _predicted(
-            results, compared, compared.held_out.folds + 1 if results.route == "folds" else "validation"
-        )
-    ]
+    parts = [_predicted(results, compared, compared.held_out.folds + 1 if results.by_folds else "validation")]
     if tested is not None and results.test_source is None:
         parts.append(_predicted(results, tested, "test"))
     never = ~np.isin(sample.rows + 1, np.concatenate([part["row"] for part in parts]))

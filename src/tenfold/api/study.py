@@ -12,15 +12,13 @@ from pandas.api.types import is_list_like
 from tenfold.api.outputs import check_writable, held_out_frame, write_outputs
 from tenfold.api.tables import is_path, labelled_request, open_table
 from tenfold.data.convert import match_table
-from tenfold.data.read.settings import Habits, Overrides, Request
-from tenfold.data.sample import Sample
+from tenfold.data.read.settings import Overrides, Request
 from tenfold.errors import InputError, InputTypeError
 from tenfold.estimator.base import Estimator, findings_frame
 from tenfold.findings import collecting, relay
 from tenfold.interface.settings import check_costs
 from tenfold.interface.summary import Summary
 from tenfold.predictors.study.model import ClassificationModel, RegressionModel, assessment_frame
-from tenfold.predictors.study.target import Roles
 from tenfold.report import words
 from tenfold.report.page import render
 from tenfold.runtime.cluster import connected
@@ -28,10 +26,11 @@ from tenfold.runtime.parallel import blas_threads
 from tenfold.store.atomic import replacing_text
 from tenfold.study.assess.inference import shown_models
 from tenfold.study.compare.candidates import check_models
+from tenfold.study.compare.fitting import Progress
 from tenfold.study.options import Options, as_names
-from tenfold.study.prepare.rows import Prepared, check_apart, prepare, prepare_new
+from tenfold.study.prepare.rows import Prepared, SeparateTest, check_apart, prepare, prepare_new
 from tenfold.study.results import Results
-from tenfold.study.run import Progress, run_study
+from tenfold.study.run import run_study
 
 Names = str | Sequence[str] | None
 
@@ -41,6 +40,11 @@ class Study:
 
     def __init__(self, results: Results) -> None:
         self._results = results
+
+    @property
+    def results(self) -> Results:
+        """Internal. All that the report and the command print from."""
+        return self._results
 
     @property
     def leaderboard(self) -> pd.DataFrame:
@@ -248,26 +252,20 @@ def fit(
         # A stray cell is no error in a column that will not be used as numbers.
         lenient = (*options.drop, *options.categorical, *([] if group is None else [str(group)]))
         frame, source, habits = open_table(table, "the table", Request(reading, lenient=lenient, jobs=jobs))
-        prepared, test_rows, test_source = prepare(frame, source, options), None, None
+        prepared = replace(prepare(frame, source, options), habits=habits)
         if test is not None:
-            test_rows, test_source = _test_rows(test, prepared, frame, reading, habits)
+            prepared = replace(prepared, test=_separate_test(test, prepared, frame))
         del frame
-        results = run_study(
-            prepared, test_rows, options, (source, test_source), progress or (lambda done, total: None)
-        )
-    model = replace(results.model, _winner=replace(results.model.winner, habits=habits))
-    results = replace(
-        results, model=model, findings=tuple(sorted(findings, key=lambda finding: finding.kind != "leak"))
-    )
+        results = run_study(prepared, progress or (lambda done, total: None))
+    results = replace(results, findings=tuple(sorted(findings, key=lambda finding: finding.kind != "leak")))
     if out is not None:
         write_outputs(results, out)
     relay(findings)
     return Study(results)
 
 
-def _test_rows(
-    test: Any, prepared: Prepared, training: pd.DataFrame, reading: Overrides, habits: Habits | None
-) -> tuple[tuple[Sample, Roles], str]:
+def _separate_test(test: Any, prepared: Prepared, training: pd.DataFrame) -> SeparateTest:
+    reading, habits = prepared.options.reading, prepared.habits
     if habits is not None:  # where the table lies in its file is not a thing that the two must share
         reading = replace(reading, sheet=None, header=None, text=())
     schema, target, roles = prepared.sample.table.schema, prepared.target, prepared.roles
@@ -277,4 +275,4 @@ def _test_rows(
         )
     relay(replace(each, message=f"In the test table: {each.message}") for each in findings)
     rows = prepare_new(frame, source, partial(match_table, schema=schema, owner="the model"), target, roles)
-    return (rows, check_apart(prepared, training, rows, frame)), source
+    return SeparateTest(source, rows, check_apart(prepared, training, rows, frame))

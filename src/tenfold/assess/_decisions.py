@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from tenfold.arrays import Array
+from tenfold.assess._labels import scored_rows
 from tenfold.assess._roc import roc
 from tenfold.errors import InputError
 from tenfold.interface.settings import check_costs, check_number
@@ -39,14 +40,13 @@ def threshold(
         return Costs(*check_costs("cost", cost), positive=1).threshold
     if y is None or scores is None:
         raise InputError("This threshold needs both y and scores.")
-    result = roc(y, scores, positive, sample_weight=sample_weight)
-    curve, rows = result.curve, result._rows
+    curve = roc(y, scores, positive, sample_weight=sample_weight).curve
     if cost is None:
-        enough = (
-            curve["tpr"] >= check_number("sensitivity", sensitivity, 0, 1) - 1e-12
-        )  # sums of weights round
+        # Sums of weights round, so the share may fall short by a trace.
+        enough = curve["tpr"] >= check_number("sensitivity", sensitivity, 0, 1) - 1e-12
         return float(curve["threshold"][enough.idxmax()])
     miss, false_alarm = check_costs("cost", cost)
+    rows = scored_rows(y, scores, positive, sample_weight)
     share = np.average(rows.is_positive, weights=rows.weights)
     total = miss * share * (1 - curve["tpr"]) + false_alarm * (1 - share) * curve["fpr"]
     return float(curve["threshold"][total.idxmin()])

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from sklearn.base import clone
+from sklearn.base import clone, is_classifier
 from sklearn.utils import get_tags
 
 from tenfold.arrays import Array, Indices
@@ -81,9 +81,8 @@ def fit_rows(estimator: Any, X: Any, train: Sample) -> Any:
     rows, labels = _rows(model, X, train, train), labels_of(train)
     if isinstance(model, Estimator) and (train.groups is not None or train.times is not None):
         # Its own tuning then uses folds of the same kind.
-        own = to_sample(
-            rows, labels, train.weights, classify=model._classifies, allow_sparse=model._accepts_sparse
-        )
+        takes_sparse = get_tags(model).input_tags.sparse
+        own = to_sample(rows, labels, train.weights, classify=is_classifier(model), allow_sparse=takes_sparse)
         return fit_sample(model, replace(own, groups=train.groups, times=train.times))
     options = {"groups": train.groups} if train.groups is not None and _searches_by_group(model) else {}
     fit_weighted(model, rows, labels, train.weights if train.weighted else None, **options)

@@ -13,7 +13,7 @@ def fit(reading: dict[str, Any], **settings: Any) -> None:
     announce_compiling()
     with collecting() as findings, progress_bar() as progress:
         done = study.fit(**settings, **reading, progress=progress)
-    results = done._results
+    results = done.results
     relay(finding for finding in findings if finding not in results.findings)
     say(words.rows_used(results), "bold")
     say(words.split(results))

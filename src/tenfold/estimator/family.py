@@ -1,13 +1,21 @@
-"""The sizes from which the cost of a model is judged. The clock never decides, so runs repeat."""
+"""What a family tells the main job about itself, and the sizes of a table from which it judges."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from numbers import Integral
+from typing import Any, Literal, NamedTuple
 
 from tenfold.data.blueprint import MAX_LEVELS
 from tenfold.data.sample import Sample
+from tenfold.estimator.base import Estimator
 from tenfold.estimator.tuning import can_leave_rows_out
 
 # Above this many rows, one validation part judges candidates well enough.
 MAX_ROWS_FOR_FOLDS = 20_000
+
+# By default, a model that gives tests drops incomplete rows and keeps every level. Both can cost accuracy,
+# so a candidate does neither. Its tests then come from a second fit: see `study.assess.inference`.
+TO_PREDICT: dict[str, Any] = {"missing": "fill", "max_levels": MAX_LEVELS}
 
 
 @dataclass(frozen=True)
@@ -27,17 +35,60 @@ class Shape:
         schema = sample.table.schema
         levels = sum(max(min(len(levels), MAX_LEVELS), 1) for levels in schema.levels)
         terms, numeric = levels + int(sample.table.has_gaps.sum()), len(schema) - len(schema.categories)
-        return cls(
-            len(sample),
-            len(schema),
-            numeric,
-            terms,
-            sample.n_classes,
-            fits,
-            not can_leave_rows_out("auto", sample),
-        )
+        dependent = not can_leave_rows_out("auto", sample)
+        return cls(len(sample), len(schema), numeric, terms, sample.n_classes, fits, dependent)
 
-    @property
-    def scores(self) -> int:
-        """How many sets of coefficients a linear model has."""
-        return max(self.classes - 1, 1)
+
+class Memory(NamedTuple):
+    """In bytes: the `least` and the `most` that a fit takes while it runs, and what is `kept` of it."""
+
+    least: float
+    most: float
+    kept: float = 0
+
+
+def design_memory(model: Any, shape: Shape, extra_terms: int = 0) -> Memory:
+    """A fit needs its numeric design, and may make two more copies of it."""
+    column = 8 * shape.rows
+    return Memory(column * (shape.terms + extra_terms), column * (3 * shape.terms + extra_terms))
+
+
+def count_or(setting: Any, otherwise: int) -> int:
+    """A setting that may also be None, "auto" or a list, as a count."""
+    return int(setting) if isinstance(setting, Integral) else otherwise
+
+
+@dataclass(frozen=True)
+class Family:
+    """A method, as the main job sees it. The defaults suit an estimator of which nothing is known."""
+
+    # The name in --models and on the leaderboard. Without one, it runs only as a user's own instance.
+    name: str | None = None
+    regressor: type[Estimator[Any]] | None = None
+    classifier: type[Estimator[Any]] | None = None
+    # The arguments of either class for a table of this shape.
+    settings: Callable[[Shape], Mapping[str, Any]] = lambda shape: {}
+
+    # Whether it runs without being named, and a reason to leave it out even so.
+    default: bool = True
+    unsuitable: Callable[[Shape], str | None] = lambda shape: None
+    # The rough seconds of one tuned fit on one core, right to a factor of two or three. It comes from
+    # the shape and never from the clock, so that runs repeat.
+    cost: Callable[[Shape], float] = lambda shape: 0.0
+    # It is given the unfitted estimator too, since a user's own may have any settings.
+    memory: Callable[[Any, Shape], Memory] = design_memory
+    # How far a single fit spreads its own work. "cluster" includes threads.
+    spreads_over: Literal["threads", "cluster"] | None = None
+    # Whether even a tiny fit spends its time in compiled code, so that threads speed it up.
+    compiled: bool = False
+
+    # What a quick fit can find in a column that is on trial: a "trend", or a "level" that wanders.
+    # Of the families that are running, the last of each kind is the scout.
+    scout: Literal["trend", "level"] | None = None
+    # Whether its coefficients have tests or intervals, and the settings that they need with weights.
+    gives_tests: bool = False
+    weighted_tests: Mapping[str, Any] = field(default_factory=dict)
+    # If its score stands beside every headline, what the report calls it there.
+    reference: str | None = None
+    # What the report draws of a fit: keys of `report.views.VIEWS`.
+    views: tuple[str, ...] = ("tuning",)

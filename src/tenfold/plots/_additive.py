@@ -28,11 +28,11 @@ def partial_effect(
         raise InputError(
             f"partial_effect needs an AdditiveRegression or AdditiveLogistic; got a {type(model).__name__}."
         )
-    curves = model._curves(column)
-    name = max(
-        (term for term in record_of(model).terms if term.name in curves), key=lambda term: term.size.max()
-    ).name
-    effects, curve = model.partial_effects(name, level), curves[name]
+    effects = model.partial_effects(column, level)
+    terms = (term for term in record_of(model).terms if term.name in set(effects["term"]))
+    largest = max(terms, key=lambda term: term.size.max())
+    name, curve, effects = largest.name, largest.curve, effects[effects["term"] == largest.name]
+    assert curve is not None
     by_class = "class" in effects
     parts = list(effects.groupby("class", sort=False)) if by_class else [("", effects)]
     what = "effect"

@@ -13,9 +13,10 @@ from tenfold.predictors.study.model import assessment_frame
 from tenfold.report import words
 from tenfold.report.blocks import Block, Figure, Grid, Paragraph
 from tenfold.report.errors import error_blocks
-from tenfold.report.families import family_blocks
+from tenfold.report.views import family_blocks
 from tenfold.runtime.parallel import blas_threads
 from tenfold.study.assess.explain import MOST_COLUMNS, explain
+from tenfold.study.compare.families import REFERENCES
 from tenfold.study.results import Results
 
 # Findings that can make the score wrong, and those that only record what was done.
@@ -85,7 +86,7 @@ def _score(results: Results) -> list[Block]:
     beside = {name: scores for name, scores in results.references.items() if name != results.winner}
     table = table.assign(**{name: pd.Series(scores) for name, scores in beside.items()})
     others = "; ".join(
-        f"{words.REFERENCE_NAMES[name]} has {format_number(scores[lead])}" for name, scores in beside.items()
+        f"{REFERENCES[name]} has {format_number(scores[lead])}" for name, scores in beside.items()
     )
     meaning = (
         f"is the {name}{units}{',' * bool(units)} to expect of {results.winner} on {results.scope.words()}; "

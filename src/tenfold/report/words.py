@@ -29,9 +29,6 @@ METRIC_NAMES = {
 }
 
 
-REFERENCE_NAMES = {"baseline": "the baseline, which uses no columns,", "linear": "the plain linear model"}
-
-
 def direction(metric: str) -> str:
     return "higher" if metric in LARGER_IS_BETTER else "lower"
 
@@ -109,8 +106,9 @@ def split(results: Results) -> str:
         how += " with copies kept together"
     if roles.time is not None:
         how = f"forward in time by {quote(roles.time)}" + f" and {how}" * (roles.group is not None)
-    if results.route == "folds":
-        text = f"Models were compared on {plural(results.n_folds, 'fold')}, split {how}, and tuned again inside each."
+    if results.by_folds:
+        folds = plural(len(compared.fits), "fold")
+        text = f"Models were compared on {folds}, split {how}, and tuned again inside each."
     else:
         text = f"Models were compared on {len(compared.rows):,} validation rows, split {how}."
     if tested is None:
@@ -137,7 +135,7 @@ def methods(results: Results) -> str:
             "The correction repeats the choice of the winner in each resample, and scores it on the rows left out "
             "(BBC-CV; Tsamardinos, Greasidou and Borboudakis 2018). The saved model was refitted on all rows."
         )
-    elif results.model.estimator is not results.tested.fits[0]:
+    elif results.refitted_on_test:
         sentences.append("The winner met the test rows once, and was then refitted on all rows.")
     else:
         sentences.append("The saved model was refitted on all but the test rows, and met those once.")

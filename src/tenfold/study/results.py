@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 import pandas as pd
 
@@ -10,6 +10,7 @@ from tenfold.arrays import Array, Mask
 from tenfold.data.sample import Sample
 from tenfold.estimator.base import Estimator
 from tenfold.findings import Finding
+from tenfold.predictors.base import Predictor
 from tenfold.predictors.study.model import ClassificationModel, RegressionModel
 from tenfold.predictors.study.scope import Scope
 from tenfold.predictors.study.target import Roles, Target
@@ -28,7 +29,7 @@ class HeldOutPredictions:
 
     rows: Sample
     held_out: HeldOut
-    fits: tuple[Estimator[Any], ...]
+    fits: tuple[Predictor, ...]
     predictions: Array
     in_units: Array
     covered: Mask | None = None
@@ -36,7 +37,8 @@ class HeldOutPredictions:
 
 @dataclass(frozen=True)
 class Results:
-    """`compared` chose the winner, by `route`. If there is a test part, `tested` gave the headline.
+    """`compared` chose the winner, `by_folds` or on one validation part. Any test rows are `tested`,
+    and gave the headline.
 
     `references` are the scores of the baseline and the linear model on the headline's rows, and
     `skill` is how much better than the baseline the headline is.
@@ -49,13 +51,14 @@ class Results:
     roles: Roles
     metric: str
     sample: Sample
-    route: Literal["folds", "validation"]
+    by_folds: bool
     leaderboard: pd.DataFrame
     assessment: dict[str, Estimate]
     references: dict[str, dict[str, float]]
     skill: Estimate
     compared: HeldOutPredictions
     tested: HeldOutPredictions | None
+    refitted_on_test: bool
     models: dict[str, Estimator[Any]]
     training: dict[str, Callable[[], Sample]]
     model: RegressionModel | ClassificationModel
@@ -73,7 +76,3 @@ class Results:
     def scored(self) -> HeldOutPredictions:
         """The rows behind the headline."""
         return self.tested or self.compared
-
-    @property
-    def n_folds(self) -> int:
-        return int(self.compared.held_out.folds.max()) + 1

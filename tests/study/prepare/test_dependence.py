@@ -282,7 +282,7 @@ def test_the_reports_rates_allow_for_groups():
     table = animals(0, 40, 20).assign(y=lambda rows: rows["y"] > 0)[["animal", "x", "y"]]
 
     def width(**options):
-        results = fit(table, models="linear", **options)._results
+        results = fit(table, models="linear", **options).results
         rates = next(each for each in error_blocks(results) if each.kind == "table")
         lower, upper = re.search(r"accuracy.*?([\d.]+) to ([\d.]+)", str(rates), re.DOTALL).groups()
         return float(upper) - float(lower)

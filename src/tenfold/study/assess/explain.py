@@ -9,10 +9,9 @@ from tenfold.arrays import Array, Indices
 from tenfold.assess._inspection import importance_frame, partial_dependence
 from tenfold.data.convert import to_frame
 from tenfold.data.table import Table
-from tenfold.estimator.base import predictor_of, state_of
 from tenfold.findings import collecting
 from tenfold.runtime.parallel import task_rng
-from tenfold.study.assess.scoring import held_out_of
+from tenfold.study.prepare.splits import held_out_of
 from tenfold.study.results import Results
 
 # Shuffling each column in turn predicts rows × columns rows, each as wide as the table.
@@ -34,7 +33,7 @@ class Explanation:
 def explain(results: Results) -> Explanation | None:
     """None if the winner uses no columns, or the table has more than `MOST_COLUMNS`."""
     scored, options = results.scored, results.options
-    schema = state_of(scored.fits[0]).schema
+    schema = scored.fits[0].fitted.schema
     if results.winner == "baseline" or len(schema) > MOST_COLUMNS:
         return None
     budget = int(np.clip(_CELLS // len(schema) ** 2, _FEWEST_ROWS, _MOST_ROWS))
@@ -43,7 +42,7 @@ def explain(results: Results) -> Explanation | None:
     # Each row is predicted by the fit that did not see it, and may take its shuffled value from any fold.
     with collecting():
         parts = [(scored.fits[fold], folds == fold) for fold in np.unique(folds)]
-        recoded = [state_of(fit).table(rows.table) for fit, _ in parts]
+        recoded = [fit.fitted.table(rows.table) for fit, _ in parts]
 
     def shuffled(column: int, order: Indices) -> Array:
         predictions = np.empty_like(scored.predictions[used])
@@ -51,7 +50,7 @@ def explain(results: Results) -> Explanation | None:
             values = table.values[inside]
             values[:, column] = table.values[order[inside], column]
             with collecting():
-                predictions[inside] = predictor_of(fit).predict(Table(values, table.schema), rows.classes)
+                predictions[inside] = fit.predict(Table(values, table.schema), rows.classes)
         return results.target.bounded(predictions)
 
     repeats = int(np.clip(20_000 // (len(rows) * len(schema)), 1, 5))

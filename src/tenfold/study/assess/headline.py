@@ -1,98 +1,101 @@
 """The winner's headline, and the model that is saved with it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import Any, NamedTuple
 
 import numpy as np
 
 from tenfold.arrays import Array
 from tenfold.data.convert import match_table
 from tenfold.data.sample import Sample
-from tenfold.estimator.base import Estimator, predictor_of, state_of
+from tenfold.estimator.base import predictor_of
 from tenfold.findings import collecting, relay
-from tenfold.predictors.base import Fitted
+from tenfold.predictors.base import Fitted, Predictor
 from tenfold.predictors.study.limits import Horizon
 from tenfold.predictors.study.model import ClassificationModel, RegressionModel, Winner
 from tenfold.predictors.study.scope import Scope, Subjects, span_in_words
-from tenfold.predictors.study.target import Roles, Target
+from tenfold.predictors.study.target import Target
 from tenfold.resampling.bootstrap import Estimate, score_with_interval
-from tenfold.study.assess.horizon import error_growth, for_next_stretch, reach_of
+from tenfold.study.assess.final_fits import FinalFits
+from tenfold.study.assess.horizon import error_growth, for_next_stretch, latest, reach_of
+from tenfold.study.assess.new_subjects import score_new_subjects
 from tenfold.study.assess.scoring import (
     ORIGINAL_SCALE,
-    REFERENCES,
     assess_once,
-    held_out_of,
     in_original_units,
     plain_scores,
 )
 from tenfold.study.assess.smearing import learn_smearing, smeared
 from tenfold.study.assess.spread import learn_spread
-from tenfold.study.compare.fitting import Contender, predict_rows
+from tenfold.study.compare.families import REFERENCES
+from tenfold.study.compare.fitting import predict_rows
 from tenfold.study.compare.ranking import Ranking
 from tenfold.study.options import Options
-from tenfold.study.prepare.rows import Prepared
-from tenfold.study.prepare.splits import SplitPlan
+from tenfold.study.prepare.splits import SplitPlan, held_out_of
 from tenfold.study.prepare.target import metrics_of
-from tenfold.study.results import HeldOutPredictions
+from tenfold.study.results import HeldOutPredictions, Results
+
+StudyModel = RegressionModel | ClassificationModel
 
 
-class Assessed(NamedTuple):
-    """The fields of `Results` that have the same names."""
-
-    assessment: dict[str, Estimate]
-    references: dict[str, dict[str, float]]
-    skill: Estimate
-    compared: HeldOutPredictions
-    tested: HeldOutPredictions | None
-    model: RegressionModel | ClassificationModel
-
-
-def assess_winner(
-    prepared: Prepared,
-    plan: SplitPlan,
-    contenders: Sequence[Contender],
-    ranking: Ranking,
-    models: Mapping[str, Estimator[Any]],
-    final: tuple[Estimator[Any], Sample],
-    apart: Roles,
-    subjects: Subjects | None,
-    options: Options,
-) -> Assessed:
-    """`final` is the fit to save, with its training rows. `apart` has the roles that the headline's rows are new in."""
-    target, seed = prepared.target, options.seed
-    predictions = {each.name: each.predictions for each in contenders}
-    best = next(each for each in contenders if each.name == ranking.winner)
-    winner = _winner(prepared, plan, best, *final)
+def assess_winner(final: FinalFits) -> Results:
+    selection, plan, prepared = final.selection, final.selection.plan, final.selection.plan.prepared
+    target, seed, ranking, best = prepared.target, prepared.options.seed, selection.ranking, selection.best
+    subjects = score_new_subjects(selection)
+    winner = _winner(final)
     rows = _own_columns(plan.held_rows, winner.estimator.fitted)
     compared = HeldOutPredictions(rows, ranking.held_out, best.fits, best.predictions, best.predictions)
-    model: RegressionModel | ClassificationModel = ClassificationModel(winner)
+    as_model: Callable[[Winner], StudyModel] = ClassificationModel
     if target.classes is None:
-        model, compared = _regression_model(winner, compared, options)
+        as_model, compared = _learn_limits(winner, compared, prepared.options)
 
-    tested = None
+    tested, predictions = None, selection.predictions
     if plan.test is None:
         assessment, skill = _corrected(ranking, predictions, compared, target), ranking.skill()
     else:
-        tested, predictions = _test(plan.test, models, model)
+        tested, predictions = _test(plan.test, selection.fits, as_model(winner))
         assessment = assess_once(tested.held_out, tested.predictions, target, tested.in_units, seed)
-        skill = Ranking.of(tested.held_out, prepared.metric, predictions, seed).lead_over_baseline(best.name)
-    scored, ahead = tested or compared, ""
-    if apart.time is not None:
-        assert plan.sample.times is not None
-        assert scored.rows.times is not None
+        skill = Ranking.of(tested.held_out, prepared.metric, predictions, seed).lead_over_baseline(
+            winner.name
+        )
+    scored = tested or compared
+    scope = _scope(plan, subjects)
+    if scope.time is not None:
         assessment = for_next_stretch(assessment, scored.rows, scored.held_out, scored.predictions)
-        reach = reach_of(plan) if tested is None else scored.rows.times.max() - plan.sample.times.max()
-        ahead = span_in_words(reach, prepared.time_kind)
 
     promised = {metric: (each.estimate, each.lower, each.upper) for metric, each in assessment.items()}
-    winner = replace(winner, assessment=promised, scope=Scope(apart.group, apart.time, ahead, subjects))
-    references = {
-        name: plain_scores(scored.held_out, predictions[name], target)
-        for name in REFERENCES
-        if name in predictions
-    }
-    return Assessed(assessment, references, skill, compared, tested, replace(model, _winner=winner))
+    references = [name for name in REFERENCES if name in predictions]
+    leaderboard = ranking.leaderboard()
+    return Results(
+        source=prepared.source,
+        test_source=None if prepared.test is None else prepared.test.source,
+        options=prepared.options,
+        target=target,
+        roles=prepared.roles,
+        metric=prepared.metric,
+        sample=final.sample,
+        by_folds=plan.by_folds,
+        leaderboard=leaderboard,
+        assessment=assessment,
+        references={name: plain_scores(scored.held_out, predictions[name], target) for name in references},
+        skill=skill,
+        compared=compared,
+        tested=tested,
+        refitted_on_test=final.refitted_on_test,
+        models={name: final.models[name] for name in leaderboard.index},
+        training=final.training,
+        model=as_model(replace(winner, assessment=promised, scope=scope)),
+    )
+
+
+def _scope(plan: SplitPlan, subjects: Subjects | None) -> Scope:
+    """The ways in which the headline's rows are new."""
+    prepared, ahead = plan.prepared, ""
+    apart = prepared.roles if prepared.test is None else prepared.test.apart
+    if apart.time is not None:
+        reach = reach_of(plan) if plan.test is None else latest(plan.test) - latest(plan.sample)
+        ahead = span_in_words(reach, prepared.time_kind)
+    return Scope(apart.group, apart.time, ahead, subjects)
 
 
 def _own_columns(rows: Sample, fitted: Fitted) -> Sample:
@@ -100,51 +103,39 @@ def _own_columns(rows: Sample, fitted: Fitted) -> Sample:
     return replace(rows, table=match_table(rows.table, fitted.schema, "the winner"))
 
 
-def _winner(
-    prepared: Prepared, plan: SplitPlan, best: Contender, estimator: Estimator[Any], trained: Sample
-) -> Winner:
+def _winner(final: FinalFits) -> Winner:
     """The winner, as yet without its scores."""
-    table, target, time = (
-        _own_columns(trained, state_of(estimator)).table,
-        prepared.target,
-        prepared.roles.time,
-    )
+    selection, plan, prepared = final.selection, final.selection.plan, final.selection.plan.prepared
+    name, target, time = selection.ranking.winner, prepared.target, prepared.roles.time
+    fit = predictor_of(final.models[name])
+    table = _own_columns(final.training[name](), fit.fitted).table
     lowest, highest = np.fmin.reduce(table.values, axis=0), np.fmax.reduce(table.values, axis=0)
     horizon = None
     if (
         time in table.schema.names
         and table.schema.kinds[column := table.schema.names.index(time)] != "category"
     ):
-        growth = error_growth(plan, best, target) if target.classes is None else 0.0
+        growth = error_growth(plan, selection.best) if target.classes is None else 0.0
         optional = prepared.offers_time and column == len(table.schema) - 1
         horizon = Horizon(column, float(highest[column]), reach_of(plan), growth, optional)
         highest[column] += horizon.reach  # rows that far ahead are what the model was tested on
-    return Winner(
-        best.name,
-        predictor_of(estimator),
-        target,
-        prepared.roles,
-        prepared.metric,
-        {},
-        lowest,
-        highest,
-        horizon=horizon,
-    )
+    roles, metric = prepared.roles, prepared.metric
+    return Winner(name, fit, target, roles, metric, {}, lowest, highest, prepared.habits, horizon=horizon)
 
 
-def _regression_model(
+def _learn_limits(
     winner: Winner, compared: HeldOutPredictions, options: Options
-) -> tuple[RegressionModel, HeldOutPredictions]:
-    """The winner with its limits and, for a log target, its way back to the original units."""
+) -> tuple[Callable[[Winner], RegressionModel], HeldOutPredictions]:
+    """What gives a winner its limits and, for a log target, its way back to the original units."""
     rows, held_out, own = compared.rows, compared.held_out, compared.predictions
     time_column = None if winner.horizon is None else winner.horizon.column
     spread, sizes = learn_spread(rows, own, time_column, options.seed, options.jobs)
     compared = replace(compared, covered=spread.covers(rows.y - own, sizes))
     if not winner.target.log:
-        return RegressionModel(winner, 1.0, spread), compared
+        return lambda winner: RegressionModel(winner, 1.0, spread), compared
     factor, bands = learn_smearing(held_out, own, sizes)
     in_units = smeared(held_out, own, None if bands is None else bands.of(sizes))
-    return RegressionModel(winner, factor, spread, bands), replace(compared, in_units=in_units)
+    return lambda winner: RegressionModel(winner, factor, spread, bands), replace(compared, in_units=in_units)
 
 
 def _corrected(
@@ -162,15 +153,15 @@ def _corrected(
 
 
 def _test(
-    test: Sample, models: Mapping[str, Estimator[Any]], model: RegressionModel | ClassificationModel
+    test: Sample, fits: Mapping[str, Predictor], model: StudyModel
 ) -> tuple[HeldOutPredictions, dict[str, Array]]:
     """The winner's one meeting with the test rows. The references predict them too, but nothing is chosen."""
-    target, names = model.winner.target, [name for name in (model.name, *REFERENCES) if name in models]
+    target, names = model.winner.target, [name for name in (model.name, *REFERENCES) if name in fits]
     with collecting() as findings:
-        predictions = {name: target.bounded(predict_rows(models[name], test)) for name in names}
+        predictions = {name: target.bounded(predict_rows(fits[name], test)) for name in names}
     relay(replace(each, message=f"In the test rows: {each.message}", quiet=True) for each in findings)
-    own, test = predictions[model.name], _own_columns(test, state_of(models[model.name]))
-    tested = HeldOutPredictions(test, held_out_of(test, target), (models[model.name],), own, own)
+    own, test = predictions[model.name], _own_columns(test, fits[model.name].fitted)
+    tested = HeldOutPredictions(test, held_out_of(test, target), (fits[model.name],), own, own)
     if isinstance(model, RegressionModel):
         covered = model.covers(test.table, test.y, own)
         tested = replace(tested, in_units=model.in_units(test.table, own), covered=covered)

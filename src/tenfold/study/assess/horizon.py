@@ -12,7 +12,6 @@ from scipy import special
 from tenfold.arrays import Array, Indices, Vector
 from tenfold.data.sample import Sample
 from tenfold.findings import collecting
-from tenfold.predictors.study.target import Target
 from tenfold.resampling.bootstrap import Estimate
 from tenfold.resampling.scores import LARGER_IS_BETTER, HeldOut
 from tenfold.study.compare.fitting import Contender, predict_rows
@@ -22,6 +21,11 @@ _FEWEST_STRETCHES = 5
 _MOST_ROWS = 2000
 
 
+def latest(rows: Sample) -> float:
+    assert rows.times is not None
+    return float(rows.times.max())
+
+
 def reach_of(plan: SplitPlan) -> float:
     """How far the held-out rows of a typical split run past its training rows."""
     times = plan.sample.times
@@ -29,9 +33,9 @@ def reach_of(plan: SplitPlan) -> float:
     return float(np.median([times[held].max() - times[train].max() for train, held in plan.splits]))
 
 
-def error_growth(plan: SplitPlan, winner: Contender, target: Target) -> float:
+def error_growth(plan: SplitPlan, winner: Contender) -> float:
     """`Horizon.growth`, from each fold's fit applied to the rows beyond its own. A random walk's is 2."""
-    sample, reach = plan.sample, reach_of(plan)
+    sample, target, reach = plan.sample, plan.prepared.target, reach_of(plan)
     assert sample.times is not None
     leads, squares = [], []
     for fit, (train, _) in zip(winner.fits, plan.splits, strict=True):

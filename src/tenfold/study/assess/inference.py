@@ -12,9 +12,9 @@ from sklearn.base import clone
 from tenfold.data.sample import Sample
 from tenfold.errors import InputError
 from tenfold.estimator.base import Estimator, fit_sample, state_of, without_tests
+from tenfold.estimator.family import TO_PREDICT
 from tenfold.findings import collecting
-from tenfold.models.linear.inference import InferredModel
-from tenfold.study.compare.families import TO_PREDICT
+from tenfold.study.compare.families import family_of
 from tenfold.study.options import Options
 from tenfold.study.results import Results
 
@@ -63,15 +63,14 @@ def _second_fit(model: Estimator[Any], sample: Sample) -> Estimator[Any]:
 
 def _settings_for_tests(model: Estimator[Any], sample: Sample) -> dict[str, Any]:
     """The settings that must change before this fit's tests are right."""
+    family = family_of(model)
+    if not family.gives_tests:
+        return {}
     state, own = state_of(model), model.get_params(deep=False)
     mattered = {
         "missing": state.had_gaps.any(),
         "max_levels": any(each.kind == "levels_pooled" for each in state.findings),
     }
-    names = [name for name in TO_PREDICT if name in own and mattered[name]]
-    defaults = type(model)().get_params(deep=False) if names else {}
-    settings = {name: defaults[name] for name in names if defaults[name] != own[name]}
-    # A survey's weights are not precisions, and a sandwich is right for either kind.
-    if isinstance(model, InferredModel) and sample.weighted and sample.groups is None:
-        settings["covariance"] = "HC3"
-    return settings
+    defaults = type(model)().get_params(deep=False)
+    settings = {name: defaults[name] for name in TO_PREDICT if mattered[name] and defaults[name] != own[name]}
+    return {**settings, **family.weighted_tests} if sample.weighted and sample.groups is None else settings

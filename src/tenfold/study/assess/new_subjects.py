@@ -8,28 +8,22 @@ from tenfold.errors import InputError, quote
 from tenfold.findings import collecting, notify
 from tenfold.predictors.study.scope import Subjects
 from tenfold.resampling.folds import hold_out, make_folds
-from tenfold.study.assess.scoring import assess_once, held_out_of
+from tenfold.study.assess.scoring import assess_once
 from tenfold.study.assess.smearing import smeared
-from tenfold.study.compare.candidates import Candidate
-from tenfold.study.compare.offers import Contest
-from tenfold.study.options import Options
+from tenfold.study.compare.stages import Selection
 from tenfold.study.prepare.dependence import joined
-from tenfold.study.prepare.rows import Prepared
-from tenfold.study.prepare.splits import VALIDATION_SHARE, SplitPlan
+from tenfold.study.prepare.splits import VALIDATION_SHARE
 
 
-def score_new_subjects(
-    prepared: Prepared, plan: SplitPlan, winner: Candidate, contest: Contest, options: Options
-) -> Subjects | None:
+def score_new_subjects(selection: Selection) -> Subjects | None:
     """The winner is tuned and fitted just as it was. Only the outer splits differ: they keep subjects whole."""
-    column, target = prepared.dependence.subject, prepared.target
+    plan, prepared = selection.plan, selection.plan.prepared
+    column, target, options = prepared.dependence.subject, prepared.target, prepared.options
     if column is None or prepared.dependence.subjects is None:
         return None
     subjects = prepared.dependence.subjects[plan.sample.rows]
-    grouped, count = (
-        replace(plan.sample, groups=joined(plan.sample.groups, subjects)),
-        len(np.unique(subjects)),
-    )
+    grouped = replace(plan.sample, groups=joined(plan.sample.groups, subjects))
+    count = len(np.unique(subjects))
     found = f"{quote(column)} names {count:,} subjects, each with its own level of {quote(target.name)}"
     remedy = "If new rows will be of new subjects, name the column in --group, which also chooses the model for them."
     try:
@@ -41,7 +35,8 @@ def score_new_subjects(
     except InputError:  # copies or times tie the subjects together
         splits = []
     with collecting():
-        scored = contest([winner], replace(plan, splits=splits)) if splits else []
+        winner = [selection.best.candidate]
+        scored = selection.fitter.cross_validate_again(winner, replace(plan, splits=splits)) if splits else {}
     effect = (
         "so the headline has one score for more rows of theirs, and one for a new subject"
         if scored
@@ -50,7 +45,7 @@ def score_new_subjects(
     notify("repeated_subjects", f"{found}, {effect}. {remedy}", [column], quiet=True)
     if not scored:
         return None
-    apart = replace(plan, sample=grouped, splits=splits)
-    held_out, own = held_out_of(apart.held_rows, target, apart.folds), scored[0].predictions
+    held_out = replace(plan, sample=grouped, splits=splits).held_out
+    own = scored[selection.ranking.winner].predictions
     scores = assess_once(held_out, own, target, smeared(held_out, own) if target.log else own, options.seed)
     return Subjects(column, count, {metric: (*score,) for metric, score in scores.items()})

@@ -1,39 +1,38 @@
 """Findings that only the fitted models can give."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from textwrap import shorten
-from typing import Any
 
 import numpy as np
 
 from tenfold.arrays import Array
 from tenfold.errors import printable, quote
-from tenfold.estimator.base import Estimator, state_of
 from tenfold.findings import Finding, notify
 from tenfold.interface.summary import format_number
 from tenfold.study.assess.scoring import note_few_units
-from tenfold.study.compare.fitting import Contender
+from tenfold.study.compare.stages import Selection
 from tenfold.study.results import HeldOutPredictions, Results
 
 _MOST_DOMINANT_ROWS = 5
 
 
-def relay_model_findings(
-    contenders: Sequence[Contender], models: Mapping[str, Estimator[Any]], winner: str
-) -> None:
+def relay_model_findings(selection: Selection) -> None:
     """Pass on what the final fits said, once each, and what went wrong in their folds."""
     owners: dict[Finding, list[str]] = {}
-    for contender in (each for each in contenders if each.name != "baseline"):
-        final = state_of(models[contender.name]).findings
+    winner = selection.ranking.winner
+    for name, contender in selection.contenders.items():
+        if name == "baseline":
+            continue
+        final = selection.fits[name].fitted.findings
         for finding in final:
-            owners.setdefault(finding, []).append(contender.name)
+            owners.setdefault(finding, []).append(name)
         in_folds = [
             each for each in contender.findings if each.kind in ("convergence", "folds") and each not in final
         ]
         if in_folds:
             first = replace(in_folds[0], message=f"In a fold: {in_folds[0].message}")
-            owners.setdefault(first, []).append(contender.name)
+            owners.setdefault(first, []).append(name)
     for finding, names in owners.items():
         if winner in names or not finding.quiet or finding.kind == "gaps_filled":
             # A loser's details stand in its own part of the report, and in its `findings_`.

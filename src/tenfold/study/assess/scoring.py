@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from tenfold.arrays import Array, Indices
+from tenfold.arrays import Array
 from tenfold.data.sample import Sample
 from tenfold.errors import plural, quote
 from tenfold.findings import notify
@@ -13,17 +13,11 @@ from tenfold.predictors.study.target import Roles, Target
 from tenfold.resampling.bootstrap import Estimate, resampling_units, score_with_interval
 from tenfold.resampling.scores import HeldOut
 from tenfold.study.assess.smearing import smeared
+from tenfold.study.prepare.splits import held_out_of
 from tenfold.study.prepare.target import metrics_of
 
 ORIGINAL_SCALE = "rmse_original"
-# The models whose scores stand beside the headline.
-REFERENCES = ("baseline", "linear")
 _FEW_UNITS = 5
-
-
-def held_out_of(rows: Sample, target: Target, folds: Indices | None = None) -> HeldOut:
-    folds = np.zeros(len(rows), dtype=np.int64) if folds is None else folds
-    return HeldOut(rows.y, rows.weights, folds, resampling_units(rows), target.costs, rows.n_classes)
 
 
 def note_few_units(rows: Sample, roles: Roles) -> None:

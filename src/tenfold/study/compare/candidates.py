@@ -8,14 +8,16 @@ from sklearn.base import clone, is_classifier, is_regressor
 
 from tenfold.errors import InputError, quote, suggestion
 from tenfold.estimator.base import Estimator
-from tenfold.estimator.family import Shape
+from tenfold.estimator.family import TO_PREDICT, Family, Shape
 from tenfold.findings import notify
 from tenfold.models.foreign.estimators import ForeignClassifier, ForeignRegressor
-from tenfold.study.compare.families import FAMILIES, Family, forest_cost
+from tenfold.models.forests.family import FOREST
+from tenfold.study.compare.families import BASELINE, FAMILIES, family_of
 from tenfold.study.options import Options
 
 # A default model may cost this many seconds in all, or twice what the forest costs if that is more.
 _SECONDS_A_MODEL = 200
+# On a smaller table most fits spend their time in the interpreter, and threads only queue for it.
 _FEWEST_CELLS_FOR_THREADS = 5000
 
 
@@ -25,6 +27,10 @@ class Candidate:
 
     name: str
     estimator: Estimator[Any]
+
+    @property
+    def family(self) -> Family:
+        return family_of(self.estimator)
 
 
 def check_models(models: Any) -> tuple[str, ...] | Mapping[str, Any] | None:
@@ -42,13 +48,9 @@ def check_models(models: Any) -> tuple[str, ...] | Mapping[str, Any] | None:
                     f"models[{quote(name)}] must be a scikit-learn estimator; got {estimator!r}."
                 )
         return dict(models)
-    given = (
-        models.split(",")
-        if isinstance(models, str)
-        else list(models)
-        if isinstance(models, Iterable)
-        else [models]
-    )
+    if isinstance(models, str):
+        models = models.split(",")
+    given = list(models) if isinstance(models, Iterable) else [models]
     if not all(isinstance(name, str) for name in given):
         raise InputError(f'models must be names, or a dict such as {{"mine": estimator}}; got {models!r}.')
     names = [name.strip() for name in given]
@@ -62,36 +64,36 @@ def choose_candidates(shape: Shape, options: Options) -> list[Candidate]:
     """The baseline, then each model that was asked for and suits the table. The others are findings."""
     models, estimators = options.models, {}
     for name, family in FAMILIES.items():
-        named = name == "baseline" or (isinstance(models, tuple) and name in models)
+        named = family is BASELINE or (isinstance(models, tuple) and name in models)
         if not named and not (models is None and family.default):
             continue
-        build = family.classifier if shape.classes else family.regressor
-        if build is None:
-            _leave_out(name, "it is for regression only")
-        elif not named and (reason := family.unwise(shape) or _costly(family, shape)):
+        cls = family.classifier if shape.classes else family.regressor
+        if cls is None:
+            _leave_out(name, f"it is for {'regression' if shape.classes else 'classification'} only")
+        elif not named and (reason := family.unsuitable(shape) or _costly(family, shape)):
             _leave_out(name, f"{reason}. Name it in --models to run it anyway")
         else:
-            estimators[name] = _set(build(shape), random_state=options.seed)
+            settings = {**(TO_PREDICT if family.gives_tests else {}), **family.settings(shape)}
+            estimators[name] = _set(cls(**settings), random_state=options.seed)
     for name, estimator in models.items() if isinstance(models, Mapping) else ():
         other = is_regressor if shape.classes else is_classifier
         if hasattr(estimator, "__sklearn_tags__") and other(estimator):
             _leave_out(name, f"it is not a {'classifier' if shape.classes else 'regressor'}")
         else:
             estimators[name] = _own(estimator, shape, options.seed)
-    return [
-        Candidate(name, _set(each, n_jobs=options.jobs if name == "forest" else useful_jobs(shape, options)))
-        for name, each in estimators.items()
-    ]
+    for estimator in estimators.values():
+        _set(estimator, n_jobs=options.jobs if family_of(estimator).compiled else useful_jobs(shape, options))
+    return [Candidate(name, estimator) for name, estimator in estimators.items()]
 
 
 def useful_jobs(shape: Shape, options: Options) -> int:
-    """On a tiny table, all but the forest spend their time in the interpreter, and threads only queue for it."""
+    """The threads that are worth using. A user's own models may be slow on a table of any size."""
     tiny = shape.rows * shape.terms < _FEWEST_CELLS_FOR_THREADS and not isinstance(options.models, Mapping)
     return 1 if tiny else options.jobs
 
 
 def _costly(family: Family, shape: Shape) -> str | None:
-    if shape.fits * family.cost(shape) <= max(_SECONDS_A_MODEL, 2 * shape.fits * forest_cost(shape)):
+    if shape.fits * family.cost(shape) <= max(_SECONDS_A_MODEL, 2 * shape.fits * FOREST.cost(shape)):
         return None
     classes = f" and {shape.classes} classes" if shape.classes > 2 else ""
     return f"with {shape.rows:,} rows of {shape.terms:,} terms{classes}, it would take far longer than the others"

@@ -10,6 +10,7 @@ from tenfold.arrays import Indices
 from tenfold.data.columns import convert_column, level_name
 from tenfold.data.convert import column_names, to_table
 from tenfold.data.names import find_column, find_columns
+from tenfold.data.read.settings import Habits
 from tenfold.data.sample import Sample
 from tenfold.data.table import Kind, Table
 from tenfold.errors import InputError, plural, printable, quote, quote_all
@@ -26,12 +27,24 @@ MIN_ROWS = 20
 
 
 @dataclass(frozen=True)
+class SeparateTest:
+    """The rows of --test. `apart` has the roles in which they are apart from the training rows."""
+
+    source: str
+    rows: Sample
+    apart: Roles
+
+
+@dataclass(frozen=True)
 class Prepared:
     """The labelled rows of a table. `sample.rows` are their positions in it.
 
     `time_kind` is what `sample.times` hold, and `offers_time` whether they may yet become a feature.
+    `habits` say how the table's file was written, if it had one.
     """
 
+    source: str
+    options: Options
     sample: Sample
     target: Target
     roles: Roles
@@ -39,6 +52,14 @@ class Prepared:
     dependence: Dependence
     time_kind: Kind | None
     offers_time: bool
+    habits: Habits | None = None
+    test: SeparateTest | None = None
+
+    def with_time(self, rows: Sample) -> Sample:
+        """The rows with their time as a last feature."""
+        assert self.time_kind is not None
+        assert rows.times is not None
+        return replace(rows, table=rows.table.with_column(str(self.roles.time), self.time_kind, rows.times))
 
 
 def prepare(frame: pd.DataFrame, source: str, options: Options) -> Prepared:
@@ -75,13 +96,9 @@ def prepare(frame: pd.DataFrame, source: str, options: Options) -> Prepared:
     each_case = cases(frame, rows, roles)[0]
     if len(each_case) < MIN_ROWS:
         raise _too_few(len(each_case), source, roles)
+    labels = frame[name].iloc[each_case]
     target = learn_target(
-        frame[name].iloc[each_case],
-        name,
-        each_case,
-        options,
-        categorical=name in categorical,
-        kept=name in keep,
+        labels, name, each_case, options, categorical=name in categorical, kept=name in keep
     )
 
     metric = options.metric or metrics_of(target)[0]
@@ -94,7 +111,7 @@ def prepare(frame: pd.DataFrame, source: str, options: Options) -> Prepared:
     if dependence.time is not None:
         roles, time_kind = replace(roles, time=dependence.time), "date"
     offers_time = time_kind in ("number", "date") and roles.time not in (*drop, *table.schema.names)
-    return Prepared(sample, target, roles, metric, dependence, time_kind, offers_time)
+    return Prepared(source, options, sample, target, roles, metric, dependence, time_kind, offers_time)
 
 
 def _too_few(count: int, source: str, roles: Roles) -> InputError:

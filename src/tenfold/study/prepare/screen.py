@@ -11,19 +11,24 @@ from tenfold.predictors.study.target import Target
 from tenfold.runtime.parallel import task_rng
 from tenfold.study.prepare.dependence.copies import shared_rows
 from tenfold.study.prepare.nines import report_nines
+from tenfold.study.prepare.splits import SplitPlan
 
 _LEAK_ROWS = 5000
 _RARE_CLASS_ROWS = 10
 _FEW_TEST_ROWS = 20
 
 
-def screen(sample: Sample, target: Target, seed: int) -> None:
+def screen(plan: SplitPlan) -> None:
     """Report what could make a score mislead. Nothing is changed."""
-    _leaks(sample, target, seed)
+    prepared = plan.prepared
+    sample, target = prepared.sample, prepared.target
+    _leaks(sample, target, prepared.options.seed)
     report_nines(sample.table)
     _many_gaps(sample.table)
     if sample.classes is not None:
         _rare_classes(sample, target)
+    if plan.test is not None:
+        _screen_test(plan.test, plan.sample, target, separate_table=prepared.test is not None)
 
 
 def _leaks(sample: Sample, target: Target, seed: int) -> None:
@@ -37,10 +42,8 @@ def _leaks(sample: Sample, target: Target, seed: int) -> None:
     if sample.classes is None:
         by_chance, unavoidable = 2 * y.var() * len(y), 0
     else:
-        by_chance, unavoidable = (
-            len(y) * (1 - np.square(np.bincount(y) / len(y)).sum()),
-            len(np.unique(y)) - 1,
-        )
+        by_chance = len(y) * (1 - np.square(np.bincount(y) / len(y)).sum())
+        unavoidable = len(np.unique(y)) - 1
     if by_chance < 8:
         return
     for column, name in enumerate(sample.table.schema.names):
@@ -54,7 +57,7 @@ def _leaks(sample: Sample, target: Target, seed: int) -> None:
             notify("leak", message, [name])
 
 
-def screen_test(test: Sample, training: Sample, target: Target, *, separate_table: bool) -> None:
+def _screen_test(test: Sample, training: Sample, target: Target, *, separate_table: bool) -> None:
     """Report what could make the test rows' score mislead."""
     if len(test) < _FEW_TEST_ROWS:
         message = (
@@ -64,11 +67,8 @@ def screen_test(test: Sample, training: Sample, target: Target, *, separate_tabl
         notify("small_test", message)
     if test.classes is not None and not test.class_weights.all():
         absent = quote_all(np.array(target.labels)[test.class_weights == 0])
-        notify(
-            "rare_class",
-            f"No test row is of the class {absent}, so the headline says nothing of it.",
-            [target.name],
-        )
+        message = f"No test row is of the class {absent}, so the headline says nothing of it."
+        notify("rare_class", message, [target.name])
     if separate_table and (copies := shared_rows(test, training)) > 0.02 * len(test):
         message = (
             f"{copies:,} of the {len(test):,} test rows are also training rows, so the headline is too "

@@ -1,6 +1,7 @@
 """Which rows choose the model, how they are split, and which rows only test it."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -9,11 +10,14 @@ from tenfold.data.sample import Sample
 from tenfold.errors import InputError, plural
 from tenfold.estimator.family import MAX_ROWS_FOR_FOLDS
 from tenfold.findings import notify
+from tenfold.predictors.study.target import Target
+from tenfold.resampling.bootstrap import resampling_units
 from tenfold.resampling.folds import Split, hold_out, make_folds
-from tenfold.study.options import Options
+from tenfold.resampling.scores import HeldOut
 from tenfold.study.prepare.rows import MIN_ROWS, Prepared
 
 VALIDATION_SHARE = 0.25
+_TEST_SHARE = 0.2  # of a large table, unless --test-size is given
 # Below this share, copies stay together in the outer splits alone. They cannot move the best setting of a
 # model, and its tuning would lose leave-one-out, which is several times quicker than folds.
 _FEW_COPIES = 0.01
@@ -23,6 +27,7 @@ _FEW_COPIES = 0.01
 class SplitPlan:
     """The rows that choose and fit the model, their splits, and the rows that only test it."""
 
+    prepared: Prepared
     sample: Sample
     splits: list[Split]
     by_folds: bool
@@ -33,24 +38,42 @@ class SplitPlan:
         """The held-out rows of the splits, end to end."""
         return self.sample.take(np.concatenate([held for _, held in self.splits]))
 
-    @property
-    def folds(self) -> Indices:
-        """The split in which each of `held_rows` is held out."""
-        return np.repeat(np.arange(len(self.splits)), [len(held) for _, held in self.splits])
+    @cached_property
+    def held_out(self) -> HeldOut:
+        """The truth about `held_rows`, against which every candidate is scored."""
+        folds = np.repeat(np.arange(len(self.splits)), [len(held) for _, held in self.splits])
+        return held_out_of(self.held_rows, self.prepared.target, folds)
 
 
-def make_plan(prepared: Prepared, test: Sample | None, options: Options) -> SplitPlan:
-    plan = _split(prepared.sample, test, options)
+def held_out_of(rows: Sample, target: Target, folds: Indices | None = None) -> HeldOut:
+    folds = np.zeros(len(rows), dtype=np.int64) if folds is None else folds
+    return HeldOut(rows.y, rows.weights, folds, resampling_units(rows), target.costs, rows.n_classes)
+
+
+def plan_splits(prepared: Prepared) -> SplitPlan:
+    plan = _split(prepared)
     if prepared.roles.group is None and prepared.dependence.copies < _FEW_COPIES * len(prepared.sample):
-        return replace(plan, sample=replace(plan.sample, groups=None))
+        plan = replace(plan, sample=replace(plan.sample, groups=None))
+    _check_metric(plan.held_out, prepared.metric)
     return plan
 
 
-def _split(sample: Sample, test: Sample | None, options: Options) -> SplitPlan:
-    share = options.test_size
+def _check_metric(held_out: HeldOut, metric: str) -> None:
+    count, classes = len(held_out.y), held_out.n_classes
+    constant = np.ones((count, classes)) if classes else np.zeros(count)
+    if np.isnan(held_out.score(metric, constant)):
+        raise InputError(
+            f"--metric {metric} is undefined here, because the target does not vary within the held-out "
+            "folds. Use fewer --folds, or another metric."
+        )
+
+
+def _split(prepared: Prepared) -> SplitPlan:
+    sample, options = prepared.sample, prepared.options
+    test = None if prepared.test is None else prepared.test.rows
     large = len(sample) > MAX_ROWS_FOR_FOLDS
-    if test is None and (share is not None or large):
-        rest, held = hold_out(sample, share or 0.2, options.seed)
+    if test is None and (options.test_size is not None or large):
+        rest, held = hold_out(sample, options.test_size or _TEST_SHARE, options.seed)
         sample, test = sample.take(rest), sample.take(held)
         if len(sample) < MIN_ROWS:
             raise InputError(
@@ -62,19 +85,13 @@ def _split(sample: Sample, test: Sample | None, options: Options) -> SplitPlan:
             "The rows left after setting the test rows aside have a single class. Use fewer test rows."
         )
     if large:
-        return SplitPlan(sample, [hold_out(sample, VALIDATION_SHARE, options.seed + 1)], False, test)
+        return SplitPlan(
+            prepared, sample, [hold_out(sample, VALIDATION_SHARE, options.seed + 1)], False, test
+        )
     splits = make_folds(sample, options.folds, options.seed)
     if len(splits) < options.folds:
-        unit = (
-            "groups"
-            if sample.groups is not None
-            else "distinct times"
-            if sample.times is not None
-            else "rows"
-        )
-        notify(
-            "folds",
-            f"There are too few {unit} for {options.folds} folds, so the job uses {len(splits)}.",
-            quiet=True,
-        )
-    return SplitPlan(sample, splits, True, test)
+        ungrouped = "rows" if sample.times is None else "distinct times"
+        unit = ungrouped if sample.groups is None else "groups"
+        message = f"There are too few {unit} for {options.folds} folds, so the job uses {len(splits)}."
+        notify("folds", message, quiet=True)
+    return SplitPlan(prepared, sample, splits, True, test)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import pandas as pd
+from sklearn.base import is_classifier
 
 from tenfold import plots
 from tenfold.data.sample import Sample
@@ -11,6 +12,7 @@ from tenfold.errors import InputError, printable, quote
 from tenfold.estimator.base import record_of, state_of
 from tenfold.report.blocks import Block, Figure, Grid, Heading, Paragraph
 from tenfold.study.assess.inference import shown_models
+from tenfold.study.compare.families import family_of
 from tenfold.study.results import Results
 
 _MOST_TERMS = 12
@@ -27,14 +29,11 @@ View = Callable[[Any, Training], list[Block]]
 
 
 def family_blocks(results: Results) -> list[Block]:
-    """In the leaderboard's order. A model's views are those that its interface supports."""
+    """In the leaderboard's order. A view draws nothing of a fit that lacks what it shows."""
     blocks: list[Block] = []
     for name, model in shown_models(results).items():
         own = [
-            block
-            for applies, view in _VIEWS
-            if applies(model)
-            for block in view(model, results.training[name])
+            block for view in family_of(model).views for block in VIEWS[view](model, results.training[name])
         ]
         if model is not results.models[name]:
             own.insert(0, Paragraph(_SECOND_FIT))
@@ -57,7 +56,7 @@ def _coefficients(model: Any, training: Training) -> list[Block]:
     )
     if not terms["estimate"].fillna(0).any():
         return []
-    units = "the log odds" if hasattr(model, "classes_") else "the prediction"
+    units = "the log odds" if is_classifier(model) else "the prediction"
     reading = f"Each dot is the change in {units} for one unit of that term, with the others held fixed"
     reading += (
         "; a line that crosses zero leaves its sign in doubt."
@@ -87,6 +86,8 @@ def _tests(model: Any, training: Training) -> list[Block]:
 
 
 def _path(model: Any, training: Training) -> list[Block]:
+    if len(getattr(model, "path_", ())) < 2:  # it was fitted at one alpha, or keeps no path
+        return _coefficients(model, training)
     reading = (
         "From left to right the penalty relaxes, and the lines that leave zero first or furthest matter most."
     )
@@ -94,16 +95,24 @@ def _path(model: Any, training: Training) -> list[Block]:
 
 
 def _tuning(model: Any, training: Training) -> list[Block]:
-    if hasattr(model, "bandwidth_"):
-        reading = (
-            "The error is least at the mark, and a broad region of the same shade around it means that "
-            "the choice matters little."
-        )
-        figure = Figure("Bandwidth and penalty", reading, lambda ax: plots.kernel_tuning(model, ax=ax))
-    else:
-        reading = "Models grow more flexible from left to right, and the lowest point of the curve is the one chosen."
-        figure = Figure("Tuning curve", reading, lambda ax: plots.tuning_curve(model, ax=ax))
-    return [*map(Paragraph, model._describe_tuning()), figure]
+    if (tuning := getattr(record_of(model), "tuning", None)) is None:
+        return []
+    reading = (
+        "Models grow more flexible from left to right, and the lowest point of the curve is the one chosen."
+    )
+    figure = Figure("Tuning curve", reading, lambda ax: plots.tuning_curve(model, ax=ax))
+    return [Paragraph(tuning.describe()), figure]
+
+
+def _bandwidth(model: Any, training: Training) -> list[Block]:
+    if (tuning := record_of(model).tuning) is None or not hasattr(model, "bandwidth_"):
+        return _tuning(model, training)  # the figure below needs a kernel with exactly one bandwidth
+    reading = (
+        "The error is least at the mark, and a broad region of the same shade around it means that "
+        "the choice matters little."
+    )
+    figure = Figure("Bandwidth and penalty", reading, lambda ax: plots.kernel_tuning(model, ax=ax))
+    return [Paragraph(tuning.describe()), figure]
 
 
 def _effects(model: Any, training: Training) -> list[Block]:
@@ -132,6 +141,8 @@ def _tree(model: Any, training: Training) -> list[Block]:
 
 
 def _out_of_bag(model: Any, training: Training) -> list[Block]:
+    if record_of(model).out_of_bag is None:
+        return []
     rows = training()
     y = rows.y if rows.classes is None else rows.classes[rows.y]
     reading = (
@@ -143,25 +154,14 @@ def _out_of_bag(model: Any, training: Training) -> list[Block]:
     ]
 
 
-def _has(*names: str) -> Callable[[Any], bool]:
-    return lambda model: all(hasattr(model, name) for name in names)
-
-
-def _has_penalty_path(model: Any) -> bool:
-    return hasattr(model, "alpha_") and len(getattr(model, "path_", ())) > 1
-
-
-_VIEWS: list[tuple[Callable[[Any], bool], View]] = [
-    (
-        lambda model: (
-            hasattr(model, "coefficients") and not (_has_penalty_path(model) or hasattr(model, "effects"))
-        ),
-        _coefficients,
-    ),
-    (_has("anova"), _tests),
-    (_has_penalty_path, _path),
-    (_has("effects"), _effects),
-    (_has("get_n_leaves"), _tree),
-    (_has("oob_curve", "oob_error_"), _out_of_bag),
-    (_has("tuning_"), _tuning),
-]
+# The names that a `Family` may give.
+VIEWS: dict[str, View] = {
+    "coefficients": _coefficients,
+    "tests": _tests,
+    "path": _path,
+    "effects": _effects,
+    "tree": _tree,
+    "out_of_bag": _out_of_bag,
+    "tuning": _tuning,
+    "bandwidth": _bandwidth,
+}

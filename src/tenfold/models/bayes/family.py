@@ -1,0 +1,14 @@
+"""The Bayesian models in the main job."""
+
+from tenfold.estimator.family import Family
+from tenfold.models.bayes.logistic import BayesianLogistic
+from tenfold.models.bayes.regression import BayesianRegression
+
+BAYES = Family(
+    "bayes",
+    BayesianRegression,
+    BayesianLogistic,
+    default=False,
+    gives_tests=True,
+    views=("coefficients", "tuning"),
+)

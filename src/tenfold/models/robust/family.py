@@ -1,0 +1,6 @@
+"""Robust regression in the main job."""
+
+from tenfold.estimator.family import Family
+from tenfold.models.robust.regression import RobustRegression
+
+ROBUST = Family("robust", RobustRegression, default=False, gives_tests=True, views=("coefficients",))
