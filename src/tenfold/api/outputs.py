@@ -33,9 +33,8 @@ def check_writable(folder: str | os.PathLike[str], inputs: Sequence[str | os.Pat
     for name in FILES:
         protect_inputs(path / name, inputs)
     try:
-        with tempfile.TemporaryDirectory(
-            dir=next(each for each in (path, *path.parents) if os.path.lexists(each))
-        ) as trial:
+        existing = next(each for each in (path, *path.parents) if os.path.lexists(each))
+        with tempfile.TemporaryDirectory(dir=existing) as trial:
             Path(trial, path.name or "out").mkdir()
         for name in FILES:
             if (path / name).is_dir():
@@ -136,27 +135,24 @@ def held_out_frame(results: Results) -> pd.DataFrame:
         parts.append(_predicted(results, tested, "test"))
     never = ~np.isin(sample.rows + 1, np.concatenate([part["row"] for part in parts]))
     if never.any():
-        parts.append(
-            pd.DataFrame(
-                {"row": sample.rows[never] + 1, "fold": "train", "actual": _actual(results, sample.y[never])}
-            )
-        )
+        parts.append(_lines(results, sample.rows[never], "train", sample.y[never]))
     frame = pd.concat(parts).sort_values("row")
     if tested is not None and results.test_source is not None:
         frame = pd.concat([frame, _predicted(results, tested, "test")])
     return frame.reset_index(drop=True)
 
 
+def _lines(results: Results, rows: Array, fold: Any, y: Array) -> pd.DataFrame:
+    return pd.DataFrame({"row": rows + 1, "fold": fold, "actual": _actual(results, y)})
+
+
 def _predicted(results: Results, scored: HeldOutPredictions, fold: Any) -> pd.DataFrame:
-    target = results.target
-    columns = {"row": scored.rows.rows + 1, "fold": fold, "actual": _actual(results, scored.rows.y)}
+    target, lines = results.target, _lines(results, scored.rows.rows, fold, scored.rows.y)
     if target.classes is None:
         logs = {"log_prediction": scored.predictions} if target.log else {}
-        return pd.DataFrame({**columns, "prediction": scored.in_units, **logs})
+        return lines.assign(prediction=scored.in_units, **logs)
     chances = {f"p_{label}": scored.predictions[:, index] for index, label in enumerate(target.labels)}
-    return pd.DataFrame(
-        {**columns, "prediction": _actual(results, decide(scored.predictions, target.costs)), **chances}
-    )
+    return lines.assign(prediction=_actual(results, decide(scored.predictions, target.costs)), **chances)
 
 
 def _actual(results: Results, y: Array) -> Array:

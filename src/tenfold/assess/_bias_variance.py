@@ -76,13 +76,12 @@ def bias_variance(
             train = replace(sample, y=sample.y + sigma * rng.standard_normal(n_rows))
         predicted = fit_and_predict(estimator, X, train, sample)[0]
         training = float(np.average(np.square(train.y - predicted[train.rows]), weights=train.weights))
-        return (
-            np.where(np.isin(sample.rows, train.rows), np.nan, predicted) if sigma is None else predicted
-        ), training
+        if sigma is None:
+            predicted = np.where(np.isin(sample.rows, train.rows), np.nan, predicted)
+        return predicted, training
 
-    predictions, training = zip(
-        *run_tasks(refit, range(check_count("repeats", repeats, 2)), n_jobs), strict=True
-    )
+    runs = run_tasks(refit, range(check_count("repeats", repeats, 2)), n_jobs)
+    predictions, training = zip(*runs, strict=True)
     return _decompose(np.array(predictions), sample.y, sigma, float(np.mean(training)))
 
 
@@ -107,16 +106,9 @@ def _decompose(predictions: Array, target: Vector, sigma: float | None, training
     offset = max(float((by_row["bias"] ** 2 - by_row["variance"] / runs.count())[usable].mean()), 0.0)
     if sigma is not None:
         note = "Against the known truth, at the given rows."
-        return BiasVariance(
-            offset,
-            variance,
-            sigma**2,
-            offset + sigma**2,
-            offset + variance + sigma**2,
-            training,
-            note,
-            by_row,
-        )
+        noise = sigma**2
+        error = offset + variance + noise
+        return BiasVariance(offset, variance, noise, offset + noise, error, training, note, by_row)
     note = (
         "Without the truth, squared bias and noise cannot be separated: only their sum is known. A bootstrap "
         "sample holds 63% of the distinct rows, so the error is somewhat above that of a fit to all of them."

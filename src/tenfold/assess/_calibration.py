@@ -11,6 +11,7 @@ from tenfold.assess._labels import Scored, normal_reach, proportion, scored_rows
 from tenfold.errors import InputError
 from tenfold.findings import notify
 from tenfold.interface.settings import check_count
+from tenfold.numerics.bands import equal_bands
 from tenfold.solvers import newton
 from tenfold.solvers.losses import Logistic
 
@@ -53,10 +54,7 @@ def calibration(
     rows = scored_rows(y, probabilities, positive, sample_weight)
     if rows.scores.min() < 0 or rows.scores.max() > 1:
         raise InputError("Calibration needs probabilities from 0 to 1. Pass the output of predict_proba.")
-    # Equal probabilities stay in one bin.
-    member = (
-        np.searchsorted(np.sort(rows.scores), rows.scores) * check_count("bins", bins) // len(rows.scores)
-    )
+    member = equal_bands(rows.scores, check_count("bins", bins))
     lines = []
     for inside in (member == index for index in np.unique(member)):
         weights = rows.weights[inside]
@@ -73,10 +71,10 @@ def _recalibrate(rows: Scored) -> tuple[float, float, float]:
     odds = special.logit(np.clip(rows.scores, _NEAREST, 1 - _NEAREST))
     ones, others = odds[rows.is_positive], odds[~rows.is_positive]
     if ones.min() >= others.max() or others.min() >= ones.max():
-        notify(
-            "calibration",
-            "The calibration slope is undefined: the probabilities are constant, or separate the classes.",
+        message = (
+            "The calibration slope is undefined: the probabilities are constant, or separate the classes."
         )
+        notify("calibration", message)
         return np.nan, np.nan, np.nan
     center, scale = odds.mean(), odds.std()
     design = np.column_stack([np.ones(len(odds)), (odds - center) / scale])
@@ -88,8 +86,5 @@ def _recalibrate(rows: Scored) -> tuple[float, float, float]:
     inverse = np.linalg.pinv(newton.hessian(design, curvature, np.zeros(2), 1))
     covariance = inverse @ newton.weighted_gram(design, shares * curvature.entry(0, 0)) @ inverse
     level, slope = solution.coefficients[:, 0]
-    return (
-        float(level - slope * center / scale),
-        float(slope / scale),
-        float(np.sqrt(covariance[1, 1]) / scale),
-    )
+    intercept, error = level - slope * center / scale, np.sqrt(covariance[1, 1])
+    return float(intercept), float(slope / scale), float(error / scale)

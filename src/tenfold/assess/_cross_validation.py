@@ -109,15 +109,11 @@ def splits_of(cv: Any, sample: Sample, seed: int) -> list[Split]:
     splits = resolve_folds(cv, sample, 10, seed)
     _report_leaks(sample, splits)
     if sample.classes is not None:
-        absent = np.any(
-            [np.bincount(sample.y[train], minlength=sample.n_classes) == 0 for train, _ in splits], axis=0
-        )
-        if absent.any():
+        counts = np.array([np.bincount(sample.y[train], minlength=sample.n_classes) for train, _ in splits])
+        if (absent := (counts == 0).any(axis=0)).any():
             rare = quote_all(sample.classes[absent])
-            notify(
-                "rare_class",
-                f"The rare class {rare} is absent from some training folds, which cannot predict it.",
-            )
+            message = f"The rare class {rare} is absent from some training folds, which cannot predict it."
+            notify("rare_class", message)
     return splits
 
 
@@ -165,11 +161,9 @@ def split(
     they follow one another.
     """
     n_rows, seed = indexable(X).shape[0], root_seed(random_state)
-    shares = (
-        check_number("validation", validation, 0, 1, strict=True),
-        check_number("test", test, 0, 1, strict=True),
-    )
-    if sum(shares) >= 1 or n_rows < 3:
+    check_number("validation", validation, 0, 1, strict=True)
+    check_number("test", test, 0, 1, strict=True)
+    if validation + test >= 1 or n_rows < 3:
         raise InputError("validation and test leave no rows for training.")
     classify = y is not None and _holds_classes(y)
     check_same_order(X=X, y=y, groups=groups, time=time)

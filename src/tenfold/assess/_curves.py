@@ -52,21 +52,13 @@ def complexity_curve(
     check_same_order(X=X, y=y, sample_weight=sample_weight, groups=groups, time=time)
     sample = rows_of(X.shape[0], y, is_classifier(estimator), sample_weight, groups, time)
     splits = splits_of(cv, sample, seed)
-    untuned = run_tasks(
-        lambda split: _untuned(estimator, parameter, X, sample.take(split[0])), splits, n_jobs
-    )
-    points = [
-        [
-            (clone(model).set_params(**{parameter: value}), split)
-            for model, split in zip(untuned, splits, strict=True)
-        ]
-        for value in values
-    ]
+    untuned = run_tasks(lambda each: _untuned(estimator, parameter, X, sample.take(each[0])), splits, n_jobs)
+    models = [[clone(model).set_params(**{parameter: value}) for model in untuned] for value in values]
+    points = [list(zip(each, splits, strict=True)) for each in models]
     # As numbers, a None such as max_depth's would become NaN.
     kind = object if any(value is None for value in values) else None
-    return _curve(
-        points, pd.Index(values, kind, name=parameter, tupleize_cols=False), X, sample, metric, seed, n_jobs
-    )
+    index = pd.Index(values, kind, name=parameter, tupleize_cols=False)
+    return _curve(points, index, X, sample, metric, seed, n_jobs)
 
 
 def _untuned(estimator: Any, parameter: str, X: Any, train: Sample) -> Any:
@@ -121,11 +113,9 @@ def learning_curve(
     splits = splits_of(cv, sample, seed)
 
     def part(train: Indices, share: float) -> Indices:
-        return (
-            train
-            if check_number("shares", share, 0, 1) == 1
-            else train[hold_out(sample.take(train), share, seed)[1]]
-        )
+        if check_number("shares", share, 0, 1) == 1:
+            return train
+        return train[hold_out(sample.take(train), share, seed)[1]]
 
     points = [[(estimator, (part(train, share), test)) for train, test in splits] for share in shares]
     sizes = [round(np.mean([len(train) for _, (train, _) in fits])) for fits in points]

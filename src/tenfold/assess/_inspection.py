@@ -62,15 +62,11 @@ def permutation_importance(
                 f"y has {quote_all(np.unique(labels_of(sample)[truth < 0]))}, which the model cannot predict."
             )
     if columns is None:
-        columns = [
-            str(name) for name in getattr(model, "feature_names_in_", names) if str(name) in names
-        ] or names
-    groups = (
-        columns
-        if isinstance(columns, Mapping)
-        else {names[_position(name, names)]: [name] for name in _listed(columns)}
-    )
-    positions = [[_position(name, names) for name in _listed(group)] for group in groups.values()]
+        used = map(str, getattr(model, "feature_names_in_", names))
+        columns = [name for name in used if name in names] or names
+    if not isinstance(columns, Mapping):
+        columns = {names[_position(name, names)]: [name] for name in _listed(columns)}
+    positions = [[_position(name, names) for name in _listed(group)] for group in columns.values()]
 
     def shuffled(group: int, order: Indices) -> Array:
         with collecting():
@@ -79,7 +75,7 @@ def permutation_importance(
     held_out = HeldOut(truth, sample.weights, np.zeros(len(X), dtype=np.int64), resampling_units(sample))
     intact, repeats = outputs(model, X, classes, len(X), metric), check_count("repeats", repeats)
     return importance_frame(
-        held_out, metric, intact, shuffled, list(groups), repeats, root_seed(random_state), n_jobs
+        held_out, metric, intact, shuffled, list(columns), repeats, root_seed(random_state), n_jobs
     )
 
 
@@ -135,12 +131,8 @@ def partial_dependence(
     classes = np.sort(np.asarray(model.classes_)) if hasattr(model, "classes_") else None
     part = take(X, rows)
     with collecting():
-        means = [
-            outputs(
-                model, _with_values(part, [position], np.full(len(rows), donor), X), classes, len(X)
-            ).mean(axis=0)
-            for donor in donors
-        ]
+        variants = (_with_values(part, [position], np.full(len(rows), donor), X) for donor in donors)
+        means = [outputs(model, each, classes, len(X)).mean(axis=0) for each in variants]
     labels = ["prediction"] if classes is None else [f"p_{level_name(label)}" for label in classes.tolist()]
     values = series.iloc[donors].astype(object if found.kind in ("category", "boolean") else series.dtype)
     frame = pd.DataFrame(
@@ -160,9 +152,8 @@ def _donor_rows(values: Array, is_category: bool, points: int) -> Indices:
         return rows[first[np.sort(np.argsort(-counts, kind="stable")[:points])]]
     ranks = np.linspace(0.025, 0.975, points) * len(rows)
     if len(chosen := np.unique(np.searchsorted(np.cumsum(counts), ranks))) < points / 2:
-        chosen = np.union1d(
-            chosen, np.linspace(0, 0.95 * (len(first) - 1), points // 2).astype(int)
-        )  # mostly one value
+        # The column is mostly one value, so steps through its distinct values are added.
+        chosen = np.union1d(chosen, np.linspace(0, 0.95 * (len(first) - 1), points // 2).astype(int))
     return rows[first[chosen]]
 
 
@@ -170,9 +161,8 @@ def _dense(X: Any) -> tuple[Any, list[str]]:
     X = indexable(X)
     if sparse.issparse(X) or X.ndim != 2:
         raise InputError("X must be a frame, or a dense array of rows and columns.")
-    return X, [str(name) for name in X.columns] if isinstance(X, pd.DataFrame) else [
-        f"x{at}" for at in range(X.shape[1])
-    ]
+    names = X.columns if isinstance(X, pd.DataFrame) else [f"x{at}" for at in range(X.shape[1])]
+    return X, [str(name) for name in names]
 
 
 def _listed(columns: Any) -> list[Any]:

@@ -91,11 +91,9 @@ def bootstrap(
     draws = result.bootstrap_distribution.T
     if np.isnan(result.confidence_interval).any():
         failed = int(np.isnan(draws).any(axis=1).sum())
-        cause = (
-            f"the statistic is undefined in {failed:,} resamples"
-            if failed
-            else 'its values tie; use method="percentile"'
-        )
+        cause = 'its values tie; use method="percentile"'
+        if failed:
+            cause = f"the statistic is undefined in {failed:,} resamples"
         notify("bootstrap", f"An interval is undefined, because {cause}.")
 
     def shaped(values: Array) -> Any:

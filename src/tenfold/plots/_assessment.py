@@ -1,6 +1,7 @@
 """Figures for the results of `tenfold.assess`."""
 
 from collections.abc import Mapping
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -14,12 +15,10 @@ from tenfold.plots._style import BLUE, COLOURS, GREEN, GREY, INK, ORANGE, axes, 
 
 def _named(results: Any) -> list[tuple[str, Any, str]]:
     """One result or a dict of them, as (legend prefix, result, colour)."""
-    items = (
-        [(f"{label(name, 20)}: ", each) for name, each in results.items()]
-        if isinstance(results, Mapping)
-        else [("", results)]
-    )
-    return [(name, each, COLOURS[index % len(COLOURS)]) for index, (name, each) in enumerate(items)]
+    if not isinstance(results, Mapping):
+        return [("", results, COLOURS[0])]
+    prefixes = [f"{label(name, 20)}: " for name in results]
+    return list(zip(prefixes, results.values(), cycle(COLOURS)))
 
 
 def _unit_square(ax: Axes, x: str, y: str, *, diagonal: bool = True) -> None:
@@ -61,12 +60,9 @@ def calibration(result: Any, *, ax: Axes | None = None) -> Axes:
     """Observed shares against predicted probabilities, from `assess.calibration` or a dict of several."""
     ax = axes(ax)
     for name, each, colour in _named(result):
-        curve = each.curve
-        slope = (
-            f"slope {each.slope:.2f} ({each.lower:.2f} to {each.upper:.2f})"
-            if np.isfinite(each.slope)
-            else "slope undefined"
-        )
+        curve, slope = each.curve, "slope undefined"
+        if np.isfinite(each.slope):
+            slope = f"slope {each.slope:.2f} ({each.lower:.2f} to {each.upper:.2f})"
         ax.vlines(curve["predicted"], curve["lower"], curve["upper"], color=colour, linewidth=1, alpha=0.6)
         ax.plot(curve["predicted"], curve["observed"], "o-", color=colour, markersize=4, label=name + slope)
     _unit_square(ax, "predicted probability", "observed share")

@@ -49,11 +49,8 @@ def partial_dependence(frame: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
         else:
             ax.plot(shown.index.to_numpy(), values, ".-", color=colour, label=label(name, 14))
     if levels:
-        ax.set_yticks(
-            np.arange(len(shown)),
-            [label(level, 20) for level in shown.index],
-            fontsize=min(10, 150 / len(shown)),
-        )
+        ticks = [label(level, 20) for level in shown.index]
+        ax.set_yticks(np.arange(len(shown)), ticks, fontsize=min(10, 150 / len(shown)))
         ax.set(xlabel=outcome, ylabel=label(frame.index.name), ylim=(-0.6, len(shown) - 0.4))
         ax.grid(axis="y", color=GREY, alpha=0.2)
     else:

@@ -37,10 +37,7 @@ def coverage(bands: pd.DataFrame, level: float, *, ax: Axes | None = None) -> Ax
     ax.hlines(heights, 100 * bands["lower"], 100 * bands["upper"], color=BLUE, linewidth=2)
     ax.plot(100 * bands["estimate"], heights, "o", color=BLUE)
     ax.set_yticks(heights, list(bands.index), fontsize="small")
-    ax.set(
-        xlabel=f"% of rows inside their {level:.0%} interval",
-        ylabel="prediction",
-        ylim=(-0.6, len(bands) - 0.4),
-    )
+    ax.set(xlabel=f"% of rows inside their {level:.0%} interval", ylabel="prediction")
+    ax.set_ylim(-0.6, len(bands) - 0.4)
     ax.set_xlim(min(70, 100 * bands["lower"].min() - 2), 100.5)
     return ax

@@ -61,9 +61,8 @@ def plain_ticks(*sides: Axis) -> None:
 
 def _tick(side: Axis, value: float, _: int) -> str:
     largest = max(map(abs, side.get_view_interval()))
-    return f"{0 if abs(value) < 1e-12 * largest else value:{',' if largest >= 1e4 else ''}.10g}".replace(
-        "-", "−"
-    )
+    value = 0 if abs(value) < 1e-12 * largest else value  # a trace of rounding
+    return format(value, ",.10g" if largest >= 1e4 else ".10g").replace("-", "−")
 
 
 def plot(draw: Callable[Arguments, Axes]) -> Callable[Arguments, Axes]:

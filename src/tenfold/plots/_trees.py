@@ -105,10 +105,8 @@ def _draw_splits(ax: Axes, nodes: pd.DataFrame, ends: pd.DataFrame, size: float,
             place: dict[str, Any] = {"textcoords": "offset points", "ha": "right", "va": side}
             ax.annotate(shown, (across[node], line[node]), (-2, shift), fontsize=size, color=INK, **place)
     for node, parent in nodes["parent"].items():
-        xs, ys = (
-            [across[parent], across[parent], across[node]],
-            [line.get(parent, line[node]), line[node], line[node]],
-        )
+        xs = [across[parent], across[parent], across[node]]
+        ys = [line.get(parent, line[node]), line[node], line[node]]
         ax.plot(xs, ys, color=GREY, linewidth=0.5 + 1.2 * nodes.at[node, "rows"] / nodes.at[0, "rows"])
 
 
@@ -151,15 +149,9 @@ def decision_regions(
         mesh = ax.pcolormesh(*sides, predicted, cmap="viridis", rasterized=True)
         ax.figure.colorbar(mesh, ax=ax, label="prediction")
         colours = None if y is None else mesh.to_rgba(_as_numbers(y)[rows])
-    spots = table.values[rows][:, pair].T
-    ax.scatter(
-        spots[0],
-        spots[1],
-        s=14 if len(rows) < 500 else 6,
-        color=INK if colours is None else colours,
-        edgecolors="white",
-        linewidths=0.3,
-    )
+    across, up = table.values[rows][:, pair].T
+    size, fill = 14 if len(rows) < 500 else 6, INK if colours is None else colours
+    ax.scatter(across, up, s=size, color=fill, edgecolors="white", linewidths=0.3)
     ax.set(xlabel=label(table.schema.names[pair[0]]), ylabel=label(table.schema.names[pair[1]]))
     plain_ticks(ax.xaxis, ax.yaxis)
     return ax

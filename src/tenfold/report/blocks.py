@@ -11,7 +11,6 @@ import matplotlib.figure
 import matplotlib.style
 import pandas as pd
 from markupsafe import Markup
-from matplotlib.axes import Axes
 
 from tenfold.errors import printable
 from tenfold.interface.summary import format_number
@@ -42,19 +41,18 @@ class Grid:
     @classmethod
     def of(cls, frame: pd.DataFrame, caption: str = "") -> "Grid":
         header = [printable(name) for name in (frame.index.name or "", *frame.columns)]
-        return cls(
-            header, [[format_number(cell) for cell in row] for row in frame.itertuples(name=None)], caption
-        )
+        rows = [[format_number(cell) for cell in row] for row in frame.itertuples(name=None)]
+        return cls(header, rows, caption)
 
 
 @dataclass(frozen=True)
 class Figure:
-    """A drawing, with one plain sentence on how to read it. Sizes are in inches."""
+    """A drawing, with one plain sentence on how to read it. `plot` draws on `ax`, and sizes are in inches."""
 
     kind: ClassVar[str] = "figure"
     title: str
     reading: str
-    plot: Callable[[Axes], object]
+    plot: Callable[..., object]
     height: float = 3.3
     width: float = 4.8
 
@@ -73,7 +71,7 @@ class Figure:
             with matplotlib.style.context(["default", settings]), warnings.catch_warnings():
                 warnings.filterwarnings("ignore", "Glyph .* missing from")
                 figure = matplotlib.figure.Figure(figsize=(self.width, self.height), layout="constrained")
-                self.plot(figure.add_subplot())
+                self.plot(ax=figure.add_subplot())
                 figure.savefig(
                     text, format="svg", dpi=144, metadata=dict.fromkeys(["Date", "Creator", "Format", "Type"])
                 )

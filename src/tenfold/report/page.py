@@ -1,5 +1,6 @@
 """The report's sections, in the order in which a reader needs them."""
 
+from functools import partial
 from itertools import count, groupby
 
 import pandas as pd
@@ -19,6 +20,7 @@ from tenfold.study.assess.explain import MOST_COLUMNS, explain
 from tenfold.study.compare.families import REFERENCES
 from tenfold.study.results import Results
 
+_MOST_BARS = 12
 # Findings that can make the score wrong, and those that only record what was done.
 _ALARMS = ("leak", "no_skill", "repeated_subjects")
 _CAUTIONS = (
@@ -73,23 +75,19 @@ def _runs(blocks: list[Block]) -> list[tuple[str, list[Block]]]:
 def _score(results: Results) -> list[Block]:
     metric, target = results.metric, results.target
     lead = "rmse_original" if target.log and metric == "rmse" else metric
-    units = (
-        f", in the units of {quote(target.name)}"
-        if lead in ("rmse", "mae", "rmse_original") and (lead != metric or not target.log)
-        else ""
-    )
+    in_units = lead == "rmse_original" or (lead in ("rmse", "mae") and not target.log)
+    units = f", in the units of {quote(target.name)}," if in_units else ""
     estimate, lower, upper = (format_number(value) for value in results.assessment[lead])
     name = words.METRIC_NAMES["rmse"] if lead != metric else words.metric_phrase(results, lead)
-    table = words.interval_table(assessment_frame(results.assessment)).rename(
-        columns={"estimate": results.winner}
-    )
+    table = words.interval_table(assessment_frame(results.assessment))
+    table = table.rename(columns={"estimate": results.winner})
     beside = {name: scores for name, scores in results.references.items() if name != results.winner}
     table = table.assign(**{name: pd.Series(scores) for name, scores in beside.items()})
     others = "; ".join(
         f"{REFERENCES[name]} has {format_number(scores[lead])}" for name, scores in beside.items()
     )
     meaning = (
-        f"is the {name}{units}{',' * bool(units)} to expect of {results.winner} on {results.scope.words()}; "
+        f"is the {name}{units} to expect of {results.winner} on {results.scope.words()}; "
         f"{words.direction(lead)} is better."
     )
     if lower:
@@ -97,9 +95,8 @@ def _score(results: Results) -> list[Block]:
     second: list[Block] = []
     if (subjects := results.scope.subjects) is not None:
         second = [Paragraph(words.for_new_subject(results.scope, lead).strip(), "caution")]
-        table.insert(
-            2, f"for a new {quote(subjects.column)}", assessment_frame(subjects.assessment)["estimate"]
-        )
+        estimates = assessment_frame(subjects.assessment)["estimate"]
+        table.insert(2, f"for a new {quote(subjects.column)}", estimates)
     return [
         Paragraph(estimate or "undefined", "score"),
         Paragraph(meaning + (f" On the same rows, {others}." if others else ""), "meaning"),
@@ -119,29 +116,16 @@ def _leaderboard(results: Results) -> list[Block]:
         f"{words.direction(results.metric).capitalize()} is better; the winner is dark blue, and models "
         "that tie with it are light blue."
     )
-    return [
-        Grid.of(words.leaderboard_table(results), caption),
-        Figure(
-            "Held-out scores",
-            reading,
-            lambda ax: plots.leaderboard(board, ax=ax),
-            height=0.9 + 0.3 * len(board),
-        ),
-    ]
+    figure = Figure("Held-out scores", reading, partial(plots.leaderboard, board), 0.9 + 0.3 * len(board))
+    return [Grid.of(words.leaderboard_table(results), caption), figure]
 
 
 def _drivers(results: Results) -> list[Block]:
-    explanation = explain(results)
-    if explanation is None:
-        wide = (
-            f"With more than {MOST_COLUMNS:,} columns this is not computed. Use "
-            "tenfold.assess.permutation_importance."
-        )
-        return [
-            Paragraph(
-                "The winner is the baseline, which uses no columns." if results.winner == "baseline" else wide
-            )
-        ]
+    if results.winner == "baseline":
+        return [Paragraph("The winner is the baseline, which uses no columns.")]
+    if (explanation := explain(results)) is None:
+        remedy = "Use tenfold.assess.permutation_importance."
+        return [Paragraph(f"With more than {MOST_COLUMNS:,} columns this is not computed. {remedy}")]
     importance = explanation.importance
     blocks: list[Block] = [
         Paragraph(
@@ -152,10 +136,9 @@ def _drivers(results: Results) -> list[Block]:
         Figure(
             "Importance of the columns",
             f"A longer bar means that the score on {explanation.n_rows:,} held-out rows suffers more "
-            "when that column is "
-            "shuffled; the lines reach two standard errors.",
-            lambda ax: plots.importance(importance, most=12, ax=ax),
-            height=max(2.0, 0.7 + 0.22 * min(len(importance), 12)),
+            "when that column is shuffled; the lines reach two standard errors.",
+            partial(plots.importance, importance, most=_MOST_BARS),
+            height=max(2.0, 0.7 + 0.22 * min(len(importance), _MOST_BARS)),
         ),
     ]
     return blocks + [_dependence(frame) for frame in explanation.dependences]
@@ -167,4 +150,4 @@ def _dependence(frame: pd.DataFrame) -> Figure:
         f"This is the model's average prediction if every row had the given value of {name}, and kept its "
         "other values."
     )
-    return Figure(f"Partial dependence on {name}", reading, lambda ax: plots.partial_dependence(frame, ax=ax))
+    return Figure(f"Partial dependence on {name}", reading, partial(plots.partial_dependence, frame))

@@ -1,6 +1,7 @@
 """Each family's own view of the table, read from its final fit."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import pandas as pd
@@ -10,13 +11,14 @@ from tenfold import plots
 from tenfold.data.sample import Sample
 from tenfold.errors import InputError, printable, quote
 from tenfold.estimator.base import record_of, state_of
+from tenfold.models.linear.base import INTERCEPT
+from tenfold.plots._trees import MOST_LEAVES
 from tenfold.report.blocks import Block, Figure, Grid, Heading, Paragraph
 from tenfold.study.assess.inference import shown_models
 from tenfold.study.compare.families import family_of
 from tenfold.study.results import Results
 
 _MOST_TERMS = 12
-_MOST_LEAVES = 20
 # Quiet findings that explain why a test is absent.
 _ABOUT_TESTS = ("no_inference", "lone_group")
 _SECOND_FIT = (
@@ -32,9 +34,8 @@ def family_blocks(results: Results) -> list[Block]:
     """In the leaderboard's order. A view draws nothing of a fit that lacks what it shows."""
     blocks: list[Block] = []
     for name, model in shown_models(results).items():
-        own = [
-            block for view in family_of(model).views for block in VIEWS[view](model, results.training[name])
-        ]
+        training = results.training[name]
+        own = [block for view in family_of(model).views for block in VIEWS[view](model, training)]
         if model is not results.models[name]:
             own.insert(0, Paragraph(_SECOND_FIT))
         notes = (each for each in state_of(model).findings if not each.quiet or each.kind in _ABOUT_TESTS)
@@ -51,22 +52,15 @@ def family_blocks(results: Results) -> list[Block]:
 
 def _coefficients(model: Any, training: Training) -> list[Block]:
     table = model.coefficients()
-    terms = table.drop(
-        index="(intercept)", level="term" if table.index.nlevels > 1 else None, errors="ignore"
-    )
+    terms = table[table.index.get_level_values(-1) != INTERCEPT]
     if not terms["estimate"].fillna(0).any():
         return []
     units = "the log odds" if is_classifier(model) else "the prediction"
     reading = f"Each dot is the change in {units} for one unit of that term, with the others held fixed"
-    reading += (
-        "; a line that crosses zero leaves its sign in doubt."
-        if "lower" in table and table["lower"].notna().any()
-        else "."
-    )
+    has_intervals = "lower" in table and table["lower"].notna().any()
+    reading += "; a line that crosses zero leaves its sign in doubt." if has_intervals else "."
     height = 0.9 + 0.22 * max(min(len(terms), _MOST_TERMS), 5)
-    return [
-        Figure("Coefficients", reading, lambda ax: plots.coefficients(table, most=_MOST_TERMS, ax=ax), height)
-    ]
+    return [Figure("Coefficients", reading, partial(plots.coefficients, table, most=_MOST_TERMS), height)]
 
 
 def _tests(model: Any, training: Training) -> list[Block]:
@@ -91,7 +85,7 @@ def _path(model: Any, training: Training) -> list[Block]:
     reading = (
         "From left to right the penalty relaxes, and the lines that leave zero first or furthest matter most."
     )
-    return [Figure("Coefficient path", reading, lambda ax: plots.coefficient_path(model, top=6, ax=ax))]
+    return [Figure("Coefficient path", reading, partial(plots.coefficient_path, model, top=6))]
 
 
 def _tuning(model: Any, training: Training) -> list[Block]:
@@ -100,7 +94,7 @@ def _tuning(model: Any, training: Training) -> list[Block]:
     reading = (
         "Models grow more flexible from left to right, and the lowest point of the curve is the one chosen."
     )
-    figure = Figure("Tuning curve", reading, lambda ax: plots.tuning_curve(model, ax=ax))
+    figure = Figure("Tuning curve", reading, partial(plots.tuning_curve, model))
     return [Paragraph(tuning.describe()), figure]
 
 
@@ -111,7 +105,7 @@ def _bandwidth(model: Any, training: Training) -> list[Block]:
         "The error is least at the mark, and a broad region of the same shade around it means that "
         "the choice matters little."
     )
-    figure = Figure("Bandwidth and penalty", reading, lambda ax: plots.kernel_tuning(model, ax=ax))
+    figure = Figure("Bandwidth and penalty", reading, partial(plots.kernel_tuning, model))
     return [Paragraph(tuning.describe()), figure]
 
 
@@ -123,9 +117,7 @@ def _effects(model: Any, training: Training) -> list[Block]:
             f"This is what {quote(name)} adds to the model's score, with a 95% band; ticks mark where the "
             "rows lie."
         )
-        return Figure(
-            f"Effect of {quote(name)}", reading, lambda ax: plots.partial_effect(model, name, ax=ax)
-        )
+        return Figure(f"Effect of {quote(name)}", reading, partial(plots.partial_effect, model, name))
 
     return [effect(name) for name in sizes.nlargest(2).index]
 
@@ -134,10 +126,10 @@ def _tree(model: Any, training: Training) -> list[Block]:
     reading = (
         "Start at the left, and take the upper branch when the answer is yes, to reach a row's prediction."
     )
-    if model.get_n_leaves() > _MOST_LEAVES:
+    if model.get_n_leaves() > MOST_LEAVES:
         reading = reading.removesuffix(".") + "; an arrowhead stands for further splits that are not drawn."
-    height = 0.8 + 0.26 * min(model.get_n_leaves(), _MOST_LEAVES)
-    return [Figure("The pruned tree", reading, lambda ax: plots.tree(model, ax=ax), height, width=9.6)]
+    height = 0.8 + 0.26 * min(model.get_n_leaves(), MOST_LEAVES)
+    return [Figure("The pruned tree", reading, partial(plots.tree, model), height, width=9.6)]
 
 
 def _out_of_bag(model: Any, training: Training) -> list[Block]:

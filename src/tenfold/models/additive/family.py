@@ -10,7 +10,7 @@ def _cost(shape: Shape) -> float:
     return one_fit * {0: 1, 2: 3}.get(shape.classes, 3 * shape.classes)
 
 
-ADDITIVE = Family(
+ADDITIVE: Family = Family(
     "additive",
     AdditiveRegression,
     AdditiveLogistic,

@@ -4,7 +4,7 @@ from tenfold.estimator.family import Family
 from tenfold.models.bayes.logistic import BayesianLogistic
 from tenfold.models.bayes.regression import BayesianRegression
 
-BAYES = Family(
+BAYES: Family = Family(
     "bayes",
     BayesianRegression,
     BayesianLogistic,

@@ -34,7 +34,7 @@ def _memory(model: Any, shape: Shape) -> Memory:
     return tree_memory(model, shape)._replace(kept=_BYTES_A_NODE * count_or(model.n_estimators, 0) * nodes)
 
 
-FOREST = Family(
+FOREST: Family = Family(
     "forest",
     RandomForestRegressor,
     RandomForestClassifier,
@@ -46,6 +46,6 @@ FOREST = Family(
     scout="level",
     views=("out_of_bag", "tuning"),
 )
-BAGGING = Family(
+BAGGING: Family = Family(
     None, BaggingRegressor, BaggingClassifier, memory=_memory, spreads_over="cluster", views=FOREST.views
 )

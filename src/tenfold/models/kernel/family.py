@@ -19,7 +19,7 @@ def _cost(shape: Shape) -> float:
     return one_search * (3 if shape.dependent else 1)
 
 
-KERNEL = Family(
+KERNEL: Family = Family(
     "kernel",
     KernelRidge,
     KernelLogistic,

@@ -16,7 +16,7 @@ def _too_wide(shape: Shape) -> str | None:
     return f"without a penalty, {shape.terms:,} terms are too many for {shape.rows:,} rows"
 
 
-LINEAR = Family(
+LINEAR: Family = Family(
     "linear",
     LinearRegression,
     LogisticRegression,

@@ -3,4 +3,4 @@
 from tenfold.estimator.family import Family
 from tenfold.models.robust.regression import RobustRegression
 
-ROBUST = Family("robust", RobustRegression, default=False, gives_tests=True, views=("coefficients",))
+ROBUST: Family = Family("robust", RobustRegression, default=False, gives_tests=True, views=("coefficients",))

@@ -12,4 +12,6 @@ def _settings(shape: Shape) -> dict[str, Any]:
     return {"method": "best" if small else "forward"}
 
 
-SUBSET = Family("subset", SubsetRegression, None, _settings, default=False, views=("coefficients", "tuning"))
+SUBSET: Family = Family(
+    "subset", SubsetRegression, None, _settings, default=False, views=("coefficients", "tuning")
+)

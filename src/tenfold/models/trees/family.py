@@ -19,7 +19,7 @@ def tree_memory(model: Any, shape: Shape) -> Memory:
     return Memory(codes, codes)
 
 
-TREE = Family(
+TREE: Family = Family(
     "tree",
     DecisionTreeRegressor,
     DecisionTreeClassifier,

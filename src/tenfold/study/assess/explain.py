@@ -31,10 +31,10 @@ class Explanation:
 
 
 def explain(results: Results) -> Explanation | None:
-    """None if the winner uses no columns, or the table has more than `MOST_COLUMNS`."""
+    """None if the table has more than `MOST_COLUMNS`."""
     scored, options = results.scored, results.options
     schema = scored.fits[0].fitted.schema
-    if results.winner == "baseline" or len(schema) > MOST_COLUMNS:
+    if len(schema) > MOST_COLUMNS:
         return None
     budget = int(np.clip(_CELLS // len(schema) ** 2, _FEWEST_ROWS, _MOST_ROWS))
     used = np.sort(task_rng(options.seed, 6).permutation(len(scored.rows))[:budget])

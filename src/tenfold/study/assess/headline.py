@@ -111,10 +111,8 @@ def _winner(final: FinalFits) -> Winner:
     table = _own_columns(final.training[name](), fit.fitted).table
     lowest, highest = np.fmin.reduce(table.values, axis=0), np.fmax.reduce(table.values, axis=0)
     horizon = None
-    if (
-        time in table.schema.names
-        and table.schema.kinds[column := table.schema.names.index(time)] != "category"
-    ):
+    column = table.schema.names.index(time) if time in table.schema.names else None
+    if column is not None and table.schema.kinds[column] != "category":
         growth = error_growth(plan, selection.best) if target.classes is None else 0.0
         optional = prepared.offers_time and column == len(table.schema) - 1
         horizon = Horizon(column, float(highest[column]), reach_of(plan), growth, optional)

@@ -12,6 +12,7 @@ from scipy import special
 from tenfold.arrays import Array, Indices, Vector
 from tenfold.data.sample import Sample
 from tenfold.findings import collecting
+from tenfold.numerics.bands import equal_bands
 from tenfold.resampling.bootstrap import Estimate
 from tenfold.resampling.scores import LARGER_IS_BETTER, HeldOut
 from tenfold.study.compare.fitting import Contender, predict_rows
@@ -74,8 +75,7 @@ def _stretches(rows: Sample, held_out: HeldOut) -> Indices:
     assert rows.times is not None
     if rows.groups is None and held_out.folds.max() + 1 >= _FEWEST_STRETCHES:
         return held_out.folds
-    earlier = np.searchsorted(np.sort(rows.times), rows.times)
-    return np.unique(earlier * _FEWEST_STRETCHES // len(rows), return_inverse=True)[1]
+    return equal_bands(rows.times, _FEWEST_STRETCHES)
 
 
 def _variation(losses: Vector, weights: Vector, stretch: Indices) -> float:

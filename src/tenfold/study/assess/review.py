@@ -15,6 +15,8 @@ from tenfold.study.compare.stages import Selection
 from tenfold.study.results import HeldOutPredictions, Results
 
 _MOST_DOMINANT_ROWS = 5
+# A dominant row holds 4% of all the loss, and 20 times a row's fair share: 4.5σ for a normal error.
+_DOMINANT_SHARE, _DOMINANT_MULTIPLE = 0.04, 20
 
 
 def relay_model_findings(selection: Selection) -> None:
@@ -36,9 +38,8 @@ def relay_model_findings(selection: Selection) -> None:
     for finding, names in owners.items():
         if winner in names or not finding.quiet or finding.kind == "gaps_filled":
             # A loser's details stand in its own part of the report, and in its `findings_`.
-            message = (
-                finding.message if winner in names else shorten(finding.message, 200, placeholder=" ...")
-            )
+            short = shorten(finding.message, 200, placeholder=" ...")
+            message = finding.message if winner in names else short
             notify(finding.kind, f"{printable(', '.join(names))}: {message}", finding.columns, quiet=True)
 
 
@@ -63,22 +64,20 @@ def review(results: Results, predictions: Mapping[str, Array]) -> None:
 
 
 def _dominant_rows(results: Results, name: str, scored: HeldOutPredictions) -> str | None:
-    """Rows that each hold 4% of all the loss, and 20 times a row's fair share: 4.5σ for a normal error."""
+    """A sentence on the few rows that cause much of a model's error, if there are any."""
     held_out, metric = scored.held_out, results.metric
     if metric not in ("rmse", "r2", "mae", "log_loss"):
         return None
     losses = held_out.row_losses(metric, scored.predictions) * held_out.weights
     shares = losses / (losses.sum() or 1)
     worst = np.argsort(-shares)[:_MOST_DOMINANT_ROWS]
-    worst = worst[shares[worst] > max(0.04, 20 / len(shares))]
+    worst = worst[shares[worst] > max(_DOMINANT_SHARE, _DOMINANT_MULTIPLE / len(shares))]
     if len(worst) == 0:
         return None
     weights = held_out.weights.copy()
     weights[worst] = 0
-    before, after = (
-        format_number(each.score(metric, scored.predictions))
-        for each in (held_out, replace(held_out, weights=weights))
-    )
+    before = format_number(held_out.score(metric, scored.predictions))
+    after = format_number(replace(held_out, weights=weights).score(metric, scored.predictions))
     numbers = ", ".join(str(row + 1) for row in np.sort(scored.rows.rows[worst]))
     if scored is results.tested and results.test_source is not None:
         numbers += f" of {printable(results.test_source)}"

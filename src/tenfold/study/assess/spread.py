@@ -15,6 +15,7 @@ from tenfold.data.sample import Sample
 from tenfold.estimator.base import fit_sample, predictor_of
 from tenfold.findings import collecting
 from tenfold.models.forests.forest import RandomForestRegressor
+from tenfold.numerics.bands import equal_bands
 from tenfold.numerics.design_effect import design_effect
 from tenfold.predictors.base import Predictor
 from tenfold.predictors.study.limits import ResidualSpread, typical_sizes, with_prediction
@@ -23,6 +24,8 @@ from tenfold.resampling.folds import make_folds
 from tenfold.runtime.parallel import running_on, task_rng
 
 _MOST_ROWS = 20_000
+# No size is below this share of the mean, so that a run of exact fits cannot close an interval.
+_LEAST_SHARE_OF_MEAN = 0.02
 _MOST_BANDS, _ROWS_A_BAND = 8, 200
 
 
@@ -37,7 +40,7 @@ def learn_spread(
         table.values[:, time_column] = 0
     units = _dependent_units(rows)
     sample = replace(rows, table=table, y=np.abs(residuals), groups=units, times=None, metric=None)
-    floor = 0.02 * float(np.average(sample.y, weights=sample.weights))
+    floor = _LEAST_SHARE_OF_MEAN * float(np.average(sample.y, weights=sample.weights))
 
     def fit(train: Indices) -> Predictor:
         part = sample.take(np.sort(task_rng(seed, 4).permutation(train)[:_MOST_ROWS]))
@@ -79,7 +82,7 @@ def _dependent_units(rows: Sample) -> Indices | None:
 def _band_corrections(predictions: Vector, ratios: Vector) -> tuple[Vector, Vector]:
     """Each band's median prediction, and the 90th percentile of its ratios as a share of all rows'."""
     count = int(np.clip(len(ratios) // _ROWS_A_BAND, 1, _MOST_BANDS))
-    band = np.searchsorted(np.sort(predictions), predictions) * count // len(ratios)
+    band = equal_bands(predictions, count)
     members = [band == each for each in np.unique(band)]
     upper = np.array([np.quantile(ratios[rows], 0.9) for rows in members])
     corrections = np.clip(upper / (np.quantile(ratios, 0.9) or 1), 0.25, 4)

@@ -45,29 +45,16 @@ def usable_columns(table: Table, rows: Indices, keep: Collection[str]) -> list[i
         )
     for column, reason in identifiers.items():
         name = schema.names[column]
-        notify(
-            "identifier",
-            f"Left out {quote(name)}: {reason}. Add it to --keep if it is a real feature.",
-            [name],
-            quiet=True,
-        )
+        message = f"Left out {quote(name)}: {reason}. Add it to --keep if it is a real feature."
+        notify("identifier", message, [name], quiet=True)
     return usable
-
-
-def words_of(name: str) -> set[str]:
-    return {word.casefold() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)}
 
 
 def _identifier(values: Vector, name: str, kind: str) -> str | None:
     """Why a column only names its rows, if it does."""
     seen = values[~np.isnan(values)]
-    if kind == "category":
-        distinct = len(np.unique(seen))
-        return (
-            "nearly every row has its own text, like an identifier"
-            if distinct > max(0.9 * len(seen), 15)
-            else None
-        )
+    if kind == "category" and len(np.unique(seen)) > max(0.9 * len(seen), 15):
+        return "nearly every row has its own text, like an identifier"
     if kind != "number" or len(seen) < len(values) or (seen[:100] % 1).any() or (seen % 1).any():
         return None
     steps = np.diff(np.sort(seen))
@@ -76,8 +63,5 @@ def _identifier(values: Vector, name: str, kind: str) -> str | None:
     # Years also run in steps of one, so a column without a telling name must start where counting does.
     if seen.min() in (0, 1) and np.mean(steps == 1) > 0.9 and np.mean(np.abs(np.diff(seen)) == 1) > 0.9:
         return "it numbers the rows"
-    return (
-        "it has a different whole number in every row, like an identifier"
-        if words_of(name) & _ID_WORDS
-        else None
-    )
+    words = {word.casefold() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)}
+    return "it has a different whole number in every row, like an identifier" if words & _ID_WORDS else None

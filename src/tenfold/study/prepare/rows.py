@@ -127,9 +127,8 @@ def _features(frame: pd.DataFrame, rows: Indices, keep: list[str], categorical: 
     for column in set(categorical) & set(frame.columns):
         found = convert_column(frame[column], column, "category")
         if not found.declared:
-            frame = frame.assign(
-                **{column: np.array([*found.levels, None])[np.nan_to_num(found.values, nan=-1).astype(int)]}
-            )
+            codes = np.nan_to_num(found.values, nan=-1).astype(int)
+            frame = frame.assign(**{column: np.array([*found.levels, None])[codes]})
     if frame.shape[1] == 0:
         return None
     table = to_table(frame)

@@ -14,6 +14,8 @@ from tenfold.study.prepare.nines import report_nines
 from tenfold.study.prepare.splits import SplitPlan
 
 _LEAK_ROWS = 5000
+# A column leaks if neighbours in its order differ by at most this share of what chance would give.
+_LEAK_SHARE = 0.025
 _RARE_CLASS_ROWS = 10
 _FEW_TEST_ROWS = 20
 
@@ -49,7 +51,7 @@ def _leaks(sample: Sample, target: Target, seed: int) -> None:
     for column, name in enumerate(sample.table.schema.names):
         steps = np.diff(y[np.argsort(sample.table.values[rows, column], kind="stable")])
         change = np.square(steps).sum() if sample.classes is None else np.count_nonzero(steps)
-        if change - unavoidable <= 0.025 * by_chance:
+        if change - unavoidable <= _LEAK_SHARE * by_chance:
             message = (
                 f"{quote(name)} alone predicts {quote(target.name)} almost perfectly. It is kept, but if it "
                 "would not be known at the time of prediction, every score here is too good: add it to --drop."

@@ -112,14 +112,8 @@ def _class_target(column: pd.Series, name: str, options: Options) -> Target:
     if whole or distinct.dtype.kind == "b":
         classes = to_classes(distinct.astype(np.int64) if whole else distinct)[0]
     else:
-        classes = np.array(
-            sorted(
-                convert_column(
-                    once.astype(object) if once.dtype == "category" else once, name, "category"
-                ).levels
-            ),
-            dtype=object,
-        )
+        plain = once.astype(object) if once.dtype == "category" else once
+        classes = np.array(sorted(convert_column(plain, name, "category").levels), dtype=object)
     if len(classes) > 2 and (options.positive is not None or options.cost is not None):
         raise InputError(f"--positive and --cost are for two classes, but {quote(name)} has {len(classes)}.")
     labels, positive = Target(name, classes).labels, 1

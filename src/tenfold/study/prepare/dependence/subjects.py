@@ -61,11 +61,8 @@ def _suspect(sample: Sample, name: str, values: Vector, is_text: bool) -> _Suspe
         return None
     codes, distinct = pd.factorize(values, sort=True)
     sizes = np.bincount(codes[codes >= 0])
-    if (
-        len(sizes) < _FEWEST_SUBJECTS
-        or sizes.max() > len(codes) / 4
-        or sizes[sizes > 1].sum() < len(codes) / 2
-    ):
+    mostly_repeated = sizes[sizes > 1].sum() >= len(codes) / 2
+    if len(sizes) < _FEWEST_SUBJECTS or sizes.max() > len(codes) / 4 or not mostly_repeated:
         return None
     others = [column for column, other in enumerate(sample.table.schema.names) if other != name]
     traits = _traits(sample.table.values, others, codes)

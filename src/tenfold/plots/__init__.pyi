@@ -1,0 +1,25 @@
+# The public names. `__init__.py` reads this list, and loads each on first use.
+from ._additive import partial_effect as partial_effect
+from ._assessment import bias_variance as bias_variance
+from ._assessment import calibration as calibration
+from ._assessment import complexity_curve as complexity_curve
+from ._assessment import confusion as confusion
+from ._assessment import decisions as decisions
+from ._assessment import learning_curve as learning_curve
+from ._assessment import precision_recall as precision_recall
+from ._assessment import roc as roc
+from ._comparison import leaderboard as leaderboard
+from ._effects import importance as importance
+from ._effects import partial_dependence as partial_dependence
+from ._errors import prediction_errors as prediction_errors
+from ._kernel import kernel_tuning as kernel_tuning
+from ._linear import coefficients as coefficients
+from ._linear import leverage as leverage
+from ._linear import qq as qq
+from ._linear import residuals as residuals
+from ._online import mistakes as mistakes
+from ._paths import coefficient_path as coefficient_path
+from ._paths import tuning_curve as tuning_curve
+from ._trees import decision_regions as decision_regions
+from ._trees import oob_curve as oob_curve
+from ._trees import tree as tree
