@@ -18,6 +18,8 @@ from tenfold.resampling.bootstrap import Estimate
 from tenfold.resampling.scores import HeldOut
 from tenfold.study.options import Options
 
+WinningModel = RegressionModel | ClassificationModel
+
 
 @dataclass(frozen=True)
 class HeldOutPredictions:
@@ -61,7 +63,7 @@ class Results:
     refitted_on_test: bool
     models: dict[str, Estimator[Any]]
     training: dict[str, Callable[[], Sample]]
-    model: RegressionModel | ClassificationModel
+    model: WinningModel
     findings: tuple[Finding, ...] = ()
 
     @property

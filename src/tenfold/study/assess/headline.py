@@ -19,12 +19,7 @@ from tenfold.resampling.bootstrap import Estimate, score_with_interval
 from tenfold.study.assess.final_fits import FinalFits
 from tenfold.study.assess.horizon import error_growth, for_next_stretch, latest, reach_of
 from tenfold.study.assess.new_subjects import score_new_subjects
-from tenfold.study.assess.scoring import (
-    ORIGINAL_SCALE,
-    assess_once,
-    in_original_units,
-    plain_scores,
-)
+from tenfold.study.assess.scoring import ORIGINAL_SCALE, assess_once, in_original_units, plain_scores
 from tenfold.study.assess.smearing import learn_smearing, smeared
 from tenfold.study.assess.spread import learn_spread
 from tenfold.study.compare.families import REFERENCES
@@ -33,9 +28,7 @@ from tenfold.study.compare.ranking import Ranking
 from tenfold.study.options import Options
 from tenfold.study.prepare.splits import SplitPlan, held_out_of
 from tenfold.study.prepare.target import metrics_of
-from tenfold.study.results import HeldOutPredictions, Results
-
-StudyModel = RegressionModel | ClassificationModel
+from tenfold.study.results import HeldOutPredictions, Results, WinningModel
 
 
 def assess_winner(final: FinalFits) -> Results:
@@ -45,7 +38,7 @@ def assess_winner(final: FinalFits) -> Results:
     winner = _winner(final)
     rows = _own_columns(plan.held_rows, winner.estimator.fitted)
     compared = HeldOutPredictions(rows, ranking.held_out, best.fits, best.predictions, best.predictions)
-    as_model: Callable[[Winner], StudyModel] = ClassificationModel
+    as_model: Callable[[Winner], WinningModel] = ClassificationModel
     if target.classes is None:
         as_model, compared = _learn_limits(winner, compared, prepared.options)
 
@@ -55,9 +48,8 @@ def assess_winner(final: FinalFits) -> Results:
     else:
         tested, predictions = _test(plan.test, selection.fits, as_model(winner))
         assessment = assess_once(tested.held_out, tested.predictions, target, tested.in_units, seed)
-        skill = Ranking.of(tested.held_out, prepared.metric, predictions, seed).lead_over_baseline(
-            winner.name
-        )
+        on_test = Ranking.of(tested.held_out, prepared.metric, predictions, seed)
+        skill = on_test.lead(winner.name, "baseline")
     scored = tested or compared
     scope = _scope(plan, subjects)
     if scope.time is not None:
@@ -151,7 +143,7 @@ def _corrected(
 
 
 def _test(
-    test: Sample, fits: Mapping[str, Predictor], model: StudyModel
+    test: Sample, fits: Mapping[str, Predictor], model: WinningModel
 ) -> tuple[HeldOutPredictions, dict[str, Array]]:
     """The winner's one meeting with the test rows. The references predict them too, but nothing is chosen."""
     target, names = model.winner.target, [name for name in (model.name, *REFERENCES) if name in fits]

@@ -35,7 +35,7 @@ def offer(comparison: Comparison, name: str, add: Callable[[Sample], Sample]) ->
         tried = fitter.cross_validate_again([each for each in candidates if each.name in first], wider)
     predictions = {"without": before[best], **{f"with {each}": tried[each].predictions for each in tried}}
     ranking = Ranking.of(held_out, metric, predictions, plan.prepared.options.seed)
-    gain = ranking.lead_over("without")
+    gain = ranking.lead(ranking.winner, "without")
     if not gain.lower > 0:
         message = (
             f"{quote(name)} is not a feature, since it gave no clear gain on held-out rows. Add it to --keep "

@@ -68,19 +68,13 @@ class Ranking:
         """How much better than the baseline the corrected headline is."""
         loss, draws = self._corrected(self.losses)
         baseline = self.names.index("baseline")
-        return self.shortfall(
-            np.array([self.losses.full[baseline], loss]), np.array([self.losses.left_out[baseline], draws])
-        )
+        full = np.array([self.losses.full[baseline], loss])
+        return self.shortfall(full, np.array([self.losses.left_out[baseline], draws]))
 
-    def lead_over(self, name: str) -> Estimate:
-        """How much better the winner is than another, as on the leaderboard."""
-        pair = [self.names.index(name), self.best]
+    def lead(self, better: str, worse: str) -> Estimate:
+        """How much better one model is than another, with no correction for a choice."""
+        pair = [self.names.index(worse), self.names.index(better)]
         return self.shortfall(self.losses.full[pair], loss_draws(self.held_out, self.losses)[pair])
-
-    def lead_over_baseline(self, name: str) -> Estimate:
-        """How much better than the baseline a model is that was chosen on other rows."""
-        pair = [self.names.index(each) for each in ("baseline", name)]
-        return self.shortfall(self.losses.full[pair], self.losses.drawn[pair])
 
     def _corrected(self, losses: Resampled) -> tuple[float, Vector]:
         """BBC-CV (Tsamardinos, Greasidou and Borboudakis 2018): the corrected loss, and draws of it.
