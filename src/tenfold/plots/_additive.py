@@ -28,10 +28,12 @@ def partial_effect(
         raise InputError(
             f"partial_effect needs an AdditiveRegression or AdditiveLogistic; got a {type(model).__name__}."
         )
-    effects = model.partial_effects(column, level)
-    terms = (term for term in record_of(model).terms if term.name in set(effects["term"]))
-    largest = max(terms, key=lambda term: term.size.max())
-    name, curve, effects = largest.name, largest.curve, effects[effects["term"] == largest.name]
+    names = set(model.partial_effects(column)["term"])
+    largest = max(
+        (term for term in record_of(model).terms if term.name in names), key=lambda term: term.size.max()
+    )
+    name, curve = largest.name, largest.curve
+    effects = model.partial_effects(name, level)  # of one term, so that its values keep their own type
     assert curve is not None
     by_class = "class" in effects
     parts = list(effects.groupby("class", sort=False)) if by_class else [("", effects)]
