@@ -28,11 +28,13 @@ def partial_effect(
         raise InputError(
             f"partial_effect needs an AdditiveRegression or AdditiveLogistic; got a {type(model).__name__}."
         )
-    curves = model._curves(column)
-    name = max(
-        (term for term in record_of(model).terms if term.name in curves), key=lambda term: term.size.max()
-    ).name
-    effects, curve = model.partial_effects(name, level), curves[name]
+    names = set(model.partial_effects(column)["term"])
+    largest = max(
+        (term for term in record_of(model).terms if term.name in names), key=lambda term: term.size.max()
+    )
+    name, curve = largest.name, largest.curve
+    effects = model.partial_effects(name, level)  # of one term, so that its values keep their own type
+    assert curve is not None
     by_class = "class" in effects
     parts = list(effects.groupby("class", sort=False)) if by_class else [("", effects)]
     what = "effect"

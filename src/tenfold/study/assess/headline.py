@@ -1,0 +1,158 @@
+"""The winner's headline, and the model that is saved with it."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from tenfold.arrays import Array
+from tenfold.data.convert import match_table
+from tenfold.data.sample import Sample
+from tenfold.estimator.base import predictor_of
+from tenfold.findings import collecting, relay
+from tenfold.predictors.base import Fitted, Predictor
+from tenfold.predictors.study.limits import Horizon
+from tenfold.predictors.study.model import ClassificationModel, RegressionModel, Winner
+from tenfold.predictors.study.scope import Scope, Subjects, span_in_words
+from tenfold.predictors.study.target import Target
+from tenfold.resampling.bootstrap import Estimate, score_with_interval
+from tenfold.study.assess.final_fits import FinalFits
+from tenfold.study.assess.horizon import error_growth, for_next_stretch, latest, reach_of
+from tenfold.study.assess.new_subjects import score_new_subjects
+from tenfold.study.assess.scoring import ORIGINAL_SCALE, assess_once, in_original_units, plain_scores
+from tenfold.study.assess.smearing import learn_smearing, smeared
+from tenfold.study.assess.spread import learn_spread
+from tenfold.study.compare.families import REFERENCES
+from tenfold.study.compare.fitting import predict_rows
+from tenfold.study.compare.ranking import Ranking
+from tenfold.study.options import Options
+from tenfold.study.prepare.splits import SplitPlan, held_out_of
+from tenfold.study.prepare.target import metrics_of
+from tenfold.study.results import HeldOutPredictions, Results, WinningModel
+
+
+def assess_winner(final: FinalFits) -> Results:
+    selection, plan, prepared = final.selection, final.selection.plan, final.selection.plan.prepared
+    target, seed, ranking, best = prepared.target, prepared.options.seed, selection.ranking, selection.best
+    subjects = score_new_subjects(selection)
+    winner = _winner(final)
+    rows = _own_columns(plan.held_rows, winner.estimator.fitted)
+    compared = HeldOutPredictions(rows, ranking.held_out, best.fits, best.predictions, best.predictions)
+    as_model: Callable[[Winner], WinningModel] = ClassificationModel
+    if target.classes is None:
+        as_model, compared = _learn_limits(winner, compared, prepared.options)
+
+    tested, predictions = None, selection.predictions
+    if plan.test is None:
+        assessment, skill = _corrected(ranking, predictions, compared, target), ranking.skill()
+    else:
+        tested, predictions = _test(plan.test, selection.fits, as_model(winner))
+        assessment = assess_once(tested.held_out, tested.predictions, target, tested.in_units, seed)
+        on_test = Ranking.of(tested.held_out, prepared.metric, predictions, seed)
+        skill = on_test.lead(winner.name, "baseline")
+    scored = tested or compared
+    scope = _scope(plan, subjects)
+    if scope.time is not None:
+        assessment = for_next_stretch(assessment, scored.rows, scored.held_out, scored.predictions)
+
+    promised = {metric: (each.estimate, each.lower, each.upper) for metric, each in assessment.items()}
+    references = [name for name in REFERENCES if name in predictions]
+    leaderboard = ranking.leaderboard()
+    return Results(
+        source=prepared.source,
+        test_source=None if prepared.test is None else prepared.test.source,
+        options=prepared.options,
+        target=target,
+        roles=prepared.roles,
+        metric=prepared.metric,
+        sample=final.sample,
+        by_folds=plan.by_folds,
+        leaderboard=leaderboard,
+        assessment=assessment,
+        references={name: plain_scores(scored.held_out, predictions[name], target) for name in references},
+        skill=skill,
+        compared=compared,
+        tested=tested,
+        refitted_on_test=final.refitted_on_test,
+        models={name: final.models[name] for name in leaderboard.index},
+        training=final.training,
+        model=as_model(replace(winner, assessment=promised, scope=scope)),
+    )
+
+
+def _scope(plan: SplitPlan, subjects: Subjects | None) -> Scope:
+    """The ways in which the headline's rows are new."""
+    prepared, ahead = plan.prepared, ""
+    apart = prepared.roles if prepared.test is None else prepared.test.apart
+    if apart.time is not None:
+        reach = reach_of(plan) if plan.test is None else latest(plan.test) - latest(plan.sample)
+        ahead = span_in_words(reach, prepared.time_kind)
+    return Scope(apart.group, apart.time, ahead, subjects)
+
+
+def _own_columns(rows: Sample, fitted: Fitted) -> Sample:
+    """A winner with a formula is given only the columns that the formula uses."""
+    return replace(rows, table=match_table(rows.table, fitted.schema, "the winner"))
+
+
+def _winner(final: FinalFits) -> Winner:
+    """The winner, as yet without its scores."""
+    selection, plan, prepared = final.selection, final.selection.plan, final.selection.plan.prepared
+    name, target, time = selection.ranking.winner, prepared.target, prepared.roles.time
+    fit = predictor_of(final.models[name])
+    table = _own_columns(final.training[name](), fit.fitted).table
+    lowest, highest = np.fmin.reduce(table.values, axis=0), np.fmax.reduce(table.values, axis=0)
+    horizon = None
+    column = table.schema.names.index(time) if time in table.schema.names else None
+    if column is not None and table.schema.kinds[column] != "category":
+        growth = error_growth(plan, selection.best) if target.classes is None else 0.0
+        optional = prepared.offers_time and column == len(table.schema) - 1
+        horizon = Horizon(column, float(highest[column]), reach_of(plan), growth, optional)
+        highest[column] += horizon.reach  # rows that far ahead are what the model was tested on
+    roles, metric = prepared.roles, prepared.metric
+    return Winner(name, fit, target, roles, metric, {}, lowest, highest, prepared.habits, horizon=horizon)
+
+
+def _learn_limits(
+    winner: Winner, compared: HeldOutPredictions, options: Options
+) -> tuple[Callable[[Winner], RegressionModel], HeldOutPredictions]:
+    """What gives a winner its limits and, for a log target, its way back to the original units."""
+    rows, held_out, own = compared.rows, compared.held_out, compared.predictions
+    time_column = None if winner.horizon is None else winner.horizon.column
+    spread, sizes = learn_spread(rows, own, time_column, options.seed, options.jobs)
+    compared = replace(compared, covered=spread.covers(rows.y - own, sizes))
+    if not winner.target.log:
+        return lambda winner: RegressionModel(winner, 1.0, spread), compared
+    factor, bands = learn_smearing(held_out, own, sizes)
+    in_units = smeared(held_out, own, None if bands is None else bands.of(sizes))
+    return lambda winner: RegressionModel(winner, factor, spread, bands), replace(compared, in_units=in_units)
+
+
+def _corrected(
+    ranking: Ranking, predictions: dict[str, Array], compared: HeldOutPredictions, target: Target
+) -> dict[str, Estimate]:
+    assessment = {metric: ranking.headline(metric, predictions) for metric in metrics_of(target)}
+    if target.log:
+        # One wild row of a runner-up, once exponentiated, would swamp a correction made in the original
+        # units. So the winner's own score takes the factor by which the log scale's was corrected.
+        held_out = compared.held_out
+        score = score_with_interval(in_original_units(held_out), "rmse", compared.in_units, ranking.seed)
+        factor = assessment["rmse"].estimate / (held_out.score("rmse", compared.predictions) or 1.0)
+        assessment[ORIGINAL_SCALE] = Estimate(score.estimate * factor, score.lower, score.upper * factor)
+    return assessment
+
+
+def _test(
+    test: Sample, fits: Mapping[str, Predictor], model: WinningModel
+) -> tuple[HeldOutPredictions, dict[str, Array]]:
+    """The winner's one meeting with the test rows. The references predict them too, but nothing is chosen."""
+    target, names = model.winner.target, [name for name in (model.name, *REFERENCES) if name in fits]
+    with collecting() as findings:
+        predictions = {name: target.bounded(predict_rows(fits[name], test)) for name in names}
+    relay(replace(each, message=f"In the test rows: {each.message}", quiet=True) for each in findings)
+    own, test = predictions[model.name], _own_columns(test, fits[model.name].fitted)
+    tested = HeldOutPredictions(test, held_out_of(test, target), (fits[model.name],), own, own)
+    if isinstance(model, RegressionModel):
+        covered = model.covers(test.table, test.y, own)
+        tested = replace(tested, in_units=model.in_units(test.table, own), covered=covered)
+    return tested, predictions
