@@ -16,8 +16,8 @@ from sklearn.model_selection import KFold
 
 import tenfold
 from tenfold import InputError, Lasso, LinearRegression, LogisticRegression, LogisticRidge, Ridge
-from tenfold.data import partitions
-from tenfold.resampling import partition_folds
+from tenfold.partitions import folds as partition_folds
+from tenfold.partitions import sample as partitions
 
 dask = pytest.importorskip("dask")
 dd = pytest.importorskip("dask.dataframe")
@@ -30,7 +30,7 @@ CUTS = (0, 0, 150, 151, 151, 400, 600)
 @pytest.fixture(autouse=True)
 def synchronous(monkeypatch):
     # With fewer pilot rows than rows, Newton's steps over the partitions have real work to do.
-    monkeypatch.setattr("tenfold.models.ridge.partitioned_logistic.PILOT_ROWS", 200)
+    monkeypatch.setattr("tenfold.models.ridge.logistic_passes.PILOT_ROWS", 200)
     with dask.config.set({"scheduler": "synchronous", "dataframe.convert-string": False}):
         yield
 

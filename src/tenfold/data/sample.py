@@ -1,18 +1,27 @@
 """Training rows: a table with its target, its weights, and the way that its rows depend on each other."""
 
+import operator
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations
-from typing import Any
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 import numpy as np
 import pandas as pd
 
 from tenfold.arrays import Array, Indices, Mask, Vector, spread_rows
+from tenfold.data.blueprint import Blueprint, learn_blueprint
 from tenfold.data.convert import to_table
 from tenfold.data.table import Table
-from tenfold.errors import InputError, InputTypeError, plural, quote
+from tenfold.data.wild import ROWS_FOR_FENCES, Fences
+from tenfold.errors import InputError, InputTypeError, plural, quote, quote_all
+from tenfold.findings import notify
+
+if TYPE_CHECKING:
+    from tenfold.data.formula.grammar import Formula
+
+Term = TypeVar("Term")
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,7 +31,12 @@ class Sample:
     `y` holds numbers or, if there are `classes`, int64 positions in them. `rows` are positions among
     the `n_given` rows that the caller passed. `groups` (codes) and `times` decide the kind of folds
     and of standard errors, and `metric` names the score that tuning should use in place of the default.
+
+    A subclass may keep its rows elsewhere. A family that accepts one reads them only through the methods
+    here, and takes a shortcut that needs the arrays only if the sample is `in_memory`.
     """
+
+    in_memory: ClassVar[bool] = True
 
     table: Table
     y: Array
@@ -51,6 +65,53 @@ class Sample:
         """The total weight of each class."""
         return np.bincount(self.y, self.weights, minlength=self.n_classes).astype(np.float64)
 
+    @property
+    def squared_weight(self) -> float:
+        """Σ w²."""
+        return float(self.weights @ self.weights)
+
+    def count_complete(self) -> int:
+        """The number of rows with no gap."""
+        return int(self.table.complete_rows().sum())
+
+    def has_wild_rows(self) -> bool:
+        """Whether a value lies far outside its column. Sparse columns are never centred, so they do not count."""
+        if self.table.is_sparse:
+            return False
+        values = self.table.values
+        extremes = np.array([np.fmin.reduce(values, axis=0), np.fmax.reduce(values, axis=0)])
+        return bool(Fences.of(self.thinned(ROWS_FOR_FENCES).table).crossed(extremes).any())
+
+    def total(
+        self, term: Callable[["Sample"], Term], combine: Callable[[Term, Term], Term] = operator.add
+    ) -> Term:
+        """`term` of each part of the rows, combined in order. Rows in memory are one part."""
+        return term(self)
+
+    def as_rows(self, design: Callable[["Sample"], Any]) -> Any:
+        """The solvers' `Rows`. `design` makes a `Block` of rows in memory, so here they are that one block."""
+        return design(self)
+
+    def blueprint(self, formula: "Formula | None", **settings: Any) -> Blueprint:
+        """The design that these rows teach, for a formula or else for every column."""
+        from tenfold.data.formula.design import learn_formula  # which imports this module
+
+        if formula is None:
+            return learn_blueprint(self.table, self.weights, **settings)
+        return learn_formula(formula, self, **settings)
+
+    def check_formula(self, formula: "Formula") -> None:
+        """Refuse a formula that these rows cannot support."""
+        from tenfold.data.formula.design import check_formula
+
+        check_formula(formula, self)
+
+    def measured_folds(
+        self, cv: object, default: int, random_state: Any, learn: Callable[["Sample"], Blueprint]
+    ) -> list[Any]:
+        """A `MeasuredFold` for each fold of `cv`. Rows in memory have none, since any split can be refitted."""
+        return []
+
     def take(self, rows: Array | slice) -> "Sample":
         return replace(
             self,
@@ -65,6 +126,13 @@ class Sample:
     def without(self, marks: Callable[["Sample"], Mask]) -> "Sample":
         """The rows that `marks` does not pick."""
         return self.take(np.flatnonzero(~marks(self)))
+
+    def complete(self) -> "Sample":
+        """The rows with no gap. The others are reported."""
+        table = self.table
+        keep = np.flatnonzero(table.complete_rows())
+        report_incomplete(len(self) - len(keep), len(keep), table.schema.names_of(table.has_gaps))
+        return self if len(keep) == len(self) else self.take(keep)
 
     def thinned(self, count: int) -> "Sample":
         """At most `count` rows from all over the table, and the same ones each time."""
@@ -89,6 +157,14 @@ class Sample:
         full = np.full((self.n_given, *values.shape[1:]), np.nan)
         full[self.rows] = values
         return full
+
+
+def report_incomplete(n_dropped: int, n_kept: int, names: list[str]) -> None:
+    """Say how many rows were left out for gaps in the columns named."""
+    if not n_kept:
+        raise InputError(f'Every row has a gap (in {quote_all(names)}). Use missing="fill".')
+    if n_dropped:
+        notify("rows_dropped", f"Left out {plural(n_dropped, 'row')} with gaps in {quote_all(names)}.", names)
 
 
 def to_sample(

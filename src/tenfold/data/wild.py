@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from tenfold.arrays import Mask, Matrix, Vector
-from tenfold.data.sample import Sample
 from tenfold.data.table import Table
 
 # In typical distances from the median. Skewed columns, such as incomes, seldom reach this far.
@@ -34,15 +33,6 @@ class Fences:
     def crossed(self, values: Matrix) -> Mask:
         """For each cell, whether it is wild."""
         return np.asarray((values < self.lower) | (values > self.upper))
-
-
-def has_wild_rows(sample: Sample) -> bool:
-    """For rows in memory. Sparse columns are never centred, and are not looked at."""
-    table = sample.table
-    if table.is_sparse:
-        return False
-    extremes = np.array([np.fmin.reduce(table.values, axis=0), np.fmax.reduce(table.values, axis=0)])
-    return bool(Fences.of(sample.thinned(ROWS_FOR_FENCES).table).crossed(extremes).any())
 
 
 def _lower_medians(values: Matrix) -> Vector:

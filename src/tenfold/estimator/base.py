@@ -26,10 +26,9 @@ group. With several groups, it must allow for `sample.groups` itself, or else wi
 """
 
 import inspect
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from typing import Any, ClassVar, Generic, Self, TypeVar, cast
 
 import numpy as np
@@ -39,17 +38,14 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 
 from tenfold.arrays import Array, Matrix, Vector
 from tenfold.data.convert import to_table
-from tenfold.data.dask_frames import is_dask
 from tenfold.data.formula.grammar import Formula
-from tenfold.data.partitions import Partitioned
-from tenfold.data.row_checks import complete_rows, copies_target, report_copied_target, weighted_rows
+from tenfold.data.row_checks import copies_target, report_copied_target, weighted_rows
 from tenfold.data.sample import Sample, check_same_order, to_sample
-from tenfold.data.survey import partition
 from tenfold.data.table import Schema, Table
 from tenfold.errors import InputError, TenfoldError, plural, quote, quote_all
 from tenfold.estimator.tuning import RULES
 from tenfold.findings import Finding, collecting, notify, relay
-from tenfold.interface.lazy import PREDICTING, lazy_on_dask
+from tenfold.interface.lazy import PREDICTING, is_dask, lazy_on_dask, partitions
 from tenfold.interface.settings import check_choice
 from tenfold.interface.summary import Part, Summary
 from tenfold.predictors.base import WITHHELD, Fit, Fitted, Predictor
@@ -59,7 +55,6 @@ from tenfold.store.records import require
 
 Model = TypeVar("Model", bound=Fit)
 AnyEstimator = TypeVar("AnyEstimator", bound="Estimator[Any]")
-Rows = TypeVar("Rows", bound=Sample)
 
 
 class NotFittedError(TenfoldError, exceptions.NotFittedError):
@@ -73,7 +68,7 @@ class Estimator(BaseEstimator, Generic[Model]):
     _classifies: ClassVar[bool] = False
     _least_classes: ClassVar[int] = 2
     _accepts_sparse: ClassVar[bool] = False
-    # Whether `_learn` can take a `Partitioned` sample. A subclass with its own `_learn` must say so again.
+    # Whether `_learn` can take a sample that is not `in_memory`. A subclass with its own `_learn` must say so again.
     _accepts_partitions: ClassVar[bool] = False
     # Whether coefficients come with tests or intervals, which dependent rows and pooled levels would spoil.
     _gives_tests: ClassVar[bool] = False
@@ -122,7 +117,7 @@ class Estimator(BaseEstimator, Generic[Model]):
                     report_copied_target(y.name)
         return self._fit_sample(sample, findings)
 
-    def _partitioned(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> Partitioned:
+    def _partitioned(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> Any:
         if not self._accepts_partitions:
             raise InputError(
                 f"{type(self).__name__} needs all its rows in memory, so it cannot fit a Dask frame. Compute "
@@ -132,11 +127,8 @@ class Estimator(BaseEstimator, Generic[Model]):
         if groups is not None:
             raise InputError("A fit to a Dask frame cannot keep groups whole. Compute it, or omit groups.")
         schema = to_table(self._used_columns(X._meta)).schema
-        survey = partial(partition, X, y, sample_weight, schema, self._formula, classify=self._classifies)
-        sample = survey(drop=self._missing() == "drop")
-        if self._missing() == "auto" and sample.n_complete < len(sample):
-            return self._complete_or_all(sample, sample.n_complete, partial(survey, drop=True))
-        return sample
+        options = {"classify": self._classifies, "drop": self._missing() == "drop"}
+        return partitions().read_sample(X, y, sample_weight, schema, self._formula, **options)
 
     def _formula(self, schema: Schema) -> Formula | None:
         """The terms that the model makes of these columns, if it has a formula."""
@@ -155,12 +147,11 @@ class Estimator(BaseEstimator, Generic[Model]):
             check_choice("rule", self.rule, RULES)
         with collecting() as findings, blas_threads(getattr(self, "n_jobs", -1)):
             relay(earlier)
-            if not isinstance(sample, Partitioned):  # `_partitioned` has chosen the rows of a Dask frame
-                sample = replace(sample, table=self._used_columns(sample.table))
-                sample = self._usable_rows(sample).compact()
-                if self._gives_tests:
-                    _withhold_for_dependence(sample)
-                sample = _splittable(sample)
+            sample = replace(sample, table=self._used_columns(sample.table))
+            sample = self._usable_rows(sample).compact()
+            if self._gives_tests:
+                _withhold_for_dependence(sample)
+            sample = _splittable(sample)
             if sample.classes is not None and sample.n_classes < self._least_classes:
                 raise InputError(
                     f"y has only one class, {quote(sample.classes[0])}. A classifier needs two or more."
@@ -189,28 +180,27 @@ class Estimator(BaseEstimator, Generic[Model]):
         """The rows of a fit, or of a stream's first batch."""
         sample = weighted_rows(sample)
         if self._missing() == "auto" and sample.table.has_gaps.any():
-            n_complete = int(sample.table.complete_rows().sum())
-            return self._complete_or_all(sample, n_complete, partial(complete_rows, sample))
-        return complete_rows(sample) if self._missing() == "drop" else sample
+            return self._complete_or_all(sample)
+        return sample.complete() if self._missing() == "drop" else sample
 
     def _later_rows(self, sample: Sample) -> Sample:
         """The rows of a stream's later batch."""
         sample = weighted_rows(sample)
-        return complete_rows(sample) if self._drops_rows() else sample
+        return sample.complete() if self._drops_rows() else sample
 
-    def _complete_or_all(self, sample: Rows, n_complete: int, drop: Callable[[], Rows]) -> Rows:
-        """The rule of missing="auto". `drop` makes the sample of the complete rows, and reports the others."""
-        most, chosen = 2 * n_complete >= len(sample), None
+    def _complete_or_all(self, sample: Sample) -> Sample:
+        """The rule of missing="auto": the complete rows if they are enough, and else all, without tests."""
+        n_complete = sample.count_complete()
+        most, enough = 2 * n_complete >= len(sample), False
         if most:
             # The rows that remain may lack what a formula needs, such as its reference level.
             with collecting() as findings, suppress(InputError):
-                complete = drop()
+                complete = sample.complete()
                 with collecting():
-                    if _n_classes(complete) == _n_classes(sample) and self._has_enough(complete):
-                        chosen = complete
-            if chosen is not None:
+                    enough = _n_classes(complete) == _n_classes(sample) and self._has_enough(complete)
+            if enough:
                 relay(findings)
-                return chosen
+                return complete
         names = sample.table.schema.names_of(sample.table.has_gaps)
         withhold(
             f"The gaps in {quote_all(names)} are filled, because the complete rows ({n_complete:,} of "

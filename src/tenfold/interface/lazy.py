@@ -1,24 +1,27 @@
-"""Predictions for a Dask frame, made a partition at a time when they are asked for."""
+"""The way from `fit` and `predict` to `partitions`, which is imported only once a Dask frame is passed."""
 
-import copy
 import inspect
+import sys
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import wraps
 from typing import Any, TypeVar, cast
-
-import numpy as np
-import pandas as pd
-
-from tenfold.arrays import Array
-from tenfold.data.dask_frames import is_dask, map_beside, series_beside
-from tenfold.data.table import Table
-from tenfold.findings import collecting
 
 PREDICTING = ("predict", "predict_proba", "predict_interval", "decision_function")
 
 
 Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+def is_dask(value: object, kind: str = "DataFrame") -> bool:
+    """Whether a value is a Dask "DataFrame" or "Series"."""
+    return isinstance(value, getattr(sys.modules.get("dask.dataframe"), kind, ()))
+
+
+def partitions() -> Any:
+    """The package that handles Dask frames. It lies above its callers, and most runs never need it."""
+    from tenfold import partitions
+
+    return partitions
 
 
 def lazy_on_dask(method: Method) -> Method:
@@ -32,39 +35,6 @@ def lazy_on_dask(method: Method) -> Method:
         if not is_dask(X):
             return method(self, X, *args, **kwargs)
         given = inspect.signature(method).bind(self, X, *args, **kwargs).arguments
-        return _lazily(self, method.__name__, X, dict(list(given.items())[2:]))
+        return partitions().predict_lazily(self, method.__name__, X, dict(list(given.items())[2:]))
 
     return cast(Method, predict)
-
-
-def _lazily(estimator: Any, method: str, X: Any, settings: dict[str, Any]) -> Any:
-    weights, columns = settings.get("sample_weight"), {}
-    if weights is not None and not np.isscalar(weights):
-        columns["sample_weight"] = series_beside(X, settings.pop("sample_weight"), "sample_weight")
-    # A trial finds a missing column or a bad setting now, and shows the shape of the answer.
-    with collecting(), np.errstate(all="ignore"):
-        schema = (getattr(estimator, "table", None) or estimator._table)(X._meta).schema
-        trial = getattr(estimator, method)(Table(np.full((1, len(schema)), np.nan), schema), **settings)
-    # The copy keeps this fit, whatever the estimator is fitted to next.
-    task = _Prediction(copy.copy(estimator), method, settings, tuple(columns), trial[:0])
-    return map_beside(task, X, list(columns.values()), task(X._meta))
-
-
-@dataclass(frozen=True, eq=False)
-class _Prediction:
-    estimator: Any
-    method: str
-    settings: dict[str, Any]
-    column_names: tuple[str, ...]
-    nothing: Array
-
-    def __call__(self, frame: pd.DataFrame, *columns: pd.Series) -> pd.Series | pd.DataFrame:
-        values = self.nothing
-        if len(frame):
-            beside = dict(zip(self.column_names, columns, strict=True))
-            values = getattr(self.estimator, self.method)(frame, **self.settings, **beside)
-        if values.ndim == 1:
-            name = "prediction" if self.method == "predict" else "score"
-            return pd.Series(values, frame.index, dtype=str if values.dtype == object else None, name=name)
-        names = ["lower", "upper"] if self.method == "predict_interval" else self.estimator.classes_
-        return pd.DataFrame(values, frame.index, names)

@@ -12,8 +12,7 @@ from sklearn.base import clone
 from tenfold.arrays import Matrix, Vector, row_blocks
 from tenfold.data.blueprint import Blueprint, ColumnBlueprint, notify_filled
 from tenfold.data.convert import match_table, to_table
-from tenfold.data.row_checks import report_incomplete
-from tenfold.data.sample import Sample, check_same_order, to_sample, to_weights
+from tenfold.data.sample import Sample, check_same_order, report_incomplete, to_sample, to_weights
 from tenfold.data.scaling import scaling_of
 from tenfold.data.table import Table
 from tenfold.errors import InputError, quote_all

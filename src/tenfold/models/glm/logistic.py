@@ -9,10 +9,9 @@ import pandas as pd
 from scipy import linalg, special
 
 from tenfold.arrays import Array, Mask, row_blocks
-from tenfold.data.partitions import Partitioned
 from tenfold.data.sample import Sample
-from tenfold.data.wild import has_wild_rows
 from tenfold.errors import InputError, quote, quote_all, suggestion
+from tenfold.estimator.passes import design_of
 from tenfold.findings import notify
 from tenfold.interface.settings import check_choice, check_flag
 from tenfold.interface.summary import Part
@@ -29,7 +28,6 @@ from tenfold.models.linear import inference
 from tenfold.models.linear.base import LinearClassifier
 from tenfold.models.linear.covariance import choose_kind
 from tenfold.models.linear.inference import InferredModel, Test
-from tenfold.models.linear.partitioned import unpenalised_rows
 from tenfold.models.linear.wild_rows import fit_around_wild_rows, without_certain_rows
 from tenfold.models.ridge.logistic import LogisticRidge
 from tenfold.models.ridge.logistic_problem import check_columns
@@ -118,12 +116,10 @@ class LogisticRegression(InferredModel[LogisticFit], LinearClassifier[LogisticFi
         )
         if tame is not None and tame.penalty is None:
             problem = replace(problem, known_rank=int(tame.statistics["rank"]))
-        if isinstance(sample, Partitioned):
-            passes = unpenalised_rows(sample, blueprint, intercept)
-            check_columns(intercept or passes.total(lambda block: block.design.any()))
-            return fit_logistic(passes, problem)
-        rows = Block(blueprint.apply(sample.table), sample.y, sample.weights)
-        check_columns(intercept or rows.design.any())
+        rows = sample.as_rows(design_of(blueprint))
+        check_columns(intercept or rows.total(lambda block: block.design.any()))
+        if not sample.in_memory:  # the shortcut below needs the whole design
+            return fit_logistic(rows, problem)
         wide = inference.is_wide(rows.design, intercept)
         if wide or len(blueprint) * (sample.n_classes - 1) > _MANY_PARAMETERS:
             fit = self._fit_by_ridge(sample, problem, unit_weight(rows))
@@ -258,7 +254,7 @@ class LogisticRegression(InferredModel[LogisticFit], LinearClassifier[LogisticFi
                 {name: self._wald_test(terms) for name, terms in self._sources().items()}
             )
         sample, rows = self._training_rows(X, y, sample_weight)
-        if has_wild_rows(sample):
+        if sample.has_wild_rows():
             tame = without_certain_rows(sample.renumbered(), self._model.predictor)
             rows = rows.take(tame.rows)
         factor = factorize(rows, intercept=covariance.basis.intercept)

@@ -1,7 +1,6 @@
 """What `Lasso` and `LogisticLasso` share: the search over alphas and ratios, and the fitted path."""
 
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -9,25 +8,22 @@ import pandas as pd
 
 from tenfold.arrays import Array, Vector
 from tenfold.data.blueprint import Blueprint
-from tenfold.data.partitions import Partitioned
 from tenfold.data.sample import Sample
 from tenfold.data.scaling import Scaling
 from tenfold.errors import InputError, plural
+from tenfold.estimator.passes import design_of
 from tenfold.estimator.tuning import choose, join_curves
 from tenfold.findings import notify
 from tenfold.interface.settings import check_count, check_flag, check_grid, check_number, is_auto, is_list
 from tenfold.interface.summary import Part
-from tenfold.models.lasso.folds import Route, Solver, choose_route
-from tenfold.models.lasso.partitioned import PartitionedFolds, PartitionedTraining
-from tenfold.models.lasso.problem import Problem, Training, penalty_factors, to_path
+from tenfold.models.lasso.folds import FoldMoments, Route, Solver, choose_route
+from tenfold.models.lasso.problem import Training, penalty_factors, to_path
 from tenfold.models.linear.base import LinearModel, scaled_terms
-from tenfold.models.linear.partitioned import measure_folds
 from tenfold.predictors.linear.lasso import LassoPath, PathFit
 from tenfold.predictors.linear.predictor import LinearPredictor
 from tenfold.predictors.tuning import Tuning
-from tenfold.resampling.partition_folds import fold_count
-from tenfold.runtime.parallel import root_seed
 from tenfold.solvers.lasso.gram import Effort
+from tenfold.solvers.lasso.lars import LassoProblem
 
 _MOST_TERMS_SHOWN = 60
 
@@ -38,7 +34,7 @@ class Choice:
 
     training: Training
     scaling: Scaling
-    problem: Problem
+    problem: LassoProblem
     path: LassoPath
     position: int
     ratio: float
@@ -89,21 +85,18 @@ class LassoModel(LinearModel[Fit]):
         return self._training_under(sample, self._blueprint(sample))
 
     def _training_under(self, sample: Sample, blueprint: Blueprint) -> Training:
-        penalty = (
-            scaled_terms(blueprint, self.standardize),
-            penalty_factors(self.penalty_factor, blueprint, sample.table.schema),
-            check_flag("fit_intercept", self.fit_intercept),
-        )
-        if isinstance(sample, Partitioned):
-            return PartitionedTraining(sample, blueprint, None, *penalty)
-        return Training(sample, blueprint, blueprint.apply(sample.table), *penalty)
+        scaled = scaled_terms(blueprint, self.standardize)
+        factors = penalty_factors(self.penalty_factor, blueprint, sample.table.schema)
+        center = check_flag("fit_intercept", self.fit_intercept)
+        return Training(sample, blueprint, sample.as_rows(design_of(blueprint)), scaled, factors, center)
 
     def _route(self, training: Training) -> Route:
         sample = training.sample
-        if isinstance(sample, Partitioned):
-            seed = root_seed(self.random_state)
-            folds = measure_folds(sample, fold_count(self.cv, 10, len(sample)), seed, self._blueprint)[1]
-            return PartitionedFolds(training, folds, partial(self._training_under, sample), self.n_jobs)
+        if folds := self._measured_folds(sample, 10):
+            measured = [
+                (self._training_under(sample, fold.blueprint), fold.train, fold.test) for fold in folds
+            ]
+            return FoldMoments(*training.problem(), measured, self.n_jobs)
         return choose_route(training, self._folds(sample, 10), self._training, self.n_jobs)
 
     def _effort(self) -> Effort:

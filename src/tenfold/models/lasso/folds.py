@@ -1,7 +1,7 @@
 """Three routes to the path of all the rows and its cross-validated curve. They give the same answer.
 
-`Refits` starts each fold from nothing. The others share one design among the folds, so they serve only
-when a fold's blueprint would be the same as the whole table's.
+`Refits` starts each fold from nothing. In memory, the others share one design among the folds, so they
+serve only when a fold's blueprint would be the same as the whole table's.
 """
 
 from collections.abc import Callable, Sequence
@@ -18,18 +18,19 @@ from tenfold.data.sample import Sample
 from tenfold.data.scaling import Scaling, mean_of
 from tenfold.data.table import Table
 from tenfold.estimator.tuning import Curve, cross_validate_path, curve_from_folds, fold_errors, tuning_metric
-from tenfold.models.lasso.problem import Problem, Training, to_path
+from tenfold.models.lasso.problem import Training, to_path
 from tenfold.predictors.linear.lasso import LassoPath
 from tenfold.resampling.folds import Split
 from tenfold.runtime.parallel import run_tasks
 from tenfold.solvers.lasso.gram import Effort, Penalty, Solutions
-from tenfold.solvers.lasso.lars import exact_path
+from tenfold.solvers.lasso.lars import LassoProblem, exact_path
 from tenfold.solvers.lasso.moments import Moments, complements, moments_of
 from tenfold.solvers.lasso.rows import RowProblem, paths_together
 
 # The shortcuts hold every fold's state at once.
 _MOST_FOLDS_TOGETHER = 20
 _MOST_MOMENT_CELLS = 25_000_000
+# On a grid of this many alphas, each fit starts close to its solution, and a fold can use a rough tolerance.
 _LONG_GRID = 50
 
 
@@ -45,7 +46,7 @@ class Solver:
         tol = max(self.effort.tol, self.rough if len(alphas) >= _LONG_GRID else 0.0)
         return replace(self, effort=self.effort._replace(tol=tol))
 
-    def __call__(self, problem: Problem, alphas: Vector, ratio: float) -> Solutions:
+    def __call__(self, problem: LassoProblem, alphas: Vector, ratio: float) -> Solutions:
         if self.lars:
             return exact_path(problem, alphas[-1]).at(alphas, self.effort.tol)
         return problem.path(alphas, ratio, self.effort)
@@ -57,7 +58,7 @@ class Route(Protocol):
     scaling: Scaling
 
     @property
-    def problem(self) -> Problem: ...
+    def problem(self) -> LassoProblem: ...
 
     def run(self, solver: Solver, alphas: Vector, ratio: float) -> tuple[LassoPath, Curve]: ...
 
@@ -76,7 +77,8 @@ def choose_route(
         ):
             measure = partial(moments_of, training.design, sample.y, sample.weights)
             parts = run_tasks(measure, [test for _, test in folds], n_jobs)
-            return FoldMoments(parts, training.scaled, training.factors, training.center, n_jobs)
+            measured = [(training, *pair) for pair in zip(complements(parts), parts, strict=True)]
+            return FoldMoments(*training.moment_problem(reduce(add, parts)), measured, n_jobs)
         if training.is_wide and training.center and len(folds) <= _MOST_FOLDS_TOGETHER:
             scaling, whole = training.row_problem()
             views = [view for train, _ in folds if (view := _fold_view(training, whole, train)) is not None]
@@ -89,7 +91,7 @@ def choose_route(
 class Refits:
     sample: Sample
     scaling: Scaling
-    problem: Problem
+    problem: LassoProblem
     folds: Sequence[Split]
     prepare: Callable[[Sample], Training]
     n_jobs: int | None
@@ -105,31 +107,25 @@ class Refits:
         return to_path(self.scaling, solver(self.problem, alphas, ratio)), curve
 
 
+@dataclass
 class FoldMoments:
-    """Tall least squares, from the moments of each fold's held-out rows alone. It never sees a row."""
+    """Least squares that never sees a row. A fold is its design, and its training and held-out moments."""
 
-    def __init__(
-        self, parts: Sequence[Moments], scaled: Array, factors: Vector, center: bool, n_jobs: int | None
-    ) -> None:
-        self._parts, self._n_jobs = parts, n_jobs
-        self._pose = partial(Moments.problem, scaled=scaled, factors=factors, center=center)
-        self.scaling, self.problem = self._pose(reduce(add, parts))
+    scaling: Scaling
+    problem: LassoProblem
+    folds: Sequence[tuple[Training, Moments, Moments]]
+    n_jobs: int | None
 
     def run(self, solver: Solver, alphas: Vector, ratio: float) -> tuple[LassoPath, Curve]:
-        def score(fold: tuple[Moments, Moments]) -> Vector:
-            return fold_mean_squared_errors(*self._pose(fold[0]), fold[1], solver, alphas, ratio)
+        def score(fold: tuple[Training, Moments, Moments]) -> Vector:
+            training, train, test = fold
+            scaling, problem = training.moment_problem(train)
+            path = to_path(scaling, solver.for_folds(alphas)(problem, alphas, ratio))
+            return test.mean_squared_errors(path.terms, path.coefficients[:, 0], path.intercepts[0])
 
-        errors = run_tasks(score, zip(complements(self._parts), self._parts, strict=True), self._n_jobs)
-        curve = curve_from_folds(np.array(errors), np.array([part.weight for part in self._parts]))
+        errors = run_tasks(score, self.folds, self.n_jobs)
+        curve = curve_from_folds(np.array(errors), np.array([test.weight for *_, test in self.folds]))
         return to_path(self.scaling, solver(self.problem, alphas, ratio)), curve
-
-
-def fold_mean_squared_errors(
-    scaling: Scaling, problem: Problem, test: Moments, solver: Solver, alphas: Vector, ratio: float
-) -> Vector:
-    """The errors of a fold's path on the rows that it holds out."""
-    path = to_path(scaling, solver.for_folds(alphas)(problem, alphas, ratio))
-    return test.mean_squared_errors(path.terms, path.coefficients[:, 0], path.intercepts[0])
 
 
 @dataclass

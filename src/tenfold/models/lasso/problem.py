@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -14,15 +14,16 @@ from tenfold.data.sample import Sample
 from tenfold.data.scaling import Scaling, learn_scaling, mean_of, moments
 from tenfold.data.table import Schema
 from tenfold.errors import InputError, plural, quote, suggestion
+from tenfold.estimator.passes import block_moments
 from tenfold.findings import notify
 from tenfold.interface.settings import check_number, is_list
 from tenfold.predictors.linear.lasso import LassoPath
 from tenfold.predictors.linear.predictor import LinearPredictor, in_data_units
+from tenfold.runtime.parallel import cached_without_lock
 from tenfold.solvers.lasso.gram import MOST_IN_GRAM, GramProblem, Penalty, Solutions
-from tenfold.solvers.lasso.moments import moments_of
+from tenfold.solvers.lasso.lars import LassoProblem
+from tenfold.solvers.lasso.moments import Moments
 from tenfold.solvers.lasso.rows import RowProblem
-
-Problem = GramProblem | RowProblem
 
 
 def to_path(scaling: Scaling, solutions: Solutions) -> LassoPath:
@@ -44,14 +45,23 @@ def to_path(scaling: Scaling, solutions: Solutions) -> LassoPath:
 
 @dataclass(frozen=True)
 class Training:
-    """Rows with their unscaled design. `scaled` and `factors` say how each term is penalised."""
+    """A sample, and its `Rows` under the unscaled design. `scaled` and `factors` say how each term is penalised."""
 
     sample: Sample
     blueprint: Blueprint
-    design: Any
+    rows: Any
     scaled: Mask
     factors: Vector
     center: bool
+
+    @property
+    def design(self) -> Any:
+        """The design of a sample in memory."""
+        return self.rows.design
+
+    @cached_without_lock
+    def moments(self) -> Moments:
+        return cast(Moments, self.rows.total(block_moments))
 
     @property
     def is_wide(self) -> bool:
@@ -62,11 +72,14 @@ class Training:
         small = not self.is_wide and len(self.blueprint) <= MOST_IN_GRAM
         return small and self.sample.classes is None and not sparse.issparse(self.design)
 
-    def problem(self) -> tuple[Scaling, Problem]:
-        if not self.suits_moments:
+    def problem(self) -> tuple[Scaling, LassoProblem]:
+        if self.sample.in_memory and not self.suits_moments:
             return self.row_problem()
-        whole = moments_of(self.design, self.sample.y, self.sample.weights)
-        return whole.problem(self.scaled, self.factors, center=self.center)
+        return self.moment_problem(self.moments)
+
+    def moment_problem(self, moments: Moments) -> tuple[Scaling, GramProblem]:
+        """The problem of any rows that have these moments under this design."""
+        return moments.problem(self.scaled, self.factors, center=self.center)
 
     def row_problem(self) -> tuple[Scaling, RowProblem]:
         sample, shares = self.sample, self.sample.weights / self.sample.weights.sum()
@@ -87,7 +100,12 @@ class Training:
         return scaling, RowProblem(columns, y, shares, sample.n_classes, level, penalty)
 
     def sums_of_squares(self, predictor: LinearPredictor) -> tuple[float, float]:
-        """A regression's RSS and TSS."""
+        """A regression's RSS and TSS. Residuals keep more digits than moments, but are not worth another pass."""
+        if not self.sample.in_memory:
+            whole, terms = self.moments, np.arange(len(self.blueprint))
+            mse = whole.mean_squared_errors(terms, predictor.coefficients, predictor.intercept)[0]
+            tss = whole.scatter[-1, -1] + (0.0 if self.center else whole.weight * whole.mean[-1] ** 2)
+            return float(mse * whole.weight), float(tss)
         weights, y = self.sample.weights, self.sample.y
         fitted = self.design @ predictor.coefficients[:, 0] + predictor.intercept[0]
         level = mean_of(y, weights) * self.center

@@ -7,16 +7,15 @@ import numpy as np
 import pandas as pd
 
 from tenfold.arrays import Array, Mask, Matrix, Vector
-from tenfold.data.blueprint import MAX_LEVELS, Blueprint, learn_blueprint
+from tenfold.data.blueprint import MAX_LEVELS, Blueprint
 from tenfold.data.convert import narrow_table
-from tenfold.data.formula.design import check_formula, learn_formula, read_formula
+from tenfold.data.formula.design import read_formula
 from tenfold.data.formula.grammar import Formula, parse
-from tenfold.data.partitions import Partitioned
 from tenfold.data.sample import Sample
-from tenfold.data.scaling import Scaling, learn_scaling
 from tenfold.data.table import Schema, Table
 from tenfold.errors import InputError, quote, quote_all
 from tenfold.estimator.base import Classifier, Estimator, Regressor
+from tenfold.estimator.passes import MeasuredFold
 from tenfold.findings import notify
 from tenfold.interface.settings import check_count, check_flag, check_level
 from tenfold.interface.summary import Part
@@ -27,8 +26,6 @@ from tenfold.runtime.parallel import root_seed
 
 INTERCEPT = "(intercept)"
 _MOST_TERMS_SHOWN = 40
-# A matrix of moments this wide takes 200 MB, and a worker holds several.
-_MOST_PARTITIONED_TERMS = 5000
 # The limits of a model that keeps every level. Its time grows with the cube of the first, and a design of
 # the second size takes 4 GB.
 MOST_LEVELS, _MOST_CELLS = 3000, 500_000_000
@@ -51,7 +48,7 @@ def _check_levels(blueprint: Blueprint, sample: Sample) -> None:
     total, most = sum(counts.values()), min(MOST_LEVELS, 2 * MOST_LEVELS // max(sample.n_classes - 1, 1))
     if total > most:
         limit = f"keeps {most:,} at most"
-    elif len(sample) * len(blueprint) > _MOST_CELLS and not isinstance(sample, Partitioned):
+    elif len(sample) * len(blueprint) > _MOST_CELLS and sample.in_memory:
         limit = f"would need over 4 GB for {len(sample):,} rows of them"
     else:
         return
@@ -80,15 +77,14 @@ class LinearModel(Estimator[Fit]):
     def _usable_rows(self, sample: Sample) -> Sample:
         sample = super()._usable_rows(sample)
         if (formula := self._formula(sample.table.schema)) is not None:
-            check_formula(formula, sample)
+            sample.check_formula(formula)
         return sample
 
     def _has_enough(self, complete: Sample) -> bool:
         """Least squares needs more rows than parameters. A family with a prior or a penalty may need fewer."""
-        if not isinstance(complete, Partitioned):
-            complete = complete.compact()
-            if (formula := self._formula(complete.table.schema)) is not None:
-                check_formula(formula, complete)
+        complete = complete.compact()
+        if (formula := self._formula(complete.table.schema)) is not None:
+            complete.check_formula(formula)
         return len(complete) > len(self._blueprint(complete, reference=True)) + bool(self.fit_intercept)
 
     def _formula(self, schema: Schema) -> Formula | None:
@@ -101,37 +97,16 @@ class LinearModel(Estimator[Fit]):
 
     def _blueprint(self, sample: Sample, *, reference: bool = False) -> Blueprint:
         """The design of the formula, or else of every column. With `reference`, categories leave a level out."""
-        blueprint = self._learn_blueprint(sample, reference)
+        most, formula = self._max_levels(), self._formula(sample.table.schema)
+        intercept = bool(self.fit_intercept)
+        blueprint = sample.blueprint(formula, reference=reference, intercept=intercept, max_levels=most)
         if self._gives_tests and self.max_levels is None:
             _check_levels(blueprint, sample)
         return blueprint
 
-    def _learn_blueprint(self, sample: Sample, reference: bool) -> Blueprint:
-        table, intercept, most = sample.table, bool(self.fit_intercept), self._max_levels()
-        if isinstance(sample, Partitioned):
-            blueprint = sample.census.blueprint(
-                table.schema, sample.formula, reference=reference, intercept=intercept, max_levels=most
-            )
-            if len(blueprint) > _MOST_PARTITIONED_TERMS:
-                raise InputError(
-                    f"The design has {len(blueprint):,} terms, and a Dask frame allows "
-                    f"{_MOST_PARTITIONED_TERMS:,}. Use fewer columns, or pool levels with max_levels."
-                )
-            return blueprint
-        if self.formula is None:
-            return learn_blueprint(
-                table, sample.weights, reference=reference, intercept=intercept, max_levels=most
-            )
-        formula = read_formula(self.formula, table.schema, intercept=intercept)
-        return learn_formula(formula, sample, reference=reference, intercept=intercept, max_levels=most)
-
-    def _penalised_design(self, sample: Sample, standardize: bool) -> tuple[Blueprint, Any, Scaling]:
-        """The blueprint with every level kept, the unscaled design, and the scaling that the penalty acts in."""
-        blueprint = self._blueprint(sample)
-        design = blueprint.apply(sample.table)
-        scaled = scaled_terms(blueprint, standardize)
-        center = check_flag("fit_intercept", self.fit_intercept)
-        return blueprint, design, learn_scaling(design, sample.weights, scaled, center=center)
+    def _measured_folds(self, sample: Sample, default: int) -> list[MeasuredFold]:
+        """The folds of a sample that is not in memory. One that is has `_folds` instead."""
+        return sample.measured_folds(self.cv, default, self.random_state, self._blueprint)
 
     def _folds(self, sample: Sample, default: int) -> list[Split]:
         """The splits that `cv` stands for, with a word on any class that some of them cannot learn."""

@@ -11,11 +11,11 @@ from scipy import linalg
 
 from tenfold.arrays import EPSILON, Indices, Matrix, Vector, row_blocks
 from tenfold.data.blueprint import Blueprint
-from tenfold.data.partitions import Partitioned
 from tenfold.data.sample import Sample, check_same_order, to_weights
 from tenfold.data.scaling import learn_scaling, mean_of
 from tenfold.data.table import Schema
 from tenfold.errors import InputError, plural
+from tenfold.estimator.passes import design_of
 from tenfold.findings import notify
 from tenfold.interface.settings import check_choice, check_flag, check_level
 from tenfold.interface.summary import Part
@@ -23,7 +23,6 @@ from tenfold.models.linear import inference
 from tenfold.models.linear.base import LinearRegressor
 from tenfold.models.linear.covariance import choose_kind, clustered_covariance, sandwich_covariance
 from tenfold.models.linear.inference import InferredModel, Test
-from tenfold.models.linear.partitioned import unpenalised_rows
 from tenfold.numerics.orthonormal import Basis, squared_lengths
 from tenfold.numerics.spectrum import decompose
 from tenfold.predictors.linear.covariance import Covariance, Kind, f_test
@@ -213,11 +212,8 @@ class LinearRegression(InferredModel[LeastSquaresFit], LinearRegressor[LeastSqua
             check_flag("fit_intercept", self.fit_intercept),
         )
         blueprint = self._blueprint(sample, reference=True)
-        if isinstance(sample, Partitioned):
-            passes = unpenalised_rows(sample, blueprint, intercept)
-            return fit_least_squares(passes, blueprint, sample.table.schema, intercept, kind)
-        rows = Block(blueprint.apply(sample.table), sample.y, sample.weights)
-        if inference.is_wide(rows.design, intercept):
+        rows = sample.as_rows(design_of(blueprint))
+        if sample.in_memory and inference.is_wide(rows.design, intercept):
             return _fit_minimum_norm(rows, blueprint, intercept)
         return fit_least_squares(rows, blueprint, sample.table.schema, intercept, kind, sample.groups)
 

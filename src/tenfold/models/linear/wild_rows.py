@@ -13,9 +13,8 @@ from typing import Protocol, TypeVar
 import numpy as np
 
 from tenfold.arrays import Mask, Vector
-from tenfold.data.partitions import Partitioned
 from tenfold.data.sample import Sample
-from tenfold.data.wild import ROWS_FOR_FENCES, Fences, has_wild_rows
+from tenfold.data.wild import ROWS_FOR_FENCES, Fences
 from tenfold.errors import InputError, plural, quote_all
 from tenfold.findings import collecting, notify, relay
 from tenfold.predictors.linear.predictor import LinearPredictor
@@ -35,7 +34,7 @@ Fit = TypeVar("Fit", bound=HasPredictor)
 
 def fit_around_wild_rows(sample: Sample, learn: Callable[[Sample, Fit | None], Fit]) -> tuple[Fit, bool]:
     """The fit, and whether it set rows aside. `learn` takes rows, and the fit to the tame rows once there is one."""
-    if not (sample.has_wild_rows if isinstance(sample, Partitioned) else has_wild_rows(sample)):
+    if not sample.has_wild_rows():
         return learn(sample, None), False
     fences = Fences.of(sample.thinned(ROWS_FOR_FENCES).table)
     fits: list[Fit] = []
@@ -90,8 +89,7 @@ def _counts(fences: Fences, tame: LinearPredictor, rows: Sample) -> Vector:
 
 
 def _report(sample: Sample, fences: Fences, tame: LinearPredictor, n_aside: int) -> None:
-    count = partial(_counts, fences, tame)
-    counts = sample.total(count) if isinstance(sample, Partitioned) else count(sample)
+    counts = sample.total(partial(_counts, fences, tame))
     names = sample.table.schema.names_of(counts[:-1] > 0)
     if counts[-1]:
         message = (

@@ -65,7 +65,7 @@ def stream_after_fit(
     stream = _counting(
         new_stream(sample, scaled, intercept), predictor.blueprint.apply(sample.table), sample.weights
     )
-    return stream_at(stream, predictor, len(sample), float(sample.weights @ sample.weights))
+    return stream_at(stream, predictor, len(sample), sample.squared_weight)
 
 
 def stream_at(

@@ -9,7 +9,6 @@ import pandas as pd
 
 from tenfold.arrays import Array, Mask, Vector
 from tenfold.data.blueprint import MAX_LEVELS, Blueprint
-from tenfold.data.partitions import Partitioned
 from tenfold.data.sample import Sample
 from tenfold.data.table import Table
 from tenfold.errors import InputError
@@ -20,13 +19,14 @@ from tenfold.findings import notify
 from tenfold.interface.settings import check_flag, check_grid, check_number, is_auto, is_list
 from tenfold.interface.summary import Part
 from tenfold.models.linear.base import LinearClassifier, scaled_terms
-from tenfold.models.linear.partitioned import measure_folds
 from tenfold.models.online.logistic_stream import new_stream, stream_after, stream_predictor
+from tenfold.models.ridge.logistic_passes import (
+    fold_curves_in_passes,
+    pose_in_passes,
+)
 from tenfold.models.ridge.logistic_problem import LogisticProblem, pose_logistic
-from tenfold.models.ridge.partitioned_logistic import PartitionedLogistic, logistic_fold_curves
 from tenfold.predictors.linear.ridge import LogisticRidgeFit
 from tenfold.predictors.tuning import Tuning
-from tenfold.resampling.partition_folds import fold_count
 from tenfold.runtime.parallel import root_seed, task_rng
 from tenfold.solvers.losses import null_loss
 from tenfold.store.records import saveable
@@ -149,11 +149,9 @@ class LogisticRidge(LinearClassifier[LogisticRidgeFit], StreamingClassifier[Logi
         return scaled_terms(blueprint, self.standardize)
 
     def _problem(self, sample: Sample) -> LogisticProblem:
-        if isinstance(sample, Partitioned):
-            blueprint, center = self._blueprint(sample), check_flag("fit_intercept", self.fit_intercept)
-            return PartitionedLogistic.of(sample, blueprint, self._scaled(blueprint), center)
-        blueprint, design, scaling = self._penalised_design(sample, self.standardize)
-        return pose_logistic(sample, blueprint, design, scaling, intercept=bool(self.fit_intercept))
+        blueprint, center = self._blueprint(sample), check_flag("fit_intercept", self.fit_intercept)
+        pose = pose_logistic if sample.in_memory else pose_in_passes
+        return pose(sample, blueprint, self._scaled(blueprint), center)
 
     def _tune(self, problem: LogisticProblem, grid: Vector, automatic: bool) -> Tuning:
         sample = problem.sample
@@ -162,10 +160,8 @@ class LogisticRidge(LinearClassifier[LogisticRidgeFit], StreamingClassifier[Logi
         return tune("alpha", grid, evaluate, self.rule, sample, extend=automatic)
 
     def _fold_curves(self, sample: Sample) -> Callable[[Vector], Curve]:
-        if isinstance(sample, Partitioned):
-            seed = root_seed(self.random_state)
-            measured = measure_folds(sample, fold_count(self.cv, 5, len(sample)), seed, self._blueprint)
-            return logistic_fold_curves(*measured, self._scaled, bool(self.fit_intercept))
+        if measured := self._measured_folds(sample, 5):
+            return fold_curves_in_passes(measured, self._scaled, bool(self.fit_intercept))
         folds = self._folds(sample, 5)
         return lambda alphas: cross_validate_path(
             partial(self._path, alphas), len(alphas), sample, folds, self.n_jobs

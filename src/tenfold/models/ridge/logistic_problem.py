@@ -8,14 +8,9 @@ import numpy as np
 from tenfold.arrays import Mask, Matrix, Vector
 from tenfold.data.blueprint import Blueprint
 from tenfold.data.sample import Sample
-from tenfold.data.scaling import Scaling
+from tenfold.data.scaling import Scaling, learn_scaling
 from tenfold.errors import InputError
-from tenfold.estimator.tuning import (
-    Curve,
-    curve_from_rows,
-    join_curves,
-    tuning_metric,
-)
+from tenfold.estimator.tuning import Curve, curve_from_rows, join_curves, tuning_metric
 from tenfold.models.online.logistic_stream import stream_after_fit
 from tenfold.numerics.probabilities import probabilities
 from tenfold.numerics.spectrum import Spectrum, decompose
@@ -24,6 +19,9 @@ from tenfold.predictors.linear.streams import LogisticStream
 from tenfold.resampling.losses import ROW_LOSSES
 from tenfold.solvers import newton
 from tenfold.solvers.losses import Loss, class_contrasts, class_loss, prior_outputs
+
+# Newton's tolerances: for the fit that is kept, for one that is only scored, and for a costly one of those.
+EXACT, SCORED, _SCORED_IF_LARGE = 1e-16, 1e-10, 1e-3
 
 
 @dataclass(frozen=True)
@@ -61,19 +59,18 @@ class LogisticProblem:
         top, bottom = 10 * values.max(), 1e-4 * values.mean()
         return np.geomspace(top, bottom, round(4 * np.log10(top / bottom)))
 
-    def path(self, alphas: Vector, *, exact: bool) -> Iterator[newton.Solution]:
-        """A solution for each alpha, from the largest, each started from the one before."""
+    def null_theta(self) -> Matrix:
+        """The fit with no columns."""
         theta = np.zeros((self.design.shape[1], self.loss.n_outputs))
         theta[self.rank :] = prior_outputs(self.sample.class_weights, self.contrasts)
-        tolerance = 1e-16 if exact else 1e-3 if self.is_large else 1e-10
+        return theta
+
+    def path(self, alphas: Vector, *, exact: bool) -> Iterator[newton.Solution]:
+        """A solution for each alpha, from the largest, each started from the one before."""
+        tolerance = EXACT if exact else _SCORED_IF_LARGE if self.is_large else SCORED
+        penalised, start = self.penalty(1.0) > 0, self.null_theta()
         return newton.ridge_path(
-            self.design,
-            self.loss,
-            self.penalty(1.0) > 0,
-            alphas,
-            theta,
-            tolerance=tolerance,
-            iterative=self.is_large,
+            self.design, self.loss, penalised, alphas, start, tolerance=tolerance, iterative=self.is_large
         )
 
     def predictor(self, solution: newton.Solution) -> LinearPredictor:
@@ -103,9 +100,11 @@ class LogisticProblem:
 
 
 def pose_logistic(
-    sample: Sample, blueprint: Blueprint, design: Matrix, scaling: Scaling, *, intercept: bool
+    sample: Sample, blueprint: Blueprint, standardised: Mask, intercept: bool
 ) -> LogisticProblem:
-    """The problem whose minimum is both `LogisticRidge`'s fit and `BayesianLogistic`'s mode."""
+    """The problem of a sample in memory."""
+    design = blueprint.apply(sample.table)
+    scaling = learn_scaling(design, sample.weights, standardised, center=intercept)
     scaled, roots = scaling.apply(design), np.sqrt(sample.weights)[:, None]
     scaled *= roots
     spectrum = decompose(scaled)

@@ -11,25 +11,20 @@ from scipy import special
 
 from tenfold.arrays import Matrix, Vector
 from tenfold.data.blueprint import MAX_LEVELS
-from tenfold.data.partitions import Partitioned
 from tenfold.data.sample import Sample
-from tenfold.data.scaling import mean_of
 from tenfold.data.table import Table
 from tenfold.errors import InputError
+from tenfold.estimator.passes import MeasuredFold
 from tenfold.estimator.tuning import Curve, can_leave_rows_out, cross_validate_path, tune
 from tenfold.interface.settings import check_choice, check_flag, check_grid, check_level, is_auto, is_list
 from tenfold.interface.summary import Part
 from tenfold.models.linear.base import LinearRegressor, scaled_terms
 from tenfold.models.linear.budget import check_budget
-from tenfold.models.linear.partitioned import Reduced, measure_folds
-from tenfold.models.ridge.partitioned import PartitionedRidge, ridge_fold_curve
-from tenfold.models.ridge.problem import RidgeProblem
-from tenfold.numerics.spectrum import decompose
+from tenfold.models.ridge.problem import RidgeProblem, curve_from_moments, pose_ridge
+from tenfold.models.ridge.reduced import ReducedRows
 from tenfold.predictors.linear.predictor import LinearPredictor
 from tenfold.predictors.linear.ridge import RidgeFit
 from tenfold.predictors.tuning import Tuning
-from tenfold.resampling.partition_folds import fold_count
-from tenfold.runtime.parallel import root_seed
 from tenfold.store.records import saveable
 
 
@@ -113,21 +108,8 @@ class Ridge(LinearRegressor[RidgeFit]):
         return RidgeFit(predictor, alpha, tuning, alphas, path, statistics, spread, problem.scaling.scale)
 
     def _problem(self, sample: Sample) -> RidgeProblem:
-        if isinstance(sample, Partitioned):
-            blueprint, center = self._blueprint(sample), check_flag("fit_intercept", self.fit_intercept)
-            return PartitionedRidge.of(sample, blueprint, scaled_terms(blueprint, self.standardize), center)
-        blueprint, design, scaling = self._penalised_design(sample, self.standardize)
-        weights = sample.weights
-        mean = mean_of(sample.y, weights) if self.fit_intercept else 0.0
-        scaled, y = scaling.apply(design), sample.y - mean
-        leverage = weights / weights.sum() * self.fit_intercept
-        if np.abs(scaling.center * scaling.factor).max(initial=0) > 100:
-            scaled -= leverage @ scaled  # a distant centre is rounded, which would pass for a direction
-        y -= leverage @ y
-        if sample.weighted:
-            scaled *= np.sqrt(weights)[:, None]
-            y *= np.sqrt(weights)
-        return RidgeProblem(sample, blueprint, scaling, decompose(scaled), y, mean, leverage)
+        blueprint, center = self._blueprint(sample), check_flag("fit_intercept", self.fit_intercept)
+        return pose_ridge(sample, blueprint, scaled_terms(blueprint, self.standardize), center)
 
     def _tune(self, problem: RidgeProblem, grid: Vector, automatic: bool) -> Tuning:
         sample = problem.sample
@@ -145,19 +127,12 @@ class Ridge(LinearRegressor[RidgeFit]):
         return tune("alpha", grid, evaluate, self.rule, sample, extend=automatic)
 
     def _fold_curves(self, sample: Sample) -> Callable[[Vector], Curve]:
-        if isinstance(sample, Partitioned):
-            seed, center = root_seed(self.random_state), bool(self.fit_intercept)
-            measured = measure_folds(sample, fold_count(self.cv, 10, len(sample)), seed, self._blueprint)[1]
-            reduced = [
-                (
-                    fold,
-                    Reduced.of_moments(
-                        fold.train, scaled_terms(fold.view.blueprint, self.standardize), center
-                    ),
-                )
-                for fold in measured
-            ]
-            return partial(ridge_fold_curve, reduced)
+        def reduced(fold: MeasuredFold) -> ReducedRows:
+            scaled = scaled_terms(fold.blueprint, self.standardize)
+            return ReducedRows.of_moments(fold.train, scaled, bool(self.fit_intercept))
+
+        if measured := self._measured_folds(sample, 10):
+            return partial(curve_from_moments, measured, list(map(reduced, measured)))
         folds = self._folds(sample, 10)
         return lambda alphas: cross_validate_path(
             partial(self._path, alphas), len(alphas), sample, folds, self.n_jobs

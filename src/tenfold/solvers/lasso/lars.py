@@ -15,7 +15,7 @@ from tenfold.runtime.parallel import checkpoint
 from tenfold.solvers.lasso.gram import ROUNDING, GramProblem, Solutions
 from tenfold.solvers.lasso.rows import RowProblem
 
-Problem = GramProblem | RowProblem
+LassoProblem = GramProblem | RowProblem
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class ExactPath:
     Event i is column `movers[i]` entering, or else leaving, at `event_alphas[i]`.
     """
 
-    problem: Problem
+    problem: LassoProblem
     alphas: Vector
     columns: Indices
     betas: Matrix
@@ -50,7 +50,7 @@ class ExactPath:
 class _ActiveSet:
     """The active columns, their signs (0 if unpenalised), and the Cholesky factor of their Gram matrix."""
 
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: LassoProblem) -> None:
         self.problem = problem
         self.columns, self.signs, self.factor = np.zeros(0, dtype=np.int64), np.zeros(0), np.zeros((0, 0))
 
@@ -96,7 +96,7 @@ class _ActiveSet:
         return alphas, np.sign(a)
 
 
-def exact_path(problem: Problem, smallest: float = 0.0, budget: float = np.inf) -> ExactPath:
+def exact_path(problem: LassoProblem, smallest: float = 0.0, budget: float = np.inf) -> ExactPath:
     """The path down to the alpha `smallest`, or to where the penalised L1 norm reaches `budget`."""
     active, weights = _ActiveSet(problem), problem.penalty.weights
     for free in np.flatnonzero(problem.penalty.free).tolist():
@@ -131,7 +131,7 @@ def exact_path(problem: Problem, smallest: float = 0.0, budget: float = np.inf) 
 
 
 def _gathered(
-    problem: Problem, knots: dict[float, tuple[Indices, Vector]], events: list[tuple[float, int, bool]]
+    problem: LassoProblem, knots: dict[float, tuple[Indices, Vector]], events: list[tuple[float, int, bool]]
 ) -> ExactPath:
     columns = np.unique(np.concatenate([held for held, _ in knots.values()]))
     betas = np.zeros((len(columns), len(knots)))

@@ -96,8 +96,8 @@ def least_squares(
 def solve(rows: Rows, *, intercept: bool = True) -> Solution:
     """`least_squares`, for rows that need not be in memory."""
     factor = factorize(rows, intercept=intercept)
-    delicate = factor.is_delicate
-    if delicate:
+    ill_conditioned = factor.is_delicate
+    if ill_conditioned:
         factor = _reorthogonalised(factor, rows)
     inverse = _inverse(factor.triangle[:-1, :-1])
     theta = Extended.of(inverse @ factor.triangle[:-1, -1])
@@ -105,8 +105,8 @@ def solve(rows: Rows, *, intercept: bool = True) -> Solution:
     # RSS = TSS − explained loses digits to a close fit too, and a pass is skipped only if it has some to spare.
     rss, tss = factor.triangle[-1, -1] ** 2, np.square(factor.triangle[:, -1]).sum()
     settled = len(rows) > _MANY_ROWS and factor.condition**2 * tss < 1e4 * rss
-    for _ in range(3 if delicate else 0 if settled else 1):
-        term = _exact_residual_terms if delicate else _residual_terms
+    for _ in range(3 if ill_conditioned else 0 if settled else 1):
+        term = _exact_residual_terms if ill_conditioned else _residual_terms
         moments, rss = rows.total(partial(term, factor, theta), add_each)
         missed = moments.high[:-1] @ inverse
         theta += Extended.of(inverse @ missed)

@@ -10,25 +10,30 @@ import numpy as np
 import pandas as pd
 
 from tenfold.arrays import Array, Mask
-from tenfold.data.census import Census, check_additive, merged_levels
 from tenfold.data.columns import convert_column
-from tenfold.data.dask_frames import add_up, combined, delayed_partitions, series_beside
-from tenfold.data.formula.design import check_reference
 from tenfold.data.formula.grammar import Formula
-from tenfold.data.partitions import Part, Partitioned, Piece, Reader, within
-from tenfold.data.row_checks import copies_target, report_copied_target, report_incomplete
-from tenfold.data.sample import to_classes, to_weights
+from tenfold.data.row_checks import copies_target, report_copied_target
+from tenfold.data.sample import Sample, report_incomplete, to_classes, to_weights
 from tenfold.data.table import Kind, Schema
-from tenfold.data.wild import has_wild_rows
 from tenfold.errors import InputError, quote_all
+from tenfold.estimator.passes import combined
 from tenfold.findings import Finding, collecting, relay
+from tenfold.partitions.frames import add_up, delayed_partitions, series_beside
+from tenfold.partitions.sample import (
+    Partition,
+    PartitionedSample,
+    PartitionReader,
+    RawPartition,
+    naming_partition,
+)
+from tenfold.partitions.totals import ColumnTotals, check_additive, merged_levels
 
 
 @dataclass(frozen=True, eq=False)
-class _Survey:
+class _Summary:
     """What the first pass finds. `sizes` counts each partition's usable rows, and `gaps` is of all rows."""
 
-    census: Census | None
+    totals: ColumnTotals | None
     sizes: dict[int, int]
     n_given: int
     n_weighted: int
@@ -41,21 +46,22 @@ class _Survey:
     findings: tuple[Finding, ...]
 
 
-def _survey_one(reader: Reader, formula: Formula | None, part: Part, number: int) -> _Survey | None:
+def _summarise(
+    reader: PartitionReader, formula: Formula | None, part: RawPartition, number: int
+) -> _Summary | None:
     if not any(map(len, part)):
         return None
-    with collecting() as findings, within(number):
+    with collecting() as findings, naming_partition(number):
         _check_text(part[0], reader.schema)
         given = reader.given(part)
         sample, schema = reader.usable(given), given.table.schema
-        census = Census.of(sample, formula) if len(sample) else None
+        totals = ColumnTotals.of(sample, formula)
     levels = dict(zip(schema.names, schema.levels, strict=True))
     declared = {name: levels[name] for name in schema.declared if name in reader.schema.declared}
-    n_complete = int(sample.table.complete_rows().sum())
-    counts = {number: len(sample)}, len(given), int(np.count_nonzero(given.weights)), n_complete
-    wild = reader.classify and len(sample) > 0 and has_wild_rows(sample)
+    counts = {number: len(sample)}, len(given), int(np.count_nonzero(given.weights)), sample.count_complete()
+    wild = reader.classify and len(sample) > 0 and sample.has_wild_rows()
     marks = given.table.has_gaps, copies_target(given, part[1].name), wild
-    return _Survey(census, *counts, *marks, declared, given.classes, tuple(findings))
+    return _Summary(totals, *counts, *marks, declared, given.classes, tuple(findings))
 
 
 def _check_text(frame: pd.DataFrame, schema: Schema) -> None:
@@ -69,10 +75,10 @@ def _check_text(frame: pd.DataFrame, schema: Schema) -> None:
         )
 
 
-def _join_surveys(schema: Schema, first: _Survey, second: _Survey) -> _Survey:
-    census = combined(operator.add, first.census, second.census)
-    if census is not None:
-        census.check_size(schema)
+def _join_summaries(schema: Schema, first: _Summary, second: _Summary) -> _Summary:
+    totals = combined(operator.add, first.totals, second.totals)
+    if totals is not None:
+        totals.check_size(schema)
     classes = None
     if first.classes is not None and second.classes is not None:
         classes = to_classes(np.concatenate([first.classes, second.classes]))[0]
@@ -80,8 +86,8 @@ def _join_surveys(schema: Schema, first: _Survey, second: _Survey) -> _Survey:
         name: merged_levels(first.declared.get(name, ()), second.declared.get(name, ()))
         for name in first.declared | second.declared
     }
-    return _Survey(
-        census,
+    return _Summary(
+        totals,
         first.sizes | second.sizes,
         first.n_given + second.n_given,
         first.n_weighted + second.n_weighted,
@@ -95,7 +101,7 @@ def _join_surveys(schema: Schema, first: _Survey, second: _Survey) -> _Survey:
     )
 
 
-def partition(
+def read_sample(
     X: Any,
     y: Any,
     sample_weight: Any,
@@ -104,8 +110,8 @@ def partition(
     *,
     classify: bool,
     drop: bool,
-) -> Partitioned:
-    """Check the arguments of `fit`, and survey their rows. `schema` is that of the frame's types alone."""
+) -> PartitionedSample:
+    """Check the arguments of `fit`, and make the first pass. `schema` comes from the frame's types alone."""
     if not len(schema.given or schema):
         raise InputError("X has no columns.")
     columns, weight = [series_beside(X, y, "y")], 1.0
@@ -113,66 +119,64 @@ def partition(
         weight = float(to_weights(sample_weight, 1)[0])
     else:
         columns.append(series_beside(X, sample_weight, "sample_weight"))
+    again = partial(read_sample, X, y, sample_weight, schema, formula_of, classify=classify, drop=True)
     if schema.given:
         X = X[[name for name in X.columns if str(name) in schema.names]]
     parts = delayed_partitions(X, *columns)
     schema = _with_kinds_of_objects(schema, X.dtypes, parts)
     if (formula := formula_of(schema)) is not None:
         check_additive(formula, schema)
-    reader = Reader(schema, classify, drop, weight)
+    reader = PartitionReader(schema, classify, drop, weight)
     items = [(part, number) for number, part in enumerate(parts)]
-    survey = add_up(partial(_survey_one, reader, formula), items, partial(_join_surveys, schema))
-    if survey is None:
+    summary = add_up(partial(_summarise, reader, formula), items, partial(_join_summaries, schema))
+    if summary is None:
         raise InputError("X has no rows.")
-    relay(survey.findings)
-    if survey.copies_target:
+    relay(summary.findings)
+    if summary.copies_target:
         report_copied_target(columns[0].name)
-    sample = _surveyed(survey, reader, formula, parts)
-    if formula is not None:
-        for name in (name for name in formula.references if name in schema.names):
-            levels = sample.census.levels(sample.table.schema, schema.names.index(name))[1]
-            check_reference(formula, name, levels)
-    return sample
+    return _sample_from(summary, reader, formula, parts, again)
 
 
-def _surveyed(survey: _Survey, reader: Reader, formula: Formula | None, parts: list[Any]) -> Partitioned:
-    census, schema = _report(survey, reader.schema), reader.schema
+def _sample_from(
+    summary: _Summary,
+    reader: PartitionReader,
+    formula: Formula | None,
+    parts: list[Any],
+    read_complete: Callable[[], Sample],
+) -> PartitionedSample:
+    """The sample, with the levels and classes that its usable rows have. Rows left out are reported."""
+    if not summary.n_weighted:
+        raise InputError("Every weight is zero. At least one row needs a positive weight.")
+    totals, schema, n_rows = summary.totals, reader.schema, sum(summary.sizes.values())
+    report_incomplete(summary.n_weighted - n_rows, n_rows, schema.names_of(summary.gaps))
+    assert totals is not None
+    totals.check_size(schema)
     levels = list(schema.levels)
     for column in schema.categories:
-        found = set(census.tallies[column].index)
-        order = dict.fromkeys([*survey.declared.get(schema.names[column], ()), *sorted(found)])
+        found = set(totals.tallies[column].index)
+        order = dict.fromkeys([*summary.declared.get(schema.names[column], ()), *sorted(found)])
         levels[column] = tuple(level for level in order if level in found)
-    declared = tuple(name for name in schema.names if name in survey.declared)
+    declared = tuple(name for name in schema.names if name in summary.declared)
     schema = replace(schema, levels=tuple(levels), declared=declared)
-    classes, weights = survey.classes, census.classes.to_numpy()
+    classes, weights = summary.classes, totals.class_weights(summary.classes)
     if classes is not None:
-        weights = census.class_weights(classes)
         classes, weights = classes[weights > 0], weights[weights > 0]
     rows = np.arange(len(weights))
-    return Partitioned(
-        census.outline(schema, len(rows)),
+    return PartitionedSample(
+        totals.outline(schema, len(rows)),
         rows,
         weights,
         rows,
-        survey.n_given,
+        summary.n_given,
         classes,
-        census=census,
+        columns=totals,
         formula=formula,
         reader=replace(reader, schema=schema, classes=classes),
-        pieces=[Piece(number, parts[number], size) for number, size in survey.sizes.items() if size],
-        n_complete=survey.n_complete,
-        has_wild_rows=survey.has_wild_rows,
+        partitions=[Partition(number, parts[number], size) for number, size in summary.sizes.items() if size],
+        n_complete=summary.n_complete,
+        any_wild=summary.has_wild_rows,
+        read_complete=read_complete,
     )
-
-
-def _report(survey: _Survey, schema: Schema) -> Census:
-    if not survey.n_weighted:
-        raise InputError("Every weight is zero. At least one row needs a positive weight.")
-    n_rows = sum(survey.sizes.values())
-    report_incomplete(survey.n_weighted - n_rows, n_rows, schema.names_of(survey.gaps))
-    assert survey.census is not None
-    survey.census.check_size(schema)
-    return survey.census
 
 
 def _with_kinds_of_objects(schema: Schema, dtypes: pd.Series, parts: list[Any]) -> Schema:
@@ -188,7 +192,7 @@ def _with_kinds_of_objects(schema: Schema, dtypes: pd.Series, parts: list[Any]) 
     return replace(schema, kinds=tuple(kinds))
 
 
-def _kinds_in(labels: list[Any], part: Part) -> set[tuple[str, Kind]]:
+def _kinds_in(labels: list[Any], part: RawPartition) -> set[tuple[str, Kind]]:
     cells = {str(label): part[0][label].dropna() for label in labels}
     with collecting():
         return {(name, convert_column(each, name).kind) for name, each in cells.items() if len(each)}

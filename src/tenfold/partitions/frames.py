@@ -1,22 +1,17 @@
 """What tenfold asks of Dask's frames. Dask is imported only once one has been passed."""
 
-import sys
 from collections.abc import Callable, Sequence
-from functools import partial, reduce
+from functools import partial
 from typing import Any, TypeVar
 
-import numpy as np
-
 from tenfold.errors import InputError, plural
+from tenfold.estimator.passes import combined
+from tenfold.interface.lazy import is_dask
 
 Term = TypeVar("Term")
 
+# Terms are added up in a tree, and one task holds this many of them in memory.
 _TERMS_AT_ONCE = 8
-
-
-def is_dask(value: object, kind: str = "DataFrame") -> bool:
-    """Whether a value is a Dask "DataFrame" or "Series"."""
-    return isinstance(value, getattr(sys.modules.get("dask.dataframe"), kind, ()))
 
 
 def series_beside(X: Any, column: Any, name: str) -> Any:
@@ -77,9 +72,3 @@ def add_up(
     with dask.config.set({"optimization.fuse.delayed": read_in_one_task}):
         total: Term | None = terms[0].compute()
     return total
-
-
-def combined(combine: Callable[[Term, Term], Term], *terms: Term | None) -> Term | None:
-    present = [term for term in terms if term is not None]
-    with np.errstate(over="ignore", invalid="ignore"):  # the caller checks the total, and names the cause
-        return reduce(combine, present) if present else None

@@ -16,12 +16,12 @@ from tenfold.data.sample import Sample
 from tenfold.data.table import Schema, Table
 from tenfold.errors import InputError, quote
 
-# Every task is sent every level's name.
+# Every task is sent every level's name, so this bounds the size of a pass's graph.
 MOST_LEVELS = 200_000
 
 
 @dataclass(frozen=True, eq=False)
-class Census:
+class ColumnTotals:
     """Some rows, column by column.
 
     `filled` and `empty` are the weights of each column's values and of its gaps. `tallies` has the weight
@@ -31,7 +31,7 @@ class Census:
 
     n_rows: int
     least_weight: float
-    squared_weights: float
+    squared_weight: float
     filled: Vector
     empty: Vector
     means: Vector
@@ -40,8 +40,10 @@ class Census:
     classes: pd.Series
 
     @classmethod
-    def of(cls, sample: Sample, formula: Formula | None) -> "Census":
-        """`sample` must have a row."""
+    def of(cls, sample: Sample, formula: Formula | None) -> "ColumnTotals | None":
+        """None if there are no rows."""
+        if not len(sample):
+            return None
         table, weights, schema = sample.table, sample.weights, sample.table.schema
         filled, empty = np.full(len(schema), weights.sum()), np.zeros(len(schema))
         for column in np.flatnonzero(table.has_gaps).tolist():
@@ -61,18 +63,19 @@ class Census:
             if sample.classes is None
             else pd.Series(sample.class_weights, pd.Index(sample.classes, dtype=object))
         )
-        sizes = len(sample), float(weights.min()), float(weights @ weights)
-        return cls(
-            *sizes, filled, empty, column_means(table, weights), tallies, factors, classes[classes > 0]
+        means, sizes = (
+            column_means(table, weights),
+            (len(sample), float(weights.min()), sample.squared_weight),
         )
+        return cls(*sizes, filled, empty, means, tallies, factors, classes[classes > 0])
 
-    def __add__(self, other: "Census") -> "Census":
+    def __add__(self, other: "ColumnTotals") -> "ColumnTotals":
         filled = self.filled + other.filled
         share = np.divide(other.filled, filled, out=np.zeros(len(filled)), where=filled > 0)
-        return Census(
+        return ColumnTotals(
             self.n_rows + other.n_rows,
             min(self.least_weight, other.least_weight),
-            self.squared_weights + other.squared_weights,
+            self.squared_weight + other.squared_weight,
             filled,
             self.empty + other.empty,
             self.means + share * (other.means - self.means),
@@ -88,7 +91,10 @@ class Census:
     def has_gaps(self) -> Mask:
         return self.empty > 0
 
-    def class_weights(self, classes: Array) -> Vector:
+    def class_weights(self, classes: Array | None) -> Vector:
+        """The weight of each of these classes or, for a regression, the one total weight."""
+        if classes is None:
+            return np.asarray(self.classes)
         return np.asarray(self.classes.reindex(pd.Index(classes, dtype=object), fill_value=0.0))
 
     def check_size(self, schema: Schema) -> None:
@@ -109,7 +115,7 @@ class Census:
         cells = np.arange(len(alone.levels[0])) if column in schema.categories else tally.index
         return design.category_of(Table(np.array(cells, dtype=np.float64)[:, None], alone), 0)
 
-    def totals(self, schema: Schema, column: int) -> Vector:
+    def level_weights(self, schema: Schema, column: int) -> Vector:
         """The weight of each level, and then of the gaps."""
         tally = self.tallies[column]
         if column in schema.categories:
@@ -119,28 +125,32 @@ class Census:
     def blueprint(self, schema: Schema, formula: Formula | None, **settings: Any) -> Blueprint:
         """What `learn_blueprint` or `learn_formula` would make of the rows, with the same `settings`."""
         if formula is None or design.is_plain(formula, schema):
-            totals = {column: self.totals(schema, column) for column in schema.categories}
+            totals = {column: self.level_weights(schema, column) for column in schema.categories}
             return blueprint_of(schema, totals, self.means, self.has_gaps, self.least_weight, **settings)
         learner = _Learner(self, formula, schema, settings.pop("max_levels"))
         return learner.learn(**settings)
 
 
 class _Learner(design.Learner):
-    def __init__(self, census: Census, formula: Formula, schema: Schema, max_levels: int | None) -> None:
-        super().__init__(formula, census.outline(schema), np.ones(1), max_levels)
-        self.census = census
+    """Learns a formula's factors from the totals, in place of the rows."""
+
+    def __init__(
+        self, totals: ColumnTotals, formula: Formula, schema: Schema, max_levels: int | None
+    ) -> None:
+        super().__init__(formula, totals.outline(schema), np.ones(1), max_levels)
+        self.totals = totals
 
     def _numeric(self, factor: Factor, column: int) -> NumericFactor:
-        return self.census.factors[factor]
+        return self.totals.factors[factor]
 
     def _category(self, column: int, contrasted: bool) -> CategoryFactor:
-        census, schema = self.census, self.table.schema
-        values, alone = census.levels(schema, column)
+        totals, schema = self.totals, self.table.schema
+        values, alone = totals.levels(schema, column)
         coding = coding_of(
             alone.schema,
             0,
-            census.totals(schema, column),
-            census.least_weight,
+            totals.level_weights(schema, column),
+            totals.least_weight,
             reference=self._reference(alone, contrasted),
             max_levels=self.max_levels,
         )
