@@ -3,6 +3,7 @@
 import datetime
 import subprocess
 import sys
+import threading
 from dataclasses import asdict
 from itertools import pairwise
 
@@ -141,6 +142,12 @@ def test_tuning_has_the_grid_and_folds_that_it_has_in_memory(model, target, colu
     assert_frame_equal(*curves, rtol=1e-5)
     assert_same_fit(fitted, expected)
     assert len(passes) <= most_passes
+
+
+def test_fits_that_share_their_passes_start_no_thread(monkeypatch):
+    frame = split(make_table())
+    monkeypatch.setattr(threading.Thread, "start", lambda self: pytest.fail("A thread was started."))
+    LogisticRidge([1, 10], cv=2).fit(frame[["x"]], frame["sold"])
 
 
 @pytest.mark.parametrize("n_classes", [2, 3])
@@ -352,7 +359,7 @@ def test_a_frame_with_no_rows_is_refused():
 
 def test_ridge_in_memory_imports_neither_dask_nor_numba():
     code = "import sys, tenfold; tenfold.Ridge(1).fit([[1], [2]], [1, 2]).predict([[3]])"
-    code += "; sys.exit('dask' in sys.modules or 'numba' in sys.modules)"
+    code += "; sys.exit(any(name in sys.modules for name in ('dask', 'numba', 'tenfold.partitions')))"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
 
 

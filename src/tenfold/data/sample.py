@@ -65,11 +65,6 @@ class Sample:
         """The total weight of each class."""
         return np.bincount(self.y, self.weights, minlength=self.n_classes).astype(np.float64)
 
-    @property
-    def squared_weight(self) -> float:
-        """Σ w²."""
-        return float(self.weights @ self.weights)
-
     def count_complete(self) -> int:
         """The number of rows with no gap."""
         return int(self.table.complete_rows().sum())
@@ -94,11 +89,12 @@ class Sample:
 
     def blueprint(self, formula: "Formula | None", **settings: Any) -> Blueprint:
         """The design that these rows teach, for a formula or else for every column."""
-        from tenfold.data.formula.design import learn_formula  # which imports this module
+        from tenfold.data.formula.design import is_plain, learn_products  # which imports this module
 
-        if formula is None:
+        # Plain columns keep the design that needs no copy, and that leaves a sparse table sparse.
+        if formula is None or is_plain(formula, self.table.schema):
             return learn_blueprint(self.table, self.weights, **settings)
-        return learn_formula(formula, self, **settings)
+        return learn_products(formula, self, **settings)
 
     def check_formula(self, formula: "Formula") -> None:
         """Refuse a formula that these rows cannot support."""

@@ -116,10 +116,6 @@ class PartitionedSample(Sample):
         """The position of each partition's first row among all the rows."""
         return np.cumsum([0, *(each.n_rows for each in self.partitions[:-1])])
 
-    @property
-    def squared_weight(self) -> float:
-        return self.columns.squared_weight
-
     def count_complete(self) -> int:
         return self.n_complete
 

@@ -31,7 +31,6 @@ class ColumnTotals:
 
     n_rows: int
     least_weight: float
-    squared_weight: float
     filled: Vector
     empty: Vector
     means: Vector
@@ -63,11 +62,8 @@ class ColumnTotals:
             if sample.classes is None
             else pd.Series(sample.class_weights, pd.Index(sample.classes, dtype=object))
         )
-        means, sizes = (
-            column_means(table, weights),
-            (len(sample), float(weights.min()), sample.squared_weight),
-        )
-        return cls(*sizes, filled, empty, means, tallies, factors, classes[classes > 0])
+        means, least = column_means(table, weights), float(weights.min())
+        return cls(len(sample), least, filled, empty, means, tallies, factors, classes[classes > 0])
 
     def __add__(self, other: "ColumnTotals") -> "ColumnTotals":
         filled = self.filled + other.filled
@@ -75,7 +71,6 @@ class ColumnTotals:
         return ColumnTotals(
             self.n_rows + other.n_rows,
             min(self.least_weight, other.least_weight),
-            self.squared_weight + other.squared_weight,
             filled,
             self.empty + other.empty,
             self.means + share * (other.means - self.means),
@@ -123,7 +118,7 @@ class ColumnTotals:
         return np.append(tally.sort_index(), self.empty[column])
 
     def blueprint(self, schema: Schema, formula: Formula | None, **settings: Any) -> Blueprint:
-        """What `learn_blueprint` or `learn_formula` would make of the rows, with the same `settings`."""
+        """What `Sample.blueprint` would make of the rows, with the same `settings`."""
         if formula is None or design.is_plain(formula, schema):
             totals = {column: self.level_weights(schema, column) for column in schema.categories}
             return blueprint_of(schema, totals, self.means, self.has_gaps, self.least_weight, **settings)

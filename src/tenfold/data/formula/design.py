@@ -9,7 +9,7 @@ from functools import reduce
 import numpy as np
 
 from tenfold.arrays import Mask, Matrix, Vector
-from tenfold.data.blueprint import GAP_LEVEL, Blueprint, learn_blueprint, learn_coding, notify_filled
+from tenfold.data.blueprint import GAP_LEVEL, Blueprint, learn_coding, notify_filled
 from tenfold.data.columns import level_name
 from tenfold.data.formula import factors
 from tenfold.data.formula.factors import CategoryFactor, GapFactor, LearntFactor, NumericFactor
@@ -143,23 +143,10 @@ def is_plain(formula: Formula, schema: Schema) -> bool:
     return formula.terms == tuple((Factor(name),) for name in schema.names) and not formula.references
 
 
-def learn_formula(
-    formula: Formula, sample: Sample, *, reference: bool, intercept: bool, max_levels: int | None
-) -> Blueprint:
-    """Learn a formula's levels, bases and fills. Without `reference`, every category keeps all its levels."""
-    table, schema = sample.table, sample.table.schema
-    if is_plain(formula, schema):
-        # Plain columns keep the design that needs no copy, and that leaves a sparse table sparse.
-        return learn_blueprint(
-            table, sample.weights, reference=reference, intercept=intercept, max_levels=max_levels
-        )
-    return learn_products(formula, sample, reference=reference, intercept=intercept, max_levels=max_levels)
-
-
 def learn_products(
     formula: Formula, sample: Sample, *, reference: bool, intercept: bool, max_levels: int | None
 ) -> FormulaBlueprint:
-    """`learn_formula` in the general form, whose design is always a new array."""
+    """Learn a formula's levels, bases and fills. Without `reference`, every category keeps all its levels."""
     learner = Learner(formula, sample.table, sample.weights, max_levels)
     return learner.learn(reference=reference, intercept=intercept)
 

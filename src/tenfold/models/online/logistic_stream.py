@@ -40,10 +40,15 @@ def stream_after(
 def _counting(stream: LogisticStream, design: Matrix, weights: Vector) -> LogisticStream:
     """The moments pooled with those of more rows."""
     mean, deviation = moments(design, weights)
-    weight = stream.weight + float(weights.sum())
-    share, shift = weights.sum() / weight, mean - stream.mean
-    variance = (1 - share) * stream.variance + share * deviation**2 + share * (1 - share) * shift**2
-    return replace(stream, weight=weight, mean=stream.mean + share * shift, variance=variance)
+    return _pooled(stream, replace(stream, weight=float(weights.sum()), mean=mean, variance=deviation**2))
+
+
+def _pooled(first: LogisticStream, second: LogisticStream) -> LogisticStream:
+    """The first stream, with the moments of both."""
+    weight = first.weight + second.weight
+    share, shift = second.weight / weight, second.mean - first.mean
+    variance = (1 - share) * first.variance + share * second.variance + share * (1 - share) * shift**2
+    return replace(first, weight=weight, mean=first.mean + share * shift, variance=variance)
 
 
 def stream_predictor(stream: LogisticStream, blueprint: Blueprint, n_classes: int) -> LinearPredictor:
@@ -54,7 +59,7 @@ def stream_predictor(stream: LogisticStream, blueprint: Blueprint, n_classes: in
 def new_stream(sample: Sample, scaled: Mask, intercept: bool) -> LogisticStream:
     """The state before any row. Squared gradients start at one row's, so that rounding cannot make a step."""
     zeros, terms = np.zeros((len(scaled) + 1, sample.n_classes - 1)), np.zeros(len(scaled))
-    descent = Descent(zeros, zeros, zeros + sample.weights.mean() ** 2, 0)
+    descent = Descent(zeros, zeros, zeros + (sample.weights.sum() / len(sample)) ** 2, 0)
     return LogisticStream(0.0, terms, terms, scaled, intercept, descent)
 
 
@@ -62,16 +67,13 @@ def stream_after_fit(
     sample: Sample, scaled: Mask, intercept: bool, predictor: LinearPredictor
 ) -> LogisticStream:
     """The state of a descent that has reached this fit in one pass over its rows."""
-    stream = _counting(
-        new_stream(sample, scaled, intercept), predictor.blueprint.apply(sample.table), sample.weights
-    )
-    return stream_at(stream, predictor, len(sample), sample.squared_weight)
+    start = new_stream(sample, scaled, intercept)
 
+    def count(rows: Sample) -> tuple[LogisticStream, float]:
+        design = predictor.blueprint.apply(rows.table)
+        return _counting(start, design, rows.weights), float(rows.weights @ rows.weights)
 
-def stream_at(
-    stream: LogisticStream, predictor: LinearPredictor, n_rows: int, squared_weights: float
-) -> LogisticStream:
-    """The same, from a stream that has counted the rows and taken no step."""
+    stream, squared_weights = sample.total(count, lambda a, b: (_pooled(a[0], b[0]), a[1] + b[1]))
     scaling, coefficients = stream.scaling, predictor.coefficients
     scores = np.vstack(
         [coefficients * scaling.scale[:, None], predictor.intercept + scaling.center @ coefficients]
@@ -79,4 +81,4 @@ def stream_at(
     theta = scores @ class_contrasts(max(scores.shape[1], 2))
     # On a term of unit spread, a row's squared gradient is about p(1 − p), which is at most a quarter.
     squares = stream.descent.squares + squared_weights / 4
-    return replace(stream, descent=Descent(theta, theta, squares, -(-n_rows // BATCH_ROWS)))
+    return replace(stream, descent=Descent(theta, theta, squares, -(-len(sample) // BATCH_ROWS)))

@@ -19,7 +19,7 @@ from tenfold.findings import notify
 from tenfold.interface.settings import check_flag, check_grid, check_number, is_auto, is_list
 from tenfold.interface.summary import Part
 from tenfold.models.linear.base import LinearClassifier, scaled_terms
-from tenfold.models.online.logistic_stream import new_stream, stream_after, stream_predictor
+from tenfold.models.online.logistic_stream import new_stream, stream_after, stream_after_fit, stream_predictor
 from tenfold.models.ridge.logistic_passes import (
     fold_curves_in_passes,
     pose_in_passes,
@@ -108,7 +108,9 @@ class LogisticRidge(LinearClassifier[LogisticRidgeFit], StreamingClassifier[Logi
             "iterations": solution.iterations,
         }
         predictor = problem.predictor(solution)
-        stream = problem.stream(self._scaled(problem.blueprint), bool(self.fit_intercept), predictor)
+        stream = stream_after_fit(
+            sample, self._scaled(problem.blueprint), bool(self.fit_intercept), predictor
+        )
         return LogisticRidgeFit(predictor, alpha, tuning, statistics, stream)
 
     def _learn_batch(self, model: LogisticRidgeFit | None, sample: Sample) -> LogisticRidgeFit:

@@ -9,20 +9,17 @@ import numpy as np
 from tenfold.arrays import Array, Mask, Matrix, Vector
 from tenfold.data.blueprint import Blueprint
 from tenfold.data.sample import Sample
-from tenfold.estimator.passes import Design, MeasuredFold, block_moments, design_of, totals
+from tenfold.estimator.passes import Design, MeasuredFold, design_of, totals
 from tenfold.estimator.tuning import Curve, curve_from_folds, curve_from_sums, join_curves, row_sums
 from tenfold.findings import collecting
-from tenfold.models.online.logistic_stream import new_stream, stream_at
 from tenfold.models.ridge.logistic_problem import EXACT, SCORED, LogisticProblem, check_columns
 from tenfold.models.ridge.reduced import ReducedRows
 from tenfold.numerics.probabilities import over_all_classes, probabilities
 from tenfold.predictors.linear.predictor import LinearPredictor
-from tenfold.predictors.linear.streams import LogisticStream
 from tenfold.resampling.losses import log_loss
 from tenfold.solvers import newton
-from tenfold.solvers.lasso.moments import Moments
 from tenfold.solvers.lockstep import Derivatives, Minimum, newton_steps, run_together
-from tenfold.solvers.losses import class_contrasts, class_loss
+from tenfold.solvers.losses import class_loss
 from tenfold.solvers.rows import Block, add_each
 
 # The pilot is a subsample in memory, on which a path finds its starting points. Its design takes 40 MB at most.
@@ -33,18 +30,15 @@ _MOST_HESSIAN_CELLS = 2_000_000
 
 @dataclass(frozen=True)
 class LogisticPasses(LogisticProblem):
-    """`design` and `loss` are of the `pilot` alone. `rotated` puts any rows in the same coordinates."""
+    """`block` holds the pilot alone. `rotated` puts any rows in the same coordinates."""
 
     rotated: Design
-    moments: Moments
-    pilot: Sample
 
     def starts(self, alphas: Vector) -> list[Matrix]:
         """The pilot's fits, with its share of each penalty. One that lacks a class would lead astray."""
-        block = self.rotated(self.pilot)
-        if len(np.unique(block.y)) < self.sample.n_classes:
+        if len(np.unique(self.block.y)) < self.sample.n_classes:
             return [self.null_theta()] * len(alphas)
-        share = block.weights.sum() / self.sample.weights.sum()
+        share = self.block.weights.sum() / self.sample.weights.sum()
         with collecting():
             return [each.coefficients for each in LogisticProblem.path(self, share * alphas, exact=False)]
 
@@ -53,12 +47,6 @@ class LogisticPasses(LogisticProblem):
 
     def deviance(self, solution: newton.Solution, alpha: float) -> float:
         return 2 * solution.objective - alpha * float(np.square(solution.coefficients[: self.rank]).sum())
-
-    def stream(self, scaled: Mask, intercept: bool, predictor: LinearPredictor) -> LogisticStream:
-        whole, start = self.moments, new_stream(self.pilot, scaled, intercept)
-        variance = np.maximum(whole.scatter.diagonal()[:-1], 0) / whole.weight
-        stream = replace(start, weight=whole.weight, mean=whole.mean[:-1], variance=variance)
-        return stream_at(stream, predictor, len(self.sample), self.sample.squared_weight)
 
     def leave_one_out_curve(self, alphas: Vector) -> Curve:
         sums = []
@@ -70,21 +58,13 @@ class LogisticPasses(LogisticProblem):
 
 def pose_in_passes(sample: Sample, blueprint: Blueprint, scaled: Mask, center: bool) -> LogisticPasses:
     design = design_of(blueprint)
-    rows = sample.as_rows(design)
-    moments = rows.total(block_moments)
-    reduced = ReducedRows.of_rows(rows, moments, scaled, center)
+    reduced = ReducedRows.of_rows(sample.as_rows(design), scaled, center)
     check_columns(len(reduced.spectrum.values) + center)
-    return _posed(sample, blueprint, design, moments, reduced, center, _draw_pilot(sample, blueprint))
+    return _posed(sample, blueprint, design, reduced, center, _draw_pilot(sample, blueprint))
 
 
 def _posed(
-    sample: Sample,
-    blueprint: Blueprint,
-    design: Design,
-    moments: Moments,
-    reduced: ReducedRows,
-    center: bool,
-    pilot: Sample,
+    sample: Sample, blueprint: Blueprint, design: Design, reduced: ReducedRows, center: bool, pilot: Sample
 ) -> LogisticPasses:
     scaling, spectrum = reduced.scaling, reduced.spectrum
     axes = spectrum.rotate(np.eye(len(spectrum.values)))
@@ -94,9 +74,7 @@ def _posed(
         components, ones = scaling.apply(block.design) @ axes, np.ones((len(block), int(center)))
         return replace(block, design=np.hstack([components, ones]))
 
-    block, contrasts = rotated(pilot), class_contrasts(sample.n_classes)
-    on_pilot = block.design, contrasts, class_loss(block.y, block.weights, contrasts)
-    return LogisticPasses(sample, blueprint, scaling, spectrum, *on_pilot, rotated, moments, pilot)
+    return LogisticPasses(sample, blueprint, scaling, spectrum, rotated(pilot), rotated)
 
 
 def _draw_pilot(sample: Sample, blueprint: Blueprint) -> Sample:
@@ -153,7 +131,7 @@ def fold_curves_in_passes(
 
     def pose(fold: MeasuredFold) -> LogisticPasses:
         reduced = ReducedRows.of_moments(fold.train, scaled(fold.blueprint), center)
-        return _posed(fold.sample, fold.blueprint, fold.train_design, fold.train, reduced, center, pilot)
+        return _posed(fold.sample, fold.blueprint, fold.train_design, reduced, center, pilot)
 
     # A fold with one class predicts that class, whatever alpha.
     problems = {fold: pose(fold) for fold in folds if fold.sample.n_classes > 1}

@@ -11,14 +11,14 @@ from tenfold.data.sample import Sample
 from tenfold.data.scaling import Scaling, learn_scaling
 from tenfold.errors import InputError
 from tenfold.estimator.tuning import Curve, curve_from_rows, join_curves, tuning_metric
-from tenfold.models.online.logistic_stream import stream_after_fit
 from tenfold.numerics.probabilities import probabilities
 from tenfold.numerics.spectrum import Spectrum, decompose
 from tenfold.predictors.linear.predictor import LinearPredictor, in_data_units
-from tenfold.predictors.linear.streams import LogisticStream
 from tenfold.resampling.losses import ROW_LOSSES
+from tenfold.runtime.parallel import cached_without_lock
 from tenfold.solvers import newton
 from tenfold.solvers.losses import Loss, class_contrasts, class_loss, prior_outputs
+from tenfold.solvers.rows import Block
 
 # Newton's tolerances: for the fit that is kept, for one that is only scored, and for a costly one of those.
 EXACT, SCORED, _SCORED_IF_LARGE = 1e-16, 1e-10, 1e-3
@@ -36,9 +36,15 @@ class LogisticProblem:
     blueprint: Blueprint
     scaling: Scaling
     spectrum: Spectrum
-    design: Matrix
-    contrasts: Matrix
-    loss: Loss
+    block: Block
+
+    @cached_without_lock
+    def contrasts(self) -> Matrix:
+        return class_contrasts(self.sample.n_classes)
+
+    @cached_without_lock
+    def loss(self) -> Loss:
+        return class_loss(self.block.y, self.block.weights, self.contrasts)
 
     @property
     def rank(self) -> int:
@@ -46,10 +52,10 @@ class LogisticProblem:
 
     @property
     def is_large(self) -> bool:
-        return newton.is_large(self.design.shape[1], self.loss.n_outputs)
+        return newton.is_large(self.block.design.shape[1], self.loss.n_outputs)
 
     def penalty(self, alpha: float) -> Vector:
-        return np.where(np.arange(self.design.shape[1]) < self.rank, alpha, 0.0)
+        return np.where(np.arange(self.block.design.shape[1]) < self.rank, alpha, 0.0)
 
     def automatic_grid(self) -> Vector:
         """Around the eigenvalues, the scale on which alpha acts. Costly fits get a short grid."""
@@ -61,16 +67,16 @@ class LogisticProblem:
 
     def null_theta(self) -> Matrix:
         """The fit with no columns."""
-        theta = np.zeros((self.design.shape[1], self.loss.n_outputs))
+        theta = np.zeros((self.block.design.shape[1], self.loss.n_outputs))
         theta[self.rank :] = prior_outputs(self.sample.class_weights, self.contrasts)
         return theta
 
     def path(self, alphas: Vector, *, exact: bool) -> Iterator[newton.Solution]:
         """A solution for each alpha, from the largest, each started from the one before."""
         tolerance = EXACT if exact else _SCORED_IF_LARGE if self.is_large else SCORED
-        penalised, start = self.penalty(1.0) > 0, self.null_theta()
+        design, penalised, start = self.block.design, self.penalty(1.0) > 0, self.null_theta()
         return newton.ridge_path(
-            self.design, self.loss, penalised, alphas, start, tolerance=tolerance, iterative=self.is_large
+            design, self.loss, penalised, alphas, start, tolerance=tolerance, iterative=self.is_large
         )
 
     def predictor(self, solution: newton.Solution) -> LinearPredictor:
@@ -85,15 +91,11 @@ class LogisticProblem:
     def deviances(self, alphas: Vector) -> Iterator[float]:
         return map(self.deviance, self.path(alphas, exact=False), alphas)
 
-    def stream(self, scaled: Mask, intercept: bool, predictor: LinearPredictor) -> LogisticStream:
-        """The state from which `partial_fit` would go on."""
-        return stream_after_fit(self.sample, scaled, intercept, predictor)
-
     def leave_one_out_curve(self, alphas: Vector) -> Curve:
         """Approximate leave-one-out, for two classes."""
-        loss, curves = ROW_LOSSES[tuning_metric(self.sample)], []
+        design, loss, curves = self.block.design, ROW_LOSSES[tuning_metric(self.sample)], []
         for alpha, solution in zip(alphas, self.path(alphas, exact=False), strict=True):
-            held_out = newton.left_out_scores(self.design, self.loss, self.penalty(alpha), solution.scores)
+            held_out = newton.left_out_scores(design, self.loss, self.penalty(alpha), solution.scores)
             losses = loss(self.sample.y, probabilities(held_out))[None]
             curves.append(curve_from_rows([(losses, self.sample.weights)], "approximate leave-one-out"))
         return join_curves(curves)
@@ -114,9 +116,7 @@ def pose_logistic(
     )
     components /= roots
     check_columns(rotated.shape[1])
-    contrasts = class_contrasts(sample.n_classes)
-    loss = class_loss(sample.y, sample.weights, contrasts)
-    return LogisticProblem(sample, blueprint, scaling, spectrum, rotated, contrasts, loss)
+    return LogisticProblem(sample, blueprint, scaling, spectrum, Block(rotated, sample.y, sample.weights))
 
 
 def check_columns(usable: object) -> None:

@@ -12,7 +12,7 @@ from tenfold.arrays import Array, Mask, Matrix, Vector
 from tenfold.data.blueprint import Blueprint
 from tenfold.data.sample import Sample
 from tenfold.data.scaling import Scaling, learn_scaling, mean_of
-from tenfold.estimator.passes import MeasuredFold, block_moments, design_of
+from tenfold.estimator.passes import MeasuredFold, design_of
 from tenfold.estimator.tuning import Curve, curve_from_folds, curve_from_sums, row_sums, tuning_metric
 from tenfold.models.linear.budget import note_unspent
 from tenfold.models.ridge.reduced import ReducedRows
@@ -139,7 +139,7 @@ def pose_ridge(sample: Sample, blueprint: Blueprint, scaled: Mask, center: bool)
     rows, weights = sample.as_rows(design_of(blueprint)), sample.weights
     leverage = weights / weights.sum() * center
     if not sample.in_memory:
-        reduced = ReducedRows.of_rows(rows, rows.total(block_moments), scaled, center)
+        reduced = ReducedRows.of_rows(rows, scaled, center)
         parts = reduced.scaling, reduced.spectrum, reduced.y, reduced.level
         return ReducedRidgeProblem(sample, blueprint, *parts, leverage, rows, reduced.drift)
     scaling = learn_scaling(rows.design, weights, scaled, center=center)

@@ -7,6 +7,7 @@ import numpy as np
 
 from tenfold.arrays import EPSILON, Mask, Matrix, Vector
 from tenfold.data.scaling import Scaling
+from tenfold.estimator.passes import block_moments
 from tenfold.numerics.spectrum import Spectrum, decompose, decompose_gram
 from tenfold.solvers.lasso.moments import Moments
 from tenfold.solvers.least_squares.fit import stacked_triangles, triangle_of
@@ -27,8 +28,9 @@ class ReducedRows:
     drift: Vector
 
     @classmethod
-    def of_rows(cls, rows: Rows, moments: Moments, scaled: Mask, center: bool) -> "ReducedRows":
+    def of_rows(cls, rows: Rows, scaled: Mask, center: bool) -> "ReducedRows":
         """By the QR factors of the blocks, which keep the digits that moments would lose."""
+        moments = rows.total(block_moments)
         scaling, level = moments.standardised(scaled, center=center)[0], float(moments.mean[-1]) * center
         found = rows.total(partial(_scaled_triangle, scaling, level, center), stacked_triangles)
         triangle = np.zeros((found.shape[1], found.shape[1]))
