@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
+from scipy import linalg
 
 from tenfold.arrays import Array, Mask, Matrix, Vector
 from tenfold.data.blueprint import Blueprint
@@ -30,9 +31,16 @@ _MOST_HESSIAN_CELLS = 2_000_000
 
 @dataclass(frozen=True)
 class LogisticPasses(LogisticProblem):
-    """`block` holds the pilot alone. `rotated` puts any rows in the same coordinates."""
+    """`block` holds the pilot alone. Any other rows have the components `scaled(rows).design @ axes`."""
 
-    rotated: Design
+    scaled: Design
+    axes: Matrix
+
+    def rotated(self, sums: Derivatives) -> Derivatives:
+        """Derivatives in the components, from those in the scaled columns. Rotating the rows would cost more."""
+        loss, gradient, hessian = sums
+        each_output = np.kron(np.eye(gradient.shape[1]), self.axes)
+        return loss, self.axes.T @ gradient, each_output.T @ hessian @ each_output
 
     def starts(self, alphas: Vector) -> list[Matrix]:
         """The pilot's fits, with its share of each penalty. One that lacks a class would lead astray."""
@@ -51,8 +59,9 @@ class LogisticPasses(LogisticProblem):
     def leave_one_out_curve(self, alphas: Vector) -> Curve:
         sums = []
         for some in _batches(alphas, [self]):
-            terms = [partial(_left_out_sums, self.contrasts, each) for each in _minima([self], some, SCORED)]
-            sums += totals(self.sample, [(self.rotated, term) for term in terms], add_each)
+            minima = _minima([self], some, SCORED)
+            terms = [partial(_left_out_sums, self.contrasts, self.axes, each) for each in minima]
+            sums += totals(self.sample, [(self.scaled, term) for term in terms], add_each)
         return join_curves([curve_from_sums(each, "approximate leave-one-out") for each in sums])
 
 
@@ -67,14 +76,16 @@ def _posed(
     sample: Sample, blueprint: Blueprint, design: Design, reduced: ReducedRows, center: bool, pilot: Sample
 ) -> LogisticPasses:
     scaling, spectrum = reduced.scaling, reduced.spectrum
-    axes = spectrum.rotate(np.eye(len(spectrum.values)))
+    axes = linalg.block_diag(spectrum.rotate(np.eye(len(spectrum.values))), np.eye(int(center)))
 
-    def rotated(rows: Sample) -> Block:
+    def scaled(rows: Sample) -> Block:
         block = design(rows)
-        components, ones = scaling.apply(block.design) @ axes, np.ones((len(block), int(center)))
-        return replace(block, design=np.hstack([components, ones]))
+        ones = np.ones((len(block), int(center)))
+        return replace(block, design=np.hstack([scaling.apply(block.design), ones]))
 
-    return LogisticPasses(sample, blueprint, scaling, spectrum, rotated(pilot), rotated)
+    block = scaled(pilot)
+    components = replace(block, design=block.design @ axes)
+    return LogisticPasses(sample, blueprint, scaling, spectrum, components, scaled, axes)
 
 
 def _draw_pilot(sample: Sample, blueprint: Blueprint) -> Sample:
@@ -83,7 +94,7 @@ def _draw_pilot(sample: Sample, blueprint: Blueprint) -> Sample:
 
 def _batches(alphas: Vector, problems: Sequence[LogisticPasses]) -> list[Vector]:
     """The alphas, in groups whose fits can share a pass."""
-    cells = sum(each.null_theta().size ** 2 for each in problems)
+    cells = sum((len(each.axes) * each.loss.n_outputs) ** 2 for each in problems)
     size = max(1, _MOST_HESSIAN_CELLS // max(cells, 1))
     return np.array_split(alphas, -(-len(alphas) // size))
 
@@ -98,8 +109,11 @@ def _minima(problems: Sequence[LogisticPasses], alphas: Vector, tolerance: float
 
     def measure(trials: dict[int, Matrix]) -> list[Derivatives]:
         owners = [(problems[position // len(alphas)], theta) for position, theta in trials.items()]
-        requests = [(each.rotated, partial(_derivatives, each.contrasts, theta)) for each, theta in owners]
-        return totals(problems[0].sample, requests, add_each)
+        requests = [
+            (each.scaled, partial(_derivatives, each.contrasts, each.axes @ at)) for each, at in owners
+        ]
+        sums = totals(problems[0].sample, requests, add_each)
+        return [each.rotated(own) for (each, _), own in zip(owners, sums, strict=True)]
 
     minima = run_together(fits, measure)
     for alpha, (solution, _) in zip(np.tile(alphas, len(problems)), minima, strict=True):
@@ -115,10 +129,10 @@ def _derivatives(contrasts: Matrix, theta: Matrix, block: Block) -> Derivatives:
     return loss.value(scores), block.design.T @ errors, hessian
 
 
-def _left_out_sums(contrasts: Matrix, minimum: Minimum, block: Block) -> tuple[Array, ...]:
+def _left_out_sums(contrasts: Matrix, axes: Matrix, minimum: Minimum, block: Block) -> tuple[Array, ...]:
     solution, hessian = minimum
-    loss, scores = class_loss(block.y, block.weights, contrasts), block.design @ solution.coefficients
-    held_out = newton.scores_without_each(block.design, loss, scores, hessian)
+    design, loss = block.design @ axes, class_loss(block.y, block.weights, contrasts)
+    held_out = newton.scores_without_each(design, loss, design @ solution.coefficients, hessian)
     return row_sums(log_loss(block.y, probabilities(held_out))[None], block.weights)
 
 
