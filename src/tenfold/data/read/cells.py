@@ -15,6 +15,7 @@ from tenfold.arrays import Array, Indices, Mask
 
 Strings = Any  # an Arrow array of text, in one chunk or several
 
+HEAD_ROWS = 200  # from which a file's layout is judged
 SPACES = " \t\n\r\0\x1a\xa0\u2002\u2003\u2007\u2009\u200b\u200e\u200f\u202f\u3000\ufeff"
 
 _ERRORS = (
@@ -64,6 +65,14 @@ class Cells:
 
     def __len__(self) -> int:
         return len(self.lines)
+
+    def rows(self) -> list[Row]:
+        columns = [column.to_pylist() for column in self.table.columns]
+        return [Row(line, cells) for line, *cells in zip(self.lines.tolist(), *columns, strict=True)]
+
+    def in_order(self) -> "Cells":
+        order = np.argsort(self.lines)
+        return Cells(self.table.take(order), self.lines[order], self.ragged)
 
     def between(self, start: int, stop: int) -> "Cells":
         return self._with(self.table.slice(start, stop - start), self.lines[start:stop])

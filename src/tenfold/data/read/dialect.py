@@ -1,13 +1,12 @@
 """Which character separates the fields of a text file."""
 
-import csv
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
 from tenfold.data.read.cells import look_of, tidy, trim
+from tenfold.data.read.fields import split_rows
 from tenfold.data.read.settings import SEPARATORS
 from tenfold.errors import quote
 from tenfold.findings import notify
@@ -32,13 +31,6 @@ class _Split(NamedTuple):
         """Whether these are two named columns, and the second holds several words."""
         words = {row[1] for row in self.rows[1:] if len(row) == 2 and look_of(row[1]) == "word"}
         return len(words) > 1 and look_of(self.rows[0][0]) == "word"
-
-
-def split_lines(lines: Iterable[str], separator: str, *, strict: bool = False) -> Any:
-    """A `csv.reader`. The separator " " stands for any run of spaces and tabs."""
-    if separator == " ":
-        lines = (line.replace("\t", " ").strip(" \n") + "\n" for line in lines)
-    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
 
 
 def declared_separator(first_line: str) -> str | None:
@@ -119,9 +111,8 @@ def _one_column_of_numbers(lines: Sequence[str]) -> bool:
 
 
 def _split(lines: Sequence[str], separator: str) -> _Split:
-    rows: list[list[str]] = []
-    with suppress(csv.Error):  # under the wrong separator, a quote may never close
-        rows.extend(split_lines(lines, separator))
+    text = "".join(line.removesuffix("\n") + "\n" for line in lines)
+    rows = [row.cells for row in split_rows(text, separator)] if lines else []
     counts = Counter(len(row) for row in rows if len(row) > 1)
     if not counts:
         return _Split([], False)

@@ -34,7 +34,7 @@ class Batch(NamedTuple):
     carried: pd.DataFrame
 
 
-class Typist:
+class FrameBuilder:
     """Types the columns of one file. Without a model's schema, the whole file must come as one block.
 
     In a `typed` file, such as Parquet, text is never taken for numbers or dates unless a model needs it so.
@@ -74,25 +74,15 @@ class Typist:
             return {name: known.get(name) for name in names}
         return {name: known[name] for name in names if name in known}
 
-    def batch(self, table: Any, place: Callable[[int], str], ready: dict[int, Array]) -> Batch:
-        """`ready` has, by position, the columns that are parsed already, with a decimal point if any."""
-
+    def batch(self, table: Any, place: Callable[[int], str]) -> Batch:
         def column(name: str) -> Column:
             cells = self._as_text(name, table.column(self._positions[name]))
             return Column(name, cells, place, self._request, self.notes)
 
         def parse(name: str) -> Any:
-            own, values = columns[name], ready.get(self._positions[name])
-            if values is not None:
-                return Parsed(
-                    {"." if values.dtype.kind == "f" else None: values}, np.zeros(len(values), dtype=bool)
-                )
-            # A copy, so that what it caches is freed at once.
-            return (
-                _stored(table.column(self._positions[name]))
-                if own.cells is None
-                else self._parse(replace(own))
-            )
+            if columns[name].cells is None:
+                return _stored(table.column(self._positions[name]))
+            return self._parse(replace(columns[name]))  # a copy, so that what it caches is freed at once
 
         columns = {name: column(name) for name in self._kinds}
         found = run_tasks(parse, columns, self._request.threads if len(table) > _ROWS_FOR_THREADS else 1)

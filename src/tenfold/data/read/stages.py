@@ -2,26 +2,22 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import IO, Any
 
 import pandas as pd
 import pyarrow as pa
 
-from tenfold.arrays import Array
 from tenfold.data.read.body import data_rows
 from tenfold.data.read.cells import Cells, Grid, tidy
 from tenfold.data.read.delimited import open_text
-from tenfold.data.read.frames import Batch, Typist, spare_columns
+from tenfold.data.read.frames import Batch, FrameBuilder, spare_columns
 from tenfold.data.read.guesses import note_guesses
 from tenfold.data.read.header import Header, find_header
 from tenfold.data.read.limits import check_room
 from tenfold.data.read.naming import name_columns
-from tenfold.data.read.parquet import Parquet
 from tenfold.data.read.settings import Habits, Request
-from tenfold.data.read.shortcut import read_clean
 from tenfold.data.read.source import format_of, is_decoded, open_bytes, size_of, source_name
-from tenfold.data.read.workbook import open_workbook
 from tenfold.errors import InputError, printable
 
 # Some rows as an Arrow table, and the words for a row's position in the file.
@@ -36,7 +32,6 @@ class _File:
     blocks: Iterator[Block]
     habits: Habits
     typed: bool = False
-    ready: dict[int, Array] = field(default_factory=dict)
 
 
 def read_frame(source: Any, request: Request) -> tuple[pd.DataFrame, Habits]:
@@ -55,18 +50,18 @@ def _read_frame(source: Any, request: Request) -> tuple[pd.DataFrame, Habits]:
         file = _open(stream, request, whole=True)
         names = every = name_columns(file.header, request)
         ((table, place),) = file.blocks
-        if request.schema is None and not (file.typed or file.ready):
+        if request.schema is None and not file.typed:
             spare = set(spare_columns(table, file.header.written, names, headerless=file.header.absent))
             kept = [position for position in range(len(names)) if position not in spare]
             table, names = table.select(kept), [names[position] for position in kept]
-        typist = Typist(names, request, file.habits.separator, typed=file.typed)
-        frame = typist.batch(table, place, file.ready).frame
-    typist.notes.report()
-    found = typist.conventions
+        builder = FrameBuilder(names, request, file.habits.separator, typed=file.typed)
+        frame = builder.batch(table, place).frame
+    builder.notes.report()
+    found = builder.conventions
     if request.schema is None:
-        gaps = {name: sorted(spellings) for name, spellings in typist.notes.spellings.items()}
+        gaps = {name: sorted(spellings) for name, spellings in builder.notes.spellings.items()}
         separator = file.habits.separator if len(names) > 1 else None
-        note_guesses(frame, units=typist.units, gaps=gaps, marks=found.assumed, separator=separator)
+        note_guesses(frame, units=builder.units, gaps=gaps, marks=found.assumed, separator=separator)
     return frame, replace(
         file.habits,
         columns=tuple(every),
@@ -74,7 +69,7 @@ def _read_frame(source: Any, request: Request) -> tuple[pd.DataFrame, Habits]:
         decimal=found.decimal,
         day_first=found.day_first,
         gaps=request.gaps,
-        units=typist.units,
+        units=builder.units,
     )
 
 
@@ -82,10 +77,12 @@ def read_batches(source: Any, request: Request) -> Iterator[Batch]:
     """The table under a model's schema, in batches of bounded size. Findings come after the last."""
     with _opened(source) as stream:
         file = _open(stream, request, whole=False)
-        typist = Typist(name_columns(file.header, request), request, file.habits.separator, typed=file.typed)
+        builder = FrameBuilder(
+            name_columns(file.header, request), request, file.habits.separator, typed=file.typed
+        )
         for table, place in file.blocks:
-            yield typist.batch(table, place, file.ready)
-    typist.notes.report()
+            yield builder.batch(table, place)
+    builder.notes.report()
 
 
 @contextmanager
@@ -106,17 +103,22 @@ def _open(stream: IO[bytes], request: Request, *, whole: bool) -> _File:
     if kind != "workbook" and request.overrides.sheet is not None:
         raise InputError("--sheet is for workbooks, and this is not one. Leave it out.")
     if kind == "parquet":
+        from tenfold.data.read.parquet import Parquet  # here, since it is slow to import
+
         parquet = Parquet(stream)
         header = Header([tidy(name) for name in parquet.names], 1)
         blocks = _numbered(iter([parquet.whole()]) if whole else parquet.batches())
         return _File(header, _not_empty(blocks), Habits(), typed=True)
-    grid = open_workbook(stream, request) if kind == "workbook" else open_text(stream, request)
+    if kind == "workbook":
+        from tenfold.data.read.workbook import open_workbook  # likewise
+
+        grid = open_workbook(stream, request)
+    else:
+        grid = open_text(stream, request)
     header = find_header(grid, request)
     habits = Habits(sheet=grid.sheet, encoding=grid.encoding, separator=grid.separator)
     if whole and kind != "workbook":
         check_room(_likely_cells(stream, grid))
-    if whole and (clean := read_clean(stream, grid, header, request)):
-        return _File(header, iter([(clean[0], lambda row: f"line {row + 2}")]), habits, ready=clean[1])
     cells = data_rows(grid, header, row_for_row=not whole)
     blocks = _placed(iter([Cells.join(list(cells))]) if whole else cells, grid)
     return _File(header, _not_empty(blocks), habits)

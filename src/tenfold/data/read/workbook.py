@@ -9,7 +9,7 @@ from typing import IO, Any
 
 from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
-from tenfold.data.read.cells import Cells, Grid, Row, tidy
+from tenfold.data.read.cells import HEAD_ROWS, Cells, Grid, Row, tidy
 from tenfold.data.read.limits import MAX_SHEET_CELLS, check_unpacked
 from tenfold.data.read.settings import Request
 from tenfold.data.read.source import peek, size_of
@@ -42,7 +42,7 @@ def open_workbook(stream: IO[bytes], request: Request) -> Grid:
         yield Cells.of([row for row in rows if row.line >= line], width)
 
     start = request.overrides.header or 1
-    return Grid([row for row in rows if row.line >= start][:200], blocks, sheet=name)
+    return Grid([row for row in rows if row.line >= start][:HEAD_ROWS], blocks, sheet=name)
 
 
 def _check_sizes(stream: IO[bytes]) -> None:
