@@ -150,6 +150,15 @@ def test_a_headerless_file_is_named_by_position_at_fit_and_at_predict(tmp_path):
     assert "the training table had 6" in predict(tmp_path, "1;2\n").stderr
 
 
+def test_the_training_files_encoding_settles_a_later_file_of_one_row(tmp_path):
+    rows = "".join(f"{['Łódź', 'Kraków'][row % 2]},{row % 2 * 9 + row / 100}\n" for row in range(40))
+    (tmp_path / "towns.csv").write_bytes(f"town,y\n{rows}".encode("cp1250"))
+    words = ["--target", "y", "--encoding", "cp1250", "--out", tmp_path]
+    assert command("fit", tmp_path / "towns.csv", *words, *FAST).exit_code == 0
+    for encoding in ("cp1250", "utf-8"):
+        assert predictions(predict(tmp_path, "town\nŁódź\n".encode(encoding))) < 1
+
+
 def test_a_dropped_column_may_hold_anything(tmp_path):
     rows = "".join(f"{'approx 1' if row == 9 else row * 7 % 11},{row % 7},{row % 5}.5\n" for row in range(30))
     (tmp_path / "table.csv").write_text("a,b,y\n" + rows)

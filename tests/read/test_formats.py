@@ -3,6 +3,8 @@
 import datetime
 import gzip
 import io
+import subprocess
+import sys
 from decimal import Decimal
 
 import openpyxl
@@ -16,10 +18,11 @@ from tenfold import InputError
 from tenfold.data.read import limits
 
 WORDS = {
-    "cp1252": [["Müller", "Köln", "Größe"], ["café", "crème"], ["año", "São Paulo"], ["°C"], ["5 € off"]],
-    "cp1251": [["Москва", "Омск", "цена"], ["да", "нет"], ["ЦЕНА"]],
+    "cp1252": [["Müller", "Köln", "Größe"], ["café", "crème"], ["año", "São Paulo"]],
+    "cp1251": [["Москва", "Омск", "цена"], ["да", "нет"]],
     "gb18030": [["北京", "上海", "价格"], ["男", "女"], ["贵州茅台"]],
-    "cp932": [["東京", "大阪", "価格"], ["はい", "いいえ"], ["データ"]],
+    "cp932": [["東京", "大阪", "価格"], ["データ"]],
+    "cp949": [["서울", "부산"]],
     **{
         name: [["Köln", "東京"]]
         for name in ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
@@ -32,6 +35,34 @@ def test_encodings(read, encoding, words):
     text = "word,n\n" + "".join(f"{word},{row}\n" for row, word in enumerate(words * 2))
     assert read(text.encode(encoding))["word"].tolist() == words * 2
     assert ("--encoding" in read.warnings) != encoding.startswith("utf")
+
+
+@pytest.mark.parametrize(
+    ("encoding", "words"),
+    [("cp1252", ["°C"]), ("cp1252", ["5 € off"]), ("cp1251", ["ЦЕНА"]), ("cp932", ["はい", "いいえ"])],
+)
+def test_where_chardet_has_too_few_letters_the_warning_shows_what_was_read(read, encoding, words):
+    text = "word,n\n" + "".join(f"{word},{row}\n" for row, word in enumerate(words * 2))
+    first = read(text.encode(encoding))["word"][0]
+    assert any(f'If "{word}" is garbled, give --encoding' in read.warnings for word in first.split())
+    assert read(text.encode(encoding), encoding=encoding)["word"].tolist() == words * 2
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "gb18030"])
+@pytest.mark.parametrize("window", range(1000, 1007))
+def test_a_large_file_is_judged_where_it_stops_being_ascii(read, monkeypatch, encoding, window):
+    monkeypatch.setattr("tenfold.data.read.encoding.WINDOW", window)
+    content = ("a,b\n" + "x,1\n" * 600 + "北京,2\n上海,3\n" * 300).encode(encoding)
+    assert read(content)["a"].iloc[-1] == "上海"
+
+
+def test_reading_text_imports_nothing_that_it_does_not_need():
+    program = (
+        "import io, sys; from tenfold.data.read.stages import Request, read_frame;"
+        "read_frame(io.StringIO('a,b\\n1,2\\n'), Request()); print(*sys.modules)"
+    )
+    loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
+    assert {"sklearn", "scipy.stats", "matplotlib", "python_calamine", "pyarrow.parquet"}.isdisjoint(loaded)
 
 
 def test_an_encoding_can_be_given_and_is_checked(read):

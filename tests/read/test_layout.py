@@ -132,6 +132,16 @@ def test_a_broken_table_is_refused_with_its_line(read, text, message):
         read(text)
 
 
+@pytest.mark.parametrize("separator", [",", "¦", " "])
+@pytest.mark.parametrize("block", [7, 1000])
+def test_quotes_keep_a_cell_whole_and_lines_are_counted_past_it(read, monkeypatch, separator, block):
+    monkeypatch.setattr(delimited, "BLOCK", block)
+    text = 'a@b\n1@  "x@  y"\n\n2@"p\n\nq"\n3@5"\n'.replace("@", separator)
+    assert read(text, separator=separator)["b"].tolist() == [f"x{separator}  y", "p\n\nq", '5"']
+    with pytest.raises(InputError, match="3 fields on line 8"):
+        read(text + separator.join("456"), separator=separator)
+
+
 @pytest.mark.parametrize("block", [7, 64, 1000])
 def test_the_size_of_blocks_changes_nothing(read, monkeypatch, block):
     frame = pd.DataFrame(

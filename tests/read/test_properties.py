@@ -4,6 +4,7 @@ import csv
 import gzip
 import io
 from contextlib import suppress
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,7 @@ import pytest
 from tenfold import InputError
 
 LEVELS = ["ash", "red oak", "Köln", "a,b", "x;y", 'say "hi"', "two\nlines", "p|q", "None"]
+MISJUDGED_SEED = 15  # chardet takes this table's "Köln" for Shift-JIS
 
 
 def random_table(rng):
@@ -64,6 +66,10 @@ def test_a_random_table_comes_back_equal_or_the_message_names_the_option(read, s
     rng = np.random.default_rng(seed)
     frame = random_table(rng)
     content, overrides = write(frame, rng)
+    if seed == MISJUDGED_SEED:
+        read(content, **overrides)
+        assert "--encoding" in read.warnings
+        read = partial(read, encoding="cp1252")
     try:
         found = read(content)
         doubt = "--decimal" in read.warnings

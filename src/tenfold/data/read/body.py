@@ -12,6 +12,7 @@ from tenfold.errors import InputError, plural, quote
 from tenfold.findings import notify
 
 _TAIL = 100  # rows held back until the end shows whether they are notes
+_JUDGED_COLUMNS = 100
 _NOTE = re.compile(
     r"[#*†©]\W|[#*†©]$|```|~~~|-{3}|\(\d+ rows?|(notes?|sources?|quelle|注|来源|出典|источник)\b",
     re.IGNORECASE,
@@ -78,12 +79,9 @@ def _regular(block: Cells, header: Header, grid: Grid) -> Cells:
 
 
 def _last_line_of_data(block: Cells, grid: Grid) -> int:
-    start = max(len(block) - _TAIL, 0)
-    columns = [column.to_pylist() for column in block.table.slice(start).columns[:100]]
-    rows = [
-        Row(line, [trim(cell) for cell in cells])
-        for line, *cells in zip(block.lines[start:].tolist(), *columns, strict=True)
-    ]
+    tail = block.between(max(len(block) - _TAIL, 0), len(block))
+    judged = Cells(tail.table.select(range(min(tail.table.num_columns, _JUDGED_COLUMNS))), tail.lines)
+    rows = [row.trimmed() for row in judged.rows()]
     stop = _start_of_notes(rows, block.ragged)
     if stop < len(rows):
         first = quote(" ".join(filter(None, rows[stop].cells)))
@@ -129,10 +127,6 @@ def _is_short(row: Row, ragged: dict[int, list[str]]) -> bool:
 
 def _is_prose(text: str) -> bool:
     return len(text.split()) > 3 or bool(re.search(r"[:：](\s|$)", text))
-
-
-def is_totals_label(cell: str) -> bool:
-    return _TOTAL.fullmatch(cell) is not None
 
 
 def _new_label(row: Row, above: list[Row]) -> re.Match[str] | None:

@@ -38,6 +38,9 @@ class Row(NamedTuple):
     line: int
     cells: list[str]
 
+    def trimmed(self) -> "Row":
+        return Row(self.line, [trim(cell) for cell in self.cells])
+
 
 @dataclass(frozen=True)
 class Cells:

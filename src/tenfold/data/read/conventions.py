@@ -24,12 +24,8 @@ class Conventions:
     """
 
     def __init__(self, request: Request, separator: str | None, width: int) -> None:
-        self._habits, self._given, self._separator, self._width = (
-            request.habits,
-            request.overrides,
-            separator,
-            width,
-        )
+        self._habits, self._given = request.habits, request.overrides
+        self._separator, self._width = separator, width
         self._shown: set[Convention] = set()
         self._chosen: dict[str, Convention] = {}
         self.assumed: dict[str, str] = {}  # the decimal marks for which no cell of the file gave a reason

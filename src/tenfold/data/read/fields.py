@@ -30,18 +30,20 @@ def split_by_width(text: str, separator: str, width: int, first_line: int) -> li
     text, separator = _for_pyarrow(text, separator)
     data = text.encode(errors="replace")
     table, others = _parse(data, separator, width)
-    line_ends = np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\n"))
     n_records = len(table) + sum(map(len, others.values()))
     regular = np.delete(np.arange(n_records), [record for texts in others.values() for record in texts])
     tables = [(table, regular)]
     for other_width, texts in others.items():
         table, _ = _parse("".join(texts.values()).encode(), separator, other_width)
         tables.append((table, np.array(list(texts))))
-    starts = np.arange(n_records) if n_records == len(line_ends) else _start_lines(tables, n_records)
+    starts = np.arange(n_records)
+    if '"' in text and text.count("\n") != n_records:
+        starts = _start_lines(tables, n_records)
     parts = [Cells(table, first_line + starts[records]) for table, records in tables]
-    if width > 1:  # pyarrow gives a blank line as a row of empty cells
-        is_blank = np.diff(line_ends, prepend=-1) == 1
-        parts[0] = parts[0].without(np.flatnonzero(is_blank[starts[regular]]))
+    # pyarrow gives a blank line as a row of empty cells.
+    if width > 1 and len(empty := parts[0].rows_equal_to([""] * width)):
+        lines = text.split("\n")
+        parts[0] = parts[0].without(empty[[not lines[start] for start in starts[regular[empty]]]])
     return parts
 
 

@@ -1,7 +1,7 @@
 """Blocks of a file's columns as typed frames."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from tenfold.arrays import Array
 from tenfold.data.names import find_columns, fold
-from tenfold.data.read.cells import trim_all
+from tenfold.data.read.cells import Cells, trim_all
 from tenfold.data.read.column import Column
 from tenfold.data.read.conventions import Conventions
 from tenfold.data.read.notes import Notes
@@ -65,19 +65,21 @@ class FrameBuilder:
             rest = [name for name in names if name not in self._carry or len(names) == len(schema)]
             return dict(zip(rest, kinds, strict=True)) if len(rest) == len(kinds) else dict.fromkeys(rest)
         known = dict.fromkeys(self._request.optional) | dict(zip(schema.names, kinds, strict=True))
-        if lacking := not set(schema.names) <= set(
-            names
-        ):  # keep the others, so that the error can suggest one
+        lacking = not set(schema.names) <= set(names)
+        if lacking:  # keep the others, so that the error can suggest one
             self._text.update(names)
         if lacking or self._request.every:
             self._lenient.update(map(fold, names))
             return {name: known.get(name) for name in names}
         return {name: known[name] for name in names if name in known}
 
-    def batch(self, table: Any, place: Callable[[int], str]) -> Batch:
+    def batch(self, block: Cells, unit: str) -> Batch:
+        """`unit` is what the file's users call a line."""
+        table = block.table
+
         def column(name: str) -> Column:
             cells = self._as_text(name, table.column(self._positions[name]))
-            return Column(name, cells, place, self._request, self.notes)
+            return Column(name, cells, lambda row: f"{unit} {block.lines[row]}", self._request, self.notes)
 
         def parse(name: str) -> Any:
             if columns[name].cells is None:
@@ -90,7 +92,7 @@ class FrameBuilder:
             if isinstance(each, Parsed):
                 self.conventions.observe(each)
         values = {name: self._finish(columns[name], each) for name, each in zip(columns, found, strict=True)}
-        carried = {name: _as_written(table.column(self._positions[name])) for name in self._carry}
+        carried = {name: _as_strings(table.column(self._positions[name])).to_pandas() for name in self._carry}
         index = pd.RangeIndex(len(table))
         # Copying joins the columns into one block, which pandas needs once there are many.
         return Batch(pd.DataFrame(values, index, copy=len(values) > 50), pd.DataFrame(carried, index))
@@ -236,7 +238,3 @@ def _as_strings(cells: Any) -> Any:
         return pa.chunked_array(
             [[None if cell is None else str(cell) for cell in cells.to_pylist()]], pa.string()
         )
-
-
-def _as_written(cells: Any) -> Any:
-    return _as_strings(cells).to_pandas()

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import accumulate, pairwise, zip_longest
 
 from tenfold.data.names import fold, position_name
-from tenfold.data.read.cells import Grid, Row, look_of, tidy, trim
+from tenfold.data.read.cells import Grid, Row, look_of, tidy
 from tenfold.data.read.settings import NO_HEADER, Request
 from tenfold.errors import InputError, plural, quote, quote_all
 from tenfold.findings import notify
@@ -31,8 +31,7 @@ class _Head:
     """The rows that are not empty among a file's first, and what its columns mostly hold."""
 
     def __init__(self, rows: Sequence[Row]) -> None:
-        trimmed = (Row(row.line, [trim(cell) for cell in row.cells]) for row in rows)
-        self.rows = [row for row in trimmed if any(row.cells)]
+        self.rows = [row for row in map(Row.trimmed, rows) if any(row.cells)]
         if not self.rows:
             raise InputError("It is empty. A table needs a header and rows.")
         lengths = Counter(len(row.cells) for row in self.rows)

@@ -1,6 +1,6 @@
 """The stages in order: bytes, encoding, separator, header, rows, names, types."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import IO, Any
@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 
 from tenfold.data.read.body import data_rows
-from tenfold.data.read.cells import Cells, Grid, tidy
+from tenfold.data.read.cells import Cells, Grid
 from tenfold.data.read.delimited import open_text
 from tenfold.data.read.frames import Batch, FrameBuilder, spare_columns
 from tenfold.data.read.guesses import note_guesses
@@ -20,17 +20,15 @@ from tenfold.data.read.settings import Habits, Request
 from tenfold.data.read.source import format_of, is_decoded, open_bytes, size_of, source_name
 from tenfold.errors import InputError, printable
 
-# Some rows as an Arrow table, and the words for a row's position in the file.
-Block = tuple[Any, Callable[[int], str]]
-
 
 @dataclass(frozen=True)
 class _File:
-    """A file ready to be typed. A `typed` one stores its own types."""
+    """A file ready to be typed. A `typed` one stores its own types. `unit` is what its users call a line."""
 
     header: Header
-    blocks: Iterator[Block]
+    blocks: Iterator[Cells]
     habits: Habits
+    unit: str
     typed: bool = False
 
 
@@ -49,13 +47,13 @@ def _read_frame(source: Any, request: Request) -> tuple[pd.DataFrame, Habits]:
             request = replace(request, overrides=replace(request.overrides, encoding=None))
         file = _open(stream, request, whole=True)
         names = every = name_columns(file.header, request)
-        ((table, place),) = file.blocks
+        cells = Cells.join(list(_not_empty(file.blocks)))
         if request.schema is None and not file.typed:
-            spare = set(spare_columns(table, file.header.written, names, headerless=file.header.absent))
+            spare = set(spare_columns(cells.table, file.header.written, names, headerless=file.header.absent))
             kept = [position for position in range(len(names)) if position not in spare]
-            table, names = table.select(kept), [names[position] for position in kept]
+            cells, names = Cells(cells.table.select(kept), cells.lines), [names[at] for at in kept]
         builder = FrameBuilder(names, request, file.habits.separator, typed=file.typed)
-        frame = builder.batch(table, place).frame
+        frame = builder.batch(cells, file.unit).frame
     builder.notes.report()
     found = builder.conventions
     if request.schema is None:
@@ -80,8 +78,8 @@ def read_batches(source: Any, request: Request) -> Iterator[Batch]:
         builder = FrameBuilder(
             name_columns(file.header, request), request, file.habits.separator, typed=file.typed
         )
-        for table, place in file.blocks:
-            yield builder.batch(table, place)
+        for cells in _not_empty(file.blocks):
+            yield builder.batch(cells, file.unit)
     builder.notes.report()
 
 
@@ -103,12 +101,10 @@ def _open(stream: IO[bytes], request: Request, *, whole: bool) -> _File:
     if kind != "workbook" and request.overrides.sheet is not None:
         raise InputError("--sheet is for workbooks, and this is not one. Leave it out.")
     if kind == "parquet":
-        from tenfold.data.read.parquet import Parquet  # here, since it is slow to import
+        from tenfold.data.read.parquet import open_parquet  # here, since it is slow to import
 
-        parquet = Parquet(stream)
-        header = Header([tidy(name) for name in parquet.names], 1)
-        blocks = _numbered(iter([parquet.whole()]) if whole else parquet.batches())
-        return _File(header, _not_empty(blocks), Habits(), typed=True)
+        names, blocks = open_parquet(stream, whole=whole)
+        return _File(Header(names, 1), blocks, Habits(), "row", typed=True)
     if kind == "workbook":
         from tenfold.data.read.workbook import open_workbook  # likewise
 
@@ -119,9 +115,7 @@ def _open(stream: IO[bytes], request: Request, *, whole: bool) -> _File:
     habits = Habits(sheet=grid.sheet, encoding=grid.encoding, separator=grid.separator)
     if whole and kind != "workbook":
         check_room(_likely_cells(stream, grid))
-    cells = data_rows(grid, header, row_for_row=not whole)
-    blocks = _placed(iter([Cells.join(list(cells))]) if whole else cells, grid)
-    return _File(header, _not_empty(blocks), habits)
+    return _File(header, data_rows(grid, header, row_for_row=not whole), habits, grid.unit)
 
 
 def _likely_cells(stream: IO[bytes], grid: Grid) -> float:
@@ -139,23 +133,9 @@ def _likely_cells(stream: IO[bytes], grid: Grid) -> float:
     return len(lengths) * min(size / max(sum(lengths), 1), lines / max(len(grid.head), 1))
 
 
-def _placed(blocks: Iterator[Cells], grid: Grid) -> Iterator[Block]:
-    for block in blocks:
-        yield block.table, lambda row, lines=block.lines: f"{grid.unit} {lines[row]}"  # type: ignore[misc]
-
-
-def _numbered(tables: Iterator[Any]) -> Iterator[Block]:
-    first = 1
-    for table in tables:
-        yield table, lambda row, first=first: f"row {first + row}"  # type: ignore[misc]
-        first += len(table)
-
-
-def _not_empty(blocks: Iterator[Block]) -> Iterator[Block]:
-    found = False
-    for table, place in blocks:
-        if len(table):
-            found = True
-            yield table, place
-    if not found:
+def _not_empty(blocks: Iterator[Cells]) -> Iterator[Cells]:
+    filled = filter(len, blocks)
+    if (first := next(filled, None)) is None:
         raise InputError("It has a header but no rows. If that one line is data, give --header none.")
+    yield first
+    yield from filled
