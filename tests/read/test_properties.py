@@ -4,7 +4,6 @@ import csv
 import gzip
 import io
 from contextlib import suppress
-from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -69,7 +68,7 @@ def test_a_random_table_comes_back_equal_or_the_message_names_the_option(read, s
     if seed == MISJUDGED_SEED:
         read(content, **overrides)
         assert "--encoding" in read.warnings
-        read = partial(read, encoding="cp1252")
+        content = (gzip.decompress(content) if content[0] == 0x1F else content).decode("cp1252").encode()
     try:
         found = read(content)
         doubt = "--decimal" in read.warnings
