@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from tenfold.data.read.cells import HEAD_ROWS, Cells, Grid, to_numpy, trim
 from tenfold.data.read.dialect import declared_separator, find_separator
 from tenfold.data.read.encoding import decoded, find_encoding
-from tenfold.data.read.fields import UNIT_SEPARATOR, split_by_width, split_rows, unfinished_end
+from tenfold.data.read.fields import UNIT_SEPARATOR, count_lines, split_by_width, split_rows, unfinished_end
 from tenfold.data.read.limits import MAX_CELL, MAX_LINE
 from tenfold.data.read.settings import SEPARATORS, Request
 from tenfold.errors import InputError, quote
@@ -82,7 +82,7 @@ def _pieces(text: IO[str], separator: str, line: int, size: int) -> Iterator[tup
         unfinished = unfinished_end(piece, separator)
         if finished := piece[: len(piece) - len(unfinished)]:
             yield line, finished
-            line += finished.count("\n")
+            line += count_lines(finished)
     if unfinished:
         raise InputError(
             f"A quote that opens on line {line} is never closed. Close or remove it, and check that the file "

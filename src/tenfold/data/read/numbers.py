@@ -40,19 +40,22 @@ _TRIAL = 50  # cells that are tried before a whole column is
 
 def plain_numbers(cells: Strings, decimal: str | None = None) -> Parsed | None:
     """The quick route, for a column in which each cell is null or a number as programs write it."""
+    no_strays = np.zeros(len(cells), dtype=bool)
+    trial = [cell for cell in cells.slice(0, _TRIAL).to_pylist() if cell]
+    no_points = not any("." in cell for cell in trial)
+    integers = _cast(cells, pa.int64()) if no_points and not cells.null_count else None
+    # Arrow's integers may be hexadecimal, and its floats may not.
+    if integers is not None and pc.all(pc.ascii_is_decimal(cells)).as_py():
+        return Parsed({None: integers}, no_strays)
     values = _cast(cells, pa.float64())
     if values is None:
         return None
-    no_strays = np.zeros(len(cells), dtype=bool)
-    trial = [cell for cell in cells.slice(0, _TRIAL).to_pylist() if cell]
-    if not any("." in cell for cell in trial):
-        if not cells.null_count and (integers := _cast(cells, pa.int64())) is not None:
-            return Parsed({None: integers}, no_strays)
-        if not pc.any(pc.match_substring(cells, ".")).as_py():
-            signed = pc.all(
-                pc.match_substring_regex(cells, r"^[-+]?\d+$")
-            ).as_py()  # Arrow's integers take no +
-            return Parsed({None: _whole(values) if signed else values}, no_strays)
+    if integers is not None:
+        return Parsed({None: integers}, no_strays)
+    if no_points and not pc.any(pc.match_substring(cells, ".")).as_py():
+        # Arrow's integers take no +.
+        signed = pc.all(pc.match_substring_regex(cells, r"^[-+]?\d+$")).as_py()
+        return Parsed({None: _whole(values) if signed else values}, no_strays)
     if decimal == ",":
         return None
     doubtful = decimal is None and all(re.match(_COULD_BE_THOUSANDS, cell) for cell in trial)
