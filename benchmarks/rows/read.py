@@ -48,4 +48,4 @@ def _contest(threads: int) -> Contest:
     return Contest(entry(tenfold.read_table), {"pandas": lambda: entry(pd.read_csv)}, _same_frame)
 
 
-ROWS = [Row("RD", "read a clean CSV file; 1,000,000 × 20", _contest, {"pandas": 1 / 1.5})]
+ROWS = [Row("RD", "read a clean CSV file; 1,000,000 × 20", _contest, {"pandas": 1 / 2})]
