@@ -136,7 +136,7 @@ class Likelihood:
             columns = self.columns(block)
             scores = columns @ coefficients
             curvature = self.loss(block).derivatives(scores)[1] if bend is None else bend(block, scores)
-            return newton.hessian(columns, curvature, 0.0, outputs)
+            return newton.hessian(columns, curvature, None, outputs)
 
         blocks = self.rows.total(term).reshape(outputs, inner, outputs, inner).swapaxes(1, 2)
         return (self.outer.T @ blocks @ self.outer).swapaxes(1, 2).reshape(2 * [outputs * width])

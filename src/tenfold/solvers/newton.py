@@ -143,17 +143,17 @@ def descend(
     `scale` to measure the gap by.
     """
     gap, decrement, iteration = np.inf, np.inf, 0
-    while iteration < max_iter and gap > tolerance and point.objective >= floor:
+    while iteration < max_iter and gap > tolerance and (objective := point.objective) >= floor:
         checkpoint()
         iteration += 1
-        unit = scale or point.objective or 1.0
+        unit = scale or objective or 1.0
         step = direction(point, decrement)
         decrement = float(np.vdot(point.gradient, step))
         gap = decrement / unit
         at, length = point.line(step), 1.0
         for _ in range(60):
             trial = at(length)
-            if trial.objective <= point.objective - 1e-4 * length * decrement + 1e3 * EPSILON * unit:
+            if trial.objective <= objective - 1e-4 * length * decrement + 1e3 * EPSILON * unit:
                 break
             length /= 2
         else:
@@ -210,10 +210,11 @@ class PenalisedPoint:
 
         def direction(point: Self, last_decrement: float) -> Matrix:
             nonlocal factor
-            step = None if factor is None else solve_factored(factor, point.gradient)
-            if step is None or np.vdot(point.gradient, step) > 1e-3 * last_decrement:
+            gradient = point.gradient
+            step = None if factor is None else solve_factored(factor, gradient)
+            if step is None or np.vdot(gradient, step) > 1e-3 * last_decrement:
                 factor = cholesky(point.hessian)
-                step = solve_factored(factor, point.gradient)
+                step = solve_factored(factor, gradient)
             return step
 
         return descend(self, direction, tolerance=tolerance, floor=floor)
@@ -243,7 +244,7 @@ class _ScoredPoint(PenalisedPoint):
 
     @cached_without_lock
     def information(self) -> Matrix:
-        return hessian(self.design, self.derivatives[1], 0.0, self.row_loss.n_outputs)
+        return hessian(self.design, self.derivatives[1], None, self.row_loss.n_outputs)
 
     def line(self, step: Matrix) -> Callable[[float], Self]:
         change = self.design @ step
@@ -271,13 +272,14 @@ def scores_without_each(design: Matrix, loss: Loss, scores: Matrix, whole_hessia
     return np.asarray(scores + gradient * (q / slack)[:, None])
 
 
-def hessian(design: Matrix, curvature: Curvature, penalty: Vector | float, n_outputs: int) -> Matrix:
-    """The objective's second derivatives, with θ flattened output by output."""
+def hessian(design: Matrix, curvature: Curvature, penalty: Vector | None, n_outputs: int) -> Matrix:
+    """The second derivatives of the loss and of any penalty, with θ flattened output by output."""
     width = design.shape[1]
     blocks = np.zeros((n_outputs, width, n_outputs, width))
     for first in range(n_outputs):
         blocks[first, :, first] = weighted_gram(design, curvature.entry(first, first))
-        blocks[first, range(width), first, range(width)] += penalty
+        if penalty is not None:
+            blocks[first, :, first] += np.diag(penalty)
         for second in range(first):
             blocks[first, :, second] = blocks[second, :, first] = weighted_gram(
                 design, curvature.entry(first, second)

@@ -67,7 +67,7 @@ class ClassRows:
     def quadratic(self, sites: Sites) -> tuple[Matrix, Vector]:
         """The G and b of the log likelihood θᵀb − θᵀGθ/2 that the sites add up to."""
         sites = sites.weighted(self.weights)
-        gram = newton.hessian(self.design, sites, 0.0, self.n_outputs)
+        gram = newton.hessian(self.design, sites, None, self.n_outputs)
         return gram, (sites.linear.T @ self.design).ravel()
 
     def refined(self, sites: Sites, mean: Vector, covariance: Matrix, share: float) -> Sites:
