@@ -200,9 +200,11 @@ class PenalisedPoint:
     def hessian(self) -> Matrix:
         if self.penalty is None:
             return self.information
-        if self.penalty.ndim == 1:
-            return np.asarray(self.information + np.diag(np.tile(self.penalty, self.theta.shape[1])))
-        return self.information + self.penalty
+        if self.penalty.ndim == 2:
+            return self.information + self.penalty
+        total = self.information.copy()
+        total.flat[:: len(total) + 1] += np.tile(self.penalty, self.theta.shape[1])  # its diagonal
+        return total
 
     def descend(self, tolerance: float = 1e-16, floor: float = -np.inf) -> Descent[Self]:
         """Newton steps from here, which keep an old Hessian while each still gains a digit and a half."""
