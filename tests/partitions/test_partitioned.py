@@ -3,6 +3,7 @@
 import datetime
 import subprocess
 import sys
+import threading
 from dataclasses import asdict
 from itertools import pairwise
 
@@ -16,8 +17,8 @@ from sklearn.model_selection import KFold
 
 import tenfold
 from tenfold import InputError, Lasso, LinearRegression, LogisticRegression, LogisticRidge, Ridge
-from tenfold.data import partitions
-from tenfold.resampling import partition_folds
+from tenfold.partitions import folds as partition_folds
+from tenfold.partitions import sample as partitions
 
 dask = pytest.importorskip("dask")
 dd = pytest.importorskip("dask.dataframe")
@@ -30,7 +31,7 @@ CUTS = (0, 0, 150, 151, 151, 400, 600)
 @pytest.fixture(autouse=True)
 def synchronous(monkeypatch):
     # With fewer pilot rows than rows, Newton's steps over the partitions have real work to do.
-    monkeypatch.setattr("tenfold.models.ridge.partitioned_logistic.PILOT_ROWS", 200)
+    monkeypatch.setattr("tenfold.models.ridge.logistic_passes.PILOT_ROWS", 200)
     with dask.config.set({"scheduler": "synchronous", "dataframe.convert-string": False}):
         yield
 
@@ -141,6 +142,12 @@ def test_tuning_has_the_grid_and_folds_that_it_has_in_memory(model, target, colu
     assert_frame_equal(*curves, rtol=1e-5)
     assert_same_fit(fitted, expected)
     assert len(passes) <= most_passes
+
+
+def test_fits_that_share_their_passes_start_no_thread(monkeypatch):
+    frame = split(make_table())
+    monkeypatch.setattr(threading.Thread, "start", lambda self: pytest.fail("A thread was started."))
+    LogisticRidge([1, 10], cv=2).fit(frame[["x"]], frame["sold"])
 
 
 @pytest.mark.parametrize("n_classes", [2, 3])
@@ -352,7 +359,7 @@ def test_a_frame_with_no_rows_is_refused():
 
 def test_ridge_in_memory_imports_neither_dask_nor_numba():
     code = "import sys, tenfold; tenfold.Ridge(1).fit([[1], [2]], [1, 2]).predict([[3]])"
-    code += "; sys.exit('dask' in sys.modules or 'numba' in sys.modules)"
+    code += "; sys.exit(any(name in sys.modules for name in ('dask', 'numba', 'tenfold.partitions')))"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
 
 

@@ -143,17 +143,17 @@ def descend(
     `scale` to measure the gap by.
     """
     gap, decrement, iteration = np.inf, np.inf, 0
-    while iteration < max_iter and gap > tolerance and point.objective >= floor:
+    while iteration < max_iter and gap > tolerance and (objective := point.objective) >= floor:
         checkpoint()
         iteration += 1
-        unit = scale or point.objective or 1.0
+        unit = scale or objective or 1.0
         step = direction(point, decrement)
         decrement = float(np.vdot(point.gradient, step))
         gap = decrement / unit
         at, length = point.line(step), 1.0
         for _ in range(60):
             trial = at(length)
-            if trial.objective <= point.objective - 1e-4 * length * decrement + 1e3 * EPSILON * unit:
+            if trial.objective <= objective - 1e-4 * length * decrement + 1e3 * EPSILON * unit:
                 break
             length /= 2
         else:
@@ -200,9 +200,11 @@ class PenalisedPoint:
     def hessian(self) -> Matrix:
         if self.penalty is None:
             return self.information
-        if self.penalty.ndim == 1:
-            return np.asarray(self.information + np.diag(np.tile(self.penalty, self.theta.shape[1])))
-        return self.information + self.penalty
+        if self.penalty.ndim == 2:
+            return self.information + self.penalty
+        total = self.information.copy()
+        total.flat[:: len(total) + 1] += np.tile(self.penalty, self.theta.shape[1])  # its diagonal
+        return total
 
     def descend(self, tolerance: float = 1e-16, floor: float = -np.inf) -> Descent[Self]:
         """Newton steps from here, which keep an old Hessian while each still gains a digit and a half."""
@@ -210,10 +212,11 @@ class PenalisedPoint:
 
         def direction(point: Self, last_decrement: float) -> Matrix:
             nonlocal factor
-            step = None if factor is None else solve_factored(factor, point.gradient)
-            if step is None or np.vdot(point.gradient, step) > 1e-3 * last_decrement:
+            gradient = point.gradient
+            step = None if factor is None else solve_factored(factor, gradient)
+            if step is None or np.vdot(gradient, step) > 1e-3 * last_decrement:
                 factor = cholesky(point.hessian)
-                step = solve_factored(factor, point.gradient)
+                step = solve_factored(factor, gradient)
             return step
 
         return descend(self, direction, tolerance=tolerance, floor=floor)
@@ -243,7 +246,7 @@ class _ScoredPoint(PenalisedPoint):
 
     @cached_without_lock
     def information(self) -> Matrix:
-        return hessian(self.design, self.derivatives[1], 0.0, self.row_loss.n_outputs)
+        return hessian(self.design, self.derivatives[1], None, self.row_loss.n_outputs)
 
     def line(self, step: Matrix) -> Callable[[float], Self]:
         change = self.design @ step
@@ -271,13 +274,14 @@ def scores_without_each(design: Matrix, loss: Loss, scores: Matrix, whole_hessia
     return np.asarray(scores + gradient * (q / slack)[:, None])
 
 
-def hessian(design: Matrix, curvature: Curvature, penalty: Vector | float, n_outputs: int) -> Matrix:
-    """The objective's second derivatives, with θ flattened output by output."""
+def hessian(design: Matrix, curvature: Curvature, penalty: Vector | None, n_outputs: int) -> Matrix:
+    """The second derivatives of the loss and of any penalty, with θ flattened output by output."""
     width = design.shape[1]
     blocks = np.zeros((n_outputs, width, n_outputs, width))
     for first in range(n_outputs):
         blocks[first, :, first] = weighted_gram(design, curvature.entry(first, first))
-        blocks[first, range(width), first, range(width)] += penalty
+        if penalty is not None:
+            blocks[first, :, first] += np.diag(penalty)
         for second in range(first):
             blocks[first, :, second] = blocks[second, :, first] = weighted_gram(
                 design, curvature.entry(first, second)

@@ -8,23 +8,21 @@ import numpy as np
 from tenfold.arrays import Mask, Matrix, Vector
 from tenfold.data.blueprint import Blueprint
 from tenfold.data.sample import Sample
-from tenfold.data.scaling import Scaling
+from tenfold.data.scaling import Scaling, learn_scaling
 from tenfold.errors import InputError
-from tenfold.estimator.tuning import (
-    Curve,
-    curve_from_rows,
-    join_curves,
-    tuning_metric,
-)
-from tenfold.models.online.logistic_stream import stream_after_fit
+from tenfold.estimator.tuning import Curve, curve_from_rows, join_curves, tuning_metric
 from tenfold.numerics.probabilities import probabilities
 from tenfold.numerics.spectrum import Spectrum, decompose
 from tenfold.predictors.linear.predictor import LinearPredictor, in_data_units
-from tenfold.predictors.linear.streams import LogisticStream
 from tenfold.resampling.losses import ROW_LOSSES
+from tenfold.runtime.parallel import cached_without_lock
 from tenfold.solvers import newton
 from tenfold.solvers.distributions import class_contrasts, class_loss, prior_outputs
 from tenfold.solvers.newton import Loss
+from tenfold.solvers.rows import Block
+
+# Newton's tolerances: for the fit that is kept, for one that is only scored, and for a costly one of those.
+EXACT, SCORED, _SCORED_IF_LARGE = 1e-16, 1e-10, 1e-3
 
 
 @dataclass(frozen=True)
@@ -39,9 +37,15 @@ class LogisticProblem:
     blueprint: Blueprint
     scaling: Scaling
     spectrum: Spectrum
-    design: Matrix
-    contrasts: Matrix
-    loss: Loss
+    block: Block
+
+    @cached_without_lock
+    def contrasts(self) -> Matrix:
+        return class_contrasts(self.sample.n_classes)
+
+    @cached_without_lock
+    def loss(self) -> Loss:
+        return class_loss(self.block.y, self.block.weights, self.contrasts)
 
     @property
     def rank(self) -> int:
@@ -49,10 +53,10 @@ class LogisticProblem:
 
     @property
     def is_large(self) -> bool:
-        return newton.is_large(self.design.shape[1], self.loss.n_outputs)
+        return newton.is_large(self.block.design.shape[1], self.loss.n_outputs)
 
     def penalty(self, alpha: float) -> Vector:
-        return np.where(np.arange(self.design.shape[1]) < self.rank, alpha, 0.0)
+        return np.where(np.arange(self.block.design.shape[1]) < self.rank, alpha, 0.0)
 
     def automatic_grid(self) -> Vector:
         """Around the eigenvalues, the scale on which alpha acts. Costly fits get a short grid."""
@@ -62,19 +66,18 @@ class LogisticProblem:
         top, bottom = 10 * values.max(), 1e-4 * values.mean()
         return np.geomspace(top, bottom, round(4 * np.log10(top / bottom)))
 
+    def null_theta(self) -> Matrix:
+        """The fit with no columns."""
+        theta = np.zeros((self.block.design.shape[1], self.loss.n_outputs))
+        theta[self.rank :] = prior_outputs(self.sample.class_weights, self.contrasts)
+        return theta
+
     def path(self, alphas: Vector, *, exact: bool) -> Iterator[newton.Solution]:
         """A solution for each alpha, from the largest, each started from the one before."""
-        theta = np.zeros((self.design.shape[1], self.loss.n_outputs))
-        theta[self.rank :] = prior_outputs(self.sample.class_weights, self.contrasts)
-        tolerance = 1e-16 if exact else 1e-3 if self.is_large else 1e-10
+        tolerance = EXACT if exact else _SCORED_IF_LARGE if self.is_large else SCORED
+        design, penalised, start = self.block.design, self.penalty(1.0) > 0, self.null_theta()
         return newton.ridge_path(
-            self.design,
-            self.loss,
-            self.penalty(1.0) > 0,
-            alphas,
-            theta,
-            tolerance=tolerance,
-            iterative=self.is_large,
+            design, self.loss, penalised, alphas, start, tolerance=tolerance, iterative=self.is_large
         )
 
     def predictor(self, solution: newton.Solution) -> LinearPredictor:
@@ -89,24 +92,22 @@ class LogisticProblem:
     def deviances(self, alphas: Vector) -> Iterator[float]:
         return map(self.deviance, self.path(alphas, exact=False), alphas)
 
-    def stream(self, scaled: Mask, intercept: bool, predictor: LinearPredictor) -> LogisticStream:
-        """The state from which `partial_fit` would go on."""
-        return stream_after_fit(self.sample, scaled, intercept, predictor)
-
     def leave_one_out_curve(self, alphas: Vector) -> Curve:
         """Approximate leave-one-out, for two classes."""
-        loss, curves = ROW_LOSSES[tuning_metric(self.sample)], []
+        design, loss, curves = self.block.design, ROW_LOSSES[tuning_metric(self.sample)], []
         for alpha, solution in zip(alphas, self.path(alphas, exact=False), strict=True):
-            held_out = newton.left_out_scores(self.design, self.loss, self.penalty(alpha), solution.scores)
+            held_out = newton.left_out_scores(design, self.loss, self.penalty(alpha), solution.scores)
             losses = loss(self.sample.y, probabilities(held_out))[None]
             curves.append(curve_from_rows([(losses, self.sample.weights)], "approximate leave-one-out"))
         return join_curves(curves)
 
 
 def pose_logistic(
-    sample: Sample, blueprint: Blueprint, design: Matrix, scaling: Scaling, *, intercept: bool
+    sample: Sample, blueprint: Blueprint, standardised: Mask, intercept: bool
 ) -> LogisticProblem:
-    """The problem whose minimum is both `LogisticRidge`'s fit and `BayesianLogistic`'s mode."""
+    """The problem of a sample in memory."""
+    design = blueprint.apply(sample.table)
+    scaling = learn_scaling(design, sample.weights, standardised, center=intercept)
     scaled, roots = scaling.apply(design), np.sqrt(sample.weights)[:, None]
     scaled *= roots
     spectrum = decompose(scaled)
@@ -116,9 +117,7 @@ def pose_logistic(
     )
     components /= roots
     check_columns(rotated.shape[1])
-    contrasts = class_contrasts(sample.n_classes)
-    loss = class_loss(sample.y, sample.weights, contrasts)
-    return LogisticProblem(sample, blueprint, scaling, spectrum, rotated, contrasts, loss)
+    return LogisticProblem(sample, blueprint, scaling, spectrum, Block(rotated, sample.y, sample.weights))
 
 
 def check_columns(usable: object) -> None:

@@ -82,7 +82,7 @@ def maximize(likelihood: Likelihood, exists: bool = False) -> Maximum:
 def _uninformed_directions(point: Estimate) -> Matrix:
     """The null space of the information, once each row is asked only about classes that it might still be."""
     # Rotated moments would be off by the square of the condition number, which can exceed `_FLAT`.
-    likelihood = replace(point.likelihood, delicate=True)
+    likelihood = replace(point.likelihood, ill_conditioned=True)
     distribution = likelihood.distribution
 
     def bend(block: Block, scores: Matrix) -> Curvature:

@@ -1,0 +1,71 @@
+"""What drives the winner's predictions. It only predicts, with fits that the study already has."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from tenfold.arrays import Array, Indices
+from tenfold.assess._inspection import importance_frame, partial_dependence
+from tenfold.data.convert import to_frame
+from tenfold.data.table import Table
+from tenfold.findings import collecting
+from tenfold.runtime.parallel import task_rng
+from tenfold.study.prepare.splits import held_out_of
+from tenfold.study.results import Results
+
+# Shuffling each column in turn predicts rows × columns rows, each as wide as the table.
+MOST_COLUMNS = 1000
+_CELLS = 10_000_000
+_FEWEST_ROWS, _MOST_ROWS = 150, 5000
+_COLUMNS_DRAWN = 3
+
+
+@dataclass(frozen=True)
+class Explanation:
+    """Permutation importance on `n_rows` held-out rows, and the partial dependence of the leading columns."""
+
+    importance: pd.DataFrame
+    n_rows: int
+    dependences: list[pd.DataFrame]
+
+
+def explain(results: Results) -> Explanation | None:
+    """None if the table has more than `MOST_COLUMNS`."""
+    scored, options = results.scored, results.options
+    schema = scored.fits[0].fitted.schema
+    if len(schema) > MOST_COLUMNS:
+        return None
+    budget = int(np.clip(_CELLS // len(schema) ** 2, _FEWEST_ROWS, _MOST_ROWS))
+    used = np.sort(task_rng(options.seed, 6).permutation(len(scored.rows))[:budget])
+    rows, folds = scored.rows.take(used), scored.held_out.folds[used]
+    # Each row is predicted by the fit that did not see it, and may take its shuffled value from any fold.
+    with collecting():
+        parts = [(scored.fits[fold], folds == fold) for fold in np.unique(folds)]
+        recoded = [fit.fitted.table(rows.table) for fit, _ in parts]
+
+    def shuffled(column: int, order: Indices) -> Array:
+        predictions = np.empty_like(scored.predictions[used])
+        for (fit, inside), table in zip(parts, recoded, strict=True):
+            values = table.values[inside]
+            values[:, column] = table.values[order[inside], column]
+            with collecting():
+                predictions[inside] = fit.predict(Table(values, table.schema), rows.classes)
+        return results.target.bounded(predictions)
+
+    repeats = int(np.clip(20_000 // (len(rows) * len(schema)), 1, 5))
+    held_out, intact = held_out_of(rows, results.target, folds), scored.predictions[used]
+    importance = importance_frame(
+        held_out, results.metric, intact, shuffled, schema.names, repeats, options.seed, options.jobs
+    )
+    frame = to_frame(rows.table)
+    # A column whose importance is within its noise would draw a flat line that says nothing.
+    clear = importance.index[importance["importance"] > 2 * importance["std_error"]]
+    leading = [name for name in clear if frame[name].nunique() > 1]
+    dependences = [
+        partial_dependence(results.model, frame, name, points=12, max_rows=200)
+        for name in leading[:_COLUMNS_DRAWN]
+    ]
+    if results.target.positive == 0:  # of two classes, the figure shows the last
+        dependences = [each.iloc[:, ::-1] for each in dependences]
+    return Explanation(importance, len(rows), dependences)
