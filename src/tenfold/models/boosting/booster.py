@@ -47,7 +47,10 @@ _NORMALS = np.random.default_rng(0).normal(size=4096).astype(np.float32)
 
 @dataclass(frozen=True)
 class Growth:
-    """How each tree is grown. `max_features` is a share of the inputs, and `paired` are columns to combine."""
+    """How each tree is grown. `max_features` is a share of the inputs, and `paired` are columns to combine.
+
+    A `rate` of 0 is still to be chosen.
+    """
 
     symmetric: bool
     rate: float
@@ -60,6 +63,20 @@ class Growth:
     noise: float = 0.0
     max_bins: int = 255
     paired: tuple[int, ...] = ()
+
+    @property
+    def kind(self) -> str:
+        return "symmetric" if self.symmetric else "best_first"
+
+    @property
+    def label(self) -> str:
+        size = f"symmetric, depth {self.max_depth}" if self.symmetric else f"best first, {self.max_leaves} leaves"
+        return size + ", derived columns" * bool(self.paired)
+
+    @property
+    def pace(self) -> float:
+        """Its rate, over that of deep symmetric trees. A shallow tree learns less in a step, and a best-first one more."""
+        return 0.6 if not self.symmetric else 1.5 if self.max_depth < 5 else 1.0
 
 
 class Booster:
@@ -77,8 +94,7 @@ class Booster:
             encoding, held, growth.max_bins, signs, symmetric=growth.symmetric, threads=self._threads
         )
         # Weights count rows, unless they are too small to mean that.
-        self._weight_unit = min(float(train.weights.mean()), 1.0)
-        weights = train.weights / self._weight_unit
+        weights = train.weights / min(float(train.weights.mean()), 1.0)
         self._rules = _rules(growth, objective, weights, len(self._positions), seed, by_hand=signs.any())
         self._rows = _rows(y, weights, len(held), len(self._start), self._rules)
         if objective.link == "logit":  # classes cannot be rescaled, so their trees begin at the start itself
@@ -148,12 +164,16 @@ class Booster:
         grown.values[0, :, 0] = values
         return grown.values[0, :, 0]
 
+    def finish(self) -> None:
+        """Let go of the rows. The trees so far can still be had."""
+        del self._binned, self._rows
+
     def first(self, count: int) -> BoostedSum:
         """The sum of the first `count` trees."""
         grown = Grown(*(np.concatenate(parts)[:count] for parts in zip(*self._batches, strict=True)))
         pack = pack_symmetric if self.growth.symmetric else pack_best_first
         # Only the shares of a node's children matter, and those of the whole fit in single precision.
-        trees = pack(grown._replace(weights=grown.weights / self._rows.weights.sum()), self._positions, self._thresholds)
+        trees = pack(grown._replace(weights=grown.weights / grown.weights[0].sum()), self._positions, self._thresholds)
         gains = np.bincount(self._positions[grown.splits[:, :, COLUMN]].ravel(), grown.gains.ravel(), len(self._inputs))
         return BoostedSum(self._inputs, trees, self._start, self._unit, gains.astype(np.float64))
 
