@@ -62,6 +62,18 @@ def record(tag: str) -> Callable[[Class], Class]:
     return define
 
 
+@dataclass_transform(eq_default=False)
+def with_parameters(cls: Class) -> Class:
+    """Write an estimator's `__init__`, which only stores its arguments, from the annotations in its own body.
+
+    The class does not stay a dataclass. Dask hashes and rebuilds a dataclass from its fields alone, so it would
+    lose the fitted state, and take two fits with the same parameters for one.
+    """
+    dataclass(eq=False, repr=False, match_args=False)(cls)
+    delattr(cls, "__dataclass_fields__")
+    return cls
+
+
 def class_of(tag: str) -> Any:
     """The class under a tag. Its module is imported if need be."""
     if tag not in CLASSES and tag in HOMES:

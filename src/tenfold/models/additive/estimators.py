@@ -1,6 +1,6 @@
 """The two additive estimators."""
 
-from dataclasses import replace
+from dataclasses import KW_ONLY, replace
 from functools import partial
 from typing import Any
 
@@ -29,7 +29,7 @@ from tenfold.predictors.linear.predictor import LinearPredictor, design_parts
 from tenfold.runtime.parallel import run_tasks
 from tenfold.solvers.distributions import null_loss
 from tenfold.solvers.rows import Block
-from tenfold.store.records import saveable
+from tenfold.store.records import saveable, with_parameters
 
 _MOST_TERMS_SHOWN = 40
 
@@ -75,33 +75,22 @@ def _against_the_rest(design: Design, alpha: float | None, clusters: Clusters | 
     return replace(fit, deviance=unit * fit.deviance)
 
 
+@with_parameters
 class _Additive(LinearModel[AdditiveFit]):
     fit_intercept = True
     _gives_tests = True
     unrestrained = ("alpha", 1e-8)
 
-    def __init__(
-        self,
-        alpha: Any = "auto",
-        *,
-        max_df: int = 9,
-        cv: Any = "auto",
-        rule: str = "min",
-        formula: str | None = None,
-        missing: str = "auto",
-        max_levels: int | None = None,
-        random_state: Any = 0,
-        n_jobs: int | None = -1,
-    ) -> None:
-        self.alpha = alpha
-        self.max_df = max_df
-        self.cv = cv
-        self.rule = rule
-        self.formula = formula
-        self.missing = missing
-        self.max_levels = max_levels
-        self.random_state = random_state
-        self.n_jobs = n_jobs
+    alpha: Any = "auto"
+    _: KW_ONLY
+    max_df: int = 9
+    cv: Any = "auto"
+    rule: str = "min"
+    formula: str | None = None
+    missing: str = "auto"
+    max_levels: int | None = None
+    random_state: Any = 0
+    n_jobs: int | None = -1
 
     def _used_columns(self, X: Any) -> Any:
         try:

@@ -1,5 +1,6 @@
 """Logistic and softmax regression with a prior on the slopes: a normal approximation, or draws."""
 
+from dataclasses import KW_ONLY
 from typing import Any
 
 import numpy as np
@@ -23,7 +24,7 @@ from tenfold.predictors.bayes.fits import LogisticFit
 from tenfold.predictors.linear.predictor import LinearPredictor
 from tenfold.runtime.parallel import root_seed, task_rng
 from tenfold.solvers import hamiltonian, newton
-from tenfold.store.records import saveable
+from tenfold.store.records import saveable, with_parameters
 
 # The limits that Vehtari et al. (2021) advise for four chains.
 _LEAST_ESS, _MOST_R_HAT = 400, 1.01
@@ -45,6 +46,7 @@ def _judge_chains(posterior: SampledPosterior, chains: hamiltonian.Chains) -> di
 
 
 @saveable("bayesian_logistic")
+@with_parameters
 class BayesianLogistic(BayesianModel[LogisticFit], LinearClassifier[LogisticFit]):
     """Logistic or softmax regression with slopes β ~ N(0, τ²I) and a flat prior on the intercept.
 
@@ -77,34 +79,19 @@ class BayesianLogistic(BayesianModel[LogisticFit], LinearClassifier[LogisticFit]
         The seed of the chains, of `sample_posterior`, and of the lasso's folds.
     """
 
-    def __init__(
-        self,
-        prior_scale: Any = "auto",
-        *,
-        prior: str = "gaussian",
-        inference: str = "laplace",
-        predictive: str = "posterior",
-        n_draws: int = 4000,
-        formula: str | None = None,
-        standardize: bool = True,
-        fit_intercept: bool = True,
-        missing: str = "auto",
-        max_levels: int | None = None,
-        random_state: Any = 0,
-        n_jobs: int | None = -1,
-    ) -> None:
-        self.prior_scale = prior_scale
-        self.prior = prior
-        self.inference = inference
-        self.predictive = predictive
-        self.n_draws = n_draws
-        self.formula = formula
-        self.standardize = standardize
-        self.fit_intercept = fit_intercept
-        self.missing = missing
-        self.max_levels = max_levels
-        self.random_state = random_state
-        self.n_jobs = n_jobs
+    prior_scale: Any = "auto"
+    _: KW_ONLY
+    prior: str = "gaussian"
+    inference: str = "laplace"
+    predictive: str = "posterior"
+    n_draws: int = 4000
+    formula: str | None = None
+    standardize: bool = True
+    fit_intercept: bool = True
+    missing: str = "auto"
+    max_levels: int | None = None
+    random_state: Any = 0
+    n_jobs: int | None = -1
 
     def _learn(self, sample: Sample) -> LogisticFit:
         tau, n_draws = check_scale("prior_scale", self.prior_scale), check_count("n_draws", self.n_draws, 32)

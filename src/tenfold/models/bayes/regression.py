@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 from copy import copy
-from dataclasses import replace
+from dataclasses import KW_ONLY, replace
 from typing import Any, Self, cast
 
 import numpy as np
@@ -36,13 +36,14 @@ from tenfold.predictors.bayes.fits import RegressionFit
 from tenfold.predictors.bayes.normal import NormalPosterior
 from tenfold.predictors.bayes.totals import Totals, totals_of
 from tenfold.predictors.linear.predictor import LinearPredictor
-from tenfold.store.records import saveable
+from tenfold.store.records import saveable, with_parameters
 
 # A stream under missing="auto" replaces these findings of single batches by one about all its rows.
 _ABOUT_GAPS = ("rows_dropped", "new_gaps")
 
 
 @saveable("bayesian_regression")
+@with_parameters
 class BayesianRegression(
     BayesianModel[RegressionFit], LinearRegressor[RegressionFit], Streaming[RegressionFit]
 ):
@@ -76,34 +77,19 @@ class BayesianRegression(
         The seed of `sample_posterior`, and of the lasso's folds.
     """
 
-    def __init__(
-        self,
-        prior_scale: Any = "auto",
-        noise_scale: Any = "auto",
-        *,
-        prior: str = "gaussian",
-        prior_mean: Any = None,
-        prior_covariance: Any = None,
-        formula: str | None = None,
-        standardize: bool = True,
-        fit_intercept: bool = True,
-        missing: str = "auto",
-        max_levels: int | None = None,
-        random_state: Any = 0,
-        n_jobs: int | None = -1,
-    ) -> None:
-        self.prior_scale = prior_scale
-        self.noise_scale = noise_scale
-        self.prior = prior
-        self.prior_mean = prior_mean
-        self.prior_covariance = prior_covariance
-        self.formula = formula
-        self.standardize = standardize
-        self.fit_intercept = fit_intercept
-        self.missing = missing
-        self.max_levels = max_levels
-        self.random_state = random_state
-        self.n_jobs = n_jobs
+    prior_scale: Any = "auto"
+    noise_scale: Any = "auto"
+    _: KW_ONLY
+    prior: str = "gaussian"
+    prior_mean: Any = None
+    prior_covariance: Any = None
+    formula: str | None = None
+    standardize: bool = True
+    fit_intercept: bool = True
+    missing: str = "auto"
+    max_levels: int | None = None
+    random_state: Any = 0
+    n_jobs: int | None = -1
 
     def _learn(self, sample: Sample) -> RegressionFit:
         blueprint = self._blueprint(sample)

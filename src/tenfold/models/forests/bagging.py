@@ -1,5 +1,6 @@
 """Bagging (Breiman 1996): one kind of model, averaged over bootstrap samples."""
 
+from dataclasses import KW_ONLY
 from typing import Any
 
 from sklearn.base import is_classifier, is_regressor
@@ -12,7 +13,7 @@ from tenfold.models.forests.committee import CommitteePlan
 from tenfold.models.forests.out_of_bag import Recipe
 from tenfold.models.trees.growing import TreePlan
 from tenfold.runtime.parallel import root_seed
-from tenfold.store.records import saveable
+from tenfold.store.records import saveable, with_parameters
 
 
 class _Bagging(BaggedEstimator):
@@ -45,6 +46,7 @@ class _Bagging(BaggedEstimator):
 
 
 @saveable("bagging_regressor")
+@with_parameters
 class BaggingRegressor(_Bagging, BaggedRegressor):
     """The mean of one kind of model, fitted on each of many bootstrap samples.
 
@@ -63,29 +65,19 @@ class BaggingRegressor(_Bagging, BaggedRegressor):
         Threads; -1 is every core.
     """
 
-    def __init__(
-        self,
-        estimator: Any = None,
-        n_estimators: int = 100,
-        *,
-        max_features: Any = None,
-        min_samples_leaf: Any = 1,
-        cv: Any = "auto",
-        rule: str = "min",
-        random_state: Any = 0,
-        n_jobs: int | None = -1,
-    ) -> None:
-        self.estimator = estimator
-        self.n_estimators = n_estimators
-        self.max_features = max_features
-        self.min_samples_leaf = min_samples_leaf
-        self.cv = cv
-        self.rule = rule
-        self.random_state = random_state
-        self.n_jobs = n_jobs
+    estimator: Any = None
+    n_estimators: int = 100
+    _: KW_ONLY
+    max_features: Any = None
+    min_samples_leaf: Any = 1
+    cv: Any = "auto"
+    rule: str = "min"
+    random_state: Any = 0
+    n_jobs: int | None = -1
 
 
 @saveable("bagging_classifier")
+@with_parameters
 class BaggingClassifier(_Bagging, BaggedClassifier):
     """Bagging for classes, by mean probabilities or by the majority vote.
 
@@ -98,25 +90,13 @@ class BaggingClassifier(_Bagging, BaggedClassifier):
     The others are those of `BaggingRegressor`.
     """
 
-    def __init__(
-        self,
-        estimator: Any = None,
-        n_estimators: int = 100,
-        *,
-        aggregation: str = "mean",
-        max_features: Any = None,
-        min_samples_leaf: Any = 1,
-        cv: Any = "auto",
-        rule: str = "min",
-        random_state: Any = 0,
-        n_jobs: int | None = -1,
-    ) -> None:
-        self.estimator = estimator
-        self.n_estimators = n_estimators
-        self.aggregation = aggregation
-        self.max_features = max_features
-        self.min_samples_leaf = min_samples_leaf
-        self.cv = cv
-        self.rule = rule
-        self.random_state = random_state
-        self.n_jobs = n_jobs
+    estimator: Any = None
+    n_estimators: int = 100
+    _: KW_ONLY
+    aggregation: str = "mean"
+    max_features: Any = None
+    min_samples_leaf: Any = 1
+    cv: Any = "auto"
+    rule: str = "min"
+    random_state: Any = 0
+    n_jobs: int | None = -1

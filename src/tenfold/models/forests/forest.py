@@ -1,5 +1,6 @@
 """Random forests (Breiman 2001)."""
 
+from dataclasses import KW_ONLY
 from typing import Any
 
 from tenfold.data.sample import Sample
@@ -7,7 +8,7 @@ from tenfold.interface.settings import check_choice, check_count, check_flag
 from tenfold.models.forests.bagged import BaggedClassifier, BaggedEstimator, BaggedRegressor
 from tenfold.models.trees.growing import TreePlan
 from tenfold.runtime.parallel import root_seed
-from tenfold.store.records import saveable
+from tenfold.store.records import saveable, with_parameters
 
 
 class _RandomForest(BaggedEstimator):
@@ -32,6 +33,7 @@ class _RandomForest(BaggedEstimator):
 
 
 @saveable("random_forest_regressor")
+@with_parameters
 class RandomForestRegressor(_RandomForest, BaggedRegressor):
     """The mean of deep trees, each grown on a bootstrap sample with a random choice of columns at each split.
 
@@ -66,35 +68,22 @@ class RandomForestRegressor(_RandomForest, BaggedRegressor):
         Threads; -1 is every core.
     """
 
-    def __init__(
-        self,
-        n_estimators: int = 500,
-        *,
-        max_features: Any = 1 / 3,
-        max_depth: int | None = None,
-        min_samples_split: int = 6,
-        min_samples_leaf: Any = 1,
-        bootstrap: bool = True,
-        max_bins: int | None = 255,
-        cv: Any = "auto",
-        rule: str = "min",
-        random_state: Any = 0,
-        n_jobs: int | None = -1,
-    ) -> None:
-        self.n_estimators = n_estimators
-        self.max_features = max_features
-        self.max_depth = max_depth
-        self.min_samples_split = min_samples_split
-        self.min_samples_leaf = min_samples_leaf
-        self.bootstrap = bootstrap
-        self.max_bins = max_bins
-        self.cv = cv
-        self.rule = rule
-        self.random_state = random_state
-        self.n_jobs = n_jobs
+    n_estimators: int = 500
+    _: KW_ONLY
+    max_features: Any = 1 / 3
+    max_depth: int | None = None
+    min_samples_split: int = 6
+    min_samples_leaf: Any = 1
+    bootstrap: bool = True
+    max_bins: int | None = 255
+    cv: Any = "auto"
+    rule: str = "min"
+    random_state: Any = 0
+    n_jobs: int | None = -1
 
 
 @saveable("random_forest_classifier")
+@with_parameters
 class RandomForestClassifier(_RandomForest, BaggedClassifier):
     """A random forest that averages its leaves' shares of the classes.
 
@@ -111,33 +100,17 @@ class RandomForestClassifier(_RandomForest, BaggedClassifier):
     The others are those of `RandomForestRegressor`.
     """
 
-    def __init__(
-        self,
-        n_estimators: int = 500,
-        *,
-        criterion: str = "gini",
-        max_features: Any = "sqrt",
-        max_depth: int | None = None,
-        min_samples_split: int = 2,
-        min_samples_leaf: Any = 1,
-        bootstrap: bool = True,
-        max_bins: int | None = 255,
-        calibrate: bool = False,
-        cv: Any = "auto",
-        rule: str = "min",
-        random_state: Any = 0,
-        n_jobs: int | None = -1,
-    ) -> None:
-        self.n_estimators = n_estimators
-        self.max_features = max_features
-        self.max_depth = max_depth
-        self.min_samples_split = min_samples_split
-        self.min_samples_leaf = min_samples_leaf
-        self.bootstrap = bootstrap
-        self.max_bins = max_bins
-        self.criterion = criterion
-        self.calibrate = calibrate
-        self.cv = cv
-        self.rule = rule
-        self.random_state = random_state
-        self.n_jobs = n_jobs
+    n_estimators: int = 500
+    _: KW_ONLY
+    criterion: str = "gini"
+    max_features: Any = "sqrt"
+    max_depth: int | None = None
+    min_samples_split: int = 2
+    min_samples_leaf: Any = 1
+    bootstrap: bool = True
+    max_bins: int | None = 255
+    calibrate: bool = False
+    cv: Any = "auto"
+    rule: str = "min"
+    random_state: Any = 0
+    n_jobs: int | None = -1

@@ -1,7 +1,7 @@
 """Unpenalised logistic and multinomial regression, with their inference."""
 
 import math
-from dataclasses import replace
+from dataclasses import KW_ONLY, replace
 from typing import Any, Self
 
 import numpy as np
@@ -42,13 +42,14 @@ from tenfold.solvers.likelihood import Estimate, Likelihood
 from tenfold.solvers.logistic.firth import FirthEstimate, fit_firth
 from tenfold.solvers.logistic.separation import lone_separators
 from tenfold.solvers.rows import Block
-from tenfold.store.records import saveable
+from tenfold.store.records import saveable, with_parameters
 
 # Past this many, a Hessian costs more than a whole ridge fit by conjugate gradients.
 _MANY_PARAMETERS = 1500
 
 
 @saveable("logistic_regression")
+@with_parameters
 class LogisticRegression(InferredModel[LogisticFit], LinearClassifier[LogisticFit]):
     """Logistic regression by maximum likelihood, with no penalty; multinomial for three or more classes.
 
@@ -68,24 +69,14 @@ class LogisticRegression(InferredModel[LogisticFit], LinearClassifier[LogisticFi
 
     _accepts_partitions = True
 
-    def __init__(
-        self,
-        formula: str | None = None,
-        *,
-        covariance: str = "classical",
-        reference: Any = None,
-        fit_intercept: bool = True,
-        missing: str = "auto",
-        max_levels: int | None = None,
-        n_jobs: int | None = -1,
-    ) -> None:
-        self.formula = formula
-        self.covariance = covariance
-        self.reference = reference
-        self.fit_intercept = fit_intercept
-        self.missing = missing
-        self.max_levels = max_levels
-        self.n_jobs = n_jobs
+    formula: str | None = None
+    _: KW_ONLY
+    covariance: str = "classical"
+    reference: Any = None
+    fit_intercept: bool = True
+    missing: str = "auto"
+    max_levels: int | None = None
+    n_jobs: int | None = -1
 
     def _learn_rows(self, sample: Sample) -> LogisticFit:
         fit, set_aside = fit_around_wild_rows(sample, self._learn)

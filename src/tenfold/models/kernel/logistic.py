@@ -1,7 +1,7 @@
 """Kernel logistic regression: logistic or softmax ridge on the kernel's principal components."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import cache, partial
 from typing import Any
 
@@ -36,7 +36,7 @@ from tenfold.resampling.losses import ROW_LOSSES
 from tenfold.solvers import newton
 from tenfold.solvers.distributions import class_contrasts, class_loss, null_loss, prior_outputs
 from tenfold.solvers.newton import Loss
-from tenfold.store.records import saveable
+from tenfold.store.records import saveable, with_parameters
 
 # Past this many numbers in the design, fits stop short of the last digits, which no prediction shows.
 _COSTLY = 250_000
@@ -91,6 +91,7 @@ class _ComponentProblem:
 
 
 @saveable("kernel_logistic")
+@with_parameters
 class KernelLogistic(KernelModel[KernelLogisticFit], Classifier[KernelLogisticFit]):
     """Logistic regression on a kernel's features, or softmax for three or more classes.
 
@@ -112,34 +113,19 @@ class KernelLogistic(KernelModel[KernelLogisticFit], Classifier[KernelLogisticFi
         As for `KernelRidge`.
     """
 
-    def __init__(
-        self,
-        kernel: Any = None,
-        alpha: Any = "auto",
-        *,
-        cv: Any = "auto",
-        rule: str = "min",
-        n_components: Any = "auto",
-        standardize: bool = True,
-        clip: Any = "auto",
-        fit_intercept: bool = True,
-        missing: str = "fill",
-        max_levels: int | None = MAX_LEVELS,
-        random_state: Any = 0,
-        n_jobs: int | None = -1,
-    ) -> None:
-        self.kernel = kernel
-        self.alpha = alpha
-        self.cv = cv
-        self.rule = rule
-        self.n_components = n_components
-        self.standardize = standardize
-        self.clip = clip
-        self.fit_intercept = fit_intercept
-        self.missing = missing
-        self.max_levels = max_levels
-        self.random_state = random_state
-        self.n_jobs = n_jobs
+    kernel: Any = None
+    alpha: Any = "auto"
+    _: KW_ONLY
+    cv: Any = "auto"
+    rule: str = "min"
+    n_components: Any = "auto"
+    standardize: bool = True
+    clip: Any = "auto"
+    fit_intercept: bool = True
+    missing: str = "fill"
+    max_levels: int | None = MAX_LEVELS
+    random_state: Any = 0
+    n_jobs: int | None = -1
 
     def _learn(self, sample: Sample) -> KernelLogisticFit:
         alphas = None if is_auto(self.alpha) else check_grid("alpha", self.alpha, strict=True)

@@ -1,7 +1,7 @@
 """Kernel ridge regression, tuned by exact leave-one-out, and its robust relatives."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import KW_ONLY, replace
 from functools import partial
 from typing import Any
 
@@ -25,12 +25,13 @@ from tenfold.models.kernel.squares import Squares, spread_of
 from tenfold.predictors.kernel.fits import KernelRidgeFit
 from tenfold.predictors.kernel.predictor import KernelPredictor
 from tenfold.solvers import newton, robust
-from tenfold.store.records import saveable
+from tenfold.store.records import saveable, with_parameters
 
 LOSSES = ("squared", "huber", "epsilon")
 
 
 @saveable("kernel_ridge")
+@with_parameters
 class KernelRidge(KernelModel[KernelRidgeFit], Regressor[KernelRidgeFit]):
     """Regression on a kernel's features: b + f(x), minimising RSS + α‖f‖², where f(x) = Σ cᵢ k(x, xᵢ).
 
@@ -69,40 +70,22 @@ class KernelRidge(KernelModel[KernelRidgeFit], Regressor[KernelRidgeFit]):
         The seed of the folds and the landmarks, and the number of threads.
     """
 
-    def __init__(
-        self,
-        kernel: Any = None,
-        alpha: Any = "auto",
-        *,
-        loss: str = "squared",
-        threshold: float = robust.HUBER_THRESHOLD,
-        epsilon: Any = "auto",
-        cv: Any = "auto",
-        rule: str = "min",
-        n_components: Any = "auto",
-        standardize: bool = True,
-        clip: Any = "auto",
-        fit_intercept: bool = True,
-        missing: str = "fill",
-        max_levels: int | None = MAX_LEVELS,
-        random_state: Any = 0,
-        n_jobs: int | None = -1,
-    ) -> None:
-        self.kernel = kernel
-        self.alpha = alpha
-        self.loss = loss
-        self.threshold = threshold
-        self.epsilon = epsilon
-        self.cv = cv
-        self.rule = rule
-        self.n_components = n_components
-        self.standardize = standardize
-        self.clip = clip
-        self.fit_intercept = fit_intercept
-        self.missing = missing
-        self.max_levels = max_levels
-        self.random_state = random_state
-        self.n_jobs = n_jobs
+    kernel: Any = None
+    alpha: Any = "auto"
+    _: KW_ONLY
+    loss: str = "squared"
+    threshold: float = robust.HUBER_THRESHOLD
+    epsilon: Any = "auto"
+    cv: Any = "auto"
+    rule: str = "min"
+    n_components: Any = "auto"
+    standardize: bool = True
+    clip: Any = "auto"
+    fit_intercept: bool = True
+    missing: str = "fill"
+    max_levels: int | None = MAX_LEVELS
+    random_state: Any = 0
+    n_jobs: int | None = -1
 
     def _learn(self, sample: Sample) -> KernelRidgeFit:
         squared = check_choice("loss", self.loss, LOSSES) == "squared"

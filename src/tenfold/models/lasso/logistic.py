@@ -1,5 +1,6 @@
 """Logistic and softmax regression with the lasso's or the elastic net's penalty."""
 
+from dataclasses import KW_ONLY
 from typing import Any
 
 import numpy as np
@@ -19,13 +20,14 @@ from tenfold.models.linear.base import LinearClassifier
 from tenfold.predictors.linear.lasso import LogisticLassoFit
 from tenfold.solvers.distributions import null_loss
 from tenfold.solvers.lasso.rows import RowProblem
-from tenfold.store.records import saveable
+from tenfold.store.records import saveable, with_parameters
 
 # Along a long grid a fold's fits are solved to this share of alpha, far inside the noise of their scores.
 _FOLD_TOLERANCE = 1e-4
 
 
 @saveable("logistic_lasso")
+@with_parameters
 class LogisticLasso(LassoModel[LogisticLassoFit], LinearClassifier[LogisticLassoFit]):
     """Logistic regression, or softmax for three or more classes, that sets some coefficients to 0.
 
@@ -46,42 +48,23 @@ class LogisticLasso(LassoModel[LogisticLassoFit], LinearClassifier[LogisticLasso
         As for `Ridge`.
     """
 
-    def __init__(
-        self,
-        alpha: Any = "auto",
-        *,
-        l1_ratio: Any = 1.0,
-        penalty_factor: Any = None,
-        n_alphas: int = 100,
-        alpha_min_ratio: float | None = None,
-        cv: Any = "auto",
-        rule: str = "min",
-        formula: str | None = None,
-        standardize: bool = True,
-        fit_intercept: bool = True,
-        missing: str = "fill",
-        max_levels: int | None = MAX_LEVELS,
-        tol: float = 1e-7,
-        max_iter: int = 1000,
-        random_state: Any = 0,
-        n_jobs: int | None = -1,
-    ) -> None:
-        self.alpha = alpha
-        self.l1_ratio = l1_ratio
-        self.penalty_factor = penalty_factor
-        self.n_alphas = n_alphas
-        self.alpha_min_ratio = alpha_min_ratio
-        self.cv = cv
-        self.rule = rule
-        self.formula = formula
-        self.standardize = standardize
-        self.fit_intercept = fit_intercept
-        self.missing = missing
-        self.max_levels = max_levels
-        self.tol = tol
-        self.max_iter = max_iter
-        self.random_state = random_state
-        self.n_jobs = n_jobs
+    alpha: Any = "auto"
+    _: KW_ONLY
+    l1_ratio: Any = 1.0
+    penalty_factor: Any = None
+    n_alphas: int = 100
+    alpha_min_ratio: float | None = None
+    cv: Any = "auto"
+    rule: str = "min"
+    formula: str | None = None
+    standardize: bool = True
+    fit_intercept: bool = True
+    missing: str = "fill"
+    max_levels: int | None = MAX_LEVELS
+    tol: float = 1e-7
+    max_iter: int = 1000
+    random_state: Any = 0
+    n_jobs: int | None = -1
 
     def _learn(self, sample: Sample) -> LogisticLassoFit:
         choice = self._choose(sample, Solver(False, self._effort(), _FOLD_TOLERANCE))

@@ -1,5 +1,6 @@
 """The lasso and the elastic net, tuned by cross-validation on a warm path."""
 
+from dataclasses import KW_ONLY
 from typing import Any
 
 import numpy as np
@@ -17,10 +18,11 @@ from tenfold.models.linear.base import LinearRegressor
 from tenfold.models.linear.budget import check_budget, note_unspent
 from tenfold.predictors.linear.lasso import Knots, LassoFit
 from tenfold.solvers.lasso.lars import ExactPath, exact_path
-from tenfold.store.records import saveable
+from tenfold.store.records import saveable, with_parameters
 
 
 @saveable("lasso")
+@with_parameters
 class Lasso(LassoModel[LassoFit], LinearRegressor[LassoFit]):
     """Least squares with a penalty that sets some coefficients to 0.
 
@@ -58,46 +60,25 @@ class Lasso(LassoModel[LassoFit], LinearRegressor[LassoFit]):
 
     _accepts_partitions = True
 
-    def __init__(
-        self,
-        alpha: Any = "auto",
-        *,
-        l1_ratio: Any = 1.0,
-        budget: float | None = None,
-        penalty_factor: Any = None,
-        solver: str = "auto",
-        n_alphas: int = 100,
-        alpha_min_ratio: float | None = None,
-        cv: Any = "auto",
-        rule: str = "min",
-        formula: str | None = None,
-        standardize: bool = True,
-        fit_intercept: bool = True,
-        missing: str = "fill",
-        max_levels: int | None = MAX_LEVELS,
-        tol: float = 1e-7,
-        max_iter: int = 1000,
-        random_state: Any = 0,
-        n_jobs: int | None = -1,
-    ) -> None:
-        self.alpha = alpha
-        self.l1_ratio = l1_ratio
-        self.budget = budget
-        self.penalty_factor = penalty_factor
-        self.solver = solver
-        self.n_alphas = n_alphas
-        self.alpha_min_ratio = alpha_min_ratio
-        self.cv = cv
-        self.rule = rule
-        self.formula = formula
-        self.standardize = standardize
-        self.fit_intercept = fit_intercept
-        self.missing = missing
-        self.max_levels = max_levels
-        self.tol = tol
-        self.max_iter = max_iter
-        self.random_state = random_state
-        self.n_jobs = n_jobs
+    alpha: Any = "auto"
+    _: KW_ONLY
+    l1_ratio: Any = 1.0
+    budget: float | None = None
+    penalty_factor: Any = None
+    solver: str = "auto"
+    n_alphas: int = 100
+    alpha_min_ratio: float | None = None
+    cv: Any = "auto"
+    rule: str = "min"
+    formula: str | None = None
+    standardize: bool = True
+    fit_intercept: bool = True
+    missing: str = "fill"
+    max_levels: int | None = MAX_LEVELS
+    tol: float = 1e-7
+    max_iter: int = 1000
+    random_state: Any = 0
+    n_jobs: int | None = -1
 
     def _learn(self, sample: Sample) -> LassoFit:
         lars = check_choice("solver", self.solver, ("auto", "cd", "lars")) == "lars"

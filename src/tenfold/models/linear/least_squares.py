@@ -1,7 +1,7 @@
 """Least squares, with its inference."""
 
 import math
-from dataclasses import replace
+from dataclasses import KW_ONLY, replace
 from functools import partial
 from typing import Any, Self
 
@@ -31,7 +31,7 @@ from tenfold.predictors.linear.unpenalised import LeastSquaresFit
 from tenfold.solvers.least_squares.fit import Solution, solve
 from tenfold.solvers.least_squares.sandwich import INFLATION, Meat, meat, slack_of
 from tenfold.solvers.rows import Block, Rows, add_each
-from tenfold.store.records import saveable
+from tenfold.store.records import saveable, with_parameters
 
 
 def fit_least_squares(
@@ -159,6 +159,7 @@ def _fit_minimum_norm(rows: Block, blueprint: Blueprint, intercept: bool) -> Lea
 
 
 @saveable("linear_regression")
+@with_parameters
 class LinearRegression(InferredModel[LeastSquaresFit], LinearRegressor[LeastSquaresFit]):
     """Least squares, with standard errors, tests, intervals and diagnostics.
 
@@ -189,22 +190,13 @@ class LinearRegression(InferredModel[LeastSquaresFit], LinearRegressor[LeastSqua
 
     _accepts_partitions = True
 
-    def __init__(
-        self,
-        formula: str | None = None,
-        *,
-        covariance: str = "classical",
-        fit_intercept: bool = True,
-        missing: str = "auto",
-        max_levels: int | None = None,
-        n_jobs: int | None = -1,
-    ) -> None:
-        self.formula = formula
-        self.covariance = covariance
-        self.fit_intercept = fit_intercept
-        self.missing = missing
-        self.max_levels = max_levels
-        self.n_jobs = n_jobs
+    formula: str | None = None
+    _: KW_ONLY
+    covariance: str = "classical"
+    fit_intercept: bool = True
+    missing: str = "auto"
+    max_levels: int | None = None
+    n_jobs: int | None = -1
 
     def _learn(self, sample: Sample) -> LeastSquaresFit:
         kind, intercept = (

@@ -1,6 +1,6 @@
 """Rosenblatt's perceptron, for tables and for streams."""
 
-from dataclasses import replace
+from dataclasses import KW_ONLY, replace
 from typing import Any, NoReturn
 
 import numpy as np
@@ -21,12 +21,13 @@ from tenfold.predictors.linear.predictor import LinearPredictor, in_data_units
 from tenfold.predictors.linear.streams import PerceptronFit, State
 from tenfold.runtime.parallel import root_seed, task_rng
 from tenfold.solvers.perceptron import present
-from tenfold.store.records import saveable
+from tenfold.store.records import saveable, with_parameters
 
 _MOST_WEIGHT = 1e6
 
 
 @saveable("perceptron")
+@with_parameters
 class Perceptron(LinearClassifier[PerceptronFit], StreamingClassifier[PerceptronFit]):
     """Start from θ = 0, predict +1 when θ·x ≥ 0, and after a mistake only, add yx to θ.
 
@@ -55,28 +56,16 @@ class Perceptron(LinearClassifier[PerceptronFit], StreamingClassifier[Perceptron
 
     _accepts_sparse = True
 
-    def __init__(
-        self,
-        *,
-        fit_intercept: bool = True,
-        max_iter: int = 1000,
-        shuffle: bool = False,
-        average: bool = False,
-        standardize: bool = False,
-        formula: str | None = None,
-        missing: str = "fill",
-        max_levels: int | None = MAX_LEVELS,
-        random_state: Any = 0,
-    ) -> None:
-        self.fit_intercept = fit_intercept
-        self.max_iter = max_iter
-        self.shuffle = shuffle
-        self.average = average
-        self.standardize = standardize
-        self.formula = formula
-        self.missing = missing
-        self.max_levels = max_levels
-        self.random_state = random_state
+    _: KW_ONLY
+    fit_intercept: bool = True
+    max_iter: int = 1000
+    shuffle: bool = False
+    average: bool = False
+    standardize: bool = False
+    formula: str | None = None
+    missing: str = "fill"
+    max_levels: int | None = MAX_LEVELS
+    random_state: Any = 0
 
     def _learn(self, sample: Sample) -> PerceptronFit:
         most, shuffle = check_count("max_iter", self.max_iter), check_flag("shuffle", self.shuffle)

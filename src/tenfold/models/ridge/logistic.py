@@ -1,6 +1,7 @@
 """Logistic and softmax regression with a ridge penalty, tuned on a warm path."""
 
 from collections.abc import Callable
+from dataclasses import KW_ONLY
 from functools import partial
 from typing import Any
 
@@ -29,10 +30,11 @@ from tenfold.predictors.linear.ridge import LogisticRidgeFit
 from tenfold.predictors.tuning import Tuning
 from tenfold.runtime.parallel import root_seed, task_rng
 from tenfold.solvers.distributions import null_loss
-from tenfold.store.records import saveable
+from tenfold.store.records import saveable, with_parameters
 
 
 @saveable("logistic_ridge")
+@with_parameters
 class LogisticRidge(LinearClassifier[LogisticRidgeFit], StreamingClassifier[LogisticRidgeFit]):
     """Logistic regression, or softmax for three or more classes: it minimises Σ log loss + α‖β‖²/2.
 
@@ -57,32 +59,18 @@ class LogisticRidge(LinearClassifier[LogisticRidgeFit], StreamingClassifier[Logi
 
     _accepts_partitions = True
 
-    def __init__(
-        self,
-        alpha: Any = "auto",
-        *,
-        cv: Any = "auto",
-        rule: str = "min",
-        stream_size: float | None = None,
-        formula: str | None = None,
-        standardize: bool = True,
-        fit_intercept: bool = True,
-        missing: str = "fill",
-        max_levels: int | None = MAX_LEVELS,
-        random_state: Any = 0,
-        n_jobs: int | None = -1,
-    ) -> None:
-        self.alpha = alpha
-        self.cv = cv
-        self.rule = rule
-        self.stream_size = stream_size
-        self.formula = formula
-        self.standardize = standardize
-        self.fit_intercept = fit_intercept
-        self.missing = missing
-        self.max_levels = max_levels
-        self.random_state = random_state
-        self.n_jobs = n_jobs
+    alpha: Any = "auto"
+    _: KW_ONLY
+    cv: Any = "auto"
+    rule: str = "min"
+    stream_size: float | None = None
+    formula: str | None = None
+    standardize: bool = True
+    fit_intercept: bool = True
+    missing: str = "fill"
+    max_levels: int | None = MAX_LEVELS
+    random_state: Any = 0
+    n_jobs: int | None = -1
 
     def _learn(self, sample: Sample) -> LogisticRidgeFit:
         automatic = is_auto(self.alpha)

@@ -1,7 +1,7 @@
 """Ridge regression, tuned by exact leave-one-out."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import KW_ONLY, replace
 from functools import partial
 from typing import Any
 
@@ -25,10 +25,11 @@ from tenfold.models.ridge.reduced import ReducedRows
 from tenfold.predictors.linear.predictor import LinearPredictor
 from tenfold.predictors.linear.ridge import RidgeFit
 from tenfold.predictors.tuning import Tuning
-from tenfold.store.records import saveable
+from tenfold.store.records import saveable, with_parameters
 
 
 @saveable("ridge")
+@with_parameters
 class Ridge(LinearRegressor[RidgeFit]):
     """Least squares with a penalty on the squared coefficients: it minimises RSS + α‖β‖².
 
@@ -60,32 +61,18 @@ class Ridge(LinearRegressor[RidgeFit]):
 
     _accepts_partitions = True
 
-    def __init__(
-        self,
-        alpha: Any = "auto",
-        *,
-        budget: float | None = None,
-        cv: Any = "auto",
-        rule: str = "min",
-        formula: str | None = None,
-        standardize: bool = True,
-        fit_intercept: bool = True,
-        missing: str = "fill",
-        max_levels: int | None = MAX_LEVELS,
-        random_state: Any = 0,
-        n_jobs: int | None = -1,
-    ) -> None:
-        self.alpha = alpha
-        self.budget = budget
-        self.cv = cv
-        self.rule = rule
-        self.formula = formula
-        self.standardize = standardize
-        self.fit_intercept = fit_intercept
-        self.missing = missing
-        self.max_levels = max_levels
-        self.random_state = random_state
-        self.n_jobs = n_jobs
+    alpha: Any = "auto"
+    _: KW_ONLY
+    budget: float | None = None
+    cv: Any = "auto"
+    rule: str = "min"
+    formula: str | None = None
+    standardize: bool = True
+    fit_intercept: bool = True
+    missing: str = "fill"
+    max_levels: int | None = MAX_LEVELS
+    random_state: Any = 0
+    n_jobs: int | None = -1
 
     def _learn(self, sample: Sample) -> RidgeFit:
         budget = check_budget(self.budget, self.alpha, strict=True)

@@ -1,6 +1,7 @@
 """Linear regression under a loss that outlying targets cannot dominate."""
 
 from collections.abc import Callable
+from dataclasses import KW_ONLY
 from functools import partial
 from typing import Any
 
@@ -39,7 +40,7 @@ from tenfold.runtime.parallel import root_seed, run_tasks, task_rng
 from tenfold.solvers import newton, robust
 from tenfold.solvers.least_squares.fit import factorize
 from tenfold.solvers.rows import Block
-from tenfold.store.records import saveable
+from tenfold.store.records import saveable, with_parameters
 
 _LEAST_RESAMPLES = 20
 
@@ -47,6 +48,7 @@ Solver = Callable[[Matrix, Vector, Vector], robust.RobustSolution]
 
 
 @saveable("robust_regression")
+@with_parameters
 class RobustRegression(LinearRegressor[RobustFit]):
     """A linear model that minimises Σ loss(r) over its residuals r, for a loss that grows only linearly.
 
@@ -77,34 +79,19 @@ class RobustRegression(LinearRegressor[RobustFit]):
 
     _gives_tests = True
 
-    def __init__(
-        self,
-        loss: str = "huber",
-        *,
-        quantile: float = 0.5,
-        epsilon: Any = "auto",
-        threshold: float = robust.HUBER_THRESHOLD,
-        n_bootstrap: int = 0,
-        covariance: str = "classical",
-        formula: str | None = None,
-        fit_intercept: bool = True,
-        missing: str = "auto",
-        max_levels: int | None = None,
-        random_state: Any = 0,
-        n_jobs: int | None = -1,
-    ) -> None:
-        self.loss = loss
-        self.quantile = quantile
-        self.epsilon = epsilon
-        self.threshold = threshold
-        self.n_bootstrap = n_bootstrap
-        self.covariance = covariance
-        self.formula = formula
-        self.fit_intercept = fit_intercept
-        self.missing = missing
-        self.max_levels = max_levels
-        self.random_state = random_state
-        self.n_jobs = n_jobs
+    loss: str = "huber"
+    _: KW_ONLY
+    quantile: float = 0.5
+    epsilon: Any = "auto"
+    threshold: float = robust.HUBER_THRESHOLD
+    n_bootstrap: int = 0
+    covariance: str = "classical"
+    formula: str | None = None
+    fit_intercept: bool = True
+    missing: str = "auto"
+    max_levels: int | None = None
+    random_state: Any = 0
+    n_jobs: int | None = -1
 
     def _learn(self, sample: Sample) -> RobustFit:
         self._check_settings()

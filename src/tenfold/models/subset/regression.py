@@ -1,6 +1,6 @@
 """Least squares on the best few columns."""
 
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -25,7 +25,7 @@ from tenfold.predictors.linear.subset import SubsetFit
 from tenfold.predictors.tuning import Tuning
 from tenfold.solvers.least_squares.fit import least_squares
 from tenfold.solvers.subsets import search as subsets
-from tenfold.store.records import saveable
+from tenfold.store.records import saveable, with_parameters
 
 _SEARCHES = {"best": subsets.best, "forward": subsets.forward, "backward": subsets.backward}
 _CRITERIA = {"cv": "cross-validation", "cp": "Cp", "aic": "AIC", "bic": "BIC"}
@@ -128,6 +128,7 @@ class _Candidates:
 
 
 @saveable("subset_regression")
+@with_parameters
 class SubsetRegression(LinearRegressor[SubsetFit]):
     """Least squares on a subset of the columns: of each size, the one with the least RSS.
 
@@ -153,34 +154,19 @@ class SubsetRegression(LinearRegressor[SubsetFit]):
         As for `Ridge`. With an intercept, each category leaves out a reference level.
     """
 
-    def __init__(
-        self,
-        method: str = "best",
-        *,
-        size: Any = "auto",
-        criterion: str = "cv",
-        max_size: int | None = None,
-        cv: Any = "auto",
-        rule: str = "min",
-        formula: str | None = None,
-        fit_intercept: bool = True,
-        missing: str = "fill",
-        max_levels: int | None = MAX_LEVELS,
-        random_state: Any = 0,
-        n_jobs: int | None = -1,
-    ) -> None:
-        self.method = method
-        self.size = size
-        self.criterion = criterion
-        self.max_size = max_size
-        self.cv = cv
-        self.rule = rule
-        self.formula = formula
-        self.fit_intercept = fit_intercept
-        self.missing = missing
-        self.max_levels = max_levels
-        self.random_state = random_state
-        self.n_jobs = n_jobs
+    method: str = "best"
+    _: KW_ONLY
+    size: Any = "auto"
+    criterion: str = "cv"
+    max_size: int | None = None
+    cv: Any = "auto"
+    rule: str = "min"
+    formula: str | None = None
+    fit_intercept: bool = True
+    missing: str = "fill"
+    max_levels: int | None = MAX_LEVELS
+    random_state: Any = 0
+    n_jobs: int | None = -1
 
     def _learn(self, sample: Sample) -> SubsetFit:
         check_choice("method", self.method, list(_SEARCHES))

@@ -1,6 +1,6 @@
 """Decision trees, pruned by cross-validation (Breiman, Friedman, Olshen and Stone 1984)."""
 
-from dataclasses import replace
+from dataclasses import KW_ONLY, replace
 from typing import Any
 
 import numpy as np
@@ -22,42 +22,29 @@ from tenfold.predictors.trees.layout import COLUMN
 from tenfold.predictors.trees.tree import PrunedTree
 from tenfold.resampling.folds import resolve_folds
 from tenfold.runtime.parallel import root_seed
-from tenfold.store.records import saveable
+from tenfold.store.records import saveable, with_parameters
 
 # The AUC costs a sort for each subtree in each fold, so it judges no more than this many.
 MOST_AUC_SUBTREES = 100
 MOST_RULES_IN_SUMMARY = 20
 
 
+@with_parameters
 class _DecisionTree(Estimator[PrunedTree]):
     unrestrained = ("ccp_alpha", 0.0)
 
-    def __init__(
-        self,
-        *,
-        ccp_alpha: Any = "auto",
-        max_depth: int | None = None,
-        min_samples_split: int = 2,
-        min_samples_leaf: int = 1,
-        min_impurity_decrease: float = 0.0,
-        max_leaf_nodes: int | None = None,
-        max_features: int | float | str | None = None,
-        cv: Any = "auto",
-        rule: str = "min",
-        random_state: Any = 0,
-        n_jobs: int | None = -1,
-    ) -> None:
-        self.ccp_alpha = ccp_alpha
-        self.max_depth = max_depth
-        self.min_samples_split = min_samples_split
-        self.min_samples_leaf = min_samples_leaf
-        self.min_impurity_decrease = min_impurity_decrease
-        self.max_leaf_nodes = max_leaf_nodes
-        self.max_features = max_features
-        self.cv = cv
-        self.rule = rule
-        self.random_state = random_state
-        self.n_jobs = n_jobs
+    _: KW_ONLY
+    ccp_alpha: Any = "auto"
+    max_depth: int | None = None
+    min_samples_split: int = 2
+    min_samples_leaf: int = 1
+    min_impurity_decrease: float = 0.0
+    max_leaf_nodes: int | None = None
+    max_features: int | float | str | None = None
+    cv: Any = "auto"
+    rule: str = "min"
+    random_state: Any = 0
+    n_jobs: int | None = -1
 
     def _plan(self, sample: Sample) -> TreePlan:
         leaves = self.max_leaf_nodes
@@ -247,6 +234,7 @@ class DecisionTreeRegressor(_DecisionTree, Regressor[PrunedTree]):
 
 
 @saveable("decision_tree_classifier")
+@with_parameters
 class DecisionTreeClassifier(_DecisionTree, Classifier[PrunedTree]):
     """A classification tree with exact splits, pruned by cross-validation.
 
@@ -266,40 +254,21 @@ class DecisionTreeClassifier(_DecisionTree, Classifier[PrunedTree]):
     The others are those of `DecisionTreeRegressor`.
     """
 
-    def __init__(
-        self,
-        *,
-        criterion: str = "gini",
-        ccp_alpha: Any = "auto",
-        prune_by: str = "impurity",
-        smoothing: float = 0.0,
-        max_depth: int | None = None,
-        min_samples_split: int = 2,
-        min_samples_leaf: int = 1,
-        min_impurity_decrease: float = 0.0,
-        max_leaf_nodes: int | None = None,
-        max_features: int | float | str | None = None,
-        cv: Any = "auto",
-        rule: str = "min",
-        random_state: Any = 0,
-        n_jobs: int | None = -1,
-    ) -> None:
-        super().__init__(
-            ccp_alpha=ccp_alpha,
-            max_depth=max_depth,
-            min_samples_split=min_samples_split,
-            min_samples_leaf=min_samples_leaf,
-            min_impurity_decrease=min_impurity_decrease,
-            max_leaf_nodes=max_leaf_nodes,
-            max_features=max_features,
-            cv=cv,
-            rule=rule,
-            random_state=random_state,
-            n_jobs=n_jobs,
-        )
-        self.criterion = criterion
-        self.prune_by = prune_by
-        self.smoothing = smoothing
+    _: KW_ONLY
+    criterion: str = "gini"
+    ccp_alpha: Any = "auto"
+    prune_by: str = "impurity"
+    smoothing: float = 0.0
+    max_depth: int | None = None
+    min_samples_split: int = 2
+    min_samples_leaf: int = 1
+    min_impurity_decrease: float = 0.0
+    max_leaf_nodes: int | None = None
+    max_features: int | float | str | None = None
+    cv: Any = "auto"
+    rule: str = "min"
+    random_state: Any = 0
+    n_jobs: int | None = -1
 
     def _cart(self, sample: Sample, plan: TreePlan) -> Cart:
         entropy = check_choice("criterion", self.criterion, ("gini", "entropy")) == "entropy"
