@@ -66,6 +66,8 @@ def search_on_folds(
     fitted = Fitted(sample.table.schema, sample.table.has_gaps, sample.classes, 0, tuple(findings), Fit())
 
     def as_predictor(fit: Fit, n_rows: int) -> Predictor:
-        return Predictor(type(estimator), estimator.get_params(deep=False), replace(fitted, n_rows=n_rows, model=fit))
+        return Predictor(
+            type(estimator), estimator.get_params(deep=False), replace(fitted, n_rows=n_rows, model=fit)
+        )
 
     return search, as_predictor

@@ -33,7 +33,9 @@ class Tuning:
 
     def describe(self) -> str:
         choice = ", ".join(
-            f"{name} = {values[self.chosen]:{'' if values.dtype.kind == 'U' else '.4g'}}" for name, values in self.settings.items())
+            f"{name} = {values[self.chosen]:{'' if values.dtype.kind == 'U' else '.4g'}}"
+            for name, values in self.settings.items()
+        )
         rule = "" if self.chosen == self.best else " and the one-standard-error rule"
         loss = "1 - auc + log_loss / 20" if self.metric == "auc" else self.metric
         return (

@@ -51,7 +51,9 @@ def atomic_increment(_context: Any, array: Any, _at: Any) -> Any:
     """Add 1 to an int64, after all of this thread's earlier writes. It returns the value before."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.atomic_rmw("add", _address(context, builder, signature, arguments), _WORD(1), "acq_rel")
+        return builder.atomic_rmw(
+            "add", _address(context, builder, signature, arguments), _WORD(1), "acq_rel"
+        )
 
     return types.int64(array, types.int64), generate
 

@@ -23,4 +23,6 @@ Unsigned: Any = np.uint64
 Signed: Any = np.int64
 
 # A loop of sums that may be taken in any order, so that it can use vector instructions.
-summing = kernel_with(_nrt=False, no_cfunc_wrapper=True, no_cpython_wrapper=True, fastmath={"reassoc", "contract"})
+summing = kernel_with(
+    _nrt=False, no_cfunc_wrapper=True, no_cpython_wrapper=True, fastmath={"reassoc", "contract"}
+)

@@ -9,8 +9,8 @@ from tenfold.arrays import Array, Matrix, Vector
 from tenfold.solvers.distributions import Distribution, ScalarCurvature
 from tenfold.solvers.newton import Curvature
 
-# Huber's threshold in standard deviations, for 95% efficiency, and the deviation of normal errors whose median size is 1.
-_HUBER_DEVIATIONS, _NORMAL_SCALE = 1.345, 1.4826
+_HUBER_DEVIATIONS = 1.345  # for 95% efficiency under normal errors
+_NORMAL_SCALE = 1.4826  # the deviation of normal errors whose median size is 1
 
 
 class Normal(Distribution):
@@ -80,14 +80,16 @@ class Quantile(Normal):
         return self.best_constants(residuals, weights, np.zeros(len(y), dtype=np.int64), 1)
 
     def best_constants(self, residuals: Vector, weights: Vector, sets: Array, n_sets: int) -> Vector:
-        """For each set of rows, the least residual that has `level` of their weight at or below it. An empty set gets 0."""
+        """The least residual of each set of rows that has `level` of their weight at or below it, or 0 if empty."""
         order = np.argsort(residuals)
         order = order[np.argsort(sets[order], kind="stable")]
         totals, sizes = np.bincount(sets, weights, n_sets), np.bincount(sets, minlength=n_sets)
         # As shares of its own set, a light set's weights are not lost beside a heavy one's.
         below, stops = np.cumsum(weights[order] / totals[sets[order]]), np.cumsum(sizes)
         places = np.searchsorted(below, np.cumsum(sizes > 0) - 1 + self.level - 1e-9)
-        return np.append(residuals[order], 0)[np.where(sizes > 0, np.clip(places, stops - sizes, stops - 1), -1)]
+        return np.append(residuals[order], 0)[
+            np.where(sizes > 0, np.clip(places, stops - sizes, stops - 1), -1)
+        ]
 
 
 class Huber(Quantile):
@@ -103,7 +105,10 @@ class Huber(Quantile):
 
     def best_constants(self, residuals: Vector, weights: Vector, sets: Array, n_sets: int) -> Vector:
         """One step from each set's median (Friedman 2001)."""
-        medians, threshold = super().best_constants(residuals, weights, sets, n_sets), _threshold(residuals, weights)
+        medians, threshold = (
+            super().best_constants(residuals, weights, sets, n_sets),
+            _threshold(residuals, weights),
+        )
         pulls = np.bincount(sets, weights * np.clip(residuals - medians[sets], -threshold, threshold), n_sets)
         return medians + pulls / np.maximum(np.bincount(sets, weights, n_sets), np.finfo(float).tiny)
 
@@ -113,4 +118,8 @@ def _threshold(residuals: Vector, weights: Vector) -> float:
     moved = residuals != 0
     if not moved.any():
         return 0.0
-    return _HUBER_DEVIATIONS * _NORMAL_SCALE * float(Quantile().start(np.abs(residuals[moved]), weights[moved])[0])
+    return (
+        _HUBER_DEVIATIONS
+        * _NORMAL_SCALE
+        * float(Quantile().start(np.abs(residuals[moved]), weights[moved])[0])
+    )

@@ -64,11 +64,14 @@ def record(tag: str) -> Callable[[Class], Class]:
 
 @dataclass_transform(eq_default=False)
 def with_parameters(cls: Class) -> Class:
-    """Write an estimator's `__init__`, which only stores its arguments, from the annotations in its own body.
+    """Write an estimator's `__init__`, which only stores its arguments, from the annotations in its body.
 
+    They follow those of a base class that was written in this way.
     The class does not stay a dataclass. Dask hashes and rebuilds a dataclass from its fields alone, so it would
     lose the fitted state, and take two fits with the same parameters for one.
     """
+    inherited = getattr(cls, "_annotated", {})
+    cls.__annotations__ = cls._annotated = inherited | cls.__annotations__  # type: ignore[attr-defined]
     dataclass(eq=False, repr=False, match_args=False)(cls)
     delattr(cls, "__dataclass_fields__")
     return cls

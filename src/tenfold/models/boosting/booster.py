@@ -70,12 +70,16 @@ class Growth:
 
     @property
     def label(self) -> str:
-        size = f"symmetric, depth {self.max_depth}" if self.symmetric else f"best first, {self.max_leaves} leaves"
+        size = (
+            f"symmetric, depth {self.max_depth}"
+            if self.symmetric
+            else f"best first, {self.max_leaves} leaves"
+        )
         return size + ", derived columns" * bool(self.paired)
 
     @property
     def pace(self) -> float:
-        """Its rate, over that of deep symmetric trees. A shallow tree learns less in a step, and a best-first one more."""
+        """Its rate, over that of deep symmetric trees. A shallow tree learns less in a step, a best-first one more."""
         return 0.6 if not self.symmetric else 1.5 if self.max_depth < 5 else 1.0
 
 
@@ -83,8 +87,15 @@ class Booster:
     """`signs` has 1 or −1 for each of the table's columns in which predictions must rise or fall."""
 
     def __init__(
-        self, train: Sample, held: Matrix, objective: Objective, growth: Growth, signs: Indices, seed: int, n_jobs: int | None
-    ) -> None:  # fmt: skip
+        self,
+        train: Sample,
+        held: Matrix,
+        objective: Objective,
+        growth: Growth,
+        signs: Indices,
+        seed: int,
+        n_jobs: int | None,
+    ) -> None:
         self.growth, self.n_trees, self._objective = growth, 0, objective
         self._threads = min(thread_count(n_jobs), max(len(train) // _ROWS_WORTH_A_THREAD, 1), _MOST_THREADS)
         y, self._start, self._unit = objective.standardise(train)
@@ -108,7 +119,9 @@ class Booster:
     def grow(self, sizes: list[int]) -> list[Matrix]:
         """Grow to each of these numbers of trees in turn, and return the held-out rows' scores there."""
         rooms, found = _rooms(self._binned, self._rows, self._rules, self._threads), []
-        per_tree = self._rows.leaf.size * (len(self._positions) * len(self._rows.cells) + 10 * len(self._start))
+        per_tree = self._rows.leaf.size * (
+            len(self._positions) * len(self._rows.cells) + 10 * len(self._start)
+        )
         most = 1 if self._by_hand else max(1, int(_CELLS_A_BATCH / (per_tree + rooms[0].running.size)))
         for size in sizes:
             while self.n_trees < size:
@@ -133,7 +146,9 @@ class Booster:
             np.zeros((count, rules.max_leaves)),
         )
         if rules.loss == GIVEN:
-            gradient, curvature = self._objective.distribution.derivatives(rows.y, rows.weights, rows.scores[:, :n_train].T)
+            gradient, curvature = self._objective.distribution.derivatives(
+                rows.y, rows.weights, rows.scores[:, :n_train].T
+            )
             rows.gradient[0], rows.curvature[0] = gradient[:, 0], curvature.entry(0, 0)
         run_team(partial(self._work, rooms, grown), self._threads)
         if not rules.moves_scores:
@@ -151,14 +166,23 @@ class Booster:
         if isinstance(distribution, Quantile):
             drawn = np.flatnonzero(rows.cells[0, 1::2])
             weights, leaves = rows.weights[drawn], rows.leaf[drawn]
-            values = distribution.best_constants((rows.y[drawn] - rows.scores[0, drawn]), weights, leaves, len(values))
-            totals, counts = (np.bincount(leaves, each, len(values)) for each in (weights, _counts(weights, rules.min_leaf)))
-            values *= rules.rate * (counts >= rules.min_leaf) * totals / (totals + rules.l2 + np.finfo(float).tiny)
+            values = distribution.best_constants(
+                (rows.y[drawn] - rows.scores[0, drawn]), weights, leaves, len(values)
+            )
+            totals, counts = (
+                np.bincount(leaves, each, len(values)) for each in (weights, _counts(weights, rules.min_leaf))
+            )
+            values *= (
+                rules.rate * (counts >= rules.min_leaf) * totals / (totals + rules.l2 + np.finfo(float).tiny)
+            )
         signs, parted = self._binned.signs[splits[:, COLUMN]], splits[:, LEAF].astype(np.int64)
         if signs.any():
             if rules.symmetric:  # a level parts each of the leaves before it
                 widths = 1 << np.arange(len(splits))
-                signs, parted = np.repeat(signs, widths), np.concatenate([np.arange(width) for width in widths])
+                signs, parted = (
+                    np.repeat(signs, widths),
+                    np.concatenate([np.arange(width) for width in widths]),
+                )
             used = values[: len(parted) + 1]
             make_monotonic(parted, signs, grown.weights[0], used, np.empty((5, len(used))))
         grown.values[0, :, 0] = values
@@ -173,8 +197,12 @@ class Booster:
         grown = Grown(*(np.concatenate(parts)[:count] for parts in zip(*self._batches, strict=True)))
         pack = pack_symmetric if self.growth.symmetric else pack_best_first
         # Only the shares of a node's children matter, and those of the whole fit in single precision.
-        trees = pack(grown._replace(weights=grown.weights / grown.weights[0].sum()), self._positions, self._thresholds)
-        gains = np.bincount(self._positions[grown.splits[:, :, COLUMN]].ravel(), grown.gains.ravel(), len(self._inputs))
+        trees = pack(
+            grown._replace(weights=grown.weights / grown.weights[0].sum()), self._positions, self._thresholds
+        )
+        gains = np.bincount(
+            self._positions[grown.splits[:, :, COLUMN]].ravel(), grown.gains.ravel(), len(self._inputs)
+        )
         return BoostedSum(self._inputs, trees, self._start, self._unit, gains.astype(np.float64))
 
 
@@ -183,7 +211,9 @@ def _counts(weights: Array, min_leaf: int) -> Array:
     return np.asarray(np.clip(np.floor(weights), 1, min_leaf))
 
 
-def _rules(growth: Growth, objective: Objective, weights: Array, n_columns: int, seed: int, *, by_hand: object) -> Rules:
+def _rules(
+    growth: Growth, objective: Objective, weights: Array, n_columns: int, seed: int, *, by_hand: object
+) -> Rules:
     count = int(_counts(weights, growth.min_leaf).sum())
     most = max(2, min(count // growth.min_leaf, len(weights)))
     growth = growth if growth.symmetric else replace(growth, max_leaves=min(growth.max_leaves, most))

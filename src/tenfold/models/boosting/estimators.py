@@ -1,7 +1,7 @@
 """Gradient boosting (Friedman 2001), with symmetric or best-first trees."""
 
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, replace
 from typing import Any
 
 import numpy as np
@@ -21,7 +21,7 @@ from tenfold.models.boosting.settings import growths_to_try, monotonic_signs
 from tenfold.predictors.trees.boosted import BoostingFit
 from tenfold.resampling.folds import Split, hold_out, resolve_folds
 from tenfold.runtime.parallel import root_seed
-from tenfold.store.records import saveable
+from tenfold.store.records import saveable, with_parameters
 
 _FOLDS = 5
 # Past this many rows, one held-out part judges well enough, and a second fit costs less than folds.
@@ -31,7 +31,7 @@ _TOTAL_RATE = 10
 _COLUMNS_SHOWN = 15
 
 
-@dataclass(eq=False, repr=False)
+@with_parameters
 class _Boosting(Staged[BoostingFit]):
     n_estimators: Any = "auto"
     _: KW_ONLY
@@ -46,7 +46,6 @@ class _Boosting(Staged[BoostingFit]):
     max_bins: int | str = "auto"
     monotonic_cst: Any = None
     derived_columns: bool = False
-    aim: int = 300
     cv: Any = "auto"
     rule: str = "min"
     random_state: Any = 0
@@ -64,12 +63,15 @@ class _Boosting(Staged[BoostingFit]):
             given = self.n_estimators if is_list(self.n_estimators) else [self.n_estimators]
             if not (sizes := sorted({check_count("n_estimators", each) for each in given})):
                 raise InputError("n_estimators is an empty list. Give at least one value.")
-            growths = [replace(each, rate=each.rate or min(_TOTAL_RATE / sizes[-1], HIGHEST_RATE)) for each in growths]
-        derives, aim = check_flag("derived_columns", self.derived_columns), check_count("aim", self.aim)
+            growths = [
+                replace(each, rate=each.rate or min(_TOTAL_RATE / sizes[-1], HIGHEST_RATE))
+                for each in growths
+            ]
+        derives = check_flag("derived_columns", self.derived_columns)
         if derives and sizes is not None:
             raise InputError('derived_columns are chosen on held-out rows, so they need n_estimators="auto".')
         signs, seed = monotonic_signs(self.monotonic_cst, sample), root_seed(self.random_state)
-        return Job(sample, self._objective(sample), signs, sizes, aim, derives, seed, self.n_jobs), growths
+        return Job(sample, self._objective(sample), signs, sizes, derives, seed, self.n_jobs), growths
 
     def _search(self, sample: Sample, folds: Sequence[Split]) -> FoldSearch:
         job, growths = self._job(sample)
@@ -117,13 +119,15 @@ class _Boosting(Staged[BoostingFit]):
     def _describe(self) -> list[Part]:
         model = self._model
         shares = pd.Series(self.feature_importances_, self._state.schema.names, name="share of the gain")
-        averaged = [f"It is the mean of {len(model.members)} fits, one for each fold."] * (len(model.members) > 1)
+        averaged = [f"It is the mean of {len(model.members)} fits, one for each fold."] * (
+            len(model.members) > 1
+        )
         leading = shares.sort_values(ascending=False, kind="stable")[:_COLUMNS_SHOWN].to_frame()
         return [*self._describe_tuning(), *averaged, pd.Series(model.settings, dtype=object), leading]
 
 
 @saveable("boosting_regressor")
-@dataclass(eq=False, repr=False, kw_only=True)
+@with_parameters
 class GradientBoostingRegressor(_Boosting, Regressor[BoostingFit]):
     """A sum of small trees, each fitted to what the earlier ones missed. With no arguments, it tunes itself.
 
@@ -153,8 +157,6 @@ class GradientBoostingRegressor(_Boosting, Regressor[BoostingFit]):
         1 for a column in which predictions may never fall, and −1 for one in which they may never rise.
     derived_columns : bool
         Also try the sums, differences, products and ratios of the six leading columns of numbers.
-    aim : int
-        About how many trees the automatic rate should need. More are a little more accurate, and slower.
     cv : "auto", int, splitter or list of splits
         The folds of the search. "auto" is five.
     rule : "min" or "1se"
@@ -173,7 +175,10 @@ class GradientBoostingRegressor(_Boosting, Regressor[BoostingFit]):
     quantile: float = 0.5
 
     def _objective(self, sample: Sample) -> Objective:
-        loss, level = check_choice("loss", self.loss, LOSSES), check_number("quantile", self.quantile, 0, 1, strict=True)
+        loss, level = (
+            check_choice("loss", self.loss, LOSSES),
+            check_number("quantile", self.quantile, 0, 1, strict=True),
+        )
         if loss != "quantile" and level != 0.5:
             raise InputError(f'quantile={level:g} needs loss="quantile"; the loss is "{loss}".')
         return number_objective(loss, level, sample)

@@ -54,7 +54,9 @@ class Encoding:
         codes = self.sample.table.codes(self.inputs.categories[lookup])
         for version in range(count if self.sample.times is None else 1):
             turns = _turns(self.sample, task_rng(self.seed, 1, version))
-            yield _earlier_means(codes, turns, self.targets[self.target_of[lookup]], _relative(self.sample.weights))
+            yield _earlier_means(
+                codes, turns, self.targets[self.target_of[lookup]], _relative(self.sample.weights)
+            )
 
 
 def learn_encoding(sample: Sample, y: Vector, paired: tuple[int, ...], seed: int) -> Encoding:
@@ -73,7 +75,10 @@ def learn_encoding(sample: Sample, y: Vector, paired: tuple[int, ...], seed: int
             found += [(column, -1, (np.arange(size) == level).astype(np.float64)) for level in marked]
         if len(present) > _ONLY_INDICATORS:
             found.append((column, -1, totals / weights.sum()))
-            found += [(column, k, np.bincount(codes, weights * each, size) / (totals + 1)) for k, each in enumerate(targets)]
+            found += [
+                (column, k, np.bincount(codes, weights * each, size) / (totals + 1))
+                for k, each in enumerate(targets)
+            ]
     inputs = Inputs(
         np.setdiff1d(np.arange(len(table.schema)), np.array(table.schema.categories, dtype=np.int64)),
         np.array([column for column, _, _ in found], dtype=np.int64),
@@ -127,7 +132,9 @@ def _earlier_means(codes: Indices, turns: Array, target: Vector, weights: Vector
     order = order[np.argsort(codes[order].astype(np.min_scalar_type(codes.max())), kind="stable")]
     new_level = np.append(True, np.diff(codes[order]) != 0)
     new_turn = new_level | np.append(True, np.diff(turns[order]) != 0)
-    level_start, turn_start = (np.maximum.accumulate(new * np.arange(len(order))) for new in (new_level, new_turn))
+    level_start, turn_start = (
+        np.maximum.accumulate(new * np.arange(len(order))) for new in (new_level, new_turn)
+    )
     sums, totals = (np.append(0, np.cumsum(each[order])) for each in (weights * target, weights))
     means = np.empty(len(order))
     means[order] = (sums[turn_start] - sums[level_start]) / (totals[turn_start] - totals[level_start] + 1)

@@ -30,7 +30,11 @@ def pack_best_first(grown: Grown, positions: Indices, thresholds: Matrix) -> Bes
     n_trees, n_leaves, n_outputs = grown.values.shape
     sizes = 2 * grown.n_splits + 1
     starts = np.append(0, np.cumsum(sizes))
-    links, values, weights = np.zeros((starts[-1], 3), dtype=np.uint32), np.zeros(starts[-1]), np.zeros(starts[-1])
+    links, values, weights = (
+        np.zeros((starts[-1], 3), dtype=np.uint32),
+        np.zeros(starts[-1]),
+        np.zeros(starts[-1]),
+    )
     node_of, parents = np.zeros((n_trees, n_leaves), dtype=np.int64), []
     for split in range(int(grown.n_splits.max())):
         trees = np.flatnonzero(grown.n_splits > split)
@@ -54,6 +58,9 @@ def pack_best_first(grown: Grown, positions: Indices, thresholds: Matrix) -> Bes
         links[nodes, layout.SIDES] = 1 + length * leaves
         firsts = (list_starts[trees] + 1 + length * leaves)[:, None]
         lists[firsts], classes = 2 * n_outputs, np.arange(n_outputs)
-        lists[firsts + 1 + 2 * classes], lists[firsts + 2 + 2 * classes] = classes, scores - scores.min(axis=1)[:, None]
+        lists[firsts + 1 + 2 * classes], lists[firsts + 2 + 2 * classes] = (
+            classes,
+            scores - scores.min(axis=1)[:, None],
+        )
     ensemble = Ensemble(links, values, lists, starts, list_starts, n_outputs * (n_outputs > 1))
     return BestFirstTrees(ensemble, weights.astype(np.float32))

@@ -1,4 +1,7 @@
-"""Choosing the rate, the growth and the number of trees. Every fold grows in step, until their pooled held-out loss stops falling."""
+"""Choosing the rate, the growth and the number of trees.
+
+Every fold grows in step, until their pooled held-out loss stops falling.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -7,14 +10,14 @@ import numpy as np
 
 from tenfold.arrays import Array, Indices, Matrix
 from tenfold.data.sample import Sample
-from tenfold.estimator.tuning import Curve, choose, curve_from_folds, join_curves
 from tenfold.estimator.staged import FoldSearch, is_partition
+from tenfold.estimator.tuning import Curve, choose, curve_from_folds, join_curves
 from tenfold.models.boosting.booster import Booster, Growth
 from tenfold.models.boosting.objective import Objective
-from tenfold.runtime.parallel import run_tasks
 from tenfold.predictors.trees.boosted import BoostedSum, BoostingFit, from_scores
 from tenfold.predictors.tuning import Tuning
 from tenfold.resampling.folds import Split
+from tenfold.runtime.parallel import run_tasks
 from tenfold.solvers.responses import Huber, Quantile
 
 MOST_TREES = 3000
@@ -24,8 +27,9 @@ SIZES = np.unique(np.geomspace(3, MOST_TREES, 66).round().astype(int)).tolist()
 _PATIENCE, _LEAST_PATIENCE, _NEGLIGIBLE = 1.35, 20, 0.002
 _SIZES_AT_A_TIME = 2
 # A quick search at the highest rate shows how far the table can be followed. The rate is then set so that this
-# takes about the job's `aim` of trees: small steps where they are cheap, and larger ones where they are many.
-HIGHEST_RATE, _LOWEST_RATE = 0.3, 0.01
+# takes about so many trees: small steps where they are cheap, and larger ones where they are many.
+_TREES_AIMED_AT = 250
+HIGHEST_RATE, _LOWEST_RATE = 0.3, 0.02
 _PILOT_ROWS = 1000  # held out
 _COLUMNS_PAIRED = 6
 
@@ -34,7 +38,11 @@ class Trial:
     """One fold's booster, and the scores and mean loss of its held-out rows at each size so far."""
 
     def __init__(self, booster: Booster, held: Sample, objective: Objective) -> None:
-        self.booster, self.held, self._objective = booster, replace(held, table=held.table.take(slice(0))), objective
+        self.booster, self.held, self._objective = (
+            booster,
+            replace(held, table=held.table.take(slice(0))),
+            objective,
+        )
         self.scores: list[Matrix] = []
         self.errors: list[float] = []
 
@@ -79,7 +87,6 @@ class Job:
     objective: Objective
     signs: Indices
     sizes: list[int] | None
-    aim: int
     derives: bool
     seed: int
     n_jobs: int | None
@@ -94,10 +101,16 @@ class Job:
         self, members: Sequence[BoostedSum], growth: Growth, tuning: Tuning | None = None, shift: float = 0.0
     ) -> BoostingFit:
         size = {"max_depth": growth.max_depth} if growth.symmetric else {"max_leaf_nodes": growth.max_leaves}
-        settings = {"n_estimators": len(members[0].trees), "learning_rate": growth.rate, "growth": growth.kind, **size}
+        settings = {
+            "n_estimators": len(members[0].trees),
+            "learning_rate": growth.rate,
+            "growth": growth.kind,
+            **size,
+        }
         return BoostingFit(tuple(members), self.objective.link, shift, settings, tuning)  # type: ignore[arg-type]
 
     def search(self, growths: Sequence[Growth], folds: Sequence[Split], rule: str) -> FoldSearch:
+        """Try each growth on every fold."""
         if not growths[0].rate:
             rate = self._choose_rate(growths[0], folds)
             growths = [replace(each, rate=min(rate * each.pace, HIGHEST_RATE)) for each in growths]
@@ -108,7 +121,10 @@ class Job:
         options = [(trials, at) for trials, curve in runs for at in range(len(curve.error))]
         columns = {"n_estimators": np.array([sizes[at] for _, at in options])}
         if len(runs) > 1:
-            columns = {"trees": np.array([trials[0].booster.growth.label for trials, _ in options]), **columns}
+            columns = {
+                "trees": np.array([trials[0].booster.growth.label for trials, _ in options]),
+                **columns,
+            }
         tuning = choose(columns, join_curves([curve for _, curve in runs]), rule, self.sample)
         tuning = replace(tuning, metric=self.objective.metric)
         trials, at = options[tuning.chosen]
@@ -134,7 +150,11 @@ class Job:
             return Trial(self._booster(train, held.table.values, growth, index), held, self.objective)
 
         trials = run_tasks(start, range(len(folds)), self.n_jobs)
-        curve = grow_to(trials, self.sizes, self.n_jobs) if self.sizes else grow_while_improving(trials, self.n_jobs)
+        curve = (
+            grow_to(trials, self.sizes, self.n_jobs)
+            if self.sizes
+            else grow_while_improving(trials, self.n_jobs)
+        )
         for trial in trials:
             trial.booster.finish()
         return trials, curve
@@ -142,7 +162,7 @@ class Job:
     def _choose_rate(self, growth: Growth, folds: Sequence[Split]) -> float:
         count = 1 + np.searchsorted(np.cumsum([len(held) for _, held in folds]), _PILOT_ROWS)
         curve = self._run(replace(growth, rate=HIGHEST_RATE), folds[:count])[1]
-        return max(HIGHEST_RATE * SIZES[int(curve.error.argmin())] / self.aim, _LOWEST_RATE)
+        return max(HIGHEST_RATE * SIZES[int(curve.error.argmin())] / _TREES_AIMED_AT, _LOWEST_RATE)
 
     def _leading_numbers(self, trials: list[Trial], curve: Curve) -> tuple[int, ...]:
         """The columns of numbers that gained most, if there are two. A constrained column is never combined."""

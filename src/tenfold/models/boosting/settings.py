@@ -30,19 +30,30 @@ def growths_to_try(model: Any, sample: Sample) -> list[Growth]:
     """Every setting is checked here, before any work. A list of one needs no choice."""
     searched, n_rows = is_auto(model.n_estimators), len(sample)
     growth = check_choice("growth", model.growth, GROWTHS)
-    depth, leaves = _optional("max_depth", model.max_depth, 1), _optional("max_leaf_nodes", model.max_leaf_nodes, 2)
+    depth, leaves = (
+        _optional("max_depth", model.max_depth, 1),
+        _optional("max_leaf_nodes", model.max_leaf_nodes, 2),
+    )
     if leaves is not None and leaves > _MOST_LEAVES:
         raise InputError(f"max_leaf_nodes must be at most {_MOST_LEAVES:,}; got {leaves:,}.")
     if growth == "symmetric" and depth is not None and depth > MAX_DEPTH:
-        raise InputError(f'A symmetric tree has a max_depth of at most {MAX_DEPTH}; got {depth}. Set growth="best_first".')
+        raise InputError(
+            f'A symmetric tree has a max_depth of at most {MAX_DEPTH}; got {depth}. Set growth="best_first".'
+        )
     depths = [_DEEP, _SHALLOW] if searched and n_rows <= _MOST_FOR_SHALLOW else [_DEEP]
     if depth is not None or leaves is not None:
         depths = [min(depth or MAX_DEPTH, MAX_DEPTH, int(math.log2(leaves or _MOST_LEAVES)))]
     symmetric = [Growth(True, 0.0, each, 1 << each, min_leaf=1) for each in depths]
-    best_first = [Growth(False, 0.0, depth or _MOST_LEAVES, leaves or _LEAVES, min_leaf=10 if searched else 20)]
+    best_first = [
+        Growth(False, 0.0, depth or _MOST_LEAVES, leaves or _LEAVES, min_leaf=10 if searched else 20)
+    ]
     if growth != "auto":
         tried = symmetric if growth == "symmetric" else best_first
-    elif leaves is not None or (depth or 0) > MAX_DEPTH or n_rows > (_MOST_FOR_SYMMETRIC if searched else _MOST_FOR_SHALLOW):
+    elif (
+        leaves is not None
+        or (depth or 0) > MAX_DEPTH
+        or n_rows > (_MOST_FOR_SYMMETRIC if searched else _MOST_FOR_SHALLOW)
+    ):
         tried = best_first
     else:
         tried = symmetric + best_first * (searched and n_rows >= _FEWEST_FOR_BEST_FIRST)
@@ -51,9 +62,13 @@ def growths_to_try(model: Any, sample: Sample) -> list[Growth]:
 
 def _randomised(growth: Growth, sample: Sample) -> Growth:
     """Randomness makes trees differ, which a long search of small steps gains from. Fewer bins suit fewer rows."""
-    bins = _MOST_BINS if len(sample) > _MOST_FOR_SHALLOW else 64 if len(sample) < _FEWEST_FOR_BEST_FIRST else 128
+    bins = (
+        _MOST_BINS if len(sample) > _MOST_FOR_SHALLOW else 64 if len(sample) < _FEWEST_FOR_BEST_FIRST else 128
+    )
     l2 = 3 * max(float(sample.weights.mean()), 1)  # three typical rows
-    return replace(growth, subsample=0.8, max_features=0.4, l2=l2, noise=float(growth.symmetric), max_bins=bins)
+    return replace(
+        growth, subsample=0.8, max_features=0.4, l2=l2, noise=float(growth.symmetric), max_bins=bins
+    )
 
 
 def _with_settings(growth: Growth, model: Any, sample: Sample) -> Growth:
@@ -92,7 +107,11 @@ def _share(name: str, value: object) -> float:
 
 def _share_of_columns(value: object, n_columns: int) -> float:
     """As in a forest: a count, a share, "sqrt", "log2" or None."""
-    return columns_to_try(value, n_columns) / n_columns if value is None or isinstance(value, str | Integral) else _share("max_features", value)
+    return (
+        columns_to_try(value, n_columns) / n_columns
+        if value is None or isinstance(value, str | Integral)
+        else _share("max_features", value)
+    )
 
 
 def monotonic_signs(constraints: Any, sample: Sample) -> Indices:
@@ -105,10 +124,14 @@ def monotonic_signs(constraints: Any, sample: Sample) -> Indices:
         if isinstance(sign, bool | str) or not np.isscalar(sign) or sign not in (-1, 0, 1):
             raise InputError(f"monotonic_cst takes 1 (rising), -1 (falling) or 0; got {sign!r} for {name}.")
         if sign and column in schema.categories:
-            raise InputError(f"monotonic_cst names {name}, a category, whose levels have no order. Give it as numbers.")
+            raise InputError(
+                f"monotonic_cst names {name}, a category, whose levels have no order. Give it as numbers."
+            )
         signs[column] = sign
     if signs.any() and sample.n_classes > 2:
-        raise InputError(f"monotonic_cst needs a number or two classes, but y has {sample.n_classes} classes.")
+        raise InputError(
+            f"monotonic_cst needs a number or two classes, but y has {sample.n_classes} classes."
+        )
     return signs
 
 
@@ -125,5 +148,7 @@ def _by_position(constraints: Any, schema: Schema) -> dict[int, Any]:
         positions |= {str(column): column for column in range(len(schema))}
     for name in map(str, constraints):
         if name not in positions:
-            raise InputError(f"monotonic_cst names {quote(name)}, which is no column. {suggestion(name, schema.names)}")
+            raise InputError(
+                f"monotonic_cst names {quote(name)}, which is no column. {suggestion(name, schema.names)}"
+            )
     return {positions[str(name)]: sign for name, sign in constraints.items()}

@@ -110,7 +110,3 @@ def _bin_starts(mass: Array, max_bins: int) -> Indices:
     running = np.cumsum(mass)
     bins = np.minimum((running - mass / 2) / running[-1] * max_bins, max_bins - 1).astype(np.int64)
     return np.concatenate([[0], 1 + (bins[1:] != bins[:-1]).nonzero()[0]])
-
-
-
-

@@ -66,10 +66,16 @@ class Inputs:
         """Every input of some rows of a table."""
         if len(self) == len(self.numbers) == values.shape[1]:
             return values
-        return np.hstack([values[:, self.numbers], self.looked_up(values, slice(None)), self.paired(values, slice(None))])
+        return np.hstack(
+            [values[:, self.numbers], self.looked_up(values, slice(None)), self.paired(values, slice(None))]
+        )
 
     def looked_up(self, values: Matrix, which: slice) -> Matrix:
-        codes, starts, stops = values[:, self.categories[which]], self.starts[:-1][which], self.starts[1:][which]
+        codes, starts, stops = (
+            values[:, self.categories[which]],
+            self.starts[:-1][which],
+            self.starts[1:][which],
+        )
         places = np.where(np.isnan(codes), stops - 2, np.where(codes == UNSEEN, stops - 1, starts + codes))
         return self.lookups[places.astype(np.int64)]
 
@@ -101,7 +107,9 @@ class BestFirstTrees:
         return self.ensemble.n_classes or 1
 
     def check(self) -> None:
-        require(len(self.weights) == len(self.ensemble.values) and self.ensemble.n_classes != 2, "a weight a node")
+        require(
+            len(self.weights) == len(self.ensemble.values) and self.ensemble.n_classes != 2, "a weight a node"
+        )
         require((np.isfinite(self.weights) & (self.weights >= 0)).all(), "weights of 0 or more")
 
     def check_width(self, width: int) -> None:

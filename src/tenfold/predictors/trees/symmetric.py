@@ -58,8 +58,12 @@ class SymmetricTrees:
         n_trees, depth = self.columns.shape
         require(n_trees > 0 and 0 < depth <= MAX_DEPTH, "some trees, of a depth within the limit")
         require(self.thresholds.shape == self.gaps_left.shape == self.columns.shape, "a split for each level")
-        require(self.values.shape[::2] == self.weights.shape == (n_trees, 1 << depth), "a value for each leaf")
-        require(np.isfinite(self.thresholds).all() and np.isfinite(self.values).all(), "finite splits and leaves")
+        require(
+            self.values.shape[::2] == self.weights.shape == (n_trees, 1 << depth), "a value for each leaf"
+        )
+        require(
+            np.isfinite(self.thresholds).all() and np.isfinite(self.values).all(), "finite splits and leaves"
+        )
         require((np.isfinite(self.weights) & (self.weights >= 0)).all(), "weights of 0 or more")
         require(np.diff(self._coding.starts).max() <= _MOST_BINS, "codes that fit in a byte")
 
@@ -69,7 +73,11 @@ class SymmetricTrees:
     @cached_property
     def _coding(self) -> _Coding:
         used, lines = np.unique(self.columns, return_inverse=True)
-        lines, cuts, lowest = lines.reshape(self.columns.shape), np.empty(self.columns.shape, dtype=np.uint8), []
+        lines, cuts, lowest = (
+            lines.reshape(self.columns.shape),
+            np.empty(self.columns.shape, dtype=np.uint8),
+            [],
+        )
         for line in range(len(used)):
             own = lines == line
             thresholds, cuts[own] = np.unique(self.thresholds[own], return_inverse=True)
@@ -77,7 +85,9 @@ class SymmetricTrees:
         n_bins = np.array([len(each) for each in lowest])
         lasts = (n_bins[lines] - self.gaps_left).astype(np.uint8)
         starts = np.append(0, np.cumsum(n_bins))
-        return _Coding(used.astype(np.int64), np.concatenate(lowest), starts, lines.astype(np.uint32), cuts, lasts)
+        return _Coding(
+            used.astype(np.int64), np.concatenate(lowest), starts, lines.astype(np.uint32), cuts, lasts
+        )
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_coding"}
@@ -86,9 +96,15 @@ class SymmetricTrees:
         """Each row's sum of its leaves, as rows × outputs."""
         coding, size = self._coding, min(len(numbers), _ROWS_AT_A_TIME)
         sums = np.zeros((self.n_outputs, len(numbers)))
-        room = np.empty(size), np.empty(size, dtype=np.int64), np.empty((len(coding.used), size), dtype=np.uint8)
+        room = (
+            np.empty(size),
+            np.empty(size, dtype=np.int64),
+            np.empty((len(coding.used), size), dtype=np.uint8),
+        )
         numbers, values = (np.ascontiguousarray(each).view() for each in (numbers, self.values))
-        numbers.flags.writeable = values.flags.writeable = False  # one kind of array, so that it compiles once
+        numbers.flags.writeable = values.flags.writeable = (
+            False  # one kind of array, so that it compiles once
+        )
         _add_leaves(numbers, coding, values, *room, np.empty(size, dtype=np.uint16), sums)
         return sums.T
 

@@ -116,7 +116,9 @@ def _gather_sums(binned: Binned, room: Room, member: Member, column: int, tallie
 
 
 @routine
-def _search(binned: Binned, rules: Rules, room: Room, penalty: float, column: int, sums: Array, proposal: Array) -> None:
+def _search(
+    binned: Binned, rules: Rules, room: Room, penalty: float, column: int, sums: Array, proposal: Array
+) -> None:
     """Replace the proposal if this column has a better split. Its second field says which child is the smaller."""
     n_bins, has_gaps, gains = binned.n_bins[column], binned.has_gaps[column], room.gains[0]
     count_mask = (1 << rules.count_bits) - 1
@@ -207,7 +209,10 @@ def _list_rows(rows: Rows, room: Room, member: Member, start: int, stop: int) ->
         order[Signed(drawn) + i] = room.spare[i]
     n_held = len(order) - n_train
     root[0], root[1], root[2], root[3] = start, drawn, drawn, stop
-    root[4], root[5] = n_train + member.rank * n_held // member.size, n_train + (member.rank + 1) * n_held // member.size
+    root[4], root[5] = (
+        n_train + member.rank * n_held // member.size,
+        n_train + (member.rank + 1) * n_held // member.size,
+    )
     for row in range(root[4], root[5]):
         order[row] = row
     root[DEPTH] = root[SUMS] = 0
@@ -225,7 +230,9 @@ def grow_best_first(
     while n_leaves < rules.max_leaves:
         if leaves[smaller, DEPTH] >= rules.max_depth:
             room.best[smaller, 0] = room.best[larger, 0] = 0
-        elif not _evaluate(binned, rows, rules, room, member, penalty, smaller, larger, random_bits(seed, n_leaves)):
+        elif not _evaluate(
+            binned, rows, rules, room, member, penalty, smaller, larger, random_bits(seed, n_leaves)
+        ):
             return 0
         leaf = 0
         for other in range(1, n_leaves):
@@ -234,7 +241,10 @@ def grow_best_first(
         if best[0] <= 0:
             break
         column, cut, gap_left = int(best[1 + COLUMN]), int(best[1 + BIN]), int(best[1 + GAP_LEFT])
-        codes, last_right = binned.by_column[binned.versions[0, column]], last_code_on_the_right(binned, column, gap_left)
+        codes, last_right = (
+            binned.by_column[binned.versions[0, column]],
+            last_code_on_the_right(binned, column, gap_left),
+        )
         for first in range(0, 2 * N_LISTS, 2):
             own = room.order[left[first] : left[first + 1]]
             middle = left[first] + _partition(own, room.spare, codes, cut, last_right)

@@ -25,7 +25,9 @@ _LEAST_PENALTY = 2.0**-40
 
 @step
 def penalty_in_cells(rules: Rules, units: Units) -> float:
-    return float(min(max(rules.l2 * units.curvature * 2.0**rules.count_bits * CURVATURE_UNIT, _LEAST_PENALTY), 1e9))
+    return float(
+        min(max(rules.l2 * units.curvature * 2.0**rules.count_bits * CURVATURE_UNIT, _LEAST_PENALTY), 1e9)
+    )
 
 
 @step

@@ -69,7 +69,10 @@ def _softmax(rows: Rows, start: int, stop: int) -> None:
         gradient, curvature = rows.gradient[k][start:stop], rows.curvature[k][start:stop]
         for i in range(len(y)):
             chance = gradient[i]
-            gradient[i], curvature[i] = weights[i] * (chance - (y[i] == k)), weights[i] * chance * (1 - chance)
+            gradient[i], curvature[i] = (
+                weights[i] * (chance - (y[i] == k)),
+                weights[i] * chance * (1 - chance),
+            )
 
 
 @summing
@@ -95,11 +98,17 @@ def find_derivatives(rows: Rows, rules: Rules, block: int, tree_seed: int) -> No
     for plane in range(n_planes):
         turned = Unsigned(random_bits(tree_seed, -2 - plane))
         for k in range(n_outputs):
-            # Random signs, new for each tree, keep the gains of all classes in expectation (Iosipoi and Vakhrushev 2022).
+            # Random signs, new for each tree, keep all classes' gains on average
+            # (Iosipoi and Vakhrushev 2022).
             factor = rows.sketch[plane, k] * (1.0 if random_bits(Signed(turned), Signed(k)) < 0 else -1.0)
-            _add_multiple(rows.plane_gradient[plane][start:stop], rows.gradient[k][start:stop], factor, k == 0)
             _add_multiple(
-                rows.plane_curvature[plane][start:stop], rows.curvature[k][start:stop], factor * factor, k == 0
+                rows.plane_gradient[plane][start:stop], rows.gradient[k][start:stop], factor, k == 0
+            )
+            _add_multiple(
+                rows.plane_curvature[plane][start:stop],
+                rows.curvature[k][start:stop],
+                factor * factor,
+                k == 0,
             )
     sizes = curvatures = squares = 0.0
     for plane in range(len(rows.plane_gradient)):
@@ -110,7 +119,11 @@ def find_derivatives(rows: Rows, rules: Rules, block: int, tree_seed: int) -> No
         if rules.noise > 0:
             for i in range(len(y)):
                 squares += gradient[i] * gradient[i] / weights[i]
-    rows.block_sums[block, 0], rows.block_sums[block, 1], rows.block_sums[block, 2] = sizes, curvatures, squares
+    rows.block_sums[block, 0], rows.block_sums[block, 1], rows.block_sums[block, 2] = (
+        sizes,
+        curvatures,
+        squares,
+    )
 
 
 @routine

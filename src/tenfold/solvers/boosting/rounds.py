@@ -20,7 +20,9 @@ from tenfold.solvers.boosting.symmetric import grow_symmetric
 
 
 @entry
-def boost(binned: Binned, rows: Rows, rules: Rules, room: Room, member: Member, grown: Grown, first_tree: int) -> None:
+def boost(
+    binned: Binned, rows: Rows, rules: Rules, room: Room, member: Member, grown: Grown, first_tree: int
+) -> None:
     """Fill `grown` with the next trees. Every member of a team runs this, on its own blocks of rows."""
     n_blocks, n_train, n_outputs = len(rows.blocks) - 1, len(rows.y), len(rows.scores)
     first, last = member.rank * n_blocks // member.size, (member.rank + 1) * n_blocks // member.size
@@ -37,7 +39,9 @@ def boost(binned: Binned, rows: Rows, rules: Rules, room: Room, member: Member, 
         if rules.symmetric:
             n_leaves = grow_symmetric(binned, rows, rules, room, member, units, grown, at, tree, column_seed)
         else:
-            n_leaves = grow_best_first(binned, rows, rules, room, member, units, grown, at, start, stop, column_seed)
+            n_leaves = grow_best_first(
+                binned, rows, rules, room, member, units, grown, at, start, stop, column_seed
+            )
         for block in range(first, last if n_leaves else first):
             sum_leaves(rows, rules, block, n_leaves)
         if n_leaves == 0 or not meet(member):

@@ -68,7 +68,10 @@ def _propose(
     """Write this thread's best split of the level: its gain, column, bin, side for gaps, and gain without noise."""
     draw_columns(room.columns, rules.n_drawn, seed)
     first, last = member.rank * rules.n_drawn // member.size, (member.rank + 1) * rules.n_drawn // member.size
-    penalty, noise = penalty_in_cells(rules, units), Single(rules.noise * units.chance_gain * gain_unit(rules, units))
+    penalty, noise = (
+        penalty_in_cells(rules, units),
+        Single(rules.noise * units.chance_gain * gain_unit(rules, units)),
+    )
     proposal, tallies = room.proposals[member.rank, 0], room.tallies[member.rank]
     lines, widths, versions = room.leaves[0], room.leaves[1], binned.versions[tree % len(binned.versions)]
     gradients, curvatures = room.running[member.rank, 0, 0, 0], room.running[member.rank, 0, 0, 1]
@@ -97,13 +100,22 @@ def _propose(
             n_bins, has_gaps = binned.n_bins[column], binned.has_gaps[column]
             offset = Unsigned(random_bits(seed, -1 - column)) % Unsigned(len(room.normals) - MOST_CODES)
             for side in range(1 + has_gaps):
-                own, out, normals = plain[side * MOST_CODES :], noisy[side * MOST_CODES :], room.normals[offset:]
+                own, out, normals = (
+                    plain[side * MOST_CODES :],
+                    noisy[side * MOST_CODES :],
+                    room.normals[offset:],
+                )
                 for code in range(n_bins):
                     out[code] = own[code] + noise * normals[code] if own[code] > 0 else Single(0)
             gain = highest_gain(noisy, n_bins, has_gaps)
             if gain > proposal[0]:
                 cut, gap_left = place_of(noisy, gain, binned, column)
-                proposal[0], proposal[1 + COLUMN], proposal[1 + BIN], proposal[1 + GAP_LEFT] = gain, column, cut, gap_left
+                proposal[0], proposal[1 + COLUMN], proposal[1 + BIN], proposal[1 + GAP_LEFT] = (
+                    gain,
+                    column,
+                    cut,
+                    gap_left,
+                )
                 proposal[1] = plain[cut + MOST_CODES * (gap_left and has_gaps)]
 
 
@@ -120,7 +132,10 @@ def grow_symmetric(
     tree: int, seed: int,
 ) -> int:  # fmt: skip
     """Grow tree `at` of the batch, and give each row its leaf. It returns the leaves' number, or 0 if abandoned."""
-    start, stop = member.rank * len(rows.leaf) // member.size, (member.rank + 1) * len(rows.leaf) // member.size
+    start, stop = (
+        member.rank * len(rows.leaf) // member.size,
+        (member.rank + 1) * len(rows.leaf) // member.size,
+    )
     leaves, depth = rows.leaf[start:stop], 0
     for i in range(len(leaves)):
         leaves[i] = 0
