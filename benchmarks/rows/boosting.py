@@ -20,7 +20,9 @@ _TEST_ROWS = 50_000
 @cache
 def table(n_rows: int, n_columns: int) -> tuple[np.ndarray, np.ndarray]:
     informative = min(20, n_columns // 2 + 5)
-    return make_classification(n_rows + _TEST_ROWS, n_columns, n_informative=informative, flip_y=0.05, random_state=0)
+    return make_classification(
+        n_rows + _TEST_ROWS, n_columns, n_informative=informative, flip_y=0.05, random_state=0
+    )
 
 
 def best_first(name: str, threads: int, n_trees: int = 100) -> Any:
@@ -108,8 +110,18 @@ ROWS = [
         partial(_fit_contest, 100_000, 50, partial(_within, 1.01, None)),
         {FASTEST: 2.5},
     ),
-    Row("B2", "the same; 1,000,000 × 28", partial(_fit_contest, 1_000_000, 28, partial(_within, 1.01, None)), {FASTEST: 2}),
-    Row("B3", "the same; 2,000 × 20", partial(_fit_contest, 2000, 20, partial(_within, 1.02, "LightGBM")), {FASTEST: 4}),
+    Row(
+        "B2",
+        "the same; 1,000,000 × 28",
+        partial(_fit_contest, 1_000_000, 28, partial(_within, 1.01, None)),
+        {FASTEST: 2},
+    ),
+    Row(
+        "B3",
+        "the same; 2,000 × 20",
+        partial(_fit_contest, 2000, 20, partial(_within, 1.02, "LightGBM")),
+        {FASTEST: 4},
+    ),
     Row("B4", "default boosting on twelve tables, as a geometric mean", _default_contest, {"CatBoost": 3}),
     Row(
         "BP.1",
@@ -117,5 +129,10 @@ ROWS = [
         partial(_predict_contest, best_first, 100_000, ["LightGBM", "XGBoost"]),
         {FASTEST: 2},
     ),
-    Row("BP.2", "the same with 1,000 symmetric trees", partial(_predict_contest, symmetric, 10_000, ["CatBoost"]), {"CatBoost": 1}),
+    Row(
+        "BP.2",
+        "the same with 1,000 symmetric trees",
+        partial(_predict_contest, symmetric, 10_000, ["CatBoost"]),
+        {"CatBoost": 1},
+    ),
 ]

@@ -11,6 +11,7 @@ from numba.extending import intrinsic
 
 _WORD, _INT = ir.IntType(64), ir.IntType(32)
 _PAIR = ir.VectorType(_WORD, 2)
+PAIRS_AT_ONCE = 4
 _instruction: Callable[[Any], Any] = intrinsic
 
 
@@ -31,6 +32,50 @@ def add_pair(_context: Any, array: Any, _at: Any, _first: Any, _second: Any) -> 
         builder.store(builder.add(builder.load(place, align=8), pair), place, align=8)
 
     return types.void(array, types.int64, types.int64, types.int64), generate
+
+
+@_instruction
+def move_running_pairs(_context: Any, source: Any, target: Any, _count: Any) -> Any:
+    """Write the running sums of `count` pairs of int64 to `target`, and leave zeros in `source`.
+
+    It takes `PAIRS_AT_ONCE` at a time, so both arrays must have room for a multiple of that.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        wide = ir.VectorType(_WORD, 2 * PAIRS_AT_ONCE)
+        first, second = (
+            builder.bitcast(context.make_array(kind)(context, builder, array).data, wide.as_pointer())
+            for kind, array in zip(signature.args[:2], arguments, strict=False)
+        )
+
+        def picked(vector: Any, lanes: list[int]) -> Any:
+            """The lane 8 is a zero."""
+            return builder.shuffle_vector(vector, wide(None), ir.VectorType(_INT, len(lanes))(lanes))
+
+        before = cgutils.alloca_once_value(builder, wide(None))
+        steps = builder.udiv(builder.add(arguments[2], _WORD(PAIRS_AT_ONCE - 1)), _WORD(PAIRS_AT_ONCE))
+        with cgutils.for_range(builder, steps) as loop:
+            place = builder.gep(first, [loop.index])
+            sums = builder.load(place, align=8)
+            sums = builder.add(sums, picked(sums, [8, 8, 0, 1, 2, 3, 4, 5]))
+            sums = builder.add(sums, picked(sums, [8, 8, 8, 8, 0, 1, 2, 3]))
+            builder.store(wide(None), place, align=8)
+            builder.store(builder.add(sums, builder.load(before)), builder.gep(second, [loop.index]), align=8)
+            builder.store(builder.add(builder.load(before), picked(sums, [6, 7] * PAIRS_AT_ONCE)), before)
+
+    return types.void(source, target, types.int64), generate
+
+
+@_instruction
+def prefer_wide_vectors(_context: Any) -> Any:
+    """Let the calling function use the processor's widest vectors, where LLVM would use half of them."""
+
+    def generate(_context: Any, builder: Any, _signature: Any, _arguments: Any) -> None:
+        set.add(
+            builder.function.attributes, '"prefer-vector-width"="512"'
+        )  # llvmlite's own `add` knows few names
+
+    return types.void(), generate
 
 
 @_instruction

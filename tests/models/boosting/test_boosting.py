@@ -188,10 +188,7 @@ def test_a_setting_that_makes_no_sense_is_named(settings, message):
 @growths
 def test_every_node_keeps_its_weight(growth):
     trees = record_of(GradientBoostingRegressor(5, growth=growth, subsample=0.5).fit(X, Y)).members[0].trees
-    roots = (
-        trees.weights.sum(axis=1) if growth == "symmetric" else trees.weights[trees.ensemble.node_starts[:-1]]
-    )
-    assert_allclose(roots, 1, rtol=1e-6)
+    assert_allclose(trees.weights.sum(axis=1), 1, rtol=1e-6)
 
 
 def test_a_record_with_an_index_out_of_range_is_refused():
@@ -203,6 +200,7 @@ def test_a_record_with_an_index_out_of_range_is_refused():
         replace(member, trees=replace(trees, columns=trees.columns + len(inputs))),
         replace(member, trees=replace(trees, columns=-1 - trees.columns)),
         replace(trees, values=trees.values[:, :, :4].copy()),
+        replace(trees, parted=np.full(trees.columns.shape, 9, dtype=np.uint16)),
         replace(inputs, starts=inputs.starts + 1),
     ):
         with pytest.raises(tenfold.ModelFileError):

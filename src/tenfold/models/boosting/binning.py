@@ -8,7 +8,7 @@ from tenfold.arrays import Array, Indices, Matrix, Vector, row_blocks
 from tenfold.models.boosting.inputs import Encoding
 from tenfold.models.trees.coding import PAST_MIDPOINT, ROWS_WORTH_THREADS, learn_bins
 from tenfold.numerics.bins import find_bins
-from tenfold.predictors.trees.symmetric import ABOVE_ALL
+from tenfold.predictors.trees.split_lists import ABOVE_ALL
 from tenfold.runtime.parallel import run_tasks
 from tenfold.solvers.boosting.state import CODES_PER_WORD, MOST_CODES, Binned
 

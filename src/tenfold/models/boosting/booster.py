@@ -1,5 +1,6 @@
 """One sequence of trees on some training rows, which can be continued, and follows its held-out rows as it grows."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -11,15 +12,18 @@ from tenfold.errors import InputError
 from tenfold.models.boosting.binning import bin_inputs
 from tenfold.models.boosting.inputs import learn_encoding
 from tenfold.models.boosting.objective import Objective
-from tenfold.models.boosting.packing import pack_best_first, pack_symmetric
 from tenfold.predictors.trees.boosted import BoostedSum
+from tenfold.predictors.trees.split_lists import ABOVE_ALL, SplitLists
 from tenfold.runtime import machine
+from tenfold.runtime.intrinsics import PAIRS_AT_ONCE
 from tenfold.runtime.parallel import checkpoint, task_rng, thread_count
 from tenfold.runtime.team import Member, run_team
 from tenfold.solvers.boosting.rounds import boost, make_monotonic
 from tenfold.solvers.boosting.state import (
+    BIN,
     CODES_PER_WORD,
     COLUMN,
+    GAP_LEFT,
     GIVEN,
     LEAF,
     MOST_CODES,
@@ -41,7 +45,7 @@ _BLOCKS, _ROWS_WORTH_A_THREAD, _MOST_THREADS = 48, 4000, 16
 # Python has its turn after about so many cells, which take a few tenths of a second.
 _CELLS_A_BATCH = 1e8
 # Lines that are used side by side get this much padding, or they would compete for the same places in the cache.
-_STAGGER = 72
+_STAGGER, _CACHE_LINE = 72, 64
 _NORMALS = np.random.default_rng(0).normal(size=4096).astype(np.float32)
 
 
@@ -195,10 +199,21 @@ class Booster:
     def first(self, count: int) -> BoostedSum:
         """The sum of the first `count` trees."""
         grown = Grown(*(np.concatenate(parts)[:count] for parts in zip(*self._batches, strict=True)))
-        pack = pack_symmetric if self.growth.symmetric else pack_best_first
-        # Only the shares of a node's children matter, and those of the whole fit in single precision.
-        trees = pack(
-            grown._replace(weights=grown.weights / grown.weights[0].sum()), self._positions, self._thresholds
+        n_splits, symmetric = max(int(grown.n_splits.max()), 1), self.growth.symmetric
+        n_leaves, unused = (
+            1 << n_splits if symmetric else n_splits + 1,
+            np.arange(n_splits) >= grown.n_splits[:, None],
+        )
+        leaves, columns, bins, gaps_left = (
+            grown.splits[:, :n_splits, field] for field in (LEAF, COLUMN, BIN, GAP_LEFT)
+        )
+        trees = SplitLists(
+            self._positions[columns].astype(np.int32),
+            np.where(unused, ABOVE_ALL, self._thresholds[columns, bins]),
+            unused | (gaps_left > 0),
+            None if symmetric else leaves.astype(np.uint16),
+            np.ascontiguousarray(grown.values[:, :n_leaves].swapaxes(1, 2)),
+            (grown.weights[:, :n_leaves] / grown.weights[0].sum()).astype(np.float32),
         )
         gains = np.bincount(
             self._positions[grown.splits[:, :, COLUMN]].ravel(), grown.gains.ravel(), len(self._inputs)
@@ -258,22 +273,33 @@ def _rows(y: Array, weights: Array, n_held: int, n_outputs: int, rules: Rules) -
     )
 
 
+def _aligned(shape: tuple[int, ...], dtype: type) -> Array:
+    """Zeros that begin a line of the cache. A wide vector that lies across two lines takes twice as long."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    room = np.zeros(size + _CACHE_LINE, dtype=np.uint8)
+    return room[-room.ctypes.data % _CACHE_LINE :][:size].view(dtype).reshape(shape)
+
+
 def _rooms(binned: Binned, rows: Rows, rules: Rules, threads: int) -> list[Room]:
     n_columns, n_planes, n_words = len(binned.n_bins), len(rows.cells), binned.by_row.shape[1]
     if rules.symmetric:
-        tallies = (threads, ABREAST, rules.max_leaves * (int(binned.n_bins.max()) + 1) + _STAGGER)
-        running, n_listed = (threads, 1, 1, 2, MOST_CODES), 0
+        tallies = (
+            threads,
+            ABREAST,
+            rules.max_leaves * ((int(binned.n_bins.max()) | (PAIRS_AT_ONCE - 1)) + 1) + _STAGGER,
+        )
+        running, n_listed = (threads, 1, 1, 2 * MOST_CODES), 0
     else:
         tallies = (threads, n_planes, 2 * n_words * CODES_PER_WORD * MOST_CODES)
-        running, n_listed = (rules.max_leaves, n_columns, n_planes, 2, MOST_CODES), len(rows.leaf)
+        running, n_listed = (rules.max_leaves // 2 + 2, n_columns, n_planes, 2 * MOST_CODES), len(rows.leaf)
     if (needed := 8 * float(np.prod(running))) > machine.memory() / 2:
         raise InputError(
             f"{rules.max_leaves:,} leaves of {n_columns:,} columns need {needed / 1e9:.3g} GB for their histograms. "
             'Lower max_leaf_nodes, or set growth="symmetric".'
         )
     shared = (
-        np.zeros(tallies, dtype=np.int64),
-        np.zeros(running, dtype=np.int64),
+        _aligned(tallies, np.int64),
+        _aligned(running, np.int64),
         np.zeros((threads, 2, 8)),
         np.empty(n_listed, dtype=np.uint32),
     )
@@ -283,7 +309,7 @@ def _rooms(binned: Binned, rows: Rows, rules: Rules, threads: int) -> list[Room]
             spare=np.empty(n_listed + 1, dtype=np.uint32),
             words=np.empty((n_words, ROWS_PER_CHUNK + _STAGGER), dtype=np.uint64),
             pairs=np.empty(2 * ROWS_PER_CHUNK, dtype=np.int64),
-            gains=np.zeros((ABREAST + 1, 2 * MOST_CODES), dtype=np.float32),
+            gains=_aligned((ABREAST + 1, 2 * MOST_CODES), np.float32),
             normals=_NORMALS,
             columns=np.empty(n_columns * (2 - rules.symmetric), dtype=np.int64),
             leaves=np.zeros((rules.max_leaves + 2, 8), dtype=np.int64),

@@ -15,10 +15,10 @@ from tenfold.errors import InputError, quote, suggestion
 from tenfold.interface.settings import check_choice, check_count, check_number, is_auto, is_list
 from tenfold.models.boosting.booster import Growth
 from tenfold.models.trees.growing import columns_to_try
-from tenfold.predictors.trees.symmetric import MAX_DEPTH
+from tenfold.predictors.trees.split_lists import MAX_DEPTH, MAX_LEAVES
 
 GROWTHS = ("auto", "symmetric", "best_first")
-_MOST_LEAVES, _MOST_BINS = 1 << 15, 255
+_MOST_BINS = 255
 # Fewer rows cannot fill a best-first tree's leaves, and more are seldom served best by shallow trees.
 _FEWEST_FOR_BEST_FIRST, _MOST_FOR_SHALLOW = 2000, 10_000
 _DEEP, _SHALLOW, _LEAVES = 6, 3, 31
@@ -34,19 +34,17 @@ def growths_to_try(model: Any, sample: Sample) -> list[Growth]:
         _optional("max_depth", model.max_depth, 1),
         _optional("max_leaf_nodes", model.max_leaf_nodes, 2),
     )
-    if leaves is not None and leaves > _MOST_LEAVES:
-        raise InputError(f"max_leaf_nodes must be at most {_MOST_LEAVES:,}; got {leaves:,}.")
+    if leaves is not None and leaves > MAX_LEAVES:
+        raise InputError(f"max_leaf_nodes must be at most {MAX_LEAVES:,}; got {leaves:,}.")
     if growth == "symmetric" and depth is not None and depth > MAX_DEPTH:
         raise InputError(
             f'A symmetric tree has a max_depth of at most {MAX_DEPTH}; got {depth}. Set growth="best_first".'
         )
     depths = [_DEEP, _SHALLOW] if searched and n_rows <= _MOST_FOR_SHALLOW else [_DEEP]
     if depth is not None or leaves is not None:
-        depths = [min(depth or MAX_DEPTH, MAX_DEPTH, int(math.log2(leaves or _MOST_LEAVES)))]
+        depths = [min(depth or MAX_DEPTH, MAX_DEPTH, int(math.log2(leaves or MAX_LEAVES)))]
     symmetric = [Growth(True, 0.0, each, 1 << each, min_leaf=1) for each in depths]
-    best_first = [
-        Growth(False, 0.0, depth or _MOST_LEAVES, leaves or _LEAVES, min_leaf=10 if searched else 20)
-    ]
+    best_first = [Growth(False, 0.0, depth or MAX_LEAVES, leaves or _LEAVES, min_leaf=10 if searched else 20)]
     if growth != "auto":
         tried = symmetric if growth == "symmetric" else best_first
     elif (
@@ -63,7 +61,7 @@ def growths_to_try(model: Any, sample: Sample) -> list[Growth]:
 def _randomised(growth: Growth, sample: Sample) -> Growth:
     """Randomness makes trees differ, which a long search of small steps gains from. Fewer bins suit fewer rows."""
     bins = (
-        _MOST_BINS if len(sample) > _MOST_FOR_SHALLOW else 64 if len(sample) < _FEWEST_FOR_BEST_FIRST else 128
+        _MOST_BINS if len(sample) > _MOST_FOR_SHALLOW else 63 if len(sample) < _FEWEST_FOR_BEST_FIRST else 127
     )
     l2 = 3 * max(float(sample.weights.mean()), 1)  # three typical rows
     return replace(

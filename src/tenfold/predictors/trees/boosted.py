@@ -10,9 +10,7 @@ from tenfold.arrays import Array, Indices, Layout, Matrix, Vector, row_blocks
 from tenfold.data.table import UNSEEN, Schema, Table
 from tenfold.numerics.probabilities import probabilities
 from tenfold.predictors.base import Fit
-from tenfold.predictors.trees.ensemble import Ensemble
-from tenfold.predictors.trees.layout import COLUMN
-from tenfold.predictors.trees.symmetric import ABOVE_ALL, SymmetricTrees
+from tenfold.predictors.trees.split_lists import ABOVE_ALL, SplitLists
 from tenfold.predictors.tuning import Tuning
 from tenfold.runtime.parallel import run_tasks
 from tenfold.store.records import record, require
@@ -88,45 +86,12 @@ class Inputs:
         return np.asarray(np.clip(made, -ABOVE_ALL, ABOVE_ALL))
 
 
-@record("best_first_trees")
-class BestFirstTrees:
-    """Trees of any shape, with each node's weight of training rows.
-
-    With several outputs, a leaf holds its scores less their least, as an `Ensemble` holds shares of classes.
-    Probabilities do not change when all scores move together.
-    """
-
-    ensemble: Ensemble
-    weights: Annotated[NDArray[np.float32], Layout("float32", 1)]
-
-    def __len__(self) -> int:
-        return len(self.ensemble)
-
-    @property
-    def n_outputs(self) -> int:
-        return self.ensemble.n_classes or 1
-
-    def check(self) -> None:
-        require(
-            len(self.weights) == len(self.ensemble.values) and self.ensemble.n_classes != 2, "a weight a node"
-        )
-        require((np.isfinite(self.weights) & (self.weights >= 0)).all(), "weights of 0 or more")
-
-    def check_width(self, width: int) -> None:
-        require(self.ensemble.links[:, COLUMN].max() <= width, "splits on columns that exist")
-
-    def sums(self, numbers: Matrix) -> Matrix:
-        width = numbers.shape[1]
-        schema = Schema(("",) * width, ("number",) * width, ((),) * width)
-        return self.ensemble.predict(Table(numbers, schema), None).reshape(len(numbers), -1) * len(self)
-
-
 @record("boosted_sum")
 class BoostedSum:
     """scores = start + unit × the sum of the trees. `gains` is the fall in training loss that each input gave."""
 
     inputs: Inputs
-    trees: SymmetricTrees | BestFirstTrees
+    trees: SplitLists
     start: Vector
     unit: float
     gains: Vector

@@ -6,21 +6,17 @@ share out the rows to part and tally them, and the columns to search them.
 
 from typing import Any
 
-import numpy as np
-
 from tenfold.arrays import Array
-from tenfold.runtime.intrinsics import add_pair, prefetch
+from tenfold.runtime.intrinsics import add_pair, move_running_pairs, prefer_wide_vectors, prefetch
 from tenfold.runtime.loops import Signed, Unsigned, routine, step
 from tenfold.runtime.team import Member, meet
 from tenfold.solvers.boosting.gains import (
     CURVATURE_UNIT,
     GRADIENT_UNIT,
-    accumulate,
     add_gains,
     clear_gains,
     draw_columns,
     gain_unit,
-    goes_right,
     highest_gain,
     last_code_on_the_right,
     penalty_in_cells,
@@ -78,7 +74,7 @@ def _tally(binned: Binned, rows: Rows, room: Room, chosen: Array, tallies: Array
     for start in range(0, len(chosen), ROWS_PER_CHUNK):
         chunk = chosen[start : start + ROWS_PER_CHUNK]
         for i in range(len(chunk)):
-            ahead = Signed(chunk[min(i + _ROWS_AHEAD, len(chunk) - 1)])
+            ahead = Signed(chunk[Unsigned(min(i + _ROWS_AHEAD, len(chunk) - 1))])
             prefetch(by_row, ahead * n_words)
             prefetch(by_row, ahead * n_words + n_words - 1)
             prefetch(rows.cells, 2 * ahead)
@@ -96,7 +92,7 @@ def _tally(binned: Binned, rows: Rows, room: Room, chosen: Array, tallies: Array
                 _tally_words(words[word][: len(chunk)], pairs, len(binned.n_bins) - first, tally)
 
 
-@routine
+@step
 def _gather_sums(binned: Binned, room: Room, member: Member, column: int, tallied: int, parent: int) -> None:
     """Add up the threads' histograms of a column, and take the running sums from the parent's, if there is one."""
     n_codes, first = binned.n_bins[column] + 1, 2 * column * MOST_CODES
@@ -108,36 +104,35 @@ def _gather_sums(binned: Binned, room: Room, member: Member, column: int, tallie
                 tally[place] += other[place]
                 other[place] = 0
         sums = room.running[tallied, column, plane]
-        accumulate(tally, n_codes, sums[0], sums[1])
-        for field in range(2 if parent >= 0 else 0):
-            own, siblings = sums[field], room.running[parent, column, plane, field]
-            for code in range(n_codes):
-                siblings[code] -= own[code]
+        move_running_pairs(tally, sums, n_codes)
+        siblings = room.running[parent, column, plane]
+        for place in range(2 * ((n_codes + 15) & ~15) if parent >= 0 else 0):
+            siblings[place] -= sums[place]
 
 
-@routine
+@step
 def _search(
     binned: Binned, rules: Rules, room: Room, penalty: float, column: int, sums: Array, proposal: Array
 ) -> None:
     """Replace the proposal if this column has a better split. Its second field says which child is the smaller."""
     n_bins, has_gaps, gains = binned.n_bins[column], binned.has_gaps[column], room.gains[0]
     count_mask = (1 << rules.count_bits) - 1
-    counts = sums[0, 1]
+    counts = sums[0, 1::2]
     if (counts[n_bins] & count_mask) < 2 * rules.min_leaf:
         return
     clear_gains(gains, n_bins, has_gaps)
     price = 0.0  # two leaves pay the penalty twice
     for plane in range(len(sums)):
         add_gains(
-            sums[plane, 0], sums[plane, 1], n_bins, has_gaps, binned.signs[column], penalty, rules.count_bits,
+            sums[plane], n_bins, has_gaps, binned.signs[column], penalty, rules.count_bits,
             rules.min_leaf, gains,
         )  # fmt: skip
-        square = (sums[plane, 0, n_bins] * GRADIENT_UNIT) ** 2
-        penalised = (sums[plane, 1, n_bins] & ~count_mask) * CURVATURE_UNIT + penalty
+        square = (sums[plane, 2 * n_bins] * GRADIENT_UNIT) ** 2
+        penalised = sums[plane, 2 * n_bins + 1] * CURVATURE_UNIT + penalty
         price += square / penalised * (penalty / (penalised + penalty) + _ROUNDING)
     gain = highest_gain(gains, n_bins, has_gaps)
     if gain - price > proposal[0]:
-        cut, gap_left = place_of(gains, gain, binned, column)
+        cut, gap_left = place_of(gains, gain, n_bins, has_gaps, binned.median[column])
         left = (counts[cut] + gap_left * (counts[n_bins] - counts[n_bins - 1])) & count_mask
         proposal[0], proposal[1] = gain - price, 2 * left <= (counts[n_bins] & count_mask)
         proposal[1 + COLUMN], proposal[1 + BIN], proposal[1 + GAP_LEFT] = column, cut, gap_left
@@ -149,6 +144,7 @@ def _evaluate(
     larger: int, seed: int,
 ) -> bool:  # fmt: skip
     """Find the best splits of two new leaves. For the root, `larger` is −1. It returns false if abandoned."""
+    prefer_wide_vectors()
     leaves, n_columns = room.leaves, len(binned.n_bins)
     _tally(binned, rows, room, room.order[leaves[smaller, 0] : leaves[smaller, 1]], room.tallies[member.rank])
     if not meet(member):
@@ -182,11 +178,13 @@ def _evaluate(
 def _partition(order: Array, spare: Array, codes: Array, cut: int, last_right: int) -> int:
     """Move the rows that go left to the front, keeping their order, and return their number."""
     left = right = Unsigned(0)
-    lowest, highest = np.uint8(cut), np.uint8(last_right)
+    first_right, n_right = Unsigned(cut + 1), Unsigned(max(last_right - cut, 0))
     for i in range(len(order)):
         row = order[i]
         order[left] = spare[right] = row
-        moves = Unsigned(goes_right(codes[row], lowest, highest))
+        moves = Unsigned(
+            Unsigned(codes[row]) - first_right < n_right
+        )  # a lower code wraps around to a huge one
         left += Unsigned(1) - moves
         right += moves
     rest = order[left:]
@@ -219,6 +217,23 @@ def _list_rows(rows: Rows, room: Room, member: Member, start: int, stop: int) ->
 
 
 @routine
+def _free_sums(room: Room, n_leaves: int, parted: int, splits_left: int, unused: int) -> int:
+    """A place for a new leaf's sums: that of a leaf which can never be split now, or else an `unused` one.
+
+    So at most half of the leaves keep their sums, which then stay in the cache.
+    """
+    weakest, n_kept = -1, 0
+    for leaf in range(n_leaves):
+        if leaf != parted and room.leaves[leaf, SUMS] >= 0:
+            n_kept += 1
+            weakest = leaf if weakest < 0 or room.best[leaf, 0] <= room.best[weakest, 0] else weakest
+    if weakest < 0 or (n_kept <= splits_left and room.best[weakest, 0] > 0):
+        return unused
+    place, room.leaves[weakest, SUMS], room.best[weakest, 0] = room.leaves[weakest, SUMS], -1, 0
+    return int(place)
+
+
+@routine
 def grow_best_first(
     binned: Binned, rows: Rows, rules: Rules, room: Room, member: Member, units: Units, grown: Grown, at: int,
     start: int, stop: int, seed: int,
@@ -226,7 +241,7 @@ def grow_best_first(
     """Grow tree `at` of the batch, and give each row its leaf. It returns the leaves' number, or 0 if abandoned."""
     leaves, penalty = room.leaves, penalty_in_cells(rules, units)
     _list_rows(rows, room, member, start, stop)
-    smaller, larger, n_leaves = Signed(0), Signed(-1), 1
+    smaller, larger, n_leaves, n_places = Signed(0), Signed(-1), Signed(1), Signed(1)
     while n_leaves < rules.max_leaves:
         if leaves[smaller, DEPTH] >= rules.max_depth:
             room.best[smaller, 0] = room.best[larger, 0] = 0
@@ -253,9 +268,11 @@ def grow_best_first(
             split = grown.splits[at, n_leaves - 1]
             split[LEAF], split[COLUMN], split[BIN], split[GAP_LEFT] = leaf, column, cut, gap_left
             grown.gains[at, n_leaves - 1] = best[0] / gain_unit(rules, units)
+        spare_sums = _free_sums(room, n_leaves, leaf, rules.max_leaves - n_leaves - 1, n_places)
         smaller, larger = (leaf, n_leaves) if best[1] else (n_leaves, leaf)
         left[DEPTH] = right[DEPTH] = left[DEPTH] + 1
-        leaves[larger, SUMS], leaves[smaller, SUMS] = left[SUMS], n_leaves
+        leaves[larger, SUMS], leaves[smaller, SUMS] = left[SUMS], spare_sums
+        n_places = max(n_places, spare_sums + 1)
         n_leaves += 1
     for leaf in range(n_leaves):
         for first in range(0, 2 * N_LISTS, 2):

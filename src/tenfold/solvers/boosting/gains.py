@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from tenfold.arrays import Array, Indices
+from tenfold.runtime.intrinsics import prefer_wide_vectors
 from tenfold.runtime.loops import Signed, Unsigned, routine, step
 from tenfold.solvers.boosting.gradients import SUM_BITS, random_bits
 from tenfold.solvers.boosting.state import MOST_CODES, Binned, Rules, Units
@@ -21,6 +22,8 @@ Single: Any = np.float32
 # Gains are found with G under 2 ** 20 and H under 1, so that no product leaves the range of single precision.
 GRADIENT_UNIT, CURVATURE_UNIT = 2.0 ** (20 - SUM_BITS), 2.0**-SUM_BITS
 _LEAST_PENALTY = 2.0**-40
+# With more bins, it pays to find those that leave enough rows on both sides first.
+_BINS_WORTH_NARROWING = 128
 
 
 @step
@@ -38,36 +41,44 @@ def gain_unit(rules: Rules, units: Units) -> float:
 
 
 @step
-def accumulate(tally: Array, n_codes: int, gradients: Array, curvatures: Array) -> None:
-    """Write a histogram's running sums, and empty it."""
-    gradient = curvature = 0
-    for code in range(n_codes):
-        gradient += tally[2 * code]
-        curvature += tally[2 * code + 1]
-        gradients[code], curvatures[code] = gradient, curvature
-    for place in range(2 * n_codes):
-        tally[place] = 0
+def _in_whole_vectors(n_bins: int) -> int:
+    """Whole vectors are quicker than a remainder. What is found past the last bin is never used."""
+    return n_bins if n_bins < 6 else (n_bins + 7) & ~7
+
+
+@step
+def _first_reaching(sums: Array, n_bins: int, count_mask: int, count: int) -> int:
+    """The first bin up to which there are `count` rows, by a binary search without branches."""
+    found = 0
+    for level in range(7, -1, -1):
+        probe = min(((2 * found + 1) << level) - 1, n_bins)
+        found = 2 * found + ((sums[Unsigned(2 * probe + 1)] & count_mask) < count)
+    return min(found, n_bins)
 
 
 @routine
 def add_gains(
-    gradients: Array, curvatures: Array, n_bins: int, has_gaps: bool, sign: int, penalty: float,
+    sums: Array, n_bins: int, has_gaps: bool, sign: int, penalty: float,
     count_bits: int, min_leaf: int, gains: Array,
 ) -> None:  # fmt: skip
     """Add to `gains[b]` the gain of a split after bin b, and to `gains[MOST_CODES + b]` that with gaps on the left."""
-    total_g, total_h, count_mask = gradients[n_bins], curvatures[n_bins], (1 << count_bits) - 1
-    per_total = 1 / ((total_h & ~count_mask) * CURVATURE_UNIT + 2 * penalty)
+    prefer_wide_vectors()
+    total_g, total_h, count_mask = sums[2 * n_bins], sums[2 * n_bins + 1], (1 << count_bits) - 1
+    per_total = 1 / (total_h * CURVATURE_UNIT + 2 * penalty)
     to_share, share_of_penalty = Single(CURVATURE_UNIT * per_total), Single(penalty * per_total)
     factor, direction = Single(per_total), Single(sign)
     for side in range(1 + has_gaps):
-        gap_g, gap_h = side * (total_g - gradients[n_bins - 1]), side * (total_h - curvatures[n_bins - 1])
-        own = gains[side * MOST_CODES :]
-        # Whole vectors are quicker than a remainder. What lies past the last bin is never read.
-        for code in range((n_bins + 7) & ~7):
-            left_g, left_h = gradients[code] + gap_g, curvatures[code] + gap_h
+        gap_g, gap_h = side * (total_g - sums[2 * n_bins - 2]), side * (total_h - sums[2 * n_bins - 1])
+        first, last = 0, n_bins
+        if n_bins > _BINS_WORTH_NARROWING:
+            first = _first_reaching(sums, n_bins, count_mask, min_leaf - (gap_h & count_mask)) & ~7
+            last = _first_reaching(sums, n_bins, count_mask, ((total_h - gap_h) & count_mask) - min_leaf + 1)
+        own, part = gains[side * MOST_CODES + first :], sums[2 * first :]
+        for code in range(_in_whole_vectors(last - first)):
+            left_g, left_h = part[2 * code] + gap_g, part[2 * code + 1] + gap_h
             right_h = total_h - left_h
-            a = Single(left_h & ~count_mask) * to_share + share_of_penalty
-            b = Single(right_h & ~count_mask) * to_share + share_of_penalty
+            a = Single(left_h) * to_share + share_of_penalty
+            b = Single(right_h) * to_share + share_of_penalty
             contrast = (Single(left_g) * b - Single(total_g - left_g) * a) * Single(GRADIENT_UNIT)
             enough = ((left_h & count_mask) >= min_leaf) & ((right_h & count_mask) >= min_leaf)
             gain = contrast * contrast / (a * b) * factor
@@ -78,13 +89,14 @@ def add_gains(
 def clear_gains(gains: Array, n_bins: int, has_gaps: bool) -> None:
     for side in range(1 + has_gaps):
         own = gains[side * MOST_CODES :]
-        for code in range((n_bins + 7) & ~7):
+        for code in range(_in_whole_vectors(n_bins)):
             own[code] = 0
 
 
 @routine
 def highest_gain(gains: Array, n_bins: int, has_gaps: bool) -> Any:
     # Floats that are not negative have the order of their bits, and a search among integers is vectorised.
+    prefer_wide_vectors()
     top = np.int32(0)
     for side in range(1 + has_gaps):
         own = gains[side * MOST_CODES :]
@@ -95,22 +107,26 @@ def highest_gain(gains: Array, n_bins: int, has_gaps: bool) -> Any:
 
 
 @routine
-def place_of(gains: Array, gain: Any, binned: Binned, column: int) -> tuple[int, int]:
+def place_of(gains: Array, gain: Any, n_bins: int, has_gaps: bool, median: int) -> tuple[int, int]:
     """The bin that has this gain, and whether gaps go left.
 
     Of a run of bins with no rows, it is the middle. Where gaps make no difference, they go with the median.
     """
-    n_bins, first = binned.n_bins[column], 0
-    while gains[first] != gain:
-        first = MOST_CODES if first + 1 == n_bins else first + 1
+    first = 0
+    while first < n_bins and gains[Unsigned(first)] != gain:
+        first += 1
+    if first == n_bins:
+        first = MOST_CODES
+        while gains[Unsigned(first)] != gain:
+            first += 1
     last = first
     while (last + 1) % MOST_CODES < n_bins and gains[last + 1] == gain:
         last += 1
     middle = (first + last) // 2
     if middle >= MOST_CODES:
         return middle - MOST_CODES, 1
-    indifferent = not binned.has_gaps[column] or gains[MOST_CODES + middle] == gain
-    return middle, int(indifferent and middle >= binned.median[column])
+    indifferent = not has_gaps or gains[MOST_CODES + middle] == gain
+    return middle, int(indifferent and middle >= median)
 
 
 @routine
@@ -124,10 +140,5 @@ def draw_columns(columns: Indices, count: int, seed: int) -> None:
 
 
 @step
-def goes_right(code: Any, cut: Any, last_right: Any) -> Any:
-    return (code > cut) & (code <= last_right)
-
-
-@step
 def last_code_on_the_right(binned: Binned, column: int, gap_left: int) -> Any:
-    return np.uint8(binned.n_bins[column] - gap_left)
+    return binned.n_bins[column] - gap_left

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from tenfold.arrays import Matrix, Vector
+from tenfold.runtime.intrinsics import prefer_wide_vectors
 from tenfold.runtime.loops import Signed, Unsigned, routine, step, summing
 from tenfold.solvers.boosting.state import GIVEN, LOGISTIC, SQUARED, Rows, Rules, Units
 
@@ -37,6 +38,7 @@ def _exp(x: float) -> Any:
 
 @summing
 def _logistic(y: Vector, weights: Vector, scores: Vector, gradient: Vector, curvature: Vector) -> None:
+    prefer_wide_vectors()
     for i in range(len(y)):
         sign = 1 - 2 * y[i]
         odds = _exp(-abs(scores[i]))
@@ -47,6 +49,7 @@ def _logistic(y: Vector, weights: Vector, scores: Vector, gradient: Vector, curv
 
 @summing
 def _softmax(rows: Rows, start: int, stop: int) -> None:
+    prefer_wide_vectors()
     y, weights, n_classes = rows.y[start:stop], rows.weights[start:stop], len(rows.scores)
     # The last two classes' curvatures are written last, so until then they hold each row's top and total.
     top, total = rows.curvature[n_classes - 2][start:stop], rows.curvature[n_classes - 1][start:stop]
@@ -84,6 +87,7 @@ def _add_multiple(sums: Vector, values: Vector, factor: float, restart: bool) ->
 @summing
 def find_derivatives(rows: Rows, rules: Rules, block: int, tree_seed: int) -> None:
     """Of one block's rows, on every output and plane, with their sums of |g|, of h and of g² / weight."""
+    prefer_wide_vectors()
     start, stop = rows.blocks[block], rows.blocks[block + 1]
     y, weights, scores = rows.y[start:stop], rows.weights[start:stop], rows.scores[0][start:stop]
     gradient, curvature = rows.gradient[0][start:stop], rows.curvature[0][start:stop]
@@ -145,6 +149,7 @@ def choose_units(rows: Rows, rules: Rules) -> Units:
 @routine
 def fill_cells(rows: Rows, rules: Rules, units: Units, start: int, stop: int, tree_seed: int) -> None:
     """A row that is not drawn for this tree gets an empty cell. A row counts as its weight, but at least as one."""
+    prefer_wide_vectors()
     limit, weights = Signed(rules.subsample * 2.0**53), rows.weights[start:stop]
     for plane in range(len(rows.cells)):
         gradient, curvature = rows.plane_gradient[plane][start:stop], rows.plane_curvature[plane][start:stop]
@@ -199,6 +204,7 @@ def newton_steps(rows: Rows, rules: Rules, n_leaves: int, values: Matrix) -> Non
 
 @routine
 def move_scores(rows: Rows, values: Matrix, start: int, stop: int) -> None:
+    prefer_wide_vectors()
     leaves = rows.leaf[start:stop]
     for k in range(len(rows.scores)):
         scores, own = rows.scores[k][start:stop], values[k]

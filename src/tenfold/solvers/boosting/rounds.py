@@ -3,6 +3,7 @@
 import numpy as np
 
 from tenfold.arrays import Indices, Matrix, Vector
+from tenfold.runtime.intrinsics import prefer_wide_vectors
 from tenfold.runtime.loops import Signed, entry
 from tenfold.runtime.team import Member, meet
 from tenfold.solvers.boosting.best_first import grow_best_first
@@ -24,6 +25,7 @@ def boost(
     binned: Binned, rows: Rows, rules: Rules, room: Room, member: Member, grown: Grown, first_tree: int
 ) -> None:
     """Fill `grown` with the next trees. Every member of a team runs this, on its own blocks of rows."""
+    prefer_wide_vectors()
     n_blocks, n_train, n_outputs = len(rows.blocks) - 1, len(rows.y), len(rows.scores)
     first, last = member.rank * n_blocks // member.size, (member.rank + 1) * n_blocks // member.size
     start, stop, n_held = rows.blocks[first], rows.blocks[last], len(rows.leaf) - n_train

@@ -7,17 +7,15 @@ the number of its leaf. Threads share out the columns.
 import numpy as np
 
 from tenfold.arrays import Array
-from tenfold.runtime.intrinsics import add_pair
+from tenfold.runtime.intrinsics import PAIRS_AT_ONCE, add_pair, move_running_pairs, prefer_wide_vectors
 from tenfold.runtime.loops import Signed, Unsigned, routine
 from tenfold.runtime.team import Member, meet
 from tenfold.solvers.boosting.gains import (
     Single,
-    accumulate,
     add_gains,
     clear_gains,
     draw_columns,
     gain_unit,
-    goes_right,
     highest_gain,
     last_code_on_the_right,
     penalty_in_cells,
@@ -66,6 +64,7 @@ def _propose(
     seed: int,
 ) -> None:  # fmt: skip
     """Write this thread's best split of the level: its gain, column, bin, side for gaps, and gain without noise."""
+    prefer_wide_vectors()
     draw_columns(room.columns, rules.n_drawn, seed)
     first, last = member.rank * rules.n_drawn // member.size, (member.rank + 1) * rules.n_drawn // member.size
     penalty, noise = (
@@ -74,12 +73,12 @@ def _propose(
     )
     proposal, tallies = room.proposals[member.rank, 0], room.tallies[member.rank]
     lines, widths, versions = room.leaves[0], room.leaves[1], binned.versions[tree % len(binned.versions)]
-    gradients, curvatures = room.running[member.rank, 0, 0, 0], room.running[member.rank, 0, 0, 1]
+    sums = room.running[member.rank, 0, 0]
     proposal[0] = 0
     for start in range(first, last, ABREAST):
         columns = room.columns[start : min(start + ABREAST, last)]
         for j in range(len(columns)):
-            lines[j], widths[j] = versions[columns[j]], binned.n_bins[columns[j]] + 1
+            lines[j], widths[j] = versions[columns[j]], (binned.n_bins[columns[j]] | (PAIRS_AT_ONCE - 1)) + 1
             clear_gains(room.gains[j], binned.n_bins[columns[j]], binned.has_gaps[columns[j]])
         for plane in range(len(rows.cells)):
             if len(columns) == ABREAST:
@@ -90,9 +89,9 @@ def _propose(
                     _tally_one(rows.cells[plane], rows.leaf, binned.by_column[lines[j]], width, tallies[j])
                 for leaf in range(1 << level):
                     if room.leaves[2 + leaf, 0]:
-                        accumulate(tallies[j][2 * leaf * width :], width, gradients, curvatures)
+                        move_running_pairs(tallies[j][2 * leaf * width :], sums, width)
                         add_gains(
-                            gradients, curvatures, width - 1, binned.has_gaps[column], binned.signs[column],
+                            sums, binned.n_bins[column], binned.has_gaps[column], binned.signs[column],
                             penalty, rules.count_bits, rules.min_leaf, room.gains[j],
                         )  # fmt: skip
         for j in range(len(columns)):
@@ -109,7 +108,7 @@ def _propose(
                     out[code] = own[code] + noise * normals[code] if own[code] > 0 else Single(0)
             gain = highest_gain(noisy, n_bins, has_gaps)
             if gain > proposal[0]:
-                cut, gap_left = place_of(noisy, gain, binned, column)
+                cut, gap_left = place_of(noisy, gain, n_bins, has_gaps, binned.median[column])
                 proposal[0], proposal[1 + COLUMN], proposal[1 + BIN], proposal[1 + GAP_LEFT] = (
                     gain,
                     column,
@@ -123,7 +122,7 @@ def _propose(
 def _descend(leaves: Array, codes: Array, cut: int, last_right: int, level: int) -> None:
     lowest, highest, bit = np.uint8(cut), np.uint8(last_right), np.uint16(1 << level)
     for i in range(len(leaves)):
-        leaves[i] |= bit if goes_right(codes[i], lowest, highest) else np.uint16(0)
+        leaves[i] |= bit if (codes[i] > lowest) & (codes[i] <= highest) else np.uint16(0)
 
 
 @routine
@@ -132,6 +131,7 @@ def grow_symmetric(
     tree: int, seed: int,
 ) -> int:  # fmt: skip
     """Grow tree `at` of the batch, and give each row its leaf. It returns the leaves' number, or 0 if abandoned."""
+    prefer_wide_vectors()
     start, stop = (
         member.rank * len(rows.leaf) // member.size,
         (member.rank + 1) * len(rows.leaf) // member.size,

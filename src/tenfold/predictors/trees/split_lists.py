@@ -1,4 +1,8 @@
-"""Symmetric trees, in which all the nodes of a level share one split. A row's leaf is its answers, read as bits."""
+"""Boosted trees, each as a short list of splits.
+
+A forest's trees are deep, so each row walks its own path. A boosted tree is small, and it is several times
+quicker to put each of its splits to all the rows, dozens to an instruction.
+"""
 
 from functools import cached_property
 from typing import Annotated, Any, NamedTuple
@@ -8,11 +12,12 @@ from numpy.typing import NDArray
 
 from tenfold.arrays import Array, Indices, Layout, Matrix, Vector
 from tenfold.numerics.bins import fill_bins
-from tenfold.runtime.loops import entry
+from tenfold.runtime.intrinsics import prefer_wide_vectors
+from tenfold.runtime.loops import Unsigned, entry
 from tenfold.store.records import record, require
 
-MAX_DEPTH = 12
-# No number is above it. It parts gaps from numbers or, with gaps on the left, pads a shallower tree.
+MAX_DEPTH, MAX_LEAVES = 12, 1 << 15
+# No number is above it. It parts gaps from numbers or, with gaps on the left, pads a smaller tree.
 ABOVE_ALL = float(np.finfo(np.float64).max)
 _MOST_BINS = 255
 # Their codes stay in the nearest caches while every tree reads them.
@@ -33,17 +38,19 @@ class _Coding(NamedTuple):
     lasts: Array
 
 
-@record("symmetric_trees")
-class SymmetricTrees:
-    """The first three are trees × levels, `values` are trees × outputs × leaves, and `weights` trees × leaves.
+@record("split_lists")
+class SplitLists:
+    """`values` are trees × outputs × leaves, `weights` trees × leaves, and the others trees × splits.
 
-    A row goes right if its number is above the threshold, and that sets the level's bit of its leaf. A node's
-    weight of training rows is the sum of its leaves'.
+    Every row starts in leaf 0, and goes right if its number is above the threshold. Split s takes such rows from
+    the leaf `parted[s]` to leaf s + 1. Symmetric trees have no `parted`: split s applies to every leaf, and sets
+    bit s of its number. A node's share of the training weight is the sum of its leaves'.
     """
 
     columns: Annotated[NDArray[np.int32], Layout("int32", 2)]
     thresholds: Matrix
     gaps_left: Annotated[NDArray[np.bool_], Layout("bool", 2)]
+    parted: Annotated[NDArray[np.uint16], Layout("uint16", 2)] | None
     values: Annotated[NDArray[np.float32], Layout("float32", 3)]
     weights: Annotated[NDArray[np.float32], Layout("float32", 2)]
 
@@ -55,12 +62,19 @@ class SymmetricTrees:
         return int(self.values.shape[1])
 
     def check(self) -> None:
-        n_trees, depth = self.columns.shape
-        require(n_trees > 0 and 0 < depth <= MAX_DEPTH, "some trees, of a depth within the limit")
-        require(self.thresholds.shape == self.gaps_left.shape == self.columns.shape, "a split for each level")
+        n_trees, n_splits = self.columns.shape
         require(
-            self.values.shape[::2] == self.weights.shape == (n_trees, 1 << depth), "a value for each leaf"
+            n_trees > 0 and 0 < n_splits <= (MAX_DEPTH if self.parted is None else MAX_LEAVES),
+            "some small trees",
         )
+        require(
+            self.thresholds.shape == self.gaps_left.shape == self.columns.shape, "a threshold for each split"
+        )
+        if self.parted is not None:
+            require(self.parted.shape == self.columns.shape, "a leaf for each split")
+            require((self.parted <= np.arange(n_splits)).all(), "splits of leaves that exist")
+        n_leaves = 1 << n_splits if self.parted is None else n_splits + 1
+        require(self.values.shape[::2] == self.weights.shape == (n_trees, n_leaves), "a value for each leaf")
         require(
             np.isfinite(self.thresholds).all() and np.isfinite(self.values).all(), "finite splits and leaves"
         )
@@ -101,36 +115,49 @@ class SymmetricTrees:
             np.empty(size, dtype=np.int64),
             np.empty((len(coding.used), size), dtype=np.uint8),
         )
-        numbers, values = (np.ascontiguousarray(each).view() for each in (numbers, self.values))
-        numbers.flags.writeable = values.flags.writeable = (
-            False  # one kind of array, so that it compiles once
+        parted = np.empty((0, 0), dtype=np.uint16) if self.parted is None else self.parted
+        numbers, values, parted = (
+            np.ascontiguousarray(each).view() for each in (numbers, self.values, parted)
         )
-        _add_leaves(numbers, coding, values, *room, np.empty(size, dtype=np.uint16), sums)
+        for each in (numbers, values, parted):
+            each.flags.writeable = False  # one kind of array, so that it compiles once
+        _add_leaves(numbers, coding, values, parted, *room, np.empty(size, dtype=np.uint16), sums)
         return sums.T
 
 
 @entry
 def _add_leaves(
-    numbers: Matrix, coding: _Coding, values: Array, column: Vector, bins: Indices, codes: Array, room: Array,
-    sums: Matrix,
+    numbers: Matrix, coding: _Coding, values: Array, parted: Array, column: Vector, bins: Indices, codes: Array,
+    room: Array, sums: Matrix,
 ) -> None:  # fmt: skip
+    prefer_wide_vectors()
     for start in range(0, len(numbers), _ROWS_AT_A_TIME):
         rows = numbers[start : start + _ROWS_AT_A_TIME]
         leaves = room[: len(rows)]
         for line in range(len(coding.used)):
             for i in range(len(rows)):
-                column[i], bins[i] = rows[i, coding.used[line]], 0
+                column[i], bins[i] = rows[i, Unsigned(coding.used[line])], 0
             fill_bins(column[: len(rows)], coding.lowest[coding.starts[line] : coding.starts[line + 1]], bins)
             for i in range(len(rows)):
                 codes[line, i] = bins[i]
         for tree in range(len(values)):
             for i in range(len(leaves)):
                 leaves[i] = 0
-            for level in range(coding.lines.shape[1]):
-                own, bit = codes[coding.lines[tree, level]], np.uint16(1 << level)
-                cut, last = coding.cuts[tree, level], coding.lasts[tree, level]
-                for i in range(len(leaves)):
-                    leaves[i] |= bit if (own[i] > cut) & (own[i] <= last) else np.uint16(0)
+            for split in range(coding.lines.shape[1]):
+                own, cut, last = (
+                    codes[coding.lines[tree, split]],
+                    coding.cuts[tree, split],
+                    coding.lasts[tree, split],
+                )
+                if len(parted):
+                    source, change = parted[tree, split], np.uint16(parted[tree, split] ^ (split + 1))
+                    for i in range(len(leaves)):
+                        moves = (leaves[i] == source) & (own[i] > cut) & (own[i] <= last)
+                        leaves[i] ^= change if moves else np.uint16(0)
+                else:
+                    bit = np.uint16(1 << split)
+                    for i in range(len(leaves)):
+                        leaves[i] |= bit if (own[i] > cut) & (own[i] <= last) else np.uint16(0)
             for k in range(len(sums)):
                 totals, leaf_values = sums[k][start:], values[tree, k]
                 for i in range(len(leaves)):
