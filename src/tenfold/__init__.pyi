@@ -27,6 +27,8 @@ from .models.kernel.ridge import KernelRidge as KernelRidge
 from .models.lasso.logistic import LogisticLasso as LogisticLasso
 from .models.lasso.regression import Lasso as Lasso
 from .models.linear.least_squares import LinearRegression as LinearRegression
+from .models.neural.estimators import NeuralNetworkClassifier as NeuralNetworkClassifier
+from .models.neural.estimators import NeuralNetworkRegressor as NeuralNetworkRegressor
 from .models.online.perceptron import Perceptron as Perceptron
 from .models.ridge.logistic import LogisticRidge as LogisticRidge
 from .models.ridge.regression import Ridge as Ridge

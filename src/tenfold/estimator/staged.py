@@ -12,11 +12,15 @@ import numpy as np
 from tenfold.arrays import Array
 from tenfold.data.sample import Sample
 from tenfold.estimator.base import Estimator, Model
+from tenfold.estimator.family import MAX_ROWS_FOR_FOLDS
 from tenfold.findings import collecting, relay
+from tenfold.interface.settings import is_auto
 from tenfold.predictors.base import Fit, Fitted, Predictor
 from tenfold.predictors.tuning import Tuning
-from tenfold.resampling.folds import Split
+from tenfold.resampling.folds import Split, hold_out, resolve_folds
 from tenfold.runtime.parallel import blas_threads
+
+_FOLDS, _HELD_OUT_SHARE, _MOST_HELD_OUT = 5, 0.15, 50_000
 
 
 @dataclass(frozen=True)
@@ -53,6 +57,13 @@ def is_partition(folds: Sequence[Split], sample: Sample) -> bool:
     held = np.sort(np.concatenate([test for _, test in folds]))
     whole = all(len(train) + len(test) == len(sample) for train, test in folds)
     return whole and len(folds) > 1 and np.array_equal(held, np.arange(len(sample)))
+
+
+def own_folds(cv: object, sample: Sample, seed: int) -> list[Split]:
+    """The folds of an estimator that is fitted by itself."""
+    if is_auto(cv) and len(sample) > MAX_ROWS_FOR_FOLDS:  # a second fit then costs less than folds
+        return [hold_out(sample, min(_HELD_OUT_SHARE, _MOST_HELD_OUT / len(sample)), seed)]
+    return resolve_folds(cv, sample, _FOLDS, seed)
 
 
 def search_on_folds(

@@ -1,11 +1,14 @@
 """From the scores of classes to their probabilities, and from those to a decision."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 from scipy import special
 
 from tenfold.arrays import Array, Indices, Mask, Matrix
+
+Link = Literal["identity", "log", "logit"]
 
 
 def probabilities(scores: Array) -> Array:
@@ -53,3 +56,10 @@ def decide(probabilities: Array, costs: Costs | None) -> Indices:
     if costs is None:
         return np.asarray(probabilities.argmax(axis=1))
     return np.where(probabilities[:, costs.positive] >= costs.threshold, costs.positive, 1 - costs.positive)
+
+
+def from_scores(scores: Array, link: Link) -> Array:
+    """Numbers or probabilities, from scores whose last axis is the outputs."""
+    if link == "logit":
+        return probabilities(scores)
+    return np.exp(scores[..., 0]) if link == "log" else scores[..., 0]

@@ -39,11 +39,13 @@ _RECORDS = {
     "predictors.study.scope": "subjects scope",
     "predictors.study.target": "target roles",
     "predictors.trees.bagged": "forest_calibration out_of_bag bagging_fit",
-    "predictors.trees.boosted": "boosting_inputs boosted_sum boosting_fit",
+    "predictors.trees.boosted": "boosted_sum boosting_fit",
     "predictors.trees.split_lists": "split_lists",
     "predictors.trees.committee": "bagging_committee",
     "predictors.trees.ensemble": "tree_ensemble",
     "predictors.trees.tree": "tree_nodes decision_tree_fit",
+    "predictors.inputs": "numeric_inputs",
+    "predictors.network": "network_inputs network network_fit",
     "predictors.tuning": "tuning",
 }
 _ESTIMATORS = {
@@ -60,6 +62,7 @@ _ESTIMATORS = {
     "models.lasso.logistic": "logistic_lasso",
     "models.lasso.regression": "lasso",
     "models.linear.least_squares": "linear_regression",
+    "models.neural.estimators": "network_regressor network_classifier",
     "models.online.perceptron": "perceptron",
     "models.ridge.logistic": "logistic_ridge",
     "models.ridge.regression": "ridge",

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tenfold.arrays import Array, Indices, Matrix, Vector, row_blocks
-from tenfold.models.boosting.inputs import Encoding
+from tenfold.models.inputs import Encoding
 from tenfold.models.trees.coding import PAST_MIDPOINT, ROWS_WORTH_THREADS, learn_bins
 from tenfold.numerics.bins import find_bins
 from tenfold.predictors.trees.split_lists import ABOVE_ALL
@@ -34,11 +34,9 @@ class _Column(NamedTuple):
 def bin_inputs(
     encoding: Encoding, held: Matrix, max_bins: int, signs: Indices, *, symmetric: bool, threads: int
 ) -> Binning:
-    """`signs` are those of the table's columns. Inputs are ordered by name, so a frame's order changes nothing."""
+    """`signs` are those of the table's columns."""
     sample, sources = encoding.sample, encoding.inputs.sources
-    schema = sample.table.schema
-    ranks = np.argsort(np.argsort(schema.names)) if schema.named else np.arange(len(schema))
-    order = np.lexsort((ranks[sources[:, 1]], ranks[sources[:, 0]]))
+    order = encoding.by_name()
     coded = run_tasks(
         lambda position: _code(encoding, held, position, max_bins, _VERSIONS if symmetric else 1),
         order.tolist(),

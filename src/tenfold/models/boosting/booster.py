@@ -10,8 +10,8 @@ from tenfold.arrays import Array, Indices, Matrix
 from tenfold.data.sample import Sample
 from tenfold.errors import InputError
 from tenfold.models.boosting.binning import bin_inputs
-from tenfold.models.boosting.inputs import learn_encoding
-from tenfold.models.boosting.objective import Objective
+from tenfold.models.inputs import learn_encoding
+from tenfold.models.objective import Objective
 from tenfold.predictors.trees.boosted import BoostedSum
 from tenfold.predictors.trees.split_lists import ABOVE_ALL, SplitLists
 from tenfold.runtime import machine
@@ -84,7 +84,7 @@ class Growth:
     @property
     def pace(self) -> float:
         """Its rate, over that of deep symmetric trees. A shallow tree learns less in a step, a best-first one more."""
-        return 0.6 if not self.symmetric else 1.5 if self.max_depth < 5 else 1.0
+        return 0.6 if not self.symmetric else 1.3 if self.max_depth < 5 else 1.0
 
 
 class Booster:

@@ -11,21 +11,18 @@ from tenfold.arrays import Array, Vector
 from tenfold.data.sample import Sample
 from tenfold.errors import InputError
 from tenfold.estimator.base import Classifier, Regressor
-from tenfold.estimator.staged import FoldSearch, Staged
+from tenfold.estimator.staged import FoldSearch, Staged, own_folds
 from tenfold.interface.settings import check_choice, check_count, check_flag, check_number, is_auto, is_list
 from tenfold.interface.summary import Part
 from tenfold.models.boosting.booster import Growth
-from tenfold.models.boosting.objective import LOSSES, Objective, class_objective, number_objective
 from tenfold.models.boosting.search import HIGHEST_RATE, Job
 from tenfold.models.boosting.settings import growths_to_try, monotonic_signs
+from tenfold.models.objective import LOSSES, Objective, class_objective, number_objective
 from tenfold.predictors.trees.boosted import BoostingFit
-from tenfold.resampling.folds import Split, hold_out, resolve_folds
+from tenfold.resampling.folds import Split
 from tenfold.runtime.parallel import root_seed
 from tenfold.store.records import saveable, with_parameters
 
-_FOLDS = 5
-# Past this many rows, one held-out part judges well enough, and a second fit costs less than folds.
-_MOST_ROWS_FOR_FOLDS, _HELD_OUT_SHARE, _MOST_HELD_OUT = 20_000, 0.15, 50_000
 # With a given number of trees, the automatic rates add up to this.
 _TOTAL_RATE = 10
 _COLUMNS_SHOWN = 15
@@ -82,11 +79,7 @@ class _Boosting(Staged[BoostingFit]):
         if len(sample) == 1 or not (job.sizes is None or is_list(self.n_estimators)):
             growth = replace(growths[0], rate=growths[0].rate or HIGHEST_RATE)
             return job.record([job.fit(growth, (job.sizes or [1])[0])], growth)
-        if is_auto(self.cv) and len(sample) > _MOST_ROWS_FOR_FOLDS:
-            folds = [hold_out(sample, min(_HELD_OUT_SHARE, _MOST_HELD_OUT / len(sample)), job.seed)]
-        else:
-            folds = resolve_folds(self.cv, sample, _FOLDS, job.seed)
-        fit = job.search(growths, folds, self.rule).final_fit()
+        fit = job.search(growths, own_folds(self.cv, sample, job.seed), self.rule).final_fit()
         assert isinstance(fit, BoostingFit)
         return fit
 
@@ -142,7 +135,7 @@ class GradientBoostingRegressor(_Boosting, Regressor[BoostingFit]):
         A symmetric tree has one split for each level. A best-first tree always splits its best leaf. "auto" is
         chosen on held-out rows. With a given size it is best-first past 10,000 rows or with `max_leaf_nodes`.
     max_depth, max_leaf_nodes : int, optional
-        Limits on a tree. By default a symmetric tree has depth 6, or 3 if that is better, and a best-first tree
+        Limits on a tree. By default a symmetric tree has depth 6, or 4 if that is better, and a best-first tree
         has 31 leaves.
     min_samples_leaf : "auto" or int
         A row counts as its weight, but at least as one. A symmetric tree's smaller leaves get no step.
@@ -150,7 +143,7 @@ class GradientBoostingRegressor(_Boosting, Regressor[BoostingFit]):
         The share of the rows for each tree, and of the columns for each split. "auto" is 0.8 and 0.4 if the
         size is "auto", and otherwise 1.
     l2_regularization : "auto" or float
-        λ in a leaf's step, −G / (H + λ). "auto" is three rows' weight if the size is "auto", and otherwise 1.
+        λ in a leaf's step, −G / (H + λ). "auto" is the mean weight of a row if the size is "auto", and otherwise 1.
     max_bins : "auto" or int
         Numbers are split between at most so many quantile bins, up to 255.
     monotonic_cst : dict or list, optional

@@ -13,8 +13,9 @@ from tenfold.data.sample import Sample
 from tenfold.estimator.staged import FoldSearch, is_partition
 from tenfold.estimator.tuning import Curve, choose, curve_from_folds, join_curves
 from tenfold.models.boosting.booster import Booster, Growth
-from tenfold.models.boosting.objective import Objective
-from tenfold.predictors.trees.boosted import BoostedSum, BoostingFit, from_scores
+from tenfold.models.objective import Objective
+from tenfold.numerics.probabilities import from_scores
+from tenfold.predictors.trees.boosted import BoostedSum, BoostingFit
 from tenfold.predictors.tuning import Tuning
 from tenfold.resampling.folds import Split
 from tenfold.runtime.parallel import run_tasks

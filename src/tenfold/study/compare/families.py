@@ -12,6 +12,7 @@ from tenfold.models.forests.family import BAGGING, FOREST
 from tenfold.models.kernel.family import KERNEL
 from tenfold.models.lasso.family import LASSO
 from tenfold.models.linear.family import LINEAR
+from tenfold.models.neural.family import NEURAL
 from tenfold.models.online.family import PERCEPTRON
 from tenfold.models.ridge.family import RIDGE
 from tenfold.models.robust.family import ROBUST
@@ -37,6 +38,7 @@ REGISTERED = [
     FOREST,
     BAGGING,
     BOOSTING,
+    NEURAL,
     PERCEPTRON,
 ]
 

@@ -1,4 +1,4 @@
-"""The loss that boosting lowers, with the target on a scale that suits any units."""
+"""The loss that boosting or the network lowers, with the target on a scale that suits any units."""
 
 from dataclasses import dataclass
 
@@ -9,7 +9,7 @@ from tenfold.arrays import Array, Matrix, Vector
 from tenfold.data.sample import Sample
 from tenfold.data.scaling import mean_of
 from tenfold.errors import InputError, plural
-from tenfold.predictors.trees.boosted import Link
+from tenfold.numerics.probabilities import Link
 from tenfold.solvers.boosting.state import GIVEN, LOGISTIC, SOFTMAX, SQUARED
 from tenfold.solvers.distributions import Bernoulli, Distribution, Multinomial
 from tenfold.solvers.responses import Gamma, Huber, Normal, Poisson, Quantile
@@ -41,7 +41,7 @@ class Objective:
             return self.factor * self.distribution.losses(y, scores)
 
     def standardise(self, sample: Sample) -> tuple[Vector, Vector, float]:
-        """A target for trees that start from scores of 0, and the start and unit that turn theirs into true scores."""
+        """A target for a model whose scores begin at 0, and the start and unit that make those true scores."""
         y, weights = sample.y, sample.weights
         if sample.n_classes:
             # A class that a fold lacks counts as half a row.

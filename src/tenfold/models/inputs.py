@@ -1,4 +1,4 @@
-"""From a table's columns to the numbers that boosted trees split on.
+"""From a table's columns to the numbers that boosted trees and the network learn from.
 
 A category gives an indicator for each level if it has few. If it has more, it gives each level's share of the
 rows and its mean target. A training row's mean is of only the rows before it in a random order, so that no row
@@ -14,11 +14,11 @@ import numpy as np
 
 from tenfold.arrays import Array, Indices, Matrix, Vector
 from tenfold.data.sample import Sample
-from tenfold.predictors.trees.boosted import DIFFERENCE, PRODUCT, RATIO, SUM, Inputs
+from tenfold.predictors.inputs import DIFFERENCE, PRODUCT, RATIO, SUM, Inputs
 from tenfold.runtime.parallel import task_rng
 
-# Up to the first many levels a category has only indicators, and past the second it has none.
-_ONLY_INDICATORS, _MOST_INDICATORS = 4, 8
+# With no more levels than this, a category has only its indicators.
+_ONLY_INDICATORS = 4
 # More classes than this are summed with random signs into so many targets.
 _MOST_TARGETS = 6
 # Spreads within this factor are taken to be in the same units, so that their plain difference means something.
@@ -34,6 +34,12 @@ class Encoding:
     targets: Matrix
     target_of: Indices
     seed: int
+
+    def by_name(self) -> Indices:
+        """The inputs in an order that does not depend on the places of a frame's columns."""
+        schema, sources = self.sample.table.schema, self.inputs.sources
+        ranks = np.argsort(np.argsort(schema.names)) if schema.named else np.arange(len(schema))
+        return np.lexsort((ranks[sources[:, 1]], ranks[sources[:, 0]]))
 
     def columns(self, values: Matrix, position: int) -> Vector:
         """One input of a table's rows, as a prediction sees it."""
@@ -59,7 +65,9 @@ class Encoding:
             )
 
 
-def learn_encoding(sample: Sample, y: Vector, paired: tuple[int, ...], seed: int) -> Encoding:
+def learn_encoding(
+    sample: Sample, y: Vector, paired: tuple[int, ...], seed: int, most_indicators: int = 8
+) -> Encoding:
     """`y` is the target that levels are described by, and `paired` are the columns to combine two by two."""
     table, weights = sample.table, _relative(sample.weights)
     targets = _targets(sample, y, seed)
@@ -69,7 +77,7 @@ def learn_encoding(sample: Sample, y: Vector, paired: tuple[int, ...], seed: int
         codes, size = table.codes(column), len(table.schema.levels[column]) + 2
         totals = np.bincount(codes, weights, size)
         present = np.flatnonzero(totals)
-        if len(present) <= _MOST_INDICATORS:
+        if len(present) <= most_indicators:
             # With two levels, one indicator says all. It is the rarer's, so that a new level joins the commoner.
             marked = present if len(present) != 2 else present[[totals[present].argmin()]]
             found += [(column, -1, (np.arange(size) == level).astype(np.float64)) for level in marked]
