@@ -185,6 +185,17 @@ def test_a_trend_is_followed(tmp_path):
     assert command("predict", tmp_path / "model.tenfold", tmp_path / "later.csv").stdout.count("\n") == 16
 
 
+@pytest.mark.parametrize("others", [{}, {"site": "a", "id": np.arange(315)}])
+@pytest.mark.parametrize("kind", ["datetime64[s]", str])
+def test_a_time_that_is_the_only_column_is_used(kind, others):
+    table = trend(0, 315).eval("y = y - x").drop(columns="x").astype({"date": kind}).assign(**others)
+    study = fit(table[:300], time="date")
+    assert study.model.feature_names_in_.tolist() == ["date"]
+    assert rmse(study, table[300:]) < 1.4
+    with pytest.raises(tenfold.InputError, match="no column left"):
+        fit(table[["date", "y"]], time="date", drop="date")
+
+
 def test_a_prediction_lies_inside_its_limits_where_the_trend_is_left_out():
     table = trend(0)
     model = fit(table, time="date", drop="date").model

@@ -12,6 +12,8 @@ from tenfold import InputError
 from tenfold.findings import collecting
 from tenfold.resampling.bootstrap import Estimate
 from tenfold.study.assess.verdict import verdict
+from tenfold.study.prepare.nines import refuse_nines
+from tenfold.study.prepare.target import _are_counts
 
 
 def fit(table, **options):
@@ -106,6 +108,7 @@ def test_counts_are_a_number(mean, count):
         dict(zip(range(3, 9), [4, 13, 170, 160, 50, 5], strict=True)),
         dict(zip(range(6), [4, 13, 170, 160, 50, 5], strict=True)),
         {0: 150, 1: 100, 2: 50},
+        dict(enumerate([116, 141, 19, 4, 2, 6, 12], 1)),
     ],
 )
 def test_digits_and_grades_stay_classes(rows):
@@ -163,6 +166,11 @@ def test_as_promised_needs_evidence():
     assert verdicts(1.0, 1000, 10)["as promised"] >= 8
 
 
+def test_a_vague_promise_is_no_evidence():
+    assert verdict("rmse", Estimate(2.1, 1.8, 2.6), Estimate(1.6, 1.0, 2.9)) == "cannot tell"
+    assert verdict("rmse", Estimate(1.0, 0.97, 1.04), Estimate(1.0, 0.85, 1.3)) == "as promised"
+
+
 def test_a_verdict_knows_which_way_is_better():
     low, high = Estimate(0.6, 0.58, 0.62), Estimate(0.8, 0.78, 0.82)
     assert [verdict(metric, low, high) for metric in ("auc", "mae")] == ["worse", "better"]
@@ -179,6 +187,26 @@ def test_nines_in_the_target_are_refused(code, tmp_path):
     assert len(fit(table, keep="y").held_out) == 300
     table.to_csv(tmp_path / "table.csv", index=False)
     assert fit(tmp_path / "table.csv", gaps=code).assessment.loc["rmse", "estimate"] < 1.2
+
+
+@pytest.mark.parametrize("strays", [[12000], [9998] * 4, [9998] * 20, [-5000, 9997, 9998]])
+def test_other_wild_values_do_not_hide_the_nines(strays):
+    table = line(0)
+    table.loc[: 9 + len(strays), "y"] = [9999] * 10 + strays
+    with pytest.raises(InputError, match="9999 in 10 rows, far outside most of"):
+        fit(table)
+
+
+def test_nines_in_a_long_tail_are_prices():
+    for seed in range(50):
+        prices = np.random.default_rng(seed).lognormal(3, 1.3, 300).round()
+        refuse_nines(np.append(prices, [99, 99, 999, 999, 1500]), "price")
+
+
+def test_poisson_counts_are_numbers():
+    rng = np.random.default_rng(0)
+    draws = [rng.poisson(mean, count) for mean in (0.5, 0.9, 2) for count in (300, 3000) for _ in range(50)]
+    assert np.mean([_are_counts(each) for each in draws]) > 0.98
 
 
 def test_nines_among_the_other_values_are_values():

@@ -13,8 +13,11 @@ from tenfold.findings import notify
 _ID_WORDS = frozenset({"id", "idx", "index", "key", "row", "rowid", "rownames", "serial", "unnamed", "uuid"})
 
 
-def usable_columns(table: Table, rows: Indices, keep: Collection[str]) -> list[int]:
-    """The columns to use as features: all but identifiers and constants, unless they are in `keep`."""
+def usable_columns(table: Table, rows: Indices, keep: Collection[str], *, needed: bool) -> list[int]:
+    """The columns to use as features: all but identifiers and constants, unless they are in `keep`.
+
+    If one is `needed`, to find none is an error.
+    """
     schema, usable, constant, identifiers = table.schema, [], [], {}
     for column, name in enumerate(schema.names):
         values = table.values[:, column]
@@ -27,7 +30,7 @@ def usable_columns(table: Table, rows: Indices, keep: Collection[str]) -> list[i
             identifiers[column] = reason
         else:
             usable.append(column)
-    if not usable and len(identifiers) == 1 and schema.kinds[column := next(iter(identifiers))] == "number":
+    if needed and not usable and len(identifiers) == 1 and schema.kinds[column := next(iter(identifiers))] == "number":
         name = schema.names[column]
         message = f"{quote(name)} looks like a row number, but is kept because it is the only feature."
         notify("identifier", message, [name])
@@ -37,7 +40,7 @@ def usable_columns(table: Table, rows: Indices, keep: Collection[str]) -> list[i
             f"Left out {plural(len(constant), 'column')} with one value throughout: {quote_all(constant)}."
         )
         notify("constant", f"{message} Check the export if they should vary.", constant, quiet=True)
-    if not usable:
+    if needed and not usable:
         left = [schema.names[column] for column in identifiers]
         raise InputError(
             "No column is left to predict from: each is constant or an identifier."

@@ -10,6 +10,7 @@ from tenfold.findings import notify
 # 99, 999, ..., with up to three more nines after the point, of either sign.
 _RUNS = np.array([float("9" * whole + "." + "9" * after) for whole in range(2, 16) for after in range(4)])
 _CODES = np.concatenate([-_RUNS, _RUNS])
+_MOST_STRAYS, _STRAY_RANGES = 3, 8
 
 
 def refuse_nines(values: Vector, name: str) -> None:
@@ -33,22 +34,33 @@ def report_nines(table: Table) -> None:
 
 def _describe(values: Vector, name: str) -> tuple[str, str] | None:
     """A sentence on the repeated runs of nines that lie far outside the other values, and the remedy."""
-    if not np.isin([np.fmin.reduce(values), np.fmax.reduce(values)], _CODES).any():
-        return None
-    coded = np.isin(values, _CODES)
-    others = values[~coded & ~np.isnan(values)]
-    if len(others) == 0 or others.min() == others.max():
-        return None
+    coded = np.isin(values, _CODES[(np.fmin.reduce(values) <= _CODES) & (np.fmax.reduce(values) >= _CODES)])
     codes, rows = np.unique(values[coded], return_counts=True)
-    low, lower, upper, high = np.quantile(others, [0.01, 0.25, 0.75, 0.99])
-    # A negative code among values that are never negative stands out at a smaller distance.
-    far = np.where((codes < 0) & (others.min() >= 0), upper - lower, high - low)
-    odd = (rows > 1) & (np.maximum(others.min() - codes, codes - others.max()) > far)
-    if not odd.any():
+    if not (rows > 1).any():
         return None
-    written = [f"{code:.15g}" for code in codes[odd]]
+    others = values[~coded & ~np.isnan(values)]
+    bulks = {code: bulk for code in codes[rows > 1] if (bulk := _bulk_far_from(code, others)) is not None}
+    if not bulks:
+        return None
+    written, bulk = [f"{code:.15g}" for code in bulks], min(bulks.values(), key=len)
     described = (
-        f"{quote(name)} has {' or '.join(written)} in {plural(int(rows[odd].sum()), 'row')}, far outside its "
-        f"other values, which run from {others.min():.6g} to {others.max():.6g}."
+        f"{quote(name)} has {' or '.join(written)} in {plural(int(np.isin(values, [*bulks]).sum()), 'row')}, "
+        f"far outside {'most of ' * (len(bulk) < len(others))}its other values, which run from "
+        f"{bulk.min():.6g} to {bulk.max():.6g}."
     )
     return described, " ".join(f"--gaps {code}" for code in written)
+
+
+def _bulk_far_from(code: float, others: Vector) -> Vector | None:
+    """The other values, or all but a few strays such as a typing error or a 9998, if the code is far from them."""
+    if len(others) == 0 or np.ptp(others) == 0:
+        return None
+    low, lower, middle, upper, high = np.quantile(others, [0.01, 0.25, 0.5, 0.75, 0.99])
+    near = np.abs(others - middle) < abs(code - middle) / 2
+    # A negative code among values that are never negative stands out at a smaller distance.
+    far = upper - lower if code < 0 <= others.min() else high - low
+    if max(others.min() - code, code - others.max()) > far:
+        return others
+    bulk, few = others[near], len(np.unique(others[~near])) <= max(_MOST_STRAYS, len(others) / 100)
+    # The long tail of a price reaches towards its 999s, so only a wide empty stretch sets strays apart.
+    return bulk if few and len(bulk) and 0 < _STRAY_RANGES * np.ptp(bulk) < abs(code - middle) else None

@@ -12,7 +12,7 @@ from tenfold.data.convert import column_names, to_table
 from tenfold.data.names import find_column, find_columns
 from tenfold.data.read.settings import Habits
 from tenfold.data.sample import Sample
-from tenfold.data.table import Kind, Table
+from tenfold.data.table import Kind, Schema, Table
 from tenfold.errors import InputError, plural, printable, quote, quote_all
 from tenfold.findings import notify
 from tenfold.predictors.study.target import Roles, Target
@@ -83,7 +83,11 @@ def prepare(frame: pd.DataFrame, source: str, options: Options) -> Prepared:
     if len(rows) < (2 if roles.weights or roles.counts else MIN_ROWS):
         raise _too_few(len(rows), source, roles)
     unused = {name, *drop, *(set(roles.columns.values()) - set(keep))}
-    table = _features(frame[[column for column in names if column not in unused]], rows, keep, categorical)
+    spare = None if roles.time in drop else roles.time
+    offered = frame[[column for column in names if column not in unused]]
+    table = _features(offered, rows, keep, categorical, needed=spare is None)
+    if table is None and spare is not None:
+        table = _time_alone(frame, rows, spare)
     if table is None:
         raise InputError(f"{printable(source)} has no column left to predict {quote(name)} from.")
     roles = _weights_as_counts(frame, table, rows, name, roles)
@@ -122,7 +126,7 @@ def _too_few(count: int, source: str, roles: Roles) -> InputError:
     )
 
 
-def _features(frame: pd.DataFrame, rows: Indices, keep: list[str], categorical: list[str]) -> Table | None:
+def _features(frame: pd.DataFrame, rows: Indices, keep: list[str], categorical: list[str], *, needed: bool) -> Table | None:
     """The columns that can serve as features, or None if the frame has none at all."""
     for column in set(categorical) & set(frame.columns):
         found = convert_column(frame[column], column, "category")
@@ -132,8 +136,17 @@ def _features(frame: pd.DataFrame, rows: Indices, keep: list[str], categorical: 
     if frame.shape[1] == 0:
         return None
     table = to_table(frame)
-    columns = usable_columns(table, rows, keep)
+    columns = usable_columns(table, rows, keep, needed=needed)
+    if not columns:
+        return None
     return table if len(columns) == len(table.schema) else table.select(columns)
+
+
+def _time_alone(frame: pd.DataFrame, rows: Indices, name: str) -> Table:
+    """The features of a bare series."""
+    times, values = read_times(frame, rows, name), np.full((len(frame), 1), np.nan)
+    values[rows, 0] = times.values
+    return Table(values, Schema((name,), (times.kind,), (times.levels,)))
 
 
 def _weights_as_counts(frame: pd.DataFrame, table: Table, rows: Indices, target: str, roles: Roles) -> Roles:

@@ -93,7 +93,8 @@ def _are_counts(values: Array) -> bool:
     if len(distinct) < 3 or distinct[0] not in (0, 1) or (np.diff(distinct[:3]) != 1).any():
         return False
     tail = rows[rows.argmax() :]
-    falls = len(tail) >= 3 and (np.diff(tail) <= 2 * np.sqrt(tail[1:] + tail[:-1])).all()
+    least = np.minimum.accumulate(tail)  # a rise may come in small steps
+    falls = len(tail) >= 3 and (tail - least <= 2 * np.sqrt(tail + least)).all()
     thin = rows[-1] <= (0.2 if len(distinct) > 3 else 0.05) * rows.max()
     return bool(falls and thin and values.var() >= 0.6 * (values.mean() - distinct[0]))
 
