@@ -36,7 +36,7 @@ class Likelihood:
     """A distribution's loss on rows whose scores are [1, X − center] @ `axes` @ θ.
 
     `target` is the distribution or, for classes, their contrasts. `totals` are the distribution's over all
-    the rows: for classes, the weight of each. A `delicate` design is one so near to collinear that it is made
+    the rows: for classes, the weight of each. A `ill_conditioned` design is one so near to collinear that it is made
     orthonormal row by row. For any other, it is enough to rotate the sums.
     """
 
@@ -46,7 +46,7 @@ class Likelihood:
     target: Distribution | Matrix
     totals: Vector
     least_weight: float
-    delicate: bool
+    ill_conditioned: bool
 
     @classmethod
     def of(cls, rows: Rows, factor: Factor, distribution: Distribution) -> "Likelihood":
@@ -54,7 +54,9 @@ class Likelihood:
             lambda block: (distribution.totals(block.y, block.weights), block.weights.min()),
             lambda first, second: (first[0] + second[0], min(first[1], second[1])),
         )
-        return cls(rows, factor.basis, factor.basis.root, distribution, totals, least, factor.is_delicate)
+        return cls(
+            rows, factor.basis, factor.basis.root, distribution, totals, least, factor.is_ill_conditioned
+        )
 
     @property
     def distribution(self) -> Distribution:
@@ -79,7 +81,7 @@ class Likelihood:
     def within(self, span: Matrix) -> "Likelihood":
         """The same rows, with θ confined to the span of some orthonormal directions."""
         narrow = 2 * span.shape[1] < len(span)  # then rotating the rows saves work
-        return replace(self, axes=self.axes @ span, delicate=self.delicate or narrow)
+        return replace(self, axes=self.axes @ span, ill_conditioned=self.ill_conditioned or narrow)
 
     def null_theta(self) -> Matrix:
         """The fit with no columns."""
@@ -100,18 +102,18 @@ class Likelihood:
     def columns(self, block: Block) -> Matrix:
         """A block's design, which `outer` completes to orthonormal columns."""
         centered = self.basis.centered(block.design)
-        return centered @ self.axes if self.delicate else centered
+        return centered @ self.axes if self.ill_conditioned else centered
 
     @cached_property
     def outer(self) -> Matrix:
-        return np.eye(self.axes.shape[1]) if self.delicate else self.axes
+        return np.eye(self.axes.shape[1]) if self.ill_conditioned else self.axes
 
     def slope(self, theta: Matrix) -> tuple[float, Matrix]:
         """The loss and its gradient."""
         basis, coefficients = self.basis, self.outer @ theta
         near = np.abs(basis.center) * np.sqrt(self.weight) < 100 * basis.lengths
         # Centring the sums in place of the rows saves a copy of each block, and costs two digits at most.
-        as_given = basis.intercept and basis.kept.all() and near.all() and not self.delicate
+        as_given = basis.intercept and basis.kept.all() and near.all() and not self.ill_conditioned
         raw = basis.uncentered(coefficients) if as_given else coefficients
 
         def term(block: Block) -> tuple[float, Matrix]:
@@ -136,7 +138,7 @@ class Likelihood:
             columns = self.columns(block)
             scores = columns @ coefficients
             curvature = self.loss(block).derivatives(scores)[1] if bend is None else bend(block, scores)
-            return newton.hessian(columns, curvature, 0.0, outputs)
+            return newton.hessian(columns, curvature, None, outputs)
 
         blocks = self.rows.total(term).reshape(outputs, inner, outputs, inner).swapaxes(1, 2)
         return (self.outer.T @ blocks @ self.outer).swapaxes(1, 2).reshape(2 * [outputs * width])
