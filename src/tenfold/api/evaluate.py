@@ -26,9 +26,11 @@ def evaluate_table(model: Any, table: Any, overrides: Overrides) -> tuple[pd.Dat
             "evaluate needs the model that `tenfold fit` saves."
         )
     winner = model.winner
-    request = labelled_request(overrides, winner.schema, winner.habits, winner.target, winner.roles)
+    request = labelled_request(overrides, winner.written_schema, winner.habits, winner.target, winner.roles)
     frame, source, _ = open_table(table, "the table", request)
-    rows = prepare_new(frame, source, winner.match, winner.target, winner.roles, new_classes=True)
+    rows = prepare_new(
+        frame, source, winner.match, winner.target, winner.roles, winner.clock, new_classes=True
+    )
     features, target, coverage = model.table(rows.table, rows.rows), winner.target, None
     note_few_units(rows, winner.roles)
     if isinstance(model, RegressionModel):

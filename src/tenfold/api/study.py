@@ -274,5 +274,6 @@ def _separate_test(test: Any, prepared: Prepared, training: pd.DataFrame) -> Sep
             test, "the test table", labelled_request(reading, schema, habits, target, roles)
         )
     relay(replace(each, message=f"In the test table: {each.message}") for each in findings)
-    rows = prepare_new(frame, source, partial(match_table, schema=schema, owner="the model"), target, roles)
+    features = partial(match_table, schema=schema, owner="the model")
+    rows = prepare_new(frame, source, features, target, roles, prepared.dependence.clock)
     return SeparateTest(source, rows, check_apart(prepared, training, rows, frame))

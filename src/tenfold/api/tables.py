@@ -90,7 +90,7 @@ def request_for(model: Any, overrides: Overrides) -> Request:
     """How to read rows that a model will predict."""
     if isinstance(model, StudyModel):
         winner = model.winner
-        return Request(overrides, winner.schema, winner.habits or Habits(), winner.target.name)
+        return Request(overrides, winner.written_schema, winner.habits or Habits(), winner.target.name)
     if (predictor := predictor_in(model)) is not None:
         return Request(overrides, predictor.fitted.schema)
     raise InputTypeError(

@@ -22,8 +22,8 @@ _MOST_TERMS = 12
 # Quiet findings that explain why a test is absent.
 _ABOUT_TESTS = ("no_inference", "lone_group")
 _SECOND_FIT = (
-    "This is a second fit, set up for tests. The fit on the leaderboard fills every gap and pools rare "
-    "levels, which helps it to predict."
+    "This is a second fit, set up for tests. The fit on the leaderboard fills every gap, pools rare "
+    "levels and ignores repeated subjects, since it only has to predict."
 )
 
 Training = Callable[[], Sample]

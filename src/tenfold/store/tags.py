@@ -34,6 +34,7 @@ _RECORDS = {
     "predictors.linear.streams": "stochastic_descent logistic_stream perceptron_state perceptron_fit",
     "predictors.linear.subset": "subset_fit",
     "predictors.linear.unpenalised": "least_squares_fit logistic_fit",
+    "predictors.study.clock": "clock",
     "predictors.study.limits": "residual_spread horizon smearing_bands",
     "predictors.study.model": "winner regression_model classification_model",
     "predictors.study.scope": "subjects scope",

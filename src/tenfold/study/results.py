@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from tenfold.arrays import Array, Mask
+from tenfold.arrays import Array, Indices, Mask
 from tenfold.data.sample import Sample
 from tenfold.estimator.base import Estimator
 from tenfold.findings import Finding
@@ -64,6 +64,7 @@ class Results:
     models: dict[str, Estimator[Any]]
     training: dict[str, Callable[[], Sample]]
     model: WinningModel
+    subjects: Indices | None  # of each row of the table, if they repeat
     findings: tuple[Finding, ...] = ()
 
     @property

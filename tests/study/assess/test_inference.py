@@ -6,6 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import tenfold
+from support import real_table
 from tenfold import LinearRegression
 
 pytestmark = pytest.mark.filterwarnings("ignore::tenfold.TenfoldWarning")
@@ -63,3 +64,15 @@ def test_a_run_with_weights_shows_sandwich_errors(tmp_path):
     assert_allclose(
         run(frame, tmp_path, weights="w")[0].models["linear"].coefficients(), expected.coefficients()
     )
+
+
+def test_repeated_subjects_are_the_clusters_of_the_tests(tmp_path):
+    frame = real_table("ratings.csv").rename(columns={"eval": "y"})
+    study, report = run(frame, tmp_path)
+    X = frame[study.model.feature_names_in_]
+    expected = LinearRegression().fit(X, frame["y"], groups=frame["prof"])
+    assert_allclose(study.models["linear"].coefficients(), expected.coefficients())
+    assert "independent groups" in report
+    assert "independent rows" not in report
+    assert_allclose(study.model.predict(X), LinearRegression().fit(X, frame["y"]).predict(X))
+    assert study.held_out.groupby(frame["prof"])["fold"].nunique().max() > 1

@@ -146,6 +146,64 @@ def test_a_wandering_series_is_found(change):
     assert [screened(change(random_walk(seed))).time for seed in range(5)] == ["date"] * 5
 
 
+def written(table, form):
+    dates, rest = pd.DatetimeIndex(table["date"]), table.drop(columns="date")
+    steps = (dates - days(1)[0]).days.to_numpy()
+    months, quarters = pd.Period("1980-01", "M") + steps, pd.Period("1900Q1", "Q") + steps
+    if form in ("index", "periods"):
+        return rest.set_axis(dates.rename(None) if form == "index" else dates.to_period("D"))
+    if form == "parts":
+        return rest.assign(c=dates.day, b=dates.month, a=dates.year)
+    forms = {
+        "digits": dates.strftime("%Y%m%d").astype(int),
+        "months": [100 * each.year + each.month for each in months],
+        "year": 1520 + steps,
+        "seconds": dates.as_unit("s").asi8,
+        "milliseconds": dates.as_unit("ms").asi8,
+        "serial": 43831 + steps,
+        "american": dates.strftime("%m/%d/%Y"),
+        "european": dates.strftime("%d.%m.%y"),
+        "quarter": [str(each) for each in quarters],
+    }
+    return rest.assign(a=forms[form])
+
+
+FORMS = "index periods parts digits months year seconds milliseconds serial american european quarter"
+
+
+@pytest.mark.parametrize("form", FORMS.split())
+def test_a_time_is_found_however_it_is_written(form, tmp_path):
+    walk = random_walk(1, 500).eval("y = y + 0.3 * index")
+    table = written(walk, form)
+    study = fit(table[:400], models="ridge", out=tmp_path)
+    ahead = {"months": "609 days", "year": "20 years", "quarter": "5 years"}.get(form, "20 days")
+    assert study.scope.startswith(f"later rows, up to {ahead} ahead")
+    model, later = tenfold.load(tmp_path / "model.tenfold"), table[400:].assign(x=0.0)
+    model.predict(later[:15])  # with no warning that the time is lacking, or out of range
+    with collecting():
+        widths = np.diff(model.predict_interval(later)).ravel()
+    assert widths[-1] > widths[0]
+    later.to_csv(
+        tmp_path / "later.csv", index=form in ("index", "periods"), index_label=model.winner.roles.time
+    )
+    assert (
+        "without --time" not in command("evaluate", tmp_path / "model.tenfold", tmp_path / "later.csv").stderr
+    )
+    assert command("predict", tmp_path / "model.tenfold", tmp_path / "later.csv").stdout.count("\n") == 101
+    assert fit(table[:400], models="ridge", test=table[400:]).scope.startswith("later rows")
+
+
+@pytest.mark.parametrize(("low", "high"), [(0, 400), (20_000, 60_000), (1500, 2200), (4e8, 3e9)])
+def test_a_table_sorted_by_an_amount_is_no_series(low, high):
+    for seed in range(10):
+        rng = np.random.default_rng(seed)
+        share = np.sort(rng.random(300))
+        amount = (low + (high - low) * share).round()
+        assert not fires(
+            screened(pd.DataFrame({"a": amount, "y": 5 * np.sin(25 * share) + rng.normal(size=300)}))
+        )
+
+
 def test_dropping_the_date_does_not_hide_the_series():
     study = fit(random_walk(0), drop="date")
     assert study.scope.startswith("later rows")

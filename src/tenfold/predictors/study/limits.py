@@ -98,9 +98,9 @@ class Horizon:
     def check(self) -> None:
         require(self.column >= 0 and self.reach > 0 and self.growth >= 0, "a horizon that lies ahead")
 
-    def widening(self, table: Table) -> Vector:
+    def widening(self, times: Vector) -> Vector:
         """How much larger each row's error is than those of the held-out rows, which lay half a reach ahead."""
-        ahead = np.nan_to_num(table.values[:, self.column] - self.latest) / self.reach
+        ahead = np.nan_to_num(times - self.latest) / self.reach
         return np.asarray(np.sqrt(1 + self.growth * np.maximum(ahead - 0.5, 0)))
 
 

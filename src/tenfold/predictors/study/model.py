@@ -1,5 +1,6 @@
 """A study's winner as a predictor: in the target's own units, with its intervals and its threshold."""
 
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -18,6 +19,7 @@ from tenfold.interface.settings import check_choice, check_level
 from tenfold.interface.summary import Part, Summary
 from tenfold.numerics.probabilities import decide
 from tenfold.predictors.base import Predictor
+from tenfold.predictors.study.clock import Clock, time_columns, times_of
 from tenfold.predictors.study.limits import Bands, Horizon, ResidualSpread
 from tenfold.predictors.study.scope import Scope
 from tenfold.predictors.study.target import Roles, Target
@@ -114,6 +116,7 @@ class Winner:
     habits: Habits | None = None  # of the training file, if there was one
     scope: Scope | None = None
     horizon: Horizon | None = None  # if the time is a feature
+    clock: Clock | None = None  # if the time was found in something other than dates
 
     @property
     def headline_scope(self) -> Scope:
@@ -124,6 +127,8 @@ class Winner:
         """X with the model's columns. If it lacks a time that the study added, it is taken to be of the latest."""
         schema, horizon = self.schema, self.horizon
         frame = as_frame(X, schema.names)
+        if frame is not None and self.clock is not None and horizon is not None and horizon.optional:
+            frame = self.clock.dated(frame)
         if horizon is None or not horizon.optional or not _lacks(X if frame is None else frame, schema):
             X = X if frame is None else frame
             return match_table(as_trained(X, schema, self.habits, "the model"), schema, "the model")
@@ -140,15 +145,32 @@ class Winner:
     def schema(self) -> Schema:
         return self.estimator.fitted.schema
 
+    @property
+    def written_schema(self) -> Schema:
+        """The columns as a file holds them, in which quarters are text."""
+        schema, clock = self.schema, self.clock
+        if clock is None or clock.form != "quarter":
+            return schema
+        kinds = zip(schema.names, schema.kinds, strict=True)
+        return replace(
+            schema, kinds=tuple("category" if name == clock.name else kind for name, kind in kinds)
+        )
+
     def outside(self, table: Table) -> Mask:
         """Which cells lie outside the training range."""
         outside: Mask = (table.values < self.lowest) | (table.values > self.highest)
         outside[:, list(table.schema.categories)] = False
+        if (horizon := self.horizon) is not None and self.clock is not None and self.clock.numeric:
+            times = times_of(table, horizon.column, self.clock)
+            tested = (times > horizon.latest) & (times <= horizon.latest + horizon.reach)
+            outside[:, time_columns(table.schema, self.clock.name, self.clock)] &= ~tested[:, None]
         return outside
 
     def check(self) -> None:
         require(len(self.lowest) == len(self.highest) == len(self.schema), "a range for each column")
         require(self.horizon is None or self.horizon.column < len(self.schema), "a column of times")
+        if self.horizon is not None and self.clock is not None and self.clock.numeric:
+            require(set(self.clock.columns) <= set(self.schema.names), "the columns of the clock")
         own, classes = self.estimator.fitted.classes, self.target.classes
         require(
             own is classes or (own is not None and classes is not None and np.isin(own, classes).all()),
@@ -207,7 +229,9 @@ class RegressionModel(StudyModel):
     def _sizes(self, table: Table, modelled: Vector) -> Vector:
         """The typical size of each row's error, on that scale."""
         sizes, horizon = self._spread.sizes(table, modelled), self._winner.horizon
-        return sizes if horizon is None else sizes * horizon.widening(table)
+        if horizon is None:
+            return sizes
+        return sizes * horizon.widening(times_of(table, horizon.column, self._winner.clock))
 
     def covers(self, table: Table, y: Vector, modelled: Vector) -> Mask:
         """Internal. Whether each target, on that scale, lies within its limits at `CHECKED_LEVEL`."""

@@ -44,5 +44,5 @@ def final_fits(selection: Selection) -> FinalFits:
         latest = selection.fitter.attempt_all([(selection.best.candidate, None, None)], sample)[0].fit
     if latest is not None:
         models[winner], training[winner] = latest.build(), partial(sample.take, slice(None))
-    withhold_wrong_tests(models, plan.sample, prepared.options)
+    withhold_wrong_tests(models, plan.sample, prepared.options, prepared.dependence.subjects)
     return FinalFits(selection, sample, models, training, latest is not None)

@@ -11,6 +11,7 @@ from tenfold.data.sample import Sample
 from tenfold.estimator.base import predictor_of
 from tenfold.findings import collecting, relay
 from tenfold.predictors.base import Fitted, Predictor
+from tenfold.predictors.study.clock import time_columns, times_of
 from tenfold.predictors.study.limits import Horizon
 from tenfold.predictors.study.model import ClassificationModel, RegressionModel, Winner
 from tenfold.predictors.study.scope import Scope, Subjects, span_in_words
@@ -77,6 +78,7 @@ def assess_winner(final: FinalFits) -> Results:
         models={name: final.models[name] for name in leaderboard.index},
         training=final.training,
         model=as_model(replace(winner, assessment=promised, scope=scope)),
+        subjects=prepared.dependence.subjects,
     )
 
 
@@ -102,15 +104,19 @@ def _winner(final: FinalFits) -> Winner:
     fit = predictor_of(final.models[name])
     table = _own_columns(final.training[name](), fit.fitted).table
     lowest, highest = np.fmin.reduce(table.values, axis=0), np.fmax.reduce(table.values, axis=0)
-    horizon = None
-    column = table.schema.names.index(time) if time in table.schema.names else None
-    if column is not None and table.schema.kinds[column] != "category":
+    horizon, clock = None, prepared.dependence.clock
+    if columns := time_columns(table.schema, time, clock):
+        column = columns[0]
         growth = error_growth(plan, selection.best) if target.classes is None else 0.0
         optional = prepared.offers_time and column == len(table.schema) - 1
-        horizon = Horizon(column, float(highest[column]), reach_of(plan), growth, optional)
-        highest[column] += horizon.reach  # rows that far ahead are what the model was tested on
+        last = float(np.nanmax(times_of(table, column, clock)))
+        horizon = Horizon(column, last, reach_of(plan), growth, optional)
+        if clock is None or not clock.numeric:
+            highest[column] += horizon.reach  # rows that far ahead are what the model was tested on
     roles, metric = prepared.roles, prepared.metric
-    return Winner(name, fit, target, roles, metric, {}, lowest, highest, prepared.habits, horizon=horizon)
+    return Winner(
+        name, fit, target, roles, metric, {}, lowest, highest, prepared.habits, horizon=horizon, clock=clock
+    )
 
 
 def _learn_limits(
@@ -118,8 +124,8 @@ def _learn_limits(
 ) -> tuple[Callable[[Winner], RegressionModel], HeldOutPredictions]:
     """What gives a winner its limits and, for a log target, its way back to the original units."""
     rows, held_out, own = compared.rows, compared.held_out, compared.predictions
-    time_column = None if winner.horizon is None else winner.horizon.column
-    spread, sizes = learn_spread(rows, own, time_column, options.seed, options.jobs)
+    times = time_columns(winner.schema, winner.roles.time, winner.clock)
+    spread, sizes = learn_spread(rows, own, times, options.seed, options.jobs)
     compared = replace(compared, covered=spread.covers(rows.y - own, sizes))
     if not winner.target.log:
         return lambda winner: RegressionModel(winner, 1.0, spread), compared

@@ -2,13 +2,16 @@
 
 A candidate fills gaps and pools rare levels, which predicts well. But a filled or pooled column no longer
 adjusts the others, so the candidate's tests would be wrong. They are withheld, and come from a second fit.
+That fit also takes repeated subjects as its groups, since their rows are not independent.
 """
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from sklearn.base import clone
 
+from tenfold.arrays import Indices
 from tenfold.data.sample import Sample
 from tenfold.errors import InputError
 from tenfold.estimator.base import Estimator, fit_sample, state_of, without_tests
@@ -16,33 +19,46 @@ from tenfold.estimator.family import TO_PREDICT
 from tenfold.findings import collecting
 from tenfold.study.compare.families import family_of
 from tenfold.study.options import Options
+from tenfold.study.prepare.dependence import joined
 from tenfold.study.results import Results
 
 _FITTED_TO_PREDICT = (
-    "This fit was made to predict, and its handling of gaps, rare levels or weights would make tests of its "
-    "coefficients wrong, so it has none."
+    "This fit was made to predict, and its handling of gaps, rare levels, weights or repeated subjects would make "
+    "tests of its coefficients wrong, so it has none."
 )
 # Rows × parameters² of a second fit that keeps every level: some seconds of work.
 _MOST_WORK = 1e10
 
 
-def withhold_wrong_tests(models: Mapping[str, Estimator[Any]], sample: Sample, options: Options) -> None:
+def withhold_wrong_tests(
+    models: Mapping[str, Estimator[Any]], sample: Sample, options: Options, subjects: Indices | None
+) -> None:
     """Take their tests from the candidates that need a second fit. The user's own estimators stay as given."""
     if isinstance(options.models, Mapping):
         return
     for model in models.values():
-        if not state_of(model).withheld and _settings_for_tests(model, sample):
+        if (
+            not state_of(model).withheld
+            and family_of(model).gives_tests
+            and (subjects is not None or _settings_for_tests(model, sample))
+        ):
             without_tests(model, _FITTED_TO_PREDICT)
 
 
 def shown_models(results: Results) -> dict[str, Estimator[Any]]:
     """The study's models, with a second fit in place of each that has lost its tests."""
     return {
-        name: _second_fit(model, results.training[name]())
+        name: _second_fit(model, _by_subject(results.training[name](), results.subjects))
         if state_of(model).withheld == _FITTED_TO_PREDICT
         else model
         for name, model in results.models.items()
     }
+
+
+def _by_subject(sample: Sample, subjects: Indices | None) -> Sample:
+    return (
+        sample if subjects is None else replace(sample, groups=joined(sample.groups, subjects[sample.rows]))
+    )
 
 
 def _second_fit(model: Estimator[Any], sample: Sample) -> Estimator[Any]:

@@ -30,14 +30,15 @@ _MOST_BANDS, _ROWS_A_BAND = 8, 200
 
 
 def learn_spread(
-    rows: Sample, predictions: Vector, time_column: int | None, seed: int, jobs: int
+    rows: Sample, predictions: Vector, time_columns: list[int], seed: int, jobs: int
 ) -> tuple[ResidualSpread, Vector]:
     """The spread, and the size of each row's residual, from a forest that saw neither it nor the rows that it
     depends on. Otherwise its ratio would be too small.
     """
     residuals, table = rows.y - predictions, with_prediction(rows.table, predictions)
-    if time_column is not None:  # every new row would get the size that the last few happened to have
-        table.values[:, time_column] = 0
+    table.values[:, time_columns] = (
+        0  # or every new row would get the size that the last few happened to have
+    )
     units = _dependent_units(rows)
     sample = replace(rows, table=table, y=np.abs(residuals), groups=units, times=None, metric=None)
     floor = _LEAST_SHARE_OF_MEAN * float(np.average(sample.y, weights=sample.weights))

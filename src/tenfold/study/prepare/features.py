@@ -30,7 +30,12 @@ def usable_columns(table: Table, rows: Indices, keep: Collection[str], *, needed
             identifiers[column] = reason
         else:
             usable.append(column)
-    if needed and not usable and len(identifiers) == 1 and schema.kinds[column := next(iter(identifiers))] == "number":
+    if (
+        needed
+        and not usable
+        and len(identifiers) == 1
+        and schema.kinds[column := next(iter(identifiers))] == "number"
+    ):
         name = schema.names[column]
         message = f"{quote(name)} looks like a row number, but is kept because it is the only feature."
         notify("identifier", message, [name])

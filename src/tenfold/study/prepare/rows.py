@@ -15,6 +15,7 @@ from tenfold.data.sample import Sample
 from tenfold.data.table import Kind, Schema, Table
 from tenfold.errors import InputError, plural, printable, quote, quote_all
 from tenfold.findings import notify
+from tenfold.predictors.study.clock import Clock
 from tenfold.predictors.study.target import Roles, Target
 from tenfold.resampling.scores import row_loss_name
 from tenfold.study.options import Options
@@ -115,6 +116,9 @@ def prepare(frame: pd.DataFrame, source: str, options: Options) -> Prepared:
     if dependence.time is not None:
         roles, time_kind = replace(roles, time=dependence.time), "date"
     offers_time = time_kind in ("number", "date") and roles.time not in (*drop, *table.schema.names)
+    offers_time &= not (
+        dependence.clock and dependence.clock.numeric
+    )  # its numbers are features, or unwanted
     return Prepared(source, options, sample, target, roles, metric, dependence, time_kind, offers_time)
 
 
@@ -126,7 +130,9 @@ def _too_few(count: int, source: str, roles: Roles) -> InputError:
     )
 
 
-def _features(frame: pd.DataFrame, rows: Indices, keep: list[str], categorical: list[str], *, needed: bool) -> Table | None:
+def _features(
+    frame: pd.DataFrame, rows: Indices, keep: list[str], categorical: list[str], *, needed: bool
+) -> Table | None:
     """The columns that can serve as features, or None if the frame has none at all."""
     for column in set(categorical) & set(frame.columns):
         found = convert_column(frame[column], column, "category")
@@ -171,15 +177,17 @@ def prepare_new(
     features: Callable[[pd.DataFrame], Table],
     target: Target,
     roles: Roles,
+    clock: Clock | None,
     *,
     new_classes: bool = False,
 ) -> Sample:
     """Further labelled rows, read as training rows were. `features` picks the model's columns."""
     names = column_names(frame)
-    frame = frame.set_axis(names, axis=1)
+    given = frame.set_axis(names, axis=1)
+    frame = given if clock is None else clock.dated(given)
     target = replace(target, name=find_column(target.name, names, source))
     for flag, column in roles.columns.items():
-        if column not in names:
+        if column not in frame:
             lack = f"has no column {quote(column)}"
         elif flag == "time" and np.isnan(convert_column(frame[column], column).values).any():
             lack = f"has gaps in {quote(column)}"
@@ -190,7 +198,7 @@ def prepare_new(
     rows = labelled_rows(frame, source, target.name, roles)
     if len(rows) == 0:
         raise InputError(f"{printable(source)} has no row with a value of {quote(target.name)} to score.")
-    return _sample(frame, features(frame), rows, target, roles, new_classes=new_classes)
+    return _sample(frame, features(given), rows, target, roles, new_classes=new_classes)
 
 
 def check_apart(prepared: Prepared, frame: pd.DataFrame, test: Sample, test_frame: pd.DataFrame) -> Roles:

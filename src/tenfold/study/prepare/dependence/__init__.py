@@ -17,6 +17,7 @@ from tenfold.arrays import Indices
 from tenfold.data.sample import Sample
 from tenfold.errors import plural, quote
 from tenfold.findings import collecting, notify
+from tenfold.predictors.study.clock import Clock
 from tenfold.predictors.study.target import Roles
 from tenfold.study.prepare.dependence.copies import find_copies
 from tenfold.study.prepare.dependence.serial import find_serial_date
@@ -27,13 +28,15 @@ from tenfold.study.prepare.dependence.subjects import find_subjects
 class Dependence:
     """What the screen found: how many rows are copies, the date that orders the rows, and the subjects.
 
-    `subjects` are codes, one for each row of the table, of the values of the column `subject`.
+    `subjects` are codes, one for each row of the table, of the values of the column `subject`. `clock` reads a
+    `time` that is no column of dates.
     """
 
     copies: int = 0
     time: str | None = None
     subject: str | None = None
     subjects: Indices | None = None
+    clock: Clock | None = None
 
 
 def find_dependence(
@@ -73,7 +76,8 @@ def find_dependence(
         )
         notify("duplicates", message, quiet=True)
     name, subjects = subject or (None, None)
-    return sample, Dependence(copies, None if serial is None else serial.column, name, subjects)
+    time, clock = (None, None) if serial is None else (serial.column, serial.clock)
+    return sample, Dependence(copies, time, name, subjects, clock)
 
 
 def joined(groups: Indices | None, others: Indices) -> Indices:
