@@ -33,7 +33,7 @@ def test_tests_come_from_complete_rows_and_every_level(gaps, tmp_path):
         frame = frame.drop(columns="firm").assign(z=frame["z"].mask(frame.index % 5 == 0))
     X, y = frame.drop(columns="y"), frame["y"]
     study, report = run(frame, tmp_path)
-    expected = LinearRegression().fit(X, y).coefficients().loc["t"]
+    expected = LinearRegression().fit(X, y, groups=frame.get("firm")).coefficients().loc["t"]
     assert_allclose(study.models["linear"].coefficients().loc["t"], expected)
     assert "second fit" in report
     assert "leaving one column out" in report

@@ -2,6 +2,7 @@
 
 import json
 import re
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,7 @@ import pytest
 
 import tenfold
 from simulations.prediction_intervals import dependent_coverage, few_groups, serial_noise
+from simulations.prediction_intervals import random_walk as continued_walk
 from support import command, real_table, shared_path
 from tenfold.findings import collecting
 from tenfold.report.errors import error_blocks
@@ -334,6 +336,21 @@ def test_limits_allow_for_having_seen_few_groups():
 
 def test_limits_allow_for_errors_that_persist():
     assert np.mean([dependent_coverage(serial_noise, seed) for seed in range(15)]) > 0.87
+
+
+@pytest.mark.parametrize("ahead", [20, 100])
+def test_limits_hold_on_a_random_walk(ahead):
+    draw = partial(continued_walk, days=ahead)
+    assert np.mean([dependent_coverage(draw, seed, "ridge") for seed in range(40)]) > 0.87
+
+
+def test_limits_about_a_trend_stay_narrow():
+    with collecting():
+        limits = [
+            fit(table[:300], time="date", models="ridge").model.predict_interval(table[300:], level=0.9)
+            for table in (trend(seed, 400) for seed in range(5))
+        ]
+    assert np.diff(limits).mean() < 1.3 * 2 * 1.645
 
 
 def test_limits_reach_past_the_last_of_few_residuals():

@@ -97,4 +97,4 @@ def times_of(table: Table, column: int, clock: Clock | None) -> Vector:
 def _civil(year: Vector, month: Vector, day: Vector | float = 1.0) -> Vector:
     valid = (year >= 1) & (year < 9999) & (month >= 1) & (month <= 12) & (day >= 1) & (day <= 31)
     months = np.where(valid, 12 * (year - 1970) + month - 1, 0).astype(np.int64).astype("datetime64[M]")
-    return np.where(valid, months.astype("datetime64[D]").astype(np.int64) + day - 1, np.nan)
+    return np.asarray(np.where(valid, months.astype("datetime64[D]").astype(np.int64) + day - 1, np.nan))

@@ -18,7 +18,7 @@ from tenfold.predictors.study.scope import Scope, Subjects, span_in_words
 from tenfold.predictors.study.target import Target
 from tenfold.resampling.bootstrap import Estimate, score_with_interval
 from tenfold.study.assess.final_fits import FinalFits
-from tenfold.study.assess.horizon import error_growth, for_next_stretch, latest, reach_of
+from tenfold.study.assess.horizon import drift_at_end, error_growth, for_next_stretch, latest, reach_of
 from tenfold.study.assess.new_subjects import score_new_subjects
 from tenfold.study.assess.scoring import ORIGINAL_SCALE, assess_once, in_original_units, plain_scores
 from tenfold.study.assess.smearing import learn_smearing, smeared
@@ -26,7 +26,6 @@ from tenfold.study.assess.spread import learn_spread
 from tenfold.study.compare.families import REFERENCES
 from tenfold.study.compare.fitting import predict_rows
 from tenfold.study.compare.ranking import Ranking
-from tenfold.study.options import Options
 from tenfold.study.prepare.splits import SplitPlan, held_out_of
 from tenfold.study.prepare.target import metrics_of
 from tenfold.study.results import HeldOutPredictions, Results, WinningModel
@@ -41,7 +40,7 @@ def assess_winner(final: FinalFits) -> Results:
     compared = HeldOutPredictions(rows, ranking.held_out, best.fits, best.predictions, best.predictions)
     as_model: Callable[[Winner], WinningModel] = ClassificationModel
     if target.classes is None:
-        as_model, compared = _learn_limits(winner, compared, prepared.options)
+        as_model, compared = _learn_limits(winner, compared, plan)
 
     tested, predictions = None, selection.predictions
     if plan.test is None:
@@ -120,13 +119,14 @@ def _winner(final: FinalFits) -> Winner:
 
 
 def _learn_limits(
-    winner: Winner, compared: HeldOutPredictions, options: Options
+    winner: Winner, compared: HeldOutPredictions, plan: SplitPlan
 ) -> tuple[Callable[[Winner], RegressionModel], HeldOutPredictions]:
     """What gives a winner its limits and, for a log target, its way back to the original units."""
     rows, held_out, own = compared.rows, compared.held_out, compared.predictions
-    times = time_columns(winner.schema, winner.roles.time, winner.clock)
+    options, times = plan.prepared.options, time_columns(winner.schema, winner.roles.time, winner.clock)
     spread, sizes = learn_spread(rows, own, times, options.seed, options.jobs)
     compared = replace(compared, covered=spread.covers(rows.y - own, sizes))
+    spread = replace(spread, ratios=spread.ratios * drift_at_end(plan, rows.y - own))
     if not winner.target.log:
         return lambda winner: RegressionModel(winner, 1.0, spread), compared
     factor, bands = learn_smearing(held_out, own, sizes)

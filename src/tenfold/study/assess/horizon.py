@@ -18,7 +18,7 @@ from tenfold.resampling.scores import LARGER_IS_BETTER, HeldOut
 from tenfold.study.compare.fitting import Contender, predict_rows
 from tenfold.study.prepare.splits import SplitPlan
 
-_FEWEST_STRETCHES = 5
+_FEWEST_STRETCHES, _FEWEST_LAST_TIMES = 5, 5
 _MOST_ROWS = 2000
 
 
@@ -35,7 +35,41 @@ def reach_of(plan: SplitPlan) -> float:
 
 
 def error_growth(plan: SplitPlan, winner: Contender) -> float:
-    """`Horizon.growth`, from each fold's fit applied to the rows beyond its own. A random walk's is 2."""
+    """`Horizon.growth`. One series can stay near its fits by luck, so the larger of two estimates is taken."""
+    rows = plan.held_rows
+    return max(
+        _growth_beyond_folds(plan, winner), _wandering(rows, rows.y - winner.predictions, reach_of(plan))
+    )
+
+
+def drift_at_end(plan: SplitPlan, residuals: Vector) -> float:
+    """How many times the usual size the last held-out errors had, if larger. The next rows start from there."""
+    times = plan.held_rows.times
+    if times is None or not residuals.any():
+        return 1.0
+    last = times >= min(times.max() - reach_of(plan) / 5, np.unique(times)[-_FEWEST_LAST_TIMES:][0])
+    return max(float(abs(np.median(residuals[last])) / np.sqrt(np.mean(np.square(residuals)))), 1.0)
+
+
+def _wandering(rows: Sample, residuals: Vector, reach: float) -> float:
+    """How fast errors move apart, from half a reach to two. Errors that return to a level have all but stopped."""
+    assert rows.times is not None
+    times, at = np.unique(rows.times, return_inverse=True)
+    if np.ptp(times) < 4 * reach or not residuals.any():
+        return 0.0
+    means = np.bincount(at, residuals) / np.bincount(at)
+
+    def apart(lag: float) -> float:
+        later = np.searchsorted(times, times + lag * reach)
+        return float(np.mean(np.square(means[later[later < len(times)]] - means[later < len(times)])))
+
+    # Several lags each, so that a season does not pass for wandering.
+    near, far = (np.mean([apart(lag + shift) for shift in np.linspace(-0.2, 0.2, 7)]) for lag in (0.5, 2))
+    return float((far - near) / 1.5 / np.mean(np.square(residuals)))
+
+
+def _growth_beyond_folds(plan: SplitPlan, winner: Contender) -> float:
+    """From each fold's fit applied to the rows beyond its own. A random walk's is 2."""
     sample, target, reach = plan.sample, plan.prepared.target, reach_of(plan)
     assert sample.times is not None
     leads, squares = [], []

@@ -75,7 +75,7 @@ def _number_clocks(frame: pd.DataFrame, name: str, first: float) -> list[Clock]:
     if share_in_order(values) < _LEAST_SHARE_IN_ORDER and np.nanmin(values) < np.nanmax(values):
         return []
     steps = _steps(values)
-    even = len(steps) > 0 and np.mean(np.abs(steps / np.median(steps) - 1) < 0.15) >= 0.6
+    even = len(steps) > 0 and bool(np.mean(np.abs(steps / np.median(steps) - 1) < 0.15) >= 0.6)
     # Events come at any moment. Their ten digits are told from an amount's by how little they differ.
     close = low > 1e8 and np.nanmax(values) < 1.5 * np.nanmin(values)
     if form == "year":  # a series or a panel has as many rows each year, and a year of birth does not
