@@ -304,3 +304,15 @@ def test_a_later_batch_with_no_usable_rows_is_skipped():
     with pytest.warns(tenfold.TenfoldWarning, match="skipped.*every weight is zero"):
         model.partial_fit(X, y, sample_weight=np.zeros(30))
     np.testing.assert_array_equal(model.predict(X), before)
+
+
+@pytest.mark.parametrize("formula", [None, "x + C(firm)"])
+def test_levels_that_follow_a_term_do_not_bias_its_slope(formula):
+    rng, fits = np.random.default_rng(0), []
+    for _ in range(20):
+        level, (noise, own) = np.repeat(rng.normal(size=200), 5), rng.normal(size=(2, 1000))
+        X = pd.DataFrame({"firm": (np.arange(1000) // 5).astype(str), "x": level + own})
+        fits.append(BayesianRegression(formula=formula).fit(X, 2 * level + noise).coefficients().loc["x"])
+    slopes = pd.DataFrame(fits)
+    assert abs(slopes["estimate"].mean()) < 0.025
+    assert ((slopes["lower"] < 0) & (slopes["upper"] > 0)).sum() >= 17

@@ -7,11 +7,13 @@ numbers are one batch, and each category is another (Gelman 2005).
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import linalg, special
 
 from tenfold.arrays import Indices, Mask, Matrix, Vector
 from tenfold.data.blueprint import Blueprint
 from tenfold.numerics.spectrum import decompose
 from tenfold.predictors.bayes.axes import Axes, Prior
+from tenfold.predictors.bayes.totals import Totals
 
 # Further categories, such as a column for each word, are alike enough to learn one scale together.
 _MOST_CATEGORIES = 50
@@ -19,6 +21,8 @@ _MOST_CATEGORIES = 50
 FLAT = -1
 # Stands for 0 in a scale that is also divided by.
 _NEGLIGIBLE = 1e-9
+# A freed pattern may move the typical level by _WIDE times τ.
+_FEWEST_LEVELS, _SIGNIFICANCE, _WIDE = 7, 1e-3, 10
 
 
 @dataclass(frozen=True)
@@ -124,3 +128,40 @@ def rotate(batches: Batches, rows: Matrix, weights: Vector | None = None) -> Rot
         blocks[-1][own] = spectrum.rotate(np.eye(len(spectrum.values)))
     of_axes = np.repeat(np.arange(len(blocks)), [block.shape[1] for block in blocks])
     return Rotation(batches, np.hstack(blocks), of_axes)
+
+
+def freed_between(prior: Prior, batches: Batches, totals: Totals) -> Prior:
+    """The prior, made wide where a category's effects would follow its levels' means of another term.
+
+    Shrunk levels leave part of their effect to any term that differs between them, which biases its slope.
+    With that one pattern left free, the slope comes from within the levels, as in Mundlak (1978).
+    """
+    sizes = np.bincount(batches.of_terms, minlength=len(batches.names))
+    large = [at for at, name in enumerate(batches.names) if name and sizes[at] >= _FEWEST_LEVELS]
+    if not large or len(sizes) == 1:
+        return prior
+    rows, root = totals.rows(centred=True)[:, :-1], np.diag(prior.root)
+    for batch in large:
+        own = batches.of_terms == batch
+        patterns = _level_means(rows, own, totals)
+        if patterns.shape[1]:
+            basis = linalg.orth(patterns)
+            root[np.ix_(own, own)] += _WIDE * np.sqrt(own.sum()) * basis @ basis.T * prior.root[own]
+    return prior if np.count_nonzero(root) == len(root) else Prior(prior.mean, root)
+
+
+def _level_means(rows: Matrix, own: Mask, totals: Totals) -> Matrix:
+    """Levels × terms: the means of the other terms that clearly differ between the levels, and also vary within."""
+    shares, variances = totals.mean[:-1][own], np.square(totals.deviation[:-1][~own])
+    rest, count = 1 - shares.sum(), np.count_nonzero(shares)  # the rest is a reference level's
+    if rest < -_NEGLIGIBLE or totals.n_rows <= count + 1:
+        return np.zeros((len(shares), 0))
+    moments = rows[:, own].T @ rows[:, ~own] / totals.weight
+    means = moments / np.where(shares > 0, shares, np.inf)[:, None]
+    reference = -moments.sum(axis=0) / rest if rest > _NEGLIGIBLE else means.mean(axis=0)
+    between = (shares @ means**2 + rest * reference**2) / np.where(variances > 0, variances, np.inf)
+    chance = special.betainc((totals.n_rows - count) / 2, count / 2, 1 - np.clip(between, 0, 1))
+    # A trait of the levels has no slope within them. Most directions must stay shrunk, to tell τ.
+    found = np.flatnonzero((chance < _SIGNIFICANCE) & (between < 1 - 1e-6))
+    found = found[np.argsort(-between[found], kind="stable")[: count // 4]]
+    return np.asarray((means - reference)[:, found] / np.sqrt(variances[found]))

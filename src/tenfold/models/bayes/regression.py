@@ -22,7 +22,7 @@ from tenfold.findings import Finding, collecting, relay
 from tenfold.interface.settings import check_choice, check_flag, check_level
 from tenfold.interface.summary import Part
 from tenfold.models.bayes.base import BayesianModel, check_scale
-from tenfold.models.bayes.batches import Batches, batches_of
+from tenfold.models.bayes.batches import Batches, batches_of, freed_between
 from tenfold.models.bayes.normal import NormalProblem, evidence_constant, pose
 from tenfold.models.bayes.pooled import pose_pooled
 from tenfold.models.bayes.priors import read_prior
@@ -275,7 +275,8 @@ class BayesianRegression(
     ) -> RegressionFit:
         intercept, scales = bool(self.fit_intercept), self._term_scales(blueprint, totals)
         batches = batches_of(blueprint, totals.mean[:-1], totals.deviation[:-1], scales)
-        problem = pose_pooled(totals, self._prior(blueprint, totals), batches, intercept=intercept)
+        prior = freed_between(self._prior(blueprint, totals), batches, totals)
+        problem = pose_pooled(totals, prior, batches, intercept=intercept)
         mode = problem.mode(sigma)
         statistics = batches.statistics(mode.scales) | {"noise_scale": sigma or float(np.sqrt(mode.noise))}
         statistics |= {

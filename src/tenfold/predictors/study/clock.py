@@ -90,7 +90,7 @@ def time_columns(schema: Schema, time: str | None, clock: Clock | None) -> list[
 def times_of(table: Table, column: int, clock: Clock | None) -> Vector:
     """The rows' times: a column's own values, unless a clock turns numbers into days."""
     if clock is None or not clock.numeric:
-        return table.values[:, column]
+        return np.asarray(table.values[:, column])
     return clock.of_numbers(table.values[:, time_columns(table.schema, clock.name, clock)])
 
 
