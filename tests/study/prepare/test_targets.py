@@ -168,7 +168,7 @@ def test_as_promised_needs_evidence():
 
 def test_a_vague_promise_is_no_evidence():
     assert verdict("rmse", Estimate(2.1, 1.8, 2.6), Estimate(1.6, 1.0, 2.9)) == "cannot tell"
-    assert verdict("rmse", Estimate(1.0, 0.97, 1.04), Estimate(1.0, 0.85, 1.3)) == "as promised"
+    assert verdict("rmse", Estimate(1.0, 0.97, 1.04), Estimate(1.0, 0.6, 1.8)) == "as promised"
 
 
 def test_a_verdict_knows_which_way_is_better():

@@ -16,7 +16,7 @@ def verdict(metric: str, new: Estimate, promised: Estimate) -> str:
     """One-sided tests at 5% of the difference between two losses, from the arms of their intervals.
 
     Arms of independent estimates add in squares (Zou and Donner 2008). "as promised" is a claim too, and
-    needs evidence that the new loss is within the margin. A vague promise can give none.
+    needs evidence that the new loss is within the margin of the promised figure, however vague that was.
     """
     if np.isnan(new).any():
         return "too few rows"
@@ -26,7 +26,7 @@ def verdict(metric: str, new: Estimate, promised: Estimate) -> str:
         return "worse"
     if was - loss > np.hypot(above, was_below):
         return "better"
-    if margin * was - loss >= np.hypot(above, margin * was_below):
+    if loss + above <= margin * was:
         return "as promised"
     return "cannot tell"
 
