@@ -6,28 +6,22 @@ from tenfold.data.sample import Sample
 from tenfold.data.scaling import mean_of
 from tenfold.estimator.base import Classifier, Regressor
 from tenfold.predictors.constant import Constant
-from tenfold.store.records import saveable
+from tenfold.store.records import saveable_estimator
 
 
-@saveable("baseline_regressor")
+@saveable_estimator("baseline_regressor")
 class BaselineRegressor(Regressor[Constant]):
     """Predicts the training mean."""
-
-    def __init__(self) -> None:
-        """There is nothing to set."""
 
     def _learn(self, sample: Sample) -> Constant:
         return Constant(np.array(mean_of(sample.y, sample.weights)))
 
 
-@saveable("baseline_classifier")
+@saveable_estimator("baseline_classifier")
 class BaselineClassifier(Classifier[Constant]):
     """Predicts the training shares of the classes."""
 
     _least_classes = 1
-
-    def __init__(self) -> None:
-        """There is nothing to set."""
 
     def _learn(self, sample: Sample) -> Constant:
         return Constant(sample.class_weights / sample.class_weights.sum())

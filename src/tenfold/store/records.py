@@ -4,8 +4,9 @@ A tag and its field names are part of the model file's format. A new field needs
 that a release's files still open. Any other change to a released record needs a migration.
 """
 
+import inspect
 from collections.abc import Callable
-from dataclasses import dataclass, fields
+from dataclasses import KW_ONLY, dataclass, field, fields, make_dataclass
 from functools import cache
 from importlib import import_module
 from types import NoneType, UnionType
@@ -32,6 +33,8 @@ Class = TypeVar("Class", bound=type)
 
 CLASSES: dict[str, type] = {}
 TAGS: dict[type, str] = {}
+
+_HAVE_PARAMETERS: set[type] = set()
 
 
 def saveable(tag: str) -> Callable[[Class], Class]:
@@ -64,14 +67,31 @@ def record(tag: str) -> Callable[[Class], Class]:
 
 @dataclass_transform(eq_default=False)
 def with_parameters(cls: Class) -> Class:
-    """Write an estimator's `__init__`, which only stores its arguments, from the annotations in its own body.
+    """Write an estimator's `__init__`, which only stores its arguments, from its annotated attributes.
 
-    The class does not stay a dataclass. Dask hashes and rebuilds a dataclass from its fields alone, so it would
-    lose the fitted state, and take two fits with the same parameters for one.
+    They are declared as a dataclass's fields are, each with a default. A class's own parameters come before
+    those of its bases, so the settings that a family shares end its signatures.
+
+    The class itself does not become a dataclass. Dask hashes and rebuilds one from its fields alone, so it
+    would lose the fitted state, and take two fits with the same parameters for one.
     """
-    dataclass(eq=False, repr=False, match_args=False)(cls)
-    delattr(cls, "__dataclass_fields__")
+    _HAVE_PARAMETERS.add(cls)
+    parameters: dict[str, Any] = {}
+    for owner in (base for base in cls.__mro__ if base in _HAVE_PARAMETERS):
+        by_keyword = False
+        for name, hint in inspect.get_annotations(owner).items():
+            if hint is KW_ONLY:
+                by_keyword = True
+            elif name not in parameters:
+                parameters[name] = name, hint, field(default=getattr(owner, name), kw_only=by_keyword)
+    cls.__init__ = vars(make_dataclass(cls.__name__, parameters.values()))["__init__"]  # type: ignore[misc]
     return cls
+
+
+@dataclass_transform(eq_default=False)
+def saveable_estimator(tag: str) -> Callable[[Class], Class]:
+    """Make an estimator `saveable`, and write its `__init__` as `with_parameters` does."""
+    return lambda cls: saveable(tag)(with_parameters(cls))
 
 
 def class_of(tag: str) -> Any:
@@ -99,7 +119,7 @@ def validate(instance: Any) -> None:
 @cache
 def _hints(cls: Any) -> dict[str, Any]:
     hints = get_type_hints(cls, include_extras=True)
-    return {field.name: hints[field.name] for field in fields(cls)}
+    return {each.name: hints[each.name] for each in fields(cls)}
 
 
 _SCALARS: dict[Any, tuple[type, ...]] = {

@@ -29,7 +29,7 @@ from tenfold.predictors.linear.predictor import LinearPredictor, design_parts
 from tenfold.runtime.parallel import run_tasks
 from tenfold.solvers.distributions import null_loss
 from tenfold.solvers.rows import Block
-from tenfold.store.records import saveable, with_parameters
+from tenfold.store.records import saveable_estimator, with_parameters
 
 _MOST_TERMS_SHOWN = 40
 
@@ -238,7 +238,7 @@ class _Additive(LinearModel[AdditiveFit]):
         return [*parts, largest, f"These effects are the largest; effects() lists all {len(table):,}."]
 
 
-@saveable("additive_regression")
+@saveable_estimator("additive_regression")
 class AdditiveRegression(_Additive, LinearRegressor[AdditiveFit]):
     """y = β₀ + Σ fⱼ(xⱼ) + noise, with a penalised natural cubic spline for each numeric column.
 
@@ -315,7 +315,7 @@ class AdditiveRegression(_Additive, LinearRegressor[AdditiveFit]):
         return variance
 
 
-@saveable("additive_logistic")
+@saveable_estimator("additive_logistic")
 class AdditiveLogistic(_Additive, LinearClassifier[AdditiveFit]):
     """log odds = β₀ + Σ fⱼ(xⱼ), with a penalised natural cubic spline for each numeric column.
 

@@ -1,5 +1,6 @@
 """What the two Bayesian models share: the ways to read a posterior, and the route to the lasso."""
 
+from dataclasses import KW_ONLY
 from typing import Any, TypeVar
 
 import pandas as pd
@@ -12,6 +13,7 @@ from tenfold.interface.summary import Part
 from tenfold.models.linear.base import LinearModel
 from tenfold.predictors.bayes.fits import BayesFit, Posterior
 from tenfold.runtime.parallel import root_seed, task_rng
+from tenfold.store.records import with_parameters
 
 _SHARED_SETTINGS = ("formula", "standardize", "fit_intercept", "max_levels", "random_state", "n_jobs")
 
@@ -32,9 +34,17 @@ def check_scale(name: str, value: object) -> float | None:
         ) from None
 
 
+@with_parameters
 class BayesianModel(LinearModel[Fit]):
-    prior: str
-    random_state: Any
+    _: KW_ONLY
+    prior: str = "gaussian"
+    formula: str | None = None
+    standardize: bool = True
+    fit_intercept: bool = True
+    missing: str = "auto"
+    max_levels: int | None = None
+    random_state: Any = 0
+    n_jobs: int | None = -1
     _gives_tests = True
 
     def _missing(self) -> str:

@@ -24,7 +24,7 @@ from tenfold.predictors.bayes.fits import LogisticFit
 from tenfold.predictors.linear.predictor import LinearPredictor
 from tenfold.runtime.parallel import root_seed, task_rng
 from tenfold.solvers import hamiltonian, newton
-from tenfold.store.records import saveable, with_parameters
+from tenfold.store.records import saveable_estimator
 
 # The limits that Vehtari et al. (2021) advise for four chains.
 _LEAST_ESS, _MOST_R_HAT = 400, 1.01
@@ -45,8 +45,7 @@ def _judge_chains(posterior: SampledPosterior, chains: hamiltonian.Chains) -> di
     return {"ess": ess, "r_hat": r_hat, "acceptance": chains.acceptance, "divergences": chains.divergences}
 
 
-@saveable("bayesian_logistic")
-@with_parameters
+@saveable_estimator("bayesian_logistic")
 class BayesianLogistic(BayesianModel[LogisticFit], LinearClassifier[LogisticFit]):
     """Logistic or softmax regression with slopes β ~ N(0, τ²I) and a flat prior on the intercept.
 
@@ -85,13 +84,6 @@ class BayesianLogistic(BayesianModel[LogisticFit], LinearClassifier[LogisticFit]
     inference: str = "laplace"
     predictive: str = "posterior"
     n_draws: int = 4000
-    formula: str | None = None
-    standardize: bool = True
-    fit_intercept: bool = True
-    missing: str = "auto"
-    max_levels: int | None = None
-    random_state: Any = 0
-    n_jobs: int | None = -1
 
     def _learn(self, sample: Sample) -> LogisticFit:
         tau, n_draws = check_scale("prior_scale", self.prior_scale), check_count("n_draws", self.n_draws, 32)

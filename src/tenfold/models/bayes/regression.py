@@ -36,14 +36,13 @@ from tenfold.predictors.bayes.fits import RegressionFit
 from tenfold.predictors.bayes.normal import NormalPosterior
 from tenfold.predictors.bayes.totals import Totals, totals_of
 from tenfold.predictors.linear.predictor import LinearPredictor
-from tenfold.store.records import saveable, with_parameters
+from tenfold.store.records import saveable_estimator
 
 # A stream under missing="auto" replaces these findings of single batches by one about all its rows.
 _ABOUT_GAPS = ("rows_dropped", "new_gaps")
 
 
-@saveable("bayesian_regression")
-@with_parameters
+@saveable_estimator("bayesian_regression")
 class BayesianRegression(
     BayesianModel[RegressionFit], LinearRegressor[RegressionFit], Streaming[RegressionFit]
 ):
@@ -83,13 +82,6 @@ class BayesianRegression(
     prior: str = "gaussian"
     prior_mean: Any = None
     prior_covariance: Any = None
-    formula: str | None = None
-    standardize: bool = True
-    fit_intercept: bool = True
-    missing: str = "auto"
-    max_levels: int | None = None
-    random_state: Any = 0
-    n_jobs: int | None = -1
 
     def _learn(self, sample: Sample) -> RegressionFit:
         blueprint = self._blueprint(sample)

@@ -1,7 +1,7 @@
 """What bagging and forests share: tuning, out-of-bag results, and ways to explain the fit."""
 
 import math
-from dataclasses import replace
+from dataclasses import KW_ONLY, replace
 from itertools import product
 from typing import Any
 
@@ -33,6 +33,7 @@ from tenfold.predictors.trees.bagged import Bagged, OutOfBag
 from tenfold.predictors.trees.ensemble import Ensemble
 from tenfold.predictors.tuning import Tuning
 from tenfold.resampling.folds import resolve_folds
+from tenfold.store.records import with_parameters
 
 TUNING_FOLDS = 5
 AUTOMATIC_FEATURES = ("sqrt", 1 / 3, 2 / 3, None)
@@ -40,14 +41,15 @@ AUTOMATIC_LEAVES = (1, 3, 10, 30)
 _WHEN_OUT_OF_BAG = "with bootstrap=True, and for rows that do not follow in time"
 
 
+@with_parameters
 class BaggedEstimator(Estimator[Bagged]):
-    n_estimators: int
-    max_features: Any
-    min_samples_leaf: Any
-    cv: Any
-    rule: str
-    random_state: Any
-    n_jobs: int | None
+    _: KW_ONLY
+    max_features: Any = None
+    min_samples_leaf: Any = 1
+    cv: Any = "auto"
+    rule: str = "min"
+    random_state: Any = 0
+    n_jobs: int | None = -1
 
     def _recipe(self, sample: Sample, max_features: int, min_leaf: int) -> Recipe:
         """How to fit the members, at one value of each setting that can be tuned."""

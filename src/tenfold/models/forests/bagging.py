@@ -13,11 +13,13 @@ from tenfold.models.forests.committee import CommitteePlan
 from tenfold.models.forests.out_of_bag import Recipe
 from tenfold.models.trees.growing import TreePlan
 from tenfold.runtime.parallel import root_seed
-from tenfold.store.records import saveable, with_parameters
+from tenfold.store.records import saveable_estimator, with_parameters
 
 
+@with_parameters
 class _Bagging(BaggedEstimator):
-    estimator: Any
+    estimator: Any = None
+    n_estimators: int = 100
 
     def _recipe(self, sample: Sample, max_features: int, min_leaf: int) -> Recipe:
         count, seed = check_count("n_estimators", self.n_estimators), root_seed(self.random_state)
@@ -45,8 +47,7 @@ class _Bagging(BaggedEstimator):
             )
 
 
-@saveable("bagging_regressor")
-@with_parameters
+@saveable_estimator("bagging_regressor")
 class BaggingRegressor(_Bagging, BaggedRegressor):
     """The mean of one kind of model, fitted on each of many bootstrap samples.
 
@@ -65,19 +66,8 @@ class BaggingRegressor(_Bagging, BaggedRegressor):
         Threads; -1 is every core.
     """
 
-    estimator: Any = None
-    n_estimators: int = 100
-    _: KW_ONLY
-    max_features: Any = None
-    min_samples_leaf: Any = 1
-    cv: Any = "auto"
-    rule: str = "min"
-    random_state: Any = 0
-    n_jobs: int | None = -1
 
-
-@saveable("bagging_classifier")
-@with_parameters
+@saveable_estimator("bagging_classifier")
 class BaggingClassifier(_Bagging, BaggedClassifier):
     """Bagging for classes, by mean probabilities or by the majority vote.
 
@@ -90,13 +80,5 @@ class BaggingClassifier(_Bagging, BaggedClassifier):
     The others are those of `BaggingRegressor`.
     """
 
-    estimator: Any = None
-    n_estimators: int = 100
     _: KW_ONLY
     aggregation: str = "mean"
-    max_features: Any = None
-    min_samples_leaf: Any = 1
-    cv: Any = "auto"
-    rule: str = "min"
-    random_state: Any = 0
-    n_jobs: int | None = -1

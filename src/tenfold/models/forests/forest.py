@@ -8,14 +8,19 @@ from tenfold.interface.settings import check_choice, check_count, check_flag
 from tenfold.models.forests.bagged import BaggedClassifier, BaggedEstimator, BaggedRegressor
 from tenfold.models.trees.growing import TreePlan
 from tenfold.runtime.parallel import root_seed
-from tenfold.store.records import saveable, with_parameters
+from tenfold.store.records import saveable_estimator, with_parameters
 
 
+@with_parameters
 class _RandomForest(BaggedEstimator):
-    max_depth: int | None
-    min_samples_split: int
-    bootstrap: bool
-    max_bins: int | None
+    n_estimators: int = 500
+    _: KW_ONLY
+    max_features: Any = 1 / 3
+    max_depth: int | None = None
+    min_samples_split: int = 6
+    min_samples_leaf: Any = 1
+    bootstrap: bool = True
+    max_bins: int | None = 255
 
     def _recipe(self, sample: Sample, max_features: int, min_leaf: int) -> TreePlan:
         return TreePlan(
@@ -32,8 +37,7 @@ class _RandomForest(BaggedEstimator):
         )
 
 
-@saveable("random_forest_regressor")
-@with_parameters
+@saveable_estimator("random_forest_regressor")
 class RandomForestRegressor(_RandomForest, BaggedRegressor):
     """The mean of deep trees, each grown on a bootstrap sample with a random choice of columns at each split.
 
@@ -68,22 +72,8 @@ class RandomForestRegressor(_RandomForest, BaggedRegressor):
         Threads; -1 is every core.
     """
 
-    n_estimators: int = 500
-    _: KW_ONLY
-    max_features: Any = 1 / 3
-    max_depth: int | None = None
-    min_samples_split: int = 6
-    min_samples_leaf: Any = 1
-    bootstrap: bool = True
-    max_bins: int | None = 255
-    cv: Any = "auto"
-    rule: str = "min"
-    random_state: Any = 0
-    n_jobs: int | None = -1
 
-
-@saveable("random_forest_classifier")
-@with_parameters
+@saveable_estimator("random_forest_classifier")
 class RandomForestClassifier(_RandomForest, BaggedClassifier):
     """A random forest that averages its leaves' shares of the classes.
 
@@ -100,7 +90,6 @@ class RandomForestClassifier(_RandomForest, BaggedClassifier):
     The others are those of `RandomForestRegressor`.
     """
 
-    n_estimators: int = 500
     _: KW_ONLY
     criterion: str = "gini"
     max_features: Any = "sqrt"
@@ -110,7 +99,3 @@ class RandomForestClassifier(_RandomForest, BaggedClassifier):
     bootstrap: bool = True
     max_bins: int | None = 255
     calibrate: bool = False
-    cv: Any = "auto"
-    rule: str = "min"
-    random_state: Any = 0
-    n_jobs: int | None = -1

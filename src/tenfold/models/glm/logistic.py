@@ -42,14 +42,13 @@ from tenfold.solvers.likelihood import Estimate, Likelihood
 from tenfold.solvers.logistic.firth import FirthEstimate, fit_firth
 from tenfold.solvers.logistic.separation import lone_separators
 from tenfold.solvers.rows import Block
-from tenfold.store.records import saveable, with_parameters
+from tenfold.store.records import saveable_estimator
 
 # Past this many, a Hessian costs more than a whole ridge fit by conjugate gradients.
 _MANY_PARAMETERS = 1500
 
 
-@saveable("logistic_regression")
-@with_parameters
+@saveable_estimator("logistic_regression")
 class LogisticRegression(InferredModel[LogisticFit], LinearClassifier[LogisticFit]):
     """Logistic regression by maximum likelihood, with no penalty; multinomial for three or more classes.
 

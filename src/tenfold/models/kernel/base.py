@@ -1,7 +1,7 @@
 """What kernel estimators share: from a table to points, the choice of landmarks, and the bandwidth's search."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
 from typing import Any, TypeVar
 
@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from tenfold.arrays import Indices, Vector
-from tenfold.data.blueprint import learn_blueprint
+from tenfold.data.blueprint import MAX_LEVELS, learn_blueprint
 from tenfold.data.sample import Sample
 from tenfold.data.scaling import learn_scaling
 from tenfold.errors import InputError
@@ -30,6 +30,7 @@ from tenfold.predictors.kernel.predictor import Space
 from tenfold.predictors.tuning import Tuning
 from tenfold.resampling.folds import Split, resolve_folds
 from tenfold.runtime.parallel import root_seed, task_rng
+from tenfold.store.records import with_parameters
 
 # Rare values, such as a pixel that is lit in one image, would otherwise put their rows far from all others.
 _CLIP = 4.0
@@ -55,19 +56,23 @@ class KernelPlan:
 Fit = TypeVar("Fit", bound=KernelFit)
 
 
+@with_parameters
 class KernelModel(Estimator[Fit]):
     """An estimator whose record is a `KernelFit`."""
 
-    kernel: Any
-    cv: Any
-    rule: str
-    n_components: Any
-    standardize: bool
-    clip: Any
-    fit_intercept: bool
-    max_levels: int | None
-    random_state: Any
-    n_jobs: int | None
+    kernel: Any = None
+    alpha: Any = "auto"
+    _: KW_ONLY
+    cv: Any = "auto"
+    rule: str = "min"
+    n_components: Any = "auto"
+    standardize: bool = True
+    clip: Any = "auto"
+    fit_intercept: bool = True
+    missing: str = "fill"
+    max_levels: int | None = MAX_LEVELS
+    random_state: Any = 0
+    n_jobs: int | None = -1
 
     def _plan(self, sample: Sample, *, copies: int, most_exact: int = 3000, usual: int = 1000) -> KernelPlan:
         """`copies` is how many matrices the fit holds that have a row for each training row."""

@@ -1,7 +1,7 @@
 """Kernel logistic regression: logistic or softmax ridge on the kernel's principal components."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import Any
 
@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 
 from tenfold.arrays import Array, Matrix, Vector
-from tenfold.data.blueprint import MAX_LEVELS
 from tenfold.data.sample import Sample
 from tenfold.data.table import Table
 from tenfold.estimator.base import Classifier
@@ -36,7 +35,7 @@ from tenfold.resampling.losses import ROW_LOSSES
 from tenfold.solvers import newton
 from tenfold.solvers.distributions import class_contrasts, class_loss, null_loss, prior_outputs
 from tenfold.solvers.newton import Loss
-from tenfold.store.records import saveable, with_parameters
+from tenfold.store.records import saveable_estimator
 
 # Past this many numbers in the design, fits stop short of the last digits, which no prediction shows.
 _COSTLY = 250_000
@@ -90,8 +89,7 @@ class _ComponentProblem:
         return join_curves(curves)
 
 
-@saveable("kernel_logistic")
-@with_parameters
+@saveable_estimator("kernel_logistic")
 class KernelLogistic(KernelModel[KernelLogisticFit], Classifier[KernelLogisticFit]):
     """Logistic regression on a kernel's features, or softmax for three or more classes.
 
@@ -112,20 +110,6 @@ class KernelLogistic(KernelModel[KernelLogisticFit], Classifier[KernelLogisticFi
     rule, n_components, standardize, clip, fit_intercept, missing, max_levels, random_state, n_jobs
         As for `KernelRidge`.
     """
-
-    kernel: Any = None
-    alpha: Any = "auto"
-    _: KW_ONLY
-    cv: Any = "auto"
-    rule: str = "min"
-    n_components: Any = "auto"
-    standardize: bool = True
-    clip: Any = "auto"
-    fit_intercept: bool = True
-    missing: str = "fill"
-    max_levels: int | None = MAX_LEVELS
-    random_state: Any = 0
-    n_jobs: int | None = -1
 
     def _learn(self, sample: Sample) -> KernelLogisticFit:
         alphas = None if is_auto(self.alpha) else check_grid("alpha", self.alpha, strict=True)

@@ -10,7 +10,6 @@ import pandas as pd
 from scipy import special
 
 from tenfold.arrays import Array, Matrix, Vector
-from tenfold.data.blueprint import MAX_LEVELS
 from tenfold.data.sample import Sample, to_numbers
 from tenfold.data.table import Table
 from tenfold.errors import InputError
@@ -25,13 +24,12 @@ from tenfold.models.kernel.squares import Squares, spread_of
 from tenfold.predictors.kernel.fits import KernelRidgeFit
 from tenfold.predictors.kernel.predictor import KernelPredictor
 from tenfold.solvers import newton, robust
-from tenfold.store.records import saveable, with_parameters
+from tenfold.store.records import saveable_estimator
 
 LOSSES = ("squared", "huber", "epsilon")
 
 
-@saveable("kernel_ridge")
-@with_parameters
+@saveable_estimator("kernel_ridge")
 class KernelRidge(KernelModel[KernelRidgeFit], Regressor[KernelRidgeFit]):
     """Regression on a kernel's features: b + f(x), minimising RSS + α‖f‖², where f(x) = Σ cᵢ k(x, xᵢ).
 
@@ -70,22 +68,10 @@ class KernelRidge(KernelModel[KernelRidgeFit], Regressor[KernelRidgeFit]):
         The seed of the folds and the landmarks, and the number of threads.
     """
 
-    kernel: Any = None
-    alpha: Any = "auto"
     _: KW_ONLY
     loss: str = "squared"
     threshold: float = robust.HUBER_THRESHOLD
     epsilon: Any = "auto"
-    cv: Any = "auto"
-    rule: str = "min"
-    n_components: Any = "auto"
-    standardize: bool = True
-    clip: Any = "auto"
-    fit_intercept: bool = True
-    missing: str = "fill"
-    max_levels: int | None = MAX_LEVELS
-    random_state: Any = 0
-    n_jobs: int | None = -1
 
     def _learn(self, sample: Sample) -> KernelRidgeFit:
         squared = check_choice("loss", self.loss, LOSSES) == "squared"

@@ -1,13 +1,13 @@
 """What `Lasso` and `LogisticLasso` share: the search over alphas and ratios, and the fitted path."""
 
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
 
 from tenfold.arrays import Array, Vector
-from tenfold.data.blueprint import Blueprint
+from tenfold.data.blueprint import MAX_LEVELS, Blueprint
 from tenfold.data.sample import Sample
 from tenfold.data.scaling import Scaling
 from tenfold.errors import InputError, plural
@@ -24,6 +24,7 @@ from tenfold.predictors.linear.predictor import LinearPredictor
 from tenfold.predictors.tuning import Tuning
 from tenfold.solvers.lasso.gram import Effort
 from tenfold.solvers.lasso.lars import LassoProblem
+from tenfold.store.records import with_parameters
 
 _MOST_TERMS_SHOWN = 60
 
@@ -67,19 +68,27 @@ class Choice:
 Fit = TypeVar("Fit", bound=PathFit)
 
 
+@with_parameters
 class LassoModel(LinearModel[Fit]):
     _accepts_sparse = True
 
-    alpha: Any
-    l1_ratio: Any
-    penalty_factor: Any
-    n_alphas: int
-    alpha_min_ratio: float | None
-    rule: str
-    standardize: bool
-    tol: float
-    max_iter: int
-    n_jobs: int | None
+    alpha: Any = "auto"
+    _: KW_ONLY
+    l1_ratio: Any = 1.0
+    penalty_factor: Any = None
+    n_alphas: int = 100
+    alpha_min_ratio: float | None = None
+    cv: Any = "auto"
+    rule: str = "min"
+    formula: str | None = None
+    standardize: bool = True
+    fit_intercept: bool = True
+    missing: str = "fill"
+    max_levels: int | None = MAX_LEVELS
+    tol: float = 1e-7
+    max_iter: int = 1000
+    random_state: Any = 0
+    n_jobs: int | None = -1
 
     def _training(self, sample: Sample) -> Training:
         return self._training_under(sample, self._blueprint(sample))

@@ -1,13 +1,9 @@
 """Logistic and softmax regression with the lasso's or the elastic net's penalty."""
 
-from dataclasses import KW_ONLY
-from typing import Any
-
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from tenfold.data.blueprint import MAX_LEVELS
 from tenfold.data.sample import Sample
 from tenfold.errors import quote_all
 from tenfold.findings import collecting, notify
@@ -20,14 +16,13 @@ from tenfold.models.linear.base import LinearClassifier
 from tenfold.predictors.linear.lasso import LogisticLassoFit
 from tenfold.solvers.distributions import null_loss
 from tenfold.solvers.lasso.rows import RowProblem
-from tenfold.store.records import saveable, with_parameters
+from tenfold.store.records import saveable_estimator
 
 # Along a long grid a fold's fits are solved to this share of alpha, far inside the noise of their scores.
 _FOLD_TOLERANCE = 1e-4
 
 
-@saveable("logistic_lasso")
-@with_parameters
+@saveable_estimator("logistic_lasso")
 class LogisticLasso(LassoModel[LogisticLassoFit], LinearClassifier[LogisticLassoFit]):
     """Logistic regression, or softmax for three or more classes, that sets some coefficients to 0.
 
@@ -47,24 +42,6 @@ class LogisticLasso(LassoModel[LogisticLassoFit], LinearClassifier[LogisticLasso
     rule, formula, standardize, fit_intercept, missing, max_levels, random_state, n_jobs
         As for `Ridge`.
     """
-
-    alpha: Any = "auto"
-    _: KW_ONLY
-    l1_ratio: Any = 1.0
-    penalty_factor: Any = None
-    n_alphas: int = 100
-    alpha_min_ratio: float | None = None
-    cv: Any = "auto"
-    rule: str = "min"
-    formula: str | None = None
-    standardize: bool = True
-    fit_intercept: bool = True
-    missing: str = "fill"
-    max_levels: int | None = MAX_LEVELS
-    tol: float = 1e-7
-    max_iter: int = 1000
-    random_state: Any = 0
-    n_jobs: int | None = -1
 
     def _learn(self, sample: Sample) -> LogisticLassoFit:
         choice = self._choose(sample, Solver(False, self._effort(), _FOLD_TOLERANCE))

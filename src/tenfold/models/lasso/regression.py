@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from tenfold.data.blueprint import MAX_LEVELS
 from tenfold.data.sample import Sample
 from tenfold.errors import InputError
 from tenfold.interface.settings import check_choice, is_auto, is_list
@@ -18,11 +17,10 @@ from tenfold.models.linear.base import LinearRegressor
 from tenfold.models.linear.budget import check_budget, note_unspent
 from tenfold.predictors.linear.lasso import Knots, LassoFit
 from tenfold.solvers.lasso.lars import ExactPath, exact_path
-from tenfold.store.records import saveable, with_parameters
+from tenfold.store.records import saveable_estimator
 
 
-@saveable("lasso")
-@with_parameters
+@saveable_estimator("lasso")
 class Lasso(LassoModel[LassoFit], LinearRegressor[LassoFit]):
     """Least squares with a penalty that sets some coefficients to 0.
 
@@ -60,25 +58,11 @@ class Lasso(LassoModel[LassoFit], LinearRegressor[LassoFit]):
 
     _accepts_partitions = True
 
-    alpha: Any = "auto"
     _: KW_ONLY
     l1_ratio: Any = 1.0
     budget: float | None = None
     penalty_factor: Any = None
     solver: str = "auto"
-    n_alphas: int = 100
-    alpha_min_ratio: float | None = None
-    cv: Any = "auto"
-    rule: str = "min"
-    formula: str | None = None
-    standardize: bool = True
-    fit_intercept: bool = True
-    missing: str = "fill"
-    max_levels: int | None = MAX_LEVELS
-    tol: float = 1e-7
-    max_iter: int = 1000
-    random_state: Any = 0
-    n_jobs: int | None = -1
 
     def _learn(self, sample: Sample) -> LassoFit:
         lars = check_choice("solver", self.solver, ("auto", "cd", "lars")) == "lars"

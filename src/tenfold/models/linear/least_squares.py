@@ -31,7 +31,7 @@ from tenfold.predictors.linear.unpenalised import LeastSquaresFit
 from tenfold.solvers.least_squares.fit import Solution, solve
 from tenfold.solvers.least_squares.sandwich import INFLATION, Meat, meat, slack_of
 from tenfold.solvers.rows import Block, Rows, add_each
-from tenfold.store.records import saveable, with_parameters
+from tenfold.store.records import saveable_estimator
 
 
 def fit_least_squares(
@@ -158,8 +158,7 @@ def _fit_minimum_norm(rows: Block, blueprint: Blueprint, intercept: bool) -> Lea
     return LeastSquaresFit(predictor, None, statistics, mean, _target_sums(rows))
 
 
-@saveable("linear_regression")
-@with_parameters
+@saveable_estimator("linear_regression")
 class LinearRegression(InferredModel[LeastSquaresFit], LinearRegressor[LeastSquaresFit]):
     """Least squares, with standard errors, tests, intervals and diagnostics.
 

@@ -21,13 +21,12 @@ from tenfold.predictors.linear.predictor import LinearPredictor, in_data_units
 from tenfold.predictors.linear.streams import PerceptronFit, State
 from tenfold.runtime.parallel import root_seed, task_rng
 from tenfold.solvers.perceptron import present
-from tenfold.store.records import saveable, with_parameters
+from tenfold.store.records import saveable_estimator
 
 _MOST_WEIGHT = 1e6
 
 
-@saveable("perceptron")
-@with_parameters
+@saveable_estimator("perceptron")
 class Perceptron(LinearClassifier[PerceptronFit], StreamingClassifier[PerceptronFit]):
     """Start from θ = 0, predict +1 when θ·x ≥ 0, and after a mistake only, add yx to θ.
 

@@ -30,11 +30,10 @@ from tenfold.predictors.linear.ridge import LogisticRidgeFit
 from tenfold.predictors.tuning import Tuning
 from tenfold.runtime.parallel import root_seed, task_rng
 from tenfold.solvers.distributions import null_loss
-from tenfold.store.records import saveable, with_parameters
+from tenfold.store.records import saveable_estimator
 
 
-@saveable("logistic_ridge")
-@with_parameters
+@saveable_estimator("logistic_ridge")
 class LogisticRidge(LinearClassifier[LogisticRidgeFit], StreamingClassifier[LogisticRidgeFit]):
     """Logistic regression, or softmax for three or more classes: it minimises Σ log loss + α‖β‖²/2.
 

@@ -25,11 +25,10 @@ from tenfold.models.ridge.reduced import ReducedRows
 from tenfold.predictors.linear.predictor import LinearPredictor
 from tenfold.predictors.linear.ridge import RidgeFit
 from tenfold.predictors.tuning import Tuning
-from tenfold.store.records import saveable, with_parameters
+from tenfold.store.records import saveable_estimator
 
 
-@saveable("ridge")
-@with_parameters
+@saveable_estimator("ridge")
 class Ridge(LinearRegressor[RidgeFit]):
     """Least squares with a penalty on the squared coefficients: it minimises RSS + α‖β‖².
 

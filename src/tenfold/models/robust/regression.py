@@ -40,15 +40,14 @@ from tenfold.runtime.parallel import root_seed, run_tasks, task_rng
 from tenfold.solvers import newton, robust
 from tenfold.solvers.least_squares.fit import factorize
 from tenfold.solvers.rows import Block
-from tenfold.store.records import saveable, with_parameters
+from tenfold.store.records import saveable_estimator
 
 _LEAST_RESAMPLES = 20
 
 Solver = Callable[[Matrix, Vector, Vector], robust.RobustSolution]
 
 
-@saveable("robust_regression")
-@with_parameters
+@saveable_estimator("robust_regression")
 class RobustRegression(LinearRegressor[RobustFit]):
     """A linear model that minimises Σ loss(r) over its residuals r, for a loss that grows only linearly.
 

@@ -25,7 +25,7 @@ from tenfold.predictors.linear.subset import SubsetFit
 from tenfold.predictors.tuning import Tuning
 from tenfold.solvers.least_squares.fit import least_squares
 from tenfold.solvers.subsets import search as subsets
-from tenfold.store.records import saveable, with_parameters
+from tenfold.store.records import saveable_estimator
 
 _SEARCHES = {"best": subsets.best, "forward": subsets.forward, "backward": subsets.backward}
 _CRITERIA = {"cv": "cross-validation", "cp": "Cp", "aic": "AIC", "bic": "BIC"}
@@ -127,8 +127,7 @@ class _Candidates:
         return LinearPredictor(self.blueprint, coefficients, np.array([solution.intercept]), "identity")
 
 
-@saveable("subset_regression")
-@with_parameters
+@saveable_estimator("subset_regression")
 class SubsetRegression(LinearRegressor[SubsetFit]):
     """Least squares on a subset of the columns: of each size, the one with the least RSS.
 

@@ -22,7 +22,7 @@ from tenfold.predictors.trees.layout import COLUMN
 from tenfold.predictors.trees.tree import PrunedTree
 from tenfold.resampling.folds import resolve_folds
 from tenfold.runtime.parallel import root_seed
-from tenfold.store.records import saveable, with_parameters
+from tenfold.store.records import saveable_estimator, with_parameters
 
 # The AUC costs a sort for each subtree in each fold, so it judges no more than this many.
 MOST_AUC_SUBTREES = 100
@@ -200,7 +200,7 @@ def _typical_alphas(sequence: Sequence, metric: str | None) -> Vector:
     return alphas
 
 
-@saveable("decision_tree_regressor")
+@saveable_estimator("decision_tree_regressor")
 class DecisionTreeRegressor(_DecisionTree, Regressor[PrunedTree]):
     """A regression tree with exact splits, grown in full and pruned to the least risk + α·leaves.
 
@@ -233,8 +233,7 @@ class DecisionTreeRegressor(_DecisionTree, Regressor[PrunedTree]):
     """
 
 
-@saveable("decision_tree_classifier")
-@with_parameters
+@saveable_estimator("decision_tree_classifier")
 class DecisionTreeClassifier(_DecisionTree, Classifier[PrunedTree]):
     """A classification tree with exact splits, pruned by cross-validation.
 
@@ -259,16 +258,6 @@ class DecisionTreeClassifier(_DecisionTree, Classifier[PrunedTree]):
     ccp_alpha: Any = "auto"
     prune_by: str = "impurity"
     smoothing: float = 0.0
-    max_depth: int | None = None
-    min_samples_split: int = 2
-    min_samples_leaf: int = 1
-    min_impurity_decrease: float = 0.0
-    max_leaf_nodes: int | None = None
-    max_features: int | float | str | None = None
-    cv: Any = "auto"
-    rule: str = "min"
-    random_state: Any = 0
-    n_jobs: int | None = -1
 
     def _cart(self, sample: Sample, plan: TreePlan) -> Cart:
         entropy = check_choice("criterion", self.criterion, ("gini", "entropy")) == "entropy"
