@@ -1,8 +1,8 @@
 """Names for the arrays that pass between layers. The model file checks fields against them."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,6 +21,10 @@ Vector = Annotated[NDArray[np.float64], Layout("float64", 1)]
 Matrix = Annotated[NDArray[np.float64], Layout("float64", 2)]
 Indices = Annotated[NDArray[np.int64], Layout("int64", 1)]
 Mask = Annotated[NDArray[np.bool_], Layout("bool", 1)]
+
+# What a block of rows adds to a total, and how two such terms are joined.
+Term = TypeVar("Term")
+Combine = Callable[[Term, Term], Term]
 
 EPSILON = float(np.finfo(np.float64).eps)
 

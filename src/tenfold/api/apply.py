@@ -1,7 +1,8 @@
 """A saved model's predictions for a table."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -29,21 +30,20 @@ def predict_batches(
     request, predictor = replace(request_for(model, overrides), carry=tuple(carry)), predictor_in(model)
     assert predictor is not None
     schema, tally = predictor.fitted.schema, Tally(model, predictor.fitted)
+
+    match: Callable[[Any], Table] = partial(match_table, schema=schema, owner="the model")
+    if isinstance(model, StudyModel):
+        match = model.winner.match
     for frame, carried in read_batches(source, request):
         try:
             with collecting() as findings:
-                table = (
-                    model.winner.match(frame)
-                    if isinstance(model, StudyModel)
-                    else match_table(frame, schema, "the model")
-                )
+                table = match(frame)
                 predicted = prediction_frame(model, table, level)
         except InputError as error:
             if tally.rows == 0:
                 raise
-            raise InputError(
-                f"{error} (Rows are counted here from row {tally.rows + 1:,} of the table.)"
-            ) from None
+            first = f"row {tally.rows + 1:,} of the table"
+            raise InputError(f"{error} (Rows are counted here from {first}.)") from None
         if clashes := [name for name in carried.columns if name in predicted.columns]:
             raise InputError(
                 f"--carry cannot take {quote_all(clashes)}: the output has a column of that name."
@@ -58,9 +58,8 @@ def prediction_frame(model: Any, table: Table, level: float) -> pd.DataFrame:
         predictions, limits = model.predict_with_limits(table, level)
     elif hasattr(model, "predict_proba"):
         chances = model.predict_proba(table)
-        predictions = (
-            model.classes_from(chances) if isinstance(model, ClassificationModel) else model.predict(table)
-        )
+        of_study = isinstance(model, ClassificationModel)
+        predictions = model.classes_from(chances) if of_study else model.predict(table)
         names = (f"p_{level_name(label)}" for label in model.classes_.tolist())
         return pd.DataFrame({"prediction": predictions, **dict(zip(names, chances.T, strict=True))})
     elif hasattr(model, "classes_"):

@@ -23,12 +23,8 @@ class Tally:
         self._model, self._fitted, self._schema = model, fitted, schema
         self._unseen: dict[int, set[str]] = {column: set() for column in schema.categories}
         self._gaps, self._outside = np.zeros((2, len(schema)), dtype=bool)
-        self._rows = self._rows_outside = self._first_outside = 0
+        self.rows = self._rows_outside = self._first_outside = 0
         self._others: dict[tuple[str, tuple[str, ...]], Finding] = {}
-
-    @property
-    def rows(self) -> int:
-        return self._rows
 
     def add(self, table: Table, findings: Iterable[Finding]) -> None:
         """`table` has its own levels, and `findings` are those of predicting it."""
@@ -43,10 +39,10 @@ class Tally:
             outside = self._model.winner.outside(table)
             rows = np.flatnonzero(outside.any(axis=1))
             if len(rows) and not self._rows_outside:
-                self._first_outside = self._rows + int(rows[0])
+                self._first_outside = self.rows + int(rows[0])
             self._rows_outside += len(rows)
             self._outside |= outside.any(axis=0)
-        self._rows += len(table)
+        self.rows += len(table)
 
     def report(self) -> None:
         self._fitted.table(self._digest())

@@ -39,8 +39,7 @@ def evaluate_table(model: Any, table: Any, overrides: Overrides) -> tuple[pd.Dat
     else:
         chances = winner.estimator.predict(features, target.classes)
         scores = assess_classes(rows, chances, target, winner.estimator.fitted.n_rows)
-    verdicts = [
-        verdict(metric, score, Estimate(*winner.assessment[metric])) for metric, score in scores.items()
-    ]
+    promised = {metric: Estimate(*winner.assessment[metric]) for metric in scores}
+    verdicts = [verdict(metric, score, promised[metric]) for metric, score in scores.items()]
     both = assessment_frame(scores).join(model.assessment.add_prefix("promised_"))
     return both.assign(verdict=verdicts), len(rows), coverage

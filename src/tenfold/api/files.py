@@ -20,18 +20,16 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     estimator = model.estimator if isinstance(model, StudyModel) else model
     if isinstance(estimator, Foreign) or not isinstance(estimator, Estimator):
         what = type(estimator.estimator if isinstance(estimator, Foreign) else estimator).__name__
-        remedy = (
-            "Use pickle for it." if hasattr(estimator, "fit") else "Save study.model, or a fitted estimator."
-        )
+        fits = hasattr(estimator, "fit")
+        remedy = "Use pickle for it." if fits else "Save study.model, or a fitted estimator."
         raise ModelFileError(
             f"{what} is not a tenfold estimator, so it cannot be saved: a model file holds only data, so that "
             f"opening one never runs code. {remedy}"
         )
     if (predictor := predictor_in(model)) is None:
         raise ModelFileError(f"This {type(model).__name__} is not fitted yet. Call fit before saving it.")
-    write_archive(
-        model if isinstance(model, StudyModel) else predictor, _checked(path), f"tenfold {__version__}"
-    )
+    saved = model if isinstance(model, StudyModel) else predictor
+    write_archive(saved, _checked(path), f"tenfold {__version__}")
     if predictor.fitted.model.holds_rows:
         notify(
             "holds_rows",

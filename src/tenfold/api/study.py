@@ -210,16 +210,7 @@ def fit(
                 f"{keyword}= takes the name of one column; got a {type(column).__name__}. Put the values in "
                 "the table, and name that column."
             )
-    reading = Overrides.of(
-        sheet=sheet,
-        encoding=encoding,
-        separator=separator,
-        decimal=decimal,
-        header=header,
-        day_first=day_first,
-        gaps=gaps,
-        text=text,
-    )
+    reading = Overrides.of(sheet, encoding, separator, decimal, header, day_first, gaps, text)
     if not is_path(table) and reading.flags() and (reading.gaps or reading.text or not is_path(test)):
         raise InputError(
             f"{reading.flags()[0]} says how to read a file, but the table is a frame. Leave it out."
@@ -270,9 +261,8 @@ def _separate_test(test: Any, prepared: Prepared, training: pd.DataFrame) -> Sep
         reading = replace(reading, sheet=None, header=None, text=())
     schema, target, roles = prepared.sample.table.schema, prepared.target, prepared.roles
     with collecting() as findings:
-        frame, source, _ = open_table(
-            test, "the test table", labelled_request(reading, schema, habits, target, roles)
-        )
+        request = labelled_request(reading, schema, habits, target, roles)
+        frame, source, _ = open_table(test, "the test table", request)
     relay(replace(each, message=f"In the test table: {each.message}") for each in findings)
     rows = prepare_new(frame, source, partial(match_table, schema=schema, owner="the model"), target, roles)
     return SeparateTest(source, rows, check_apart(prepared, training, rows, frame))

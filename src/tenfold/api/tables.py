@@ -72,16 +72,7 @@ def read_table(
     pandas.DataFrame
         Columns of int64, float64, booleans, datetime64 or text.
     """
-    overrides = Overrides.of(
-        sheet=sheet,
-        encoding=encoding,
-        separator=separator,
-        decimal=decimal,
-        header=header,
-        day_first=day_first,
-        gaps=gaps,
-        text=text,
-    )
+    overrides = Overrides.of(sheet, encoding, separator, decimal, header, day_first, gaps, text)
     request = Request(overrides) if model is None else replace(request_for(model, overrides), every=True)
     return read_frame(source, request)[0]
 
@@ -119,11 +110,6 @@ def labelled_request(
 ) -> Request:
     """How to read further rows that have the target, as the training rows were read."""
     kind: Kind = "number" if target.classes is None else "category"
-    labelled = replace(
-        schema,
-        names=(*schema.names, target.name),
-        kinds=(*schema.kinds, kind),
-        levels=(*schema.levels, tuple(target.labels)),
-    )
+    labelled = schema.with_column(target.name, kind, tuple(target.labels))
     optional = tuple(roles.columns.values())
     return Request(overrides, labelled, habits or Habits(), target.name, optional)

@@ -95,9 +95,8 @@ def _resampled(estimator: Any, sample: Sample, drawn: Indices) -> Sample:
 
 def _decompose(predictions: Array, target: Vector, sigma: float | None, training: float) -> BiasVariance:
     runs = pd.DataFrame(predictions)
-    by_row = pd.DataFrame(
-        {"mean_prediction": runs.mean(), "bias": runs.mean() - target, "variance": runs.var()}
-    )
+    means = runs.mean()
+    by_row = pd.DataFrame({"mean_prediction": means, "bias": means - target, "variance": runs.var()})
     usable = by_row["variance"].notna()
     if not usable.any():
         raise InputError("No row was left out of two resamples. Raise repeats.")

@@ -71,10 +71,8 @@ def _recalibrate(rows: Scored) -> tuple[float, float, float]:
     odds = special.logit(np.clip(rows.scores, _NEAREST, 1 - _NEAREST))
     ones, others = odds[rows.is_positive], odds[~rows.is_positive]
     if ones.min() >= others.max() or others.min() >= ones.max():
-        message = (
-            "The calibration slope is undefined: the probabilities are constant, or separate the classes."
-        )
-        notify("calibration", message)
+        reason = "the probabilities are constant, or separate the classes"
+        notify("calibration", f"The calibration slope is undefined: {reason}.")
         return np.nan, np.nan, np.nan
     center, scale = odds.mean(), odds.std()
     design = np.column_stack([np.ones(len(odds)), (odds - center) / scale])

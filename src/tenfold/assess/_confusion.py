@@ -50,19 +50,14 @@ def confusion(
     (actual, decided), weights = codes.reshape(2, -1), to_weights(sample_weight, len(given[0]))
     size = len(classes)
     counts = np.bincount(actual * size + decided, None if sample_weight is None else weights, size * size)
-    matrix = pd.DataFrame(
-        counts.reshape(size, size), pd.Index(classes, name="actual"), pd.Index(classes, name="predicted")
-    )
+    labels = pd.Index(classes, name="actual")
+    matrix = pd.DataFrame(counts.reshape(size, size), labels, labels.rename("predicted"))
     if positive is None and size > 2:
-        each = {
-            label: _rates(actual == code, decided == code, weights, level)
-            for code, label in enumerate(classes)
-        }
-        return Confusion(matrix, pd.concat(each, names=["class"]), None)
+        each = [_rates(actual == code, decided == code, weights, level) for code in range(size)]
+        return Confusion(matrix, pd.concat(each, keys=list(classes), names=["class"]), None)
     position = position_of(positive, classes)
-    return Confusion(
-        matrix, _rates(actual == position, decided == position, weights, level), classes.tolist()[position]
-    )
+    rates = _rates(actual == position, decided == position, weights, level)
+    return Confusion(matrix, rates, classes.tolist()[position])
 
 
 def _rates(actual: Mask, called: Mask, weights: Vector, level: float) -> pd.DataFrame:

@@ -14,7 +14,7 @@ from tenfold.data.names import find_column
 from tenfold.data.sample import check_same_order
 from tenfold.errors import InputError, quote, quote_all
 from tenfold.findings import collecting
-from tenfold.interface.settings import check_count
+from tenfold.interface.settings import as_list, check_count
 from tenfold.resampling.bootstrap import resample_counts, resampling_units
 from tenfold.resampling.scores import LARGER_IS_BETTER, HeldOut, as_score
 from tenfold.runtime.parallel import root_seed, run_tasks, task_rng
@@ -58,15 +58,14 @@ def permutation_importance(
         classes = np.sort(np.asarray(model.classes_))
         truth = pd.Index(classes).get_indexer(labels_of(sample))
         if (truth < 0).any():
-            raise InputError(
-                f"y has {quote_all(np.unique(labels_of(sample)[truth < 0]))}, which the model cannot predict."
-            )
+            unknown = np.unique(labels_of(sample)[truth < 0])
+            raise InputError(f"y has {quote_all(unknown)}, which the model cannot predict.")
     if columns is None:
         used = map(str, getattr(model, "feature_names_in_", names))
         columns = [name for name in used if name in names] or names
     if not isinstance(columns, Mapping):
-        columns = {names[_position(name, names)]: [name] for name in _listed(columns)}
-    positions = [[_position(name, names) for name in _listed(group)] for group in columns.values()]
+        columns = {names[_position(name, names)]: [name] for name in as_list(columns)}
+    positions = [[_position(name, names) for name in as_list(group)] for group in columns.values()]
 
     def shuffled(group: int, order: Indices) -> Array:
         with collecting():
@@ -74,9 +73,8 @@ def permutation_importance(
 
     held_out = HeldOut(truth, sample.weights, np.zeros(len(X), dtype=np.int64), resampling_units(sample))
     intact, repeats = outputs(model, X, classes, len(X), metric), check_count("repeats", repeats)
-    return importance_frame(
-        held_out, metric, intact, shuffled, list(columns), repeats, root_seed(random_state), n_jobs
-    )
+    seed = root_seed(random_state)
+    return importance_frame(held_out, metric, intact, shuffled, list(columns), repeats, seed, n_jobs)
 
 
 def importance_frame(
@@ -96,9 +94,8 @@ def importance_frame(
     orders = [task_rng(seed, 5, repeat).permutation(n_rows) for repeat in range(repeats)]
 
     def fall(position: int) -> tuple[float, float]:
-        losses = np.mean(
-            [held_out.scorer(metric, shuffled(position, order))(counts) for order in orders], axis=0
-        )
+        scorers = (held_out.scorer(metric, shuffled(position, order)) for order in orders)
+        losses = np.mean([scorer(counts) for scorer in scorers], axis=0)
         change = (as_score(metric, losses) - before) * (-1 if metric in LARGER_IS_BETTER else 1)
         return float(change[0]), float(pd.Series(change[1:]).std())
 
@@ -135,9 +132,8 @@ def partial_dependence(
         means = [outputs(model, each, classes, len(X)).mean(axis=0) for each in variants]
     labels = ["prediction"] if classes is None else [f"p_{level_name(label)}" for label in classes.tolist()]
     values = series.iloc[donors].astype(object if found.kind in ("category", "boolean") else series.dtype)
-    frame = pd.DataFrame(
-        np.reshape(means, (len(donors), -1)), pd.Index(values.tolist(), name=names[position]), labels
-    )
+    index = pd.Index(values.tolist(), name=names[position])
+    frame = pd.DataFrame(np.reshape(means, (len(donors), -1)), index, labels)
     frame.attrs["levels"] = found.kind in ("category", "boolean")
     return frame
 
@@ -163,10 +159,6 @@ def _dense(X: Any) -> tuple[Any, list[str]]:
         raise InputError("X must be a frame, or a dense array of rows and columns.")
     names = X.columns if isinstance(X, pd.DataFrame) else [f"x{at}" for at in range(X.shape[1])]
     return X, [str(name) for name in names]
-
-
-def _listed(columns: Any) -> list[Any]:
-    return [columns] if isinstance(columns, str) or not np.iterable(columns) else list(columns)
 
 
 def _position(column: Any, names: list[str]) -> int:

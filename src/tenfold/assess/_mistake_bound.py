@@ -71,10 +71,8 @@ def mistake_bound(X: Any, y: Any, fit_intercept: bool = True) -> MistakeBound:
     if margin <= 0:
         margin = _margin_by_standardising(rows)
     if margin <= 0:
-        notify(
-            "not_separable",
-            "The rows cannot be separated by a plane, so a perceptron's mistakes have no bound.",
-        )
+        message = "The rows cannot be separated by a plane, so a perceptron's mistakes have no bound."
+        notify("not_separable", message)
         return MistakeBound(radius, 0.0, np.inf, False, 0.0)
     # Rounding can hide a few units in the last place of the rows' length.
     ceiling = plane.ceiling + 4 * EPSILON * radius
@@ -132,9 +130,8 @@ class _Rows:
         count = min(len(leads), 500, max(20, (1 << 21) // len(theta)))
         chosen = np.argpartition(leads, count - 1)[:count]
         block = self.design[chosen]
-        x = np.column_stack(
-            [block.toarray() if sparse.issparse(block) else block, np.full(count, self.intercept)]
-        )
+        dense = block.toarray() if sparse.issparse(block) else block
+        x = np.column_stack([dense, np.full(count, self.intercept)])
         classes = np.arange(self.n_classes)[-self.shape[0] :]
         signs = 1.0 * (self.y[chosen, None] == classes) - (rivals[chosen, None] == classes)
         return np.asarray(signs[:, :, None] * x[:, None, :]).reshape(count, -1)

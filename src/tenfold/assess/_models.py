@@ -60,9 +60,8 @@ def fit_and_predict(
     """A fresh fit on some rows, and its `outputs` for each of the parts and, within a part, each metric."""
     if train.classes is not None and np.count_nonzero(present := train.class_weights > 0) == 1:
         # Few classifiers accept a single class, and it teaches nothing but itself.
-        return [
-            over_all_classes(np.ones((len(part), 1)), present, len(train)) for part in parts for _ in metrics
-        ]
+        certain = (np.ones((len(part), 1)) for part in parts for _ in metrics)
+        return [over_all_classes(chances, present, len(train)) for chances in certain]
     with collecting() as findings:
         model = fit_rows(estimator, X, train)
         results = [
@@ -129,9 +128,8 @@ def metrics_of(model: Any, classify: bool) -> tuple[str, ...]:
     if hasattr(model, "predict_proba"):
         return CLASSIFICATION_METRICS
     settings = model.get_params() if hasattr(model, "get_params") else {}
-    of_pairs = any(
-        name.endswith("decision_function_shape") and value == "ovo" for name, value in settings.items()
-    )
+    shapes = (value for name, value in settings.items() if name.endswith("decision_function_shape"))
+    of_pairs = "ovo" in shapes
     return ("error", "auc") if hasattr(model, "decision_function") and not of_pairs else ("error",)
 
 

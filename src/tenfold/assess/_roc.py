@@ -54,19 +54,16 @@ class Roc:
     def compare(self, other: "Roc") -> PairedTest:
         """DeLong's paired test against another curve of the same rows."""
         ours, theirs = self._rows, other._rows
-        if not (
-            np.array_equal(ours.is_positive, theirs.is_positive)
-            and np.array_equal(ours.weights, theirs.weights)
-        ):
+        same_classes = np.array_equal(ours.is_positive, theirs.is_positive)
+        if not (same_classes and np.array_equal(ours.weights, theirs.weights)):
             raise InputError("A paired test needs two curves of the same rows, weights and positive class.")
         difference = self.auc - other.auc
         error = np.sqrt(_delong_variance(ours, _placements(ours) - _placements(theirs)))
         with np.errstate(divide="ignore"):
             z = float(difference / error) if difference else 0.0
         half = normal_reach(self.level) * float(error)
-        return PairedTest(
-            difference, difference - half, difference + half, z, float(2 * special.ndtr(-abs(z)))
-        )
+        p_value = float(2 * special.ndtr(-abs(z)))
+        return PairedTest(difference, difference - half, difference + half, z, p_value)
 
 
 def roc(y: Any, scores: Any, positive: Any = None, *, level: float = 0.95, sample_weight: Any = None) -> Roc:
@@ -117,9 +114,8 @@ def _delong_variance(rows: Scored, placements: Vector) -> float:
         shares, count = rows.weights[side] / rows.weights[side].sum(), effective_rows(rows.weights[side])
         if count <= 1:
             return np.nan
-        total += (
-            np.square(shares * (placements[side] - shares @ placements[side])).sum() * count / (count - 1)
-        )
+        deviations = placements[side] - shares @ placements[side]
+        total += np.square(shares * deviations).sum() * count / (count - 1)
     return float(total)
 
 
@@ -152,12 +148,10 @@ def precision_recall(
     precision, recall, thresholds = metrics.precision_recall_curve(
         rows.is_positive, rows.scores, sample_weight=rows.weights
     )
-    curve = pd.DataFrame(
-        {"threshold": thresholds[::-1], "recall": recall[-2::-1], "precision": precision[-2::-1]}
-    )
+    points = {"threshold": thresholds[::-1], "recall": recall[-2::-1], "precision": precision[-2::-1]}
+    curve = pd.DataFrame(points)
     average = float(np.diff(curve["recall"], prepend=0) @ curve["precision"])
     trials = effective_rows(rows.weights[rows.is_positive])
     lower, upper = wilson(min(average, 1), trials, normal_reach(level)).tolist()
-    return PrecisionRecall(
-        average, lower, upper, float(np.average(rows.is_positive, weights=rows.weights)), rows.positive, curve
-    )
+    prevalence = float(np.average(rows.is_positive, weights=rows.weights))
+    return PrecisionRecall(average, lower, upper, prevalence, rows.positive, curve)

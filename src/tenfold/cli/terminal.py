@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 import pandas as pd
 from rich import box
-from rich.console import Console
+from rich.console import Console, JustifyMethod
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.table import Table
 from rich.text import Text
@@ -41,9 +41,8 @@ def show(frame: pd.DataFrame) -> None:
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
     table.add_column(Text(printable(frame.index.name or "")), overflow="fold")
     for name, dtype in frame.dtypes.items():
-        table.add_column(
-            Text(printable(name)), justify="right" if dtype.kind in "if" else "left", overflow="fold"
-        )
+        side: JustifyMethod = "right" if dtype.kind in "if" else "left"
+        table.add_column(Text(printable(name)), justify=side, overflow="fold")
     for row in frame.itertuples(name=None):
         table.add_row(*(Text(format_number(cell)) for cell in row))
     _console().print(table)

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -200,15 +200,9 @@ def blueprint_of(
 ) -> ColumnBlueprint:
     """`learn_blueprint`, from the weights of each category's levels and gaps, and each column's mean."""
     whole = () if intercept else schema.categories[:1]
+    code = partial(coding_of, schema, least_weight=least_weight, max_levels=max_levels)
     codings = {
-        column: coding_of(
-            schema,
-            column,
-            totals[column],
-            least_weight,
-            reference=reference and column not in whole,
-            max_levels=max_levels,
-        )
+        column: code(column, totals[column], reference=reference and column not in whole)
         for column in schema.categories
     }
     gapped = has_gaps.copy()
@@ -219,11 +213,9 @@ def blueprint_of(
     terms, widths = list(schema.names), np.ones(len(schema), dtype=np.int64)
     for column in sorted([*codings, *np.flatnonzero(gapped).tolist()], reverse=True):
         name, coding = schema.names[column], codings.get(column)
-        own = (
-            [name, f"{name}[{GAP_LEVEL}]"]
-            if coding is None
-            else [f"{name}[{label}]" for label in coding.labels]
-        )
+        own = [name, f"{name}[{GAP_LEVEL}]"]
+        if coding is not None:
+            own = [f"{name}[{label}]" for label in coding.labels]
         terms[column : column + 1], widths[column] = own, len(own)
     sources = np.repeat(np.arange(len(schema)), widths)
     measured = np.array([kind in ("number", "date") for kind in schema.kinds], dtype=bool)
@@ -282,13 +274,8 @@ def coding_of(
     slots[kept] = np.arange(len(kept))
     # The last slot has served the pool; from here on it is the slot of an unseen level.
     slots[pooled], slots[-1] = slots[-1], _AVERAGE
-    return CategoryCoding(
-        column,
-        tuple(labels[level] for level in kept),
-        slots,
-        totals[kept] / totals.sum(),
-        None if left_out is None else labels[left_out],
-    )
+    shown, shares = tuple(labels[level] for level in kept), totals[kept] / totals.sum()
+    return CategoryCoding(column, shown, slots, shares, None if left_out is None else labels[left_out])
 
 
 def _rare_levels(totals: Vector, max_levels: int | None, least: float) -> Indices:

@@ -81,9 +81,8 @@ def match_table(X: Any, schema: Schema, owner: str, *, allow_sparse: bool = Fals
         message = f"X has no column names, so its columns are taken to be {quote_all(given)}, in order."
         notify("unnamed_columns", message)
     convert = _from_array if frame is None else _from_frame
-    return _checked(
-        convert(_pick(cells, given, schema.names) if schema.given else cells, schema.names, schema.kinds)
-    )
+    used = _pick(cells, given, schema.names) if schema.given else cells
+    return _checked(convert(used, schema.names, schema.kinds))
 
 
 def as_frame(X: Any, wanted: Sequence[str] | None = None) -> pd.DataFrame | None:

@@ -12,13 +12,8 @@ def describe_columns(frame: pd.DataFrame) -> pd.DataFrame:
     rows = []
     for name, series in frame.items():
         column = convert_column(series, str(name))
-        rows.append(
-            (
-                "text" if column.kind == "category" else column.kind,
-                int(np.isnan(column.values).sum()),
-                _range(column),
-            )
-        )
+        kind = "text" if column.kind == "category" else column.kind
+        rows.append((kind, int(np.isnan(column.values).sum()), _range(column)))
     return pd.DataFrame(rows, index=pd.Index(frame.columns, name="column"), columns=["type", "gaps", "range"])
 
 

@@ -35,9 +35,8 @@ def find_column(name: object, columns: Sequence[str], source: str) -> str:
     matches = matches or [column for column in columns if fold(column) == fold(str(name))]
     if len(matches) != 1:
         raise InputError(f"{printable(source)} has no column {quote(name)}. {_hint(name, columns)}")
-    notify(
-        "name_case", f"{quote(name)} is taken to mean the column {quote(matches[0])}.", matches, quiet=True
-    )
+    message = f"{quote(name)} is taken to mean the column {quote(matches[0])}."
+    notify("name_case", message, matches, quiet=True)
     return matches[0]
 
 

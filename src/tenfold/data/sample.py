@@ -5,12 +5,12 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations
-from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 import pandas as pd
 
-from tenfold.arrays import Array, Indices, Mask, Vector, spread_rows
+from tenfold.arrays import Array, Combine, Indices, Mask, Term, Vector, spread_rows
 from tenfold.data.blueprint import Blueprint, learn_blueprint
 from tenfold.data.convert import to_table
 from tenfold.data.table import Table
@@ -20,8 +20,6 @@ from tenfold.findings import notify
 
 if TYPE_CHECKING:
     from tenfold.data.formula.grammar import Formula
-
-Term = TypeVar("Term")
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,9 +75,7 @@ class Sample:
         extremes = np.array([np.fmin.reduce(values, axis=0), np.fmax.reduce(values, axis=0)])
         return bool(Fences.of(self.thinned(ROWS_FOR_FENCES).table).crossed(extremes).any())
 
-    def total(
-        self, term: Callable[["Sample"], Term], combine: Callable[[Term, Term], Term] = operator.add
-    ) -> Term:
+    def total(self, term: Callable[["Sample"], Term], combine: Combine[Term] = operator.add) -> Term:
         """`term` of each part of the rows, combined in order. Rows in memory are one part."""
         return term(self)
 
@@ -175,13 +171,9 @@ def to_sample(
     """Check and convert the arguments of `fit`."""
     table = to_table(X, allow_sparse=allow_sparse)
     n_rows = len(table)
-    for size, what in zip(
-        (n_rows, len(table.schema.given or table.schema)), ("sample", "feature"), strict=True
-    ):
-        if size == 0:
-            raise InputError(
-                f"X has 0 {what}(s) (shape={table.values.shape}) while a minimum of 1 is required."
-            )
+    if not n_rows or not len(table.schema.given or table.schema):
+        what = "feature" if n_rows else "sample"
+        raise InputError(f"X has 0 {what}(s) (shape={table.values.shape}) while a minimum of 1 is required.")
     classes, target = to_classes(y, n_rows) if classify else (None, to_numbers(y, "y", n_rows))
     codes = None if groups is None else pd.factorize(_column(groups, "groups", n_rows), sort=True)[0]
     return Sample(table, target, to_weights(sample_weight, n_rows), np.arange(n_rows), n_rows, classes, codes)
@@ -192,11 +184,8 @@ def check_same_order(**arguments: Any) -> None:
 
     Rows are paired by position, which would then pair the wrong ones. Labels that simply differ say nothing.
     """
-    indexed = [
-        (name, value.index)
-        for name, value in arguments.items()
-        if isinstance(value, pd.Series | pd.DataFrame)
-    ]
+    labelled = pd.Series | pd.DataFrame
+    indexed = [(name, value.index) for name, value in arguments.items() if isinstance(value, labelled)]
     for (first, index), (second, other) in combinations(indexed, 2):
         if _is_reordered(index, other):
             raise InputError(
@@ -243,6 +232,14 @@ def to_classes(y: Any, n_rows: int | None = None) -> tuple[Array, Indices]:
         )
     codes, classes = pd.factorize(column, sort=True)
     return np.asarray(classes, dtype=column.dtype), codes.astype(np.int64, copy=False)
+
+
+def to_known_target(y: Any, classes: Array | None, n_rows: int) -> Array:
+    """The target of a fitted model: numbers, or positions among its classes, with −1 for any other label."""
+    if classes is None:
+        return to_numbers(y, "y", n_rows)
+    given, codes = to_classes(y, n_rows)
+    return np.asarray(pd.Index(classes).get_indexer(given)[codes])
 
 
 def to_weights(sample_weight: Any, n_rows: int) -> Vector:

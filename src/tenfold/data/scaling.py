@@ -47,9 +47,8 @@ def learn_scaling(
 def scaling_of(mean: Vector, deviation: Vector, scaled: Mask | bool, *, center: bool) -> Scaling:
     """The same, from the columns' moments."""
     constant = deviation == 0
-    return Scaling(
-        mean if center else np.zeros_like(mean), np.where(scaled & ~constant, deviation, 1.0), constant
-    )
+    scale = np.where(scaled & ~constant, deviation, 1.0)
+    return Scaling(mean if center else np.zeros_like(mean), scale, constant)
 
 
 def moments(design: Any, weights: Vector) -> tuple[Vector, Vector]:

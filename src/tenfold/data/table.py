@@ -57,9 +57,12 @@ class Schema:
         names = tuple(self.names[column] for column in columns)
         kinds = tuple(self.kinds[column] for column in columns)
         levels = tuple(self.levels[column] for column in columns)
-        return Schema(
-            names, kinds, levels, tuple(name for name in self.declared if name in names), self.named
-        )
+        declared = tuple(name for name in self.declared if name in names)
+        return Schema(names, kinds, levels, declared, self.named)
+
+    def with_column(self, name: str, kind: Kind, levels: tuple[str, ...] = ()) -> "Schema":
+        names, kinds = (*self.names, name), (*self.kinds, kind)
+        return replace(self, names=names, kinds=kinds, levels=(*self.levels, levels))
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,14 +127,7 @@ class Table:
 
     def with_column(self, name: str, kind: Kind, values: Array) -> "Table":
         """The same rows with one more column, which is not a category."""
-        schema = self.schema
-        wider = replace(
-            schema,
-            names=(*schema.names, name),
-            kinds=(*schema.kinds, kind),
-            levels=(*schema.levels, ()),
-            given=(),
-        )
+        wider = replace(self.schema.with_column(name, kind), given=())
         return Table(np.column_stack([self.values, values]), wider)
 
     def codes(self, column: int) -> Indices:
@@ -153,9 +149,8 @@ class Table:
         """The same rows under a schema with the same columns and other levels."""
         if schema is self.schema:
             return self
-        changed = [
-            column for column in schema.categories if schema.levels[column] != self.schema.levels[column]
-        ]
+        own = self.schema.levels
+        changed = [column for column in schema.categories if schema.levels[column] != own[column]]
         if not changed:
             same = copy(self)  # it keeps what has been found out about the gaps
             object.__setattr__(same, "schema", schema)

@@ -105,14 +105,8 @@ class Estimator(BaseEstimator, Generic[Model]):
             if is_dask(X):
                 sample: Sample = self._partitioned(X, y, sample_weight, groups)
             else:
-                sample = to_sample(
-                    self._used_columns(X),
-                    y,
-                    sample_weight,
-                    groups,
-                    classify=self._classifies,
-                    allow_sparse=self._accepts_sparse,
-                )
+                used, classify, sparse = self._used_columns(X), self._classifies, self._accepts_sparse
+                sample = to_sample(used, y, sample_weight, groups, classify=classify, allow_sparse=sparse)
                 if copies_target(sample, getattr(y, "name", None)):
                     report_copied_target(y.name)
         return self._fit_sample(sample, findings)
@@ -157,10 +151,8 @@ class Estimator(BaseEstimator, Generic[Model]):
                     f"y has only one class, {quote(sample.classes[0])}. A classifier needs two or more."
                 )
             model = self._learn_rows(sample)
-        table = sample.table
-        self._fitted = Fitted(
-            table.schema, table.has_gaps, sample.classes, len(sample), tuple(findings), model
-        )
+        schema, had_gaps = sample.table.schema, sample.table.has_gaps
+        self._fitted = Fitted(schema, had_gaps, sample.classes, len(sample), tuple(findings), model)
         relay(findings)
         return self
 
@@ -313,8 +305,7 @@ class Classifier(ClassifierMixin, Estimator[Model]):
 
     def predict(self, X: Any) -> Array:
         """The most probable class of each row."""
-        predictions: Array = self.classes_[self._predict_table(self._table(X)).argmax(axis=1)]
-        return predictions
+        return np.asarray(self.classes_[self._predict_table(self._table(X)).argmax(axis=1)])
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of rows whose class is predicted."""

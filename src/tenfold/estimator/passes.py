@@ -11,11 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from tenfold.arrays import Mask
+from tenfold.arrays import Combine, Mask, Term
 from tenfold.data.blueprint import Blueprint
 from tenfold.data.sample import Sample
 from tenfold.solvers.lasso.moments import Moments, moments_of
-from tenfold.solvers.rows import Block, Term
+from tenfold.solvers.rows import Block
 
 # Makes a block of some of a sample's rows. It may leave rows out, as a fold does.
 Design = Callable[[Sample], Block]
@@ -69,7 +69,7 @@ def combine_each(combine: Callable[[Any, Any], Any], first: list[Any], second: l
     return [combined(combine, *pair) for pair in zip(first, second, strict=True)]
 
 
-def combined(combine: Callable[[Term, Term], Term], *terms: Term | None) -> Term | None:
+def combined(combine: Combine[Term], *terms: Term | None) -> Term | None:
     """The terms together. None stands for no rows."""
     present = [term for term in terms if term is not None]
     with np.errstate(over="ignore", invalid="ignore"):  # the caller checks the total, and names the cause

@@ -53,12 +53,8 @@ class Streaming(Estimator[Model]):
             model = self._learn_batch(None if before is None else self._model, sample)
         if before is None:
             before = Fitted(sample.table.schema, sample.table.has_gaps, sample.classes, 0, (), model)
-        self._fitted = replace(
-            before,
-            n_rows=before.n_rows + len(sample),
-            findings=_merged(before.findings, findings),
-            model=model,
-        )
+        merged = _merged(before.findings, findings)
+        self._fitted = replace(before, n_rows=before.n_rows + len(sample), findings=merged, model=model)
         relay(findings)
         return self
 
@@ -159,6 +155,5 @@ def _among(sample: Sample, classes: Array) -> Sample:
 def _merged(kept: tuple[Finding, ...], new: Sequence[Finding]) -> tuple[Finding, ...]:
     """Keep only the first finding of a kind about a column, so that an endless stream needs no more memory."""
     known = {(finding.kind, column) for finding in kept for column in finding.columns or [""]}
-    return kept + tuple(
-        each for each in new if {(each.kind, column) for column in each.columns or [""]} - known
-    )
+    fresh = (each for each in new if {(each.kind, column) for column in each.columns or [""]} - known)
+    return (*kept, *fresh)

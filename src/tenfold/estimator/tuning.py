@@ -63,6 +63,13 @@ def cross_validate_path(
     return curve_from_folds(np.array(errors), np.array(weights))
 
 
+def fold_curves(
+    path: Callable[[Array, Sample, Table], Array], sample: Sample, folds: Sequence[Split], n_jobs: int | None
+) -> Callable[[Array], Curve]:
+    """From a grid to its curve on these folds. `path` takes the grid, and then the arguments of a `Path`."""
+    return lambda grid: cross_validate_path(partial(path, grid), len(grid), sample, folds, n_jobs)
+
+
 def _score_fold(path: Path, size: int, sample: Sample, split: Split) -> tuple[Vector, float]:
     train, test = sample.take(split[0]), sample.take(split[1])
     compact = train.compact()
@@ -140,9 +147,8 @@ def choose(settings: dict[str, Array], curve: Curve, rule: str, sample: Sample) 
     one_se = int(np.argmax(close))
     chosen = best if check_choice("rule", rule, RULES) == "min" else one_se
     metric = tuning_metric(sample)
-    return Tuning(
-        settings, curve.error, curve.std_error, curve.extras, curve.method, metric, best, one_se, chosen
-    )
+    positions = best, one_se, chosen
+    return Tuning(settings, curve.error, curve.std_error, curve.extras, curve.method, metric, *positions)
 
 
 def _least(error: Vector) -> int:

@@ -20,6 +20,11 @@ def is_list(value: object) -> bool:
     return not isinstance(value, str) and np.iterable(value)
 
 
+def as_list(value: Any) -> list[Any]:
+    """The values that a setting lists, or else the setting alone."""
+    return list(value) if is_list(value) else [value]
+
+
 def check_choice(name: str, value: object, options: Sequence[str]) -> str:
     if not isinstance(value, str) or value not in options:
         raise InputError(f"{name} must be one of {quote_all(options, most=20)}; got {value!r}.")
@@ -61,9 +66,7 @@ def check_grid(name: str, value: Any, high: float = math.inf, *, strict: bool = 
     """A number or a list of numbers, as distinct values from the largest down."""
     if isinstance(value, str):
         raise InputError(f'{name} must be a number, a list of numbers or "auto"; got {value!r}.')
-    values = [
-        check_number(name, item, 0, high, strict=strict) for item in (value if is_list(value) else [value])
-    ]
+    values = [check_number(name, item, 0, high, strict=strict) for item in as_list(value)]
     if not values:
         raise InputError(f"{name} is an empty list. Give at least one value.")
     return np.unique(values)[::-1].copy()

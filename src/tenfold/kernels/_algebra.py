@@ -63,16 +63,14 @@ class Kernel:
             )
         return self  # `sum` starts from 0
 
-    def __radd__(self, other: object) -> "Kernel":
-        return self.__add__(other)
+    __radd__ = __add__
 
     def __mul__(self, other: object) -> "Kernel":
         if isinstance(other, Kernel):
             return Product(self, other)
         return Multiple(_check_factor(other), self) if isinstance(other, Real) else NotImplemented
 
-    def __rmul__(self, other: object) -> "Kernel":
-        return self.__mul__(other)
+    __rmul__ = __mul__
 
     def __repr__(self) -> str:
         defaults = inspect.signature(type(self)).parameters
@@ -84,12 +82,10 @@ class Kernel:
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """The settings by name, as in scikit-learn. With `deep`, also those of the parts, such as `k1__bandwidth`."""
         own = {name: getattr(self, name) for name in sorted(inspect.signature(type(self)).parameters)}
-        parts = {name: part for name, part in own.items() if deep and isinstance(part, Kernel)}
-        return own | {
-            f"{name}__{key}": value
-            for name, part in parts.items()
-            for key, value in part.get_params().items()
-        }
+        for name, part in list(own.items()):
+            if deep and isinstance(part, Kernel):
+                own |= {f"{name}__{key}": value for key, value in part.get_params().items()}
+        return own
 
     def set_params(self, **settings: Any) -> Self:
         """Change settings in place, by the names that `get_params` gives."""
@@ -110,18 +106,19 @@ class Kernel:
 
     def leaves(self, prefix: str = "") -> Iterator[tuple[str, "Kernel"]]:
         """Internal. The kernels that this one is built from, each with the prefix of its names in `set_params`."""
-        parts = {name: part for name, part in self.get_params(deep=False).items() if isinstance(part, Kernel)}
+        parts = self.parts()
         for name, part in parts.items():
             yield from part.leaves(f"{prefix}{name}__")
         if not parts:
             yield prefix, self
 
+    def parts(self) -> dict[str, "Kernel"]:
+        """Internal. The settings that are kernels themselves."""
+        return {name: part for name, part in self.get_params(deep=False).items() if isinstance(part, Kernel)}
+
     def _settled(self, points: Matrix, columns: Columns) -> "Kernel":
         """This kernel with each "auto" replaced by a number, so that all blocks use the same one."""
-        parts = self.get_params(deep=False)
-        settled = {
-            name: each._settled(points, columns) for name, each in parts.items() if isinstance(each, Kernel)
-        }
+        settled = {name: part._settled(points, columns) for name, part in self.parts().items()}
         return self.with_settings(**settled)
 
     def with_settings(self, **changes: Any) -> "Kernel":

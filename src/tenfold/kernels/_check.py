@@ -51,8 +51,6 @@ def check_gram(gram: Matrix) -> KernelCheck:
             f"A Gram matrix must be square, with numbers and no gaps; its shape is {gram.shape}."
         )
     values = np.linalg.eigvalsh((gram + gram.T) / 2)
-    return KernelCheck(
-        bool(np.abs(gram - gram.T).max() <= _TOLERANCE * np.abs(gram).max()),
-        bool(values[0] >= -_TOLERANCE * np.abs(values).max()),
-        float(values[0]),
-    )
+    symmetric = np.abs(gram - gram.T).max() <= _TOLERANCE * np.abs(gram).max()
+    semidefinite = values[0] >= -_TOLERANCE * np.abs(values).max()
+    return KernelCheck(bool(symmetric), bool(semidefinite), float(values[0]))

@@ -93,10 +93,8 @@ class Precomputed(Kernel):
             raise InputError(f"gram must be a square matrix; its shape is {shape}.")
         values = columns.pick(X, self.columns, own_units=True)
         whole = np.rint(values)
-        if (
-            values.shape[1] != 1
-            or ((np.abs(values - whole) > 1e-6) | (whole < 0) | (whole >= shape[0])).any()
-        ):
+        invalid = (np.abs(values - whole) > 1e-6) | (whole < 0) | (whole >= shape[0])
+        if values.shape[1] != 1 or invalid.any():
             raise InputError(
                 f"Precomputed(gram) needs one column of positions in gram: whole numbers from 0 to "
                 f"{shape[0] - 1:,}, without gaps. If X has other columns, name it with columns=."

@@ -104,9 +104,8 @@ def _outline(sample: "PartitionedSample", columns: ColumnTotals) -> Sample:
     weights = columns.class_weights(sample.classes)
     present = np.flatnonzero(weights)
     classes = None if sample.classes is None else sample.classes[present]
-    return replace(
-        sample, y=np.arange(len(present)), weights=weights[present], classes=classes, columns=columns
-    )
+    y = np.arange(len(present))
+    return replace(sample, y=y, weights=weights[present], classes=classes, columns=columns)
 
 
 def _train_block(fold: int, blueprint: Blueprint, present: Mask, rows: Sample) -> Block:

@@ -2,13 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
+from tenfold.arrays import Combine, Term
 from tenfold.errors import InputError, plural
 from tenfold.estimator.passes import combined
 from tenfold.interface.lazy import is_dask
-
-Term = TypeVar("Term")
 
 # Terms are added up in a tree, and one task holds this many of them in memory.
 _TERMS_AT_ONCE = 8
@@ -51,7 +50,7 @@ def _together(*parts: Any) -> tuple[Any, ...]:
 
 
 def add_up(
-    term: Callable[..., Term | None], items: Sequence[tuple[Any, ...]], combine: Callable[[Term, Term], Term]
+    term: Callable[..., Term | None], items: Sequence[tuple[Any, ...]], combine: Combine[Term]
 ) -> Term | None:
     """`term(*item)` of each item, combined in order on the current scheduler. None stands for no rows.
 

@@ -10,7 +10,7 @@ from typing import Any, ClassVar, cast
 import numpy as np
 import pandas as pd
 
-from tenfold.arrays import Array, Indices, Mask, spread_rows
+from tenfold.arrays import Array, Combine, Indices, Mask, Term, spread_rows
 from tenfold.data.blueprint import Blueprint
 from tenfold.data.convert import match_table
 from tenfold.data.formula.design import check_reference
@@ -21,7 +21,7 @@ from tenfold.errors import InputError
 from tenfold.estimator.passes import Design, MeasuredFold, combine_each, totals
 from tenfold.findings import collecting
 from tenfold.partitions.folds import fold_count, measure_folds
-from tenfold.partitions.frames import Term, add_up
+from tenfold.partitions.frames import add_up
 from tenfold.partitions.totals import ColumnTotals
 from tenfold.runtime.parallel import root_seed
 from tenfold.solvers.rows import Block, Rows
@@ -128,9 +128,7 @@ class PartitionedSample(Sample):
     def compact(self) -> Sample:
         return self  # the first pass keeps only the levels and classes that occur
 
-    def total(
-        self, term: Callable[[Sample], Term], combine: Callable[[Term, Term], Term] = operator.add
-    ) -> Term:
+    def total(self, term: Callable[[Sample], Term], combine: Combine[Term] = operator.add) -> Term:
         """A row's fold, if it has one, is in the `groups` of its partition."""
         return self._total(term, combine, [None] * len(self.partitions))
 
@@ -184,7 +182,7 @@ class PartitionedSample(Sample):
     def _total(
         self,
         term: Callable[[Sample], Term],
-        combine: Callable[[Term, Term], Term],
+        combine: Combine[Term],
         picks: Sequence[Indices | None],
     ) -> Term:
         """`picks` has the rows to take from each partition, or None for all of them."""
@@ -206,9 +204,7 @@ class PartitionRows:
     def __len__(self) -> int:
         return len(self.sample)
 
-    def total(
-        self, term: Callable[[Block], Term], combine: Callable[[Term, Term], Term] = operator.add
-    ) -> Term:
+    def total(self, term: Callable[[Block], Term], combine: Combine[Term] = operator.add) -> Term:
         return cast(Term, totals(self.sample, [(self.design, term)], combine)[0])
 
     def thinned(self, count: int) -> Block:

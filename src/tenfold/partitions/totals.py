@@ -57,11 +57,10 @@ class ColumnTotals:
                 with np.errstate(over="ignore", invalid="ignore"):  # applying the blueprint names the term
                     factors[factor] = learn_numeric(factor, table, column, weights)
         tallies = {column: _tally(table, column, weights) for column in counted}
-        classes = (
-            pd.Series([weights.sum()])
-            if sample.classes is None
-            else pd.Series(sample.class_weights, pd.Index(sample.classes, dtype=object))
-        )
+        if sample.classes is None:
+            classes = pd.Series([weights.sum()])
+        else:
+            classes = pd.Series(sample.class_weights, pd.Index(sample.classes, dtype=object))
         means, least = column_means(table, weights), float(weights.min())
         return cls(len(sample), least, filled, empty, means, tallies, factors, classes[classes > 0])
 
@@ -141,14 +140,9 @@ class _Learner(design.Learner):
     def _category(self, column: int, contrasted: bool) -> CategoryFactor:
         totals, schema = self.totals, self.table.schema
         values, alone = totals.levels(schema, column)
-        coding = coding_of(
-            alone.schema,
-            0,
-            totals.level_weights(schema, column),
-            totals.least_weight,
-            reference=self._reference(alone, contrasted),
-            max_levels=self.max_levels,
-        )
+        weights, least = totals.level_weights(schema, column), totals.least_weight
+        reference = self._reference(alone, contrasted)
+        coding = coding_of(alone.schema, 0, weights, least, reference=reference, max_levels=self.max_levels)
         return CategoryFactor(column, values, coding)
 
 

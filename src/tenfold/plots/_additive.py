@@ -29,9 +29,8 @@ def partial_effect(
             f"partial_effect needs an AdditiveRegression or AdditiveLogistic; got a {type(model).__name__}."
         )
     names = set(model.partial_effects(column)["term"])
-    largest = max(
-        (term for term in record_of(model).terms if term.name in names), key=lambda term: term.size.max()
-    )
+    terms = (term for term in record_of(model).terms if term.name in names)
+    largest = max(terms, key=lambda term: term.size.max())
     name, curve = largest.name, largest.curve
     effects = model.partial_effects(name, level)  # of one term, so that its values keep their own type
     assert curve is not None
@@ -60,10 +59,9 @@ def _draw_curves(ax: Axes, parts: list[tuple[object, pd.DataFrame]]) -> None:
     ax.axhline(0, color=GREY, linewidth=0.8)
     for index, (name, part) in enumerate(parts):
         colour, marker = COLOURS[index % len(COLOURS)], "o" if len(part) <= 12 else ""
-        ax.fill_between(part["value"], part["lower"], part["upper"], color=colour, alpha=0.18, linewidth=0)
-        ax.plot(
-            part["value"], part["effect"], color=colour, marker=marker, markersize=4, label=label(name, 16)
-        )
+        x = part["value"]
+        ax.fill_between(x, part["lower"], part["upper"], color=colour, alpha=0.18, linewidth=0)
+        ax.plot(x, part["effect"], color=colour, marker=marker, markersize=4, label=label(name, 16))
 
 
 def _draw_levels(ax: Axes, parts: list[tuple[object, pd.DataFrame]], column: str) -> None:

@@ -33,9 +33,8 @@ def roc(result: Any, *, ax: Axes | None = None) -> Axes:
     ax, curves = axes(ax), _named(result)
     for name, each, colour in curves:
         interval = f" ({each.lower:.3f} to {each.upper:.3f})" if len(curves) < 4 and each.variance > 0 else ""
-        ax.plot(
-            each.curve["fpr"], each.curve["tpr"], color=colour, label=f"{name}AUC {each.auc:.3f}{interval}"
-        )
+        text = f"{name}AUC {each.auc:.3f}{interval}"
+        ax.plot(each.curve["fpr"], each.curve["tpr"], color=colour, label=text)
     _unit_square(ax, "false-alarm rate (1 − specificity)", "sensitivity")
     ax.legend(loc="lower right", frameon=False, fontsize="small", ncols=1 + (len(curves) > 5))
     return ax
@@ -82,9 +81,8 @@ def confusion(result: Any, *, ax: Axes | None = None) -> Axes:
         for (row, column), count in np.ndenumerate(counts):
             if count or size <= 4:
                 colour, text = "white" if shares[row, column] > 0.6 else INK, format_number(float(count))
-                ax.text(
-                    column, row, text, ha="center", va="center", color=colour, fontsize=min(12, 85 / size)
-                )
+                points = min(12, 85 / size)
+                ax.text(column, row, text, ha="center", va="center", color=colour, fontsize=points)
     ticks = np.arange(0, size, -(-size // 20))
     names = [label(matrix.index[tick], 14) for tick in ticks]
     slanted = len(names) * max(map(len, names)) > 40

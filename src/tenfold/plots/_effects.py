@@ -17,9 +17,8 @@ def importance(frame: pd.DataFrame, *, most: int = 15, ax: Axes | None = None) -
     top = frame.sort_values("importance", ascending=False, kind="stable")[:most]
     ax, heights = axes(ax, height=1 + 0.25 * len(top)), -np.arange(len(top))
     ax.barh(heights, top["importance"], color=BLUE, height=0.65)
-    ax.errorbar(
-        top["importance"], heights, xerr=2 * top["std_error"].fillna(0), fmt="none", ecolor=INK, elinewidth=1
-    )
+    reach = 2 * top["std_error"].fillna(0)
+    ax.errorbar(top["importance"], heights, xerr=reach, fmt="none", ecolor=INK, elinewidth=1)
     ax.axvline(0, color=GREY, linewidth=0.8)
     ax.set_yticks(heights, [label(name, 24) for name in top.index])
     ax.set_xlabel(f"worsening of {frame.attrs.get('metric', 'the error')} when shuffled")

@@ -18,9 +18,8 @@ def prediction_errors(y: Any, predictions: Any, *, ax: Axes | None = None) -> Ax
     ax, predicted = axes(ax), to_numbers(predictions, "predictions", len(actual))
     opacity = float(np.clip(15 / np.sqrt(len(actual)), 0.08, 0.8))
     residuals = actual - predicted
-    ax.scatter(
-        predicted, residuals, s=10, color=BLUE, alpha=opacity, linewidths=0, rasterized=len(actual) > 500
-    )
+    many = len(actual) > 500
+    ax.scatter(predicted, residuals, s=10, color=BLUE, alpha=opacity, linewidths=0, rasterized=many)
     worst = np.argsort(-np.abs(residuals))[:5]  # the rows that matter most must not be the faintest
     ax.scatter(predicted[worst], residuals[worst], s=12, color=BLUE, linewidths=0)
     ax.axhline(0, color=INK, linewidth=0.8)

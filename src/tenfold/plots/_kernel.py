@@ -32,17 +32,11 @@ def kernel_tuning(model: Any, *, ax: Axes | None = None) -> Axes:
     least, most = errors.min(axis=None), errors.max(axis=None)
     top = min(most, max(errors.iloc[:, -1].max(), 2 * least), max(errors.median(axis=None), 3 * least))
     ax = axes(ax)
-    mesh = ax.pcolormesh(
-        _edges(errors.columns.to_numpy()),
-        _edges(errors.index.to_numpy()),
-        errors.to_numpy(),
-        cmap="Blues_r",
-        norm=PowerNorm(0.5, least, top),
-        rasterized=True,
-    )
-    ax.plot(
-        chosen["alpha"], chosen[name], "o", color=RED, markeredgecolor="white", markersize=8, label="chosen"
-    )
+    edges = _edges(errors.columns.to_numpy()), _edges(errors.index.to_numpy())
+    norm = PowerNorm(0.5, least, top)
+    mesh = ax.pcolormesh(*edges, errors.to_numpy(), cmap="Blues_r", norm=norm, rasterized=True)
+    point = chosen["alpha"], chosen[name]
+    ax.plot(*point, "o", color=RED, markeredgecolor="white", markersize=8, label="chosen")
     ax.set(xscale="log", yscale="log", ylabel=name)
     ax.set_xlabel("alpha" if hasattr(model, "df_") else "alpha of kernel least squares")
     ticks = errors.index[:: 1 + len(errors) // 12]

@@ -122,10 +122,8 @@ def coefficients(model: Any, *, level: float = 0.95, most: int = 15, ax: Axes | 
         ax.legend(frameon=False, fontsize="small", loc="upper left", bbox_to_anchor=(1, 1), handletextpad=0)
     else:  # beside a large coefficient, one in small units would pass for 0
         for height, estimate in zip(heights, shown["estimate"], strict=True):
-            where = ax.get_yaxis_transform()
-            ax.text(
-                1.02, height, f"{estimate:.3g}", transform=where, va="center", fontsize="small", color=INK
-            )
+            where, text = ax.get_yaxis_transform(), f"{estimate:.3g}"
+            ax.text(1.02, height, text, transform=where, va="center", fontsize="small", color=INK)
     ax.set_yticks(-np.arange(len(terms)), [label(term, 28) for term in terms], fontsize="small")
     ax.set_ylim(0.4 - len(terms), 0.6)
     coverage = "" if isinstance(model, pd.DataFrame) else f"{100 * level:g}% "
@@ -172,14 +170,7 @@ def _scatter(ax: Axes, x: pd.Series, y: pd.Series, importance: pd.Series) -> Non
     ax.scatter(x.iloc[order], y.iloc[order], color=BLUE, linewidths=0, **style)
     middle = (x.min() + x.max()) / 2
     for row in order[:_ROWS_NAMED]:
-        inward = -1 if x.iloc[row] > middle else 1
-        ax.annotate(
-            label(x.index[row], 12),
-            (x.iloc[row], y.iloc[row]),
-            xytext=(4 * inward, 0),
-            textcoords="offset points",
-            ha="left" if inward > 0 else "right",
-            va="center",
-            fontsize="x-small",
-            color=INK,
-        )
+        inward, align = (-4, "right") if x.iloc[row] > middle else (4, "left")
+        name, point = label(x.index[row], 12), (x.iloc[row], y.iloc[row])
+        place: dict[str, Any] = {"textcoords": "offset points", "ha": align, "va": "center"}
+        ax.annotate(name, point, xytext=(inward, 0), fontsize="x-small", color=INK, **place)

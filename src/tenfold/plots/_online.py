@@ -28,9 +28,8 @@ def mistakes(model: Perceptron, bound: MistakeBound | float | None = None, *, ax
     curve, ax = model.mistake_curve_, axes(ax)
     every_mistake = len(curve) > model.mistakes_
     style = "steps-post" if every_mistake else "default"
-    ax.plot(
-        curve["rows"], curve["mistakes"], color=BLUE, drawstyle=style, label=f"mistakes: {model.mistakes_:,}"
-    )
+    text = f"mistakes: {model.mistakes_:,}"
+    ax.plot(curve["rows"], curve["mistakes"], color=BLUE, drawstyle=style, label=text)
     top = max(model.mistakes_, 1.0)
     ax.yaxis.set_major_locator(MaxNLocator(6, integer=True))
     if bound == math.inf:

@@ -57,9 +57,8 @@ def coefficient_path(
     if alphas[-1] > 0 and not hasattr(model, "knots_"):
         ax.set_xscale("log")
     others = [np.column_stack([alphas, values[:, term]]) for term in order[len(named) :]]
-    ax.add_collection(
-        LineCollection(others, colors=GREY, linewidths=0.6, alpha=0.4, rasterized=len(others) > 100)
-    )
+    lines = LineCollection(others, colors=GREY, linewidths=0.6, alpha=0.4, rasterized=len(others) > 100)
+    ax.add_collection(lines)
     colours = [_LINE_COLOURS[rank % len(_LINE_COLOURS)] for rank in range(len(named))]
     for term, colour in zip(named, colours, strict=True):
         ax.plot(alphas, values[:, term], color=colour, linewidth=1.5, label=path.columns[term])
@@ -89,9 +88,8 @@ def _slopes(model: Any, scaled: bool, of_class: Any) -> pd.DataFrame:
             raise InputError(f"There is no class {quote(of_class)}. {suggestion(of_class, model.classes_)}")
         path = path[of_class]
     path = path.loc[:, path.to_numpy().any(axis=0)]
-    names = (
-        path.columns if path.columns.nlevels == 1 else [f"{term}: {level}" for level, term in path.columns]
-    )
+    by_class = path.columns.nlevels > 1
+    names = [f"{term}: {level}" for level, term in path.columns] if by_class else path.columns
     return path.set_axis([label(name, 24) for name in names], axis=1)
 
 
@@ -104,16 +102,9 @@ def _name_lines(ax: Axes, names: list[str], ends: Vector, colours: list[str]) ->
     floors = heights[order] - steps
     rising = (np.maximum.accumulate(floors) + np.minimum.accumulate(floors[::-1])[::-1]) / 2
     for line, height in zip(order, np.clip(rising, 0.02, 0.98 - steps.max(initial=0)) + steps, strict=True):
-        ax.annotate(
-            names[line],
-            (1, heights[line]),
-            (1.05, height),
-            xycoords="axes fraction",
-            va="center",
-            fontsize=8,
-            color=INK,
-            arrowprops={"arrowstyle": "-", "color": colours[line], "relpos": (0, 0.5), "shrinkB": 0},
-        )
+        leader = {"arrowstyle": "-", "color": colours[line], "relpos": (0, 0.5), "shrinkB": 0}
+        style: dict[str, Any] = {"va": "center", "fontsize": 8, "color": INK, "arrowprops": leader}
+        ax.annotate(names[line], (1, heights[line]), (1.05, height), xycoords="axes fraction", **style)
 
 
 def _mark_choice(ax: Axes, position: float, words: str) -> None:
@@ -137,9 +128,8 @@ def tuning_curve(model: Any, *, ax: Axes | None = None) -> Axes:
     frame = frame.assign(_position=_lay_out(ax, frame[name].to_numpy()))
     curves = list(frame.groupby(others, sort=False, dropna=False)) if others else [((), frame)]
     for index, (values, curve) in enumerate(curves):
-        words = ", ".join(
-            f"{label(other)} {_shown(value)}" for other, value in zip(others, values, strict=True)
-        )
+        settings = zip(others, values, strict=True)
+        words = ", ".join(f"{label(other)} {_shown(value)}" for other, value in settings)
         colour = _LINE_COLOURS[index % len(_LINE_COLOURS)] if others else BLUE
         _draw_curve(ax, curve, colour, words, bars=not others or curve["chosen"].any())
     if np.isfinite(frame["error"]).any():

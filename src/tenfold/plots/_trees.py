@@ -14,7 +14,7 @@ from tenfold.data.convert import as_frame, to_table
 from tenfold.data.table import Table
 from tenfold.errors import InputError, plural, printable, quote, suggestion
 from tenfold.findings import collecting
-from tenfold.interface.settings import check_count, is_list
+from tenfold.interface.settings import as_list, check_count
 from tenfold.interface.summary import format_number
 from tenfold.models.trees.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from tenfold.plots._style import BLUE, COLOURS, GREY, INK, axes, label, plain_ticks, plot
@@ -66,16 +66,13 @@ def _draw_ends(ax: Axes, model: Any, ends: pd.DataFrame, size: float) -> list[st
     if isinstance(model, DecisionTreeClassifier):
         shares = ends.filter(regex="^p_").to_numpy()
         colours: Any = [COLOURS[best % len(COLOURS)] for best in shares.argmax(axis=1)]
-        outcomes = [
-            f"{label(name, 14)}: {p:.0%}"
-            for name, p in zip(ends["prediction"], shares.max(axis=1), strict=True)
-        ]
+        winners = zip(ends["prediction"], shares.max(axis=1), strict=True)
+        outcomes = [f"{label(name, 14)}: {share:.0%}" for name, share in winners]
     else:
         colours = colormaps["viridis"](Normalize()(ends["prediction"].to_numpy()))
         outcomes = [format_number(value) for value in ends["prediction"]]
-    texts = [
-        f"{outcome}  ({plural(rows, 'row')})" for outcome, rows in zip(outcomes, ends["rows"], strict=True)
-    ]
+    sizes = [plural(rows, "row") for rows in ends["rows"]]
+    texts = [f"{outcome}  ({rows})" for outcome, rows in zip(outcomes, sizes, strict=True)]
     for line, (text, colour, is_leaf) in enumerate(zip(texts, colours, ends["is_leaf"], strict=True)):
         ax.plot(1, line, "o" if is_leaf else ">", color=colour, markersize=0.8 * size, zorder=3)
         ax.annotate(
@@ -139,10 +136,8 @@ def decision_regions(
         codes = classes.get_indexer(predicted.ravel()).reshape(points, points)
         pale = ListedColormap(0.72 + 0.28 * palette)
         ax.pcolormesh(*sides, codes, cmap=pale, vmin=-0.5, vmax=len(classes) - 0.5, rasterized=True)
-        keys = [
-            Patch(color=colour, label=label(name, 14))
-            for name, colour in zip(classes[:10], palette, strict=False)
-        ]
+        named = zip(classes[:10], palette, strict=False)
+        keys = [Patch(color=colour, label=label(name, 14)) for name, colour in named]
         ax.legend(handles=keys, frameon=False, fontsize="small", loc="upper left", bbox_to_anchor=(1, 1))
         colours = None if y is None else np.vstack([palette, to_rgb(GREY)])[classes.get_indexer(y[rows])]
     else:
@@ -166,7 +161,7 @@ def _as_numbers(y: Array) -> Array:
 
 def _two_columns(table: Table, columns: Any) -> list[int]:
     names = table.schema.names
-    wanted = names if columns is None else list(columns) if is_list(columns) else [columns]
+    wanted = names if columns is None else as_list(columns)
     pair = []
     for name in wanted:
         if str(name) not in names and name not in range(len(names)):

@@ -95,11 +95,8 @@ class Fitted:
             notify("unseen_levels", f"Levels unseen in training {self.model.fallback}: {listed}.", unseen)
         gapped = schema.names_of(table.has_gaps & ~self.had_gaps)
         if names := [name for name in gapped if name not in self.dropped_for]:
-            notify(
-                "new_gaps",
-                f"Training had no gaps in {quote_all(names)}, so gaps there {self.model.fallback}.",
-                names,
-            )
+            message = f"Training had no gaps in {quote_all(names)}, so gaps there {self.model.fallback}."
+            notify("new_gaps", message, names)
         self.model.check_input(table)
         return table
 

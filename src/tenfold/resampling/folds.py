@@ -157,9 +157,7 @@ def _forward_folds(sample: Sample, count: int) -> list[Split]:
     if len(starts) == 0:
         raise InputError("Folds that run forward in time need at least two distinct times.")
     stretch = np.searchsorted(starts, sample.times, side="right") - 1
-    return [
-        (np.flatnonzero(stretch < index), np.flatnonzero(stretch == index)) for index in range(len(starts))
-    ]
+    return [(np.flatnonzero(stretch < at), np.flatnonzero(stretch == at)) for at in range(len(starts))]
 
 
 def _forward_folds_of_groups(sample: Sample, count: int, rng: np.random.Generator) -> list[Split]:

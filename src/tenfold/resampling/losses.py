@@ -11,13 +11,11 @@ SMALLEST_PROBABILITY = 1e-15
 
 
 def squared_error(y: Array, predicted: Array) -> Array:
-    losses: Array = np.square(y - predicted)
-    return losses
+    return np.asarray(np.square(y - predicted))
 
 
 def absolute_error(y: Array, predicted: Array) -> Array:
-    losses: Array = np.abs(y - predicted)
-    return losses
+    return np.asarray(np.abs(y - predicted))
 
 
 def log_loss(y: Array, probabilities: Array) -> Array:
@@ -33,8 +31,7 @@ def brier(y: Array, probabilities: Array) -> Array:
 
 
 def misclassified(y: Array, probabilities: Array) -> Array:
-    losses: Array = (probabilities.argmax(axis=-1) != y).astype(np.float64)
-    return losses
+    return np.asarray(probabilities.argmax(axis=-1) != y, dtype=np.float64)
 
 
 # Each accepts leading axes on the predictions, such as one for the settings of a path.

@@ -53,9 +53,8 @@ class Distribution(ABC):
             return constant
         guess = constant - np.average(offset, axis=0, weights=weights)
         ones, no_penalty = np.ones((len(y), 1)), np.zeros(1)
-        return np.asarray(
-            minimize(ones, self.on(y, weights, offset), no_penalty, guess[None]).coefficients[0]
-        )
+        solution = minimize(ones, self.on(y, weights, offset), no_penalty, guess[None])
+        return np.asarray(solution.coefficients[0])
 
     def on(self, y: Array, weights: Vector, offset: Matrix | None = None) -> Loss:
         """The summed loss of some rows, as Newton's method takes it."""

@@ -54,9 +54,8 @@ class Likelihood:
             lambda block: (distribution.totals(block.y, block.weights), block.weights.min()),
             lambda first, second: (first[0] + second[0], min(first[1], second[1])),
         )
-        return cls(
-            rows, factor.basis, factor.basis.root, distribution, totals, least, factor.is_ill_conditioned
-        )
+        basis = factor.basis
+        return cls(rows, basis, basis.root, distribution, totals, least, factor.is_ill_conditioned)
 
     @property
     def distribution(self) -> Distribution:

@@ -281,9 +281,8 @@ def hessian(design: Matrix, curvature: Curvature, penalty: Vector | None, n_outp
         if penalty is not None:
             blocks[first, :, first] += np.diag(penalty)
         for second in range(first):
-            blocks[first, :, second] = blocks[second, :, first] = weighted_gram(
-                design, curvature.entry(first, second)
-            )
+            across = weighted_gram(design, curvature.entry(first, second))
+            blocks[first, :, second] = blocks[second, :, first] = across
     return blocks.reshape(n_outputs * width, -1)
 
 
@@ -306,9 +305,8 @@ def cholesky(matrix: Matrix) -> Matrix:
     diagonal = np.maximum(diagonal, EPSILON * (diagonal.max() or 1.0))
     for lift in (0.0, *np.geomspace(1e-14, 1e-2, 7)):
         try:
-            return np.asarray(
-                linalg.cholesky(matrix + np.diag(lift * diagonal), lower=True, check_finite=False)
-            )
+            lifted = matrix + np.diag(lift * diagonal)
+            return np.asarray(linalg.cholesky(lifted, lower=True, check_finite=False))
         except linalg.LinAlgError:
             continue
     return np.diag(np.sqrt(diagonal))

@@ -30,10 +30,8 @@ def present(
         chosen = rows if order is None else order[rows]
         block = design[chosen]
         cells = (block.data, block.indices, block.indptr) if is_sparse else (block.ravel(), (), ())
-        arrays = map(
-            _frozen, (*cells, y[chosen], weights[chosen]), (float, np.int64, np.int64, np.int64, float)
-        )
-        values, columns, starts, targets, repeats = arrays
+        dtypes = float, np.int64, np.int64, np.int64, float
+        values, columns, starts, targets, repeats = map(_frozen, (*cells, y[chosen], weights[chosen]), dtypes)
         tally = _present(
             values, columns, starts, targets, repeats, float(intercept), theta, lagged, marks, *tally
         )

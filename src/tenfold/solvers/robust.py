@@ -281,10 +281,8 @@ def _interior_point(
     theta = _first_guess(design, y, weights, penalty * unit, unit)
     residuals = kinks.targets - design @ theta
     margin = max(typical_size(residuals[0], weights), 1e-6 * unit)
-    room = (
-        np.broadcast_to(each, residuals.shape)
-        for each in (kinks.high - kinks.inside, kinks.inside - kinks.low)
-    )
+    limits = kinks.high - kinks.inside, kinks.inside - kinks.low
+    room = (np.broadcast_to(each, residuals.shape) for each in limits)
     point = _Iterate(theta, np.maximum(residuals, 0) + margin, np.maximum(-residuals, 0) + margin, *room)
     # The share that is left of the start's error in Zᵀ(wd) = Pθ, which each step reduces by its length.
     infeasible = float((penalty * theta).any())
@@ -319,16 +317,14 @@ def _predict_and_correct(
         moments = (weights * (pull + slopes).sum(axis=0)) @ design - penalty * theta
         change = linalg.cho_solve((factor, True), moments, check_finite=False)
         turn = pull - stiffness * (design @ change)
-        return _Iterate(
-            change, aim_above - above + upward * turn, aim_below - below - downward * turn, -turn, turn
-        )
+        rise, fall = aim_above - above + upward * turn, aim_below - below - downward * turn
+        return _Iterate(change, rise, fall, -turn, turn)
 
     # A penalty ties θ to the slopes, so they must then take steps of one length.
     together, shares = bool(penalty.any()), weights / weights.sum()
     bold, gap = direction(0.0, 0.0), point.gap(shares)
     progress = point.moved(bold, 1.0, together=together)[0].gap(shares) / gap
     barrier = progress**3 * gap / (2 * len(residuals))
-    step = direction(
-        (barrier - bold.above * bold.headroom) / headroom, (barrier - bold.below * bold.footroom) / footroom
-    )
-    return point.moved(step, 0.99, together=together)
+    aim_above = (barrier - bold.above * bold.headroom) / headroom
+    aim_below = (barrier - bold.below * bold.footroom) / footroom
+    return point.moved(direction(aim_above, aim_below), 0.99, together=together)

@@ -8,12 +8,10 @@ import operator
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import reduce
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
-from tenfold.arrays import Array, Matrix, Vector, row_blocks, spread_rows
+from tenfold.arrays import Array, Combine, Matrix, Term, Vector, row_blocks, spread_rows
 from tenfold.runtime.parallel import checkpoint
-
-Term = TypeVar("Term")
 
 
 class Rows(Protocol):
@@ -21,9 +19,7 @@ class Rows(Protocol):
 
     def __len__(self) -> int: ...
 
-    def total(
-        self, term: Callable[["Block"], Term], combine: Callable[[Term, Term], Term] = operator.add
-    ) -> Term:
+    def total(self, term: Callable[["Block"], Term], combine: Combine[Term] = operator.add) -> Term:
         """`term` of each block, combined in order. No block is empty."""
 
     def thinned(self, count: int) -> "Block":
@@ -54,9 +50,7 @@ class Block:
             checkpoint()
             yield self.take(rows)
 
-    def total(
-        self, term: Callable[["Block"], Term], combine: Callable[[Term, Term], Term] = operator.add
-    ) -> Term:
+    def total(self, term: Callable[["Block"], Term], combine: Combine[Term] = operator.add) -> Term:
         return reduce(combine, map(term, self.blocks()))
 
     def thinned(self, count: int) -> "Block":
@@ -73,9 +67,7 @@ class Reweighted:
     def __len__(self) -> int:
         return len(self.rows)
 
-    def total(
-        self, term: Callable[[Block], Term], combine: Callable[[Term, Term], Term] = operator.add
-    ) -> Term:
+    def total(self, term: Callable[[Block], Term], combine: Combine[Term] = operator.add) -> Term:
         unit = self.unit
         return self.rows.total(lambda block: term(block.reweighted(unit)), combine)
 

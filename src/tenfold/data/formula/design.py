@@ -63,9 +63,8 @@ class FormulaBlueprint(Blueprint):
         return used
 
     def level_counts(self) -> dict[int, int]:
-        return {
-            each.column: each.coding.n_levels for each in self.factors if isinstance(each, CategoryFactor)
-        }
+        categories = (each for each in self.factors if isinstance(each, CategoryFactor))
+        return {each.column: each.coding.n_levels for each in categories}
 
     def blocks(self) -> Iterator[tuple[tuple[int, ...], slice]]:
         """Each product, and its columns in the design."""
@@ -107,10 +106,8 @@ def check_formula(formula: Formula, sample: Sample) -> None:
         column = position[factor.column]
         if factor.function == "C" or not (factor.function or factor.steps):
             continue
-        x, needed = (
-            factors.transformed(table, column, factor.steps, sample.rows),
-            factors.values_needed(factor),
-        )
+        x = factors.transformed(table, column, factor.steps, sample.rows)
+        needed = factors.values_needed(factor)
         if needed and (found := len(factors.distinct(x))) < needed:
             raise formula.mistake(
                 factor,
@@ -217,9 +214,8 @@ class Learner:
             filled = isinstance(learnt, NumericFactor) and self.table.has_gaps[learnt.column]
             if filled and factor.column not in self.marked:
                 self.marked.append(factor.column)
-                self._add_block(
-                    source, (self._keep(GapFactor(learnt.column), [f"{factor.column}[{GAP_LEVEL}]"]),)
-                )
+                indicator = self._keep(GapFactor(learnt.column), [f"{factor.column}[{GAP_LEVEL}]"])
+                self._add_block(source, (indicator,))
 
     def _add_block(self, source: int, product: tuple[int, ...]) -> None:
         names = self.labels[product[0]]
@@ -232,9 +228,8 @@ class Learner:
     def _is_indicator(self, factor: LearntFactor) -> bool:
         if not isinstance(factor, NumericFactor):
             return True
-        return (
-            self.table.schema.kinds[factor.column] == "boolean" and not factor.steps and factor.basis is None
-        )
+        is_plain_column = not factor.steps and factor.basis is None
+        return is_plain_column and self.table.schema.kinds[factor.column] == "boolean"
 
     def _keep(self, factor: LearntFactor, labels: list[str]) -> int:
         self.factors.append(factor)

@@ -58,9 +58,8 @@ class CategoryFactor:
     def check_schema(self, schema: Schema) -> None:
         require((self.values is None) == (schema.kinds[self.column] == "category"), "a source of levels")
         levels = schema.levels[self.column] if self.values is None else self.values
-        require(
-            self.coding.column == 0 and len(self.coding.slots) == len(levels) + 2, "a slot for each level"
-        )
+        n_slots = len(levels) + 2  # one each for a gap and an unseen level
+        require(self.coding.column == 0 and len(self.coding.slots) == n_slots, "a slot for each level")
 
     def apply(self, table: Table) -> Matrix:
         indicators = np.zeros((len(table), len(self)), order="F")
@@ -88,9 +87,8 @@ LearntFactor: TypeAlias = NumericFactor | CategoryFactor | GapFactor
 
 
 def column_of(table: Table, column: int) -> Vector:
-    return np.asarray(
-        table.values[:, [column]].toarray()[:, 0] if table.is_sparse else table.values[:, column]
-    )
+    values = table.values
+    return np.asarray(values[:, [column]].toarray()[:, 0] if table.is_sparse else values[:, column])
 
 
 def transformed(table: Table, column: int, steps: tuple[Step, ...], rows: Indices | None = None) -> Vector:
@@ -130,9 +128,8 @@ def learn_numeric(factor: Factor, table: Table, column: int, weights: Vector) ->
     x, weights = x[seen], weights[seen]
     basis = _learn_basis(factor, x, weights)
     values = x[:, None] if basis is None else basis(x)
-    return NumericFactor(
-        column, factor.steps, basis, values[0] + weights @ (values - values[0]) / weights.sum()
-    )
+    means = values[0] + weights @ (values - values[0]) / weights.sum()
+    return NumericFactor(column, factor.steps, basis, means)
 
 
 def _learn_basis(factor: Factor, x: Vector, weights: Vector) -> bases.Basis | None:

@@ -273,9 +273,8 @@ class _Parser:
             raise self.fail(token, "C() takes a column itself, not a function of one.")
         if reference and self.references.setdefault(variable.column, reference).text != reference.text:
             raise self.fail(reference, f"{quote(variable.column)} already has another reference level.")
-        return Factor(
-            variable.column, function="" if variable.column in self.categories else "C", at=token.at
-        )
+        function = "" if variable.column in self.categories else "C"
+        return Factor(variable.column, function=function, at=token.at)
 
     def argument(self, name: str) -> Any:
         token = self.next

@@ -92,9 +92,8 @@ def _last_line_of_data(block: Cells, grid: Grid) -> int:
         label = quote(next(filter(None, rows[stop].cells)))
         notify("rows_skipped", f"Left out {grid.unit} {rows[stop].line}, which holds totals: {label}.")
     if stop > 2 and (match := _new_label(rows[stop - 1], rows[: stop - 1])) and not match["mean"]:
-        message = (
-            f"Kept {grid.unit} {rows[stop - 1].line}, labelled {quote(match[0])}, since it does not add up"
-        )
+        line = rows[stop - 1].line
+        message = f"Kept {grid.unit} {line}, labelled {quote(match[0])}, since it does not add up"
         notify("totals_kept", f"{message} the rows above. If it is not data, remove it.")
     return rows[stop - 1].line if stop else 0
 

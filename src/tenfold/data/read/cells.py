@@ -55,9 +55,8 @@ class Cells:
         columns = list(zip_longest(*(row.cells[:width] for row in rows), fillvalue=""))
         columns += [("",) * len(rows)] * (width - len(columns))
         table = pa.table([pa.array(column, pa.string()) for column in columns], names=field_names(width))
-        ragged = {
-            row.line: row.cells for row in rows if len(row.cells) != width and any(map(trim, row.cells))
-        }
+        uneven = (row for row in rows if len(row.cells) != width)
+        ragged = {row.line: row.cells for row in uneven if any(map(trim, row.cells))}
         return cls(table, np.array([row.line for row in rows], dtype=np.int64), ragged)
 
     @classmethod

@@ -38,9 +38,8 @@ class Column:
 
     def guess(self, *, lenient: bool = False) -> Any:
         """A `Parsed` for numbers and dates, whose convention the other columns may have to settle; else the values."""
-        parsed = (
-            self._quick("number") or self._quick("date") or self._mostly("number") or self._mostly("date")
-        )
+        parsed = self._quick("number") or self._quick("date")
+        parsed = parsed or self._mostly("number") or self._mostly("date")
         if parsed is None:
             return self.levels() if (booleans := self._booleans(sure=False)) is None else booleans
         values = next(iter(parsed.readings.values()))
@@ -51,18 +50,16 @@ class Column:
             self.notes.add("codes", message, self.name)
             return self.levels()
         if self._may_be_addresses(parsed):
-            message = (
-                f"Read {quote(self.name)} as text, since {quote(parsed.unit)} may be a name and not a unit."
-            )
+            unit = quote(parsed.unit)
+            message = f"Read {quote(self.name)} as text, since {unit} may be a name and not a unit."
             self.notes.say("units", f"{message} If these are numbers, leave the word out.", self.name)
             return self.levels()
         if not parsed.strays.any():
             return self._noting_gaps(parsed)
         what = "dates" if values.dtype.kind == "M" else "numbers"
         if not lenient and self._are_faults(parsed.strays):
-            raise self._stray(
-                parsed, f"holds {what}", f", or read the column as text with --text {quote(self.name)}"
-            )
+            remedy = f", or read the column as text with --text {quote(self.name)}"
+            raise self._stray(parsed, f"holds {what}", remedy)
         if not lenient:
             example = self.cell(int(np.argmax(parsed.strays)))
             message = f"Most of {quote(self.name)} is {what}, but it is read as text because of cells like {example}."
@@ -72,9 +69,8 @@ class Column:
     def as_kind(self, kind: Kind, levels: Sequence[str]) -> Any:
         """The same, as the kind that the column had in training."""
         if kind == "category":
-            return self._spread(
-                known_levels(self._distinct[0], levels, self.request.gaps, self.name, self.notes)
-            )
+            known = known_levels(self._distinct[0], levels, self.request.gaps, self.name, self.notes)
+            return self._spread(known)
         if kind == "boolean" or (self._quick(kind) is None and kind == "number"):
             booleans = self._booleans(sure=kind == "boolean")
             if booleans is not None:
@@ -141,9 +137,8 @@ class Column:
         if kind == "date":
             return iso_dates(self._trimmed)
         decimal = self.request.overrides.decimal
-        return plain_numbers(self._trimmed, decimal) or (
-            None if decimal == "." else comma_numbers(self._trimmed)
-        )
+        plain = plain_numbers(self._trimmed, decimal)
+        return plain if plain or decimal == "." else comma_numbers(self._trimmed)
 
     def _written(self, kind: str, *, sure: bool = False) -> Parsed:
         (cells, codes, counts), given = self._distinct, self.request.overrides

@@ -65,9 +65,8 @@ class Conventions:
         else:
             chosen = self._choose_order(column, parsed.first_doubt)
         given = self._given.decimal if isinstance(chosen, str) else self._given.day_first
-        routine = (
-            chosen == "." and sure and not (doubtful and "," in column.cells[parsed.first_doubt].as_py())
-        )
+        plain_point = chosen == "." and sure
+        routine = plain_point and not (doubtful and "," in column.cells[parsed.first_doubt].as_py())
         if given is None and not routine:
             kind = "decimal" if isinstance(chosen, str) else "date_order"
             column.notes.add(kind, _SENTENCES[chosen], column.name, quiet=sure)

@@ -55,11 +55,8 @@ def find_separator(lines: Sequence[str], names: Sequence[str] = ()) -> str | Non
     splits = {mark: _split(lines, mark) for mark in SEPARATORS}
     spaced = splits.pop(" ")
     # A tie goes to the rarer character: a comma in every row may be a decimal mark.
-    best = max(
-        (mark for mark in splits if splits[mark].plausible),
-        key=lambda mark: len(splits[mark].rows),
-        default=None,
-    )
+    plausible = (mark for mark in splits if splits[mark].plausible)
+    best = max(plausible, key=lambda mark: len(splits[mark].rows), default=None)
     rival = _Split([[line] for line in lines], False) if best is None else splits[best]
     as_regular = best is None or len(spaced.rows) >= len(rival.rows)
     # Whole, "1.5 m" looks like a number with its unit. It is not one if "2.5 f" follows.

@@ -103,9 +103,8 @@ class FrameBuilder:
             return cells
         kind, dictionary = self._kinds[name], pa.types.is_dictionary(cells.type)
         inner = cells.type.value_type if dictionary else cells.type
-        text = str(inner) in ("string", "large_string", "string_view") and not (
-            dictionary and cells.type.ordered
-        )
+        is_ordered = dictionary and cells.type.ordered
+        text = str(inner) in ("string", "large_string", "string_view") and not is_ordered
         if text or (name in self._text and kind is None):
             return _as_strings(cells).fill_null("")
         numbered = pa.types.is_integer(inner) or pa.types.is_floating(inner) or pa.types.is_null(inner)
@@ -161,12 +160,8 @@ class FrameBuilder:
             self.units[name] = unit
             done = "Read the percentages in {} as shares: 12% is 0.12." if unit == "%" else ""
             expected = self._request.schema is None or name in self._request.habits.units
-            self.notes.add(
-                "units",
-                done or f"In {{}}, left out the {quote(unit)} beside each number.",
-                name,
-                quiet=expected,
-            )
+            message = done or f"In {{}}, left out the {quote(unit)} beside each number."
+            self.notes.add("units", message, name, quiet=expected)
         elif before == "%" and (np.abs(values) > 1).any():
             message = "Training had percentages in {}, so 12 is read as 1200%. For 12%, write that or 0.12."
             self.notes.add("units", message, name, quiet=False)
@@ -205,12 +200,8 @@ def spare_columns(table: Any, written: Sequence[str], names: Sequence[str], *, h
         notify("index_column", message, quiet=bool(numbers[0] <= 1 and (np.diff(numbers) == 1).all()))
         empty, others = [*empty, first], others[1:]
     if named := [names[position] for position in others if not written[position]]:
-        notify(
-            "names",
-            f"Columns with no name are named for their position: {quote_all(named)}.",
-            named,
-            quiet=True,
-        )
+        message = f"Columns with no name are named for their position: {quote_all(named)}."
+        notify("names", message, named, quiet=True)
     return empty
 
 
@@ -235,6 +226,5 @@ def _as_strings(cells: Any) -> Any:
     try:
         return cells.cast(pa.string())
     except pa.ArrowException:
-        return pa.chunked_array(
-            [[None if cell is None else str(cell) for cell in cells.to_pylist()]], pa.string()
-        )
+        spelled = [None if cell is None else str(cell) for cell in cells.to_pylist()]
+        return pa.chunked_array([spelled], pa.string())

@@ -35,9 +35,8 @@ def note_guesses(
     `separator` is None for a single column.
     """
     if units or gaps or marks:
-        frame.attrs[_KEY] = json.dumps(
-            {"units": units, "gaps": gaps, "marks": marks, "separator": separator}, sort_keys=True
-        )
+        guessed = {"units": units, "gaps": gaps, "marks": marks, "separator": separator}
+        frame.attrs[_KEY] = json.dumps(guessed, sort_keys=True)
 
 
 def as_trained(X: Any, schema: Schema, habits: Habits | None, owner: str) -> Any:
@@ -73,7 +72,6 @@ def _without_markers(table: Table, markers: tuple[str, ...]) -> Table:
     marked, keys = np.zeros(table.values.shape, dtype=bool), set(map(level_key, markers))
     for column, (kind, levels) in enumerate(zip(table.schema.kinds, table.schema.levels, strict=True)):
         codes = [code for code, level in enumerate(levels) if level_key(level) in keys]
-        marked[:, column] = np.isin(
-            table.values[:, column], numeric_markers(markers) if kind == "number" else codes
-        )
+        wanted = numeric_markers(markers) if kind == "number" else codes
+        marked[:, column] = np.isin(table.values[:, column], wanted)
     return Table(np.where(marked, np.nan, table.values), table.schema) if marked.any() else table

@@ -177,9 +177,8 @@ def _first_table_row(head: _Head) -> int:
         words, values = head.above_values(row)
         named = len(words) > len(values) or head.is_series(row, values) or not head.looks
         if index > first and regular and named:
-            narrower = (
-                head.filled(head.rows[first]) < head.filled(row) or len(head.rows[first].cells) > head.width
-            )
+            top = head.rows[first]
+            narrower = head.filled(top) < head.filled(row) or len(top.cells) > head.width
             if head.looks and (head.follows_gap(index) or narrower):
                 return index
             if not head.looks and head.follows_gap(index) and narrower:
@@ -221,9 +220,8 @@ def _names_at(head: _Head, index: int, grid: Grid, request: Request, *, sure: bo
     while last + 2 < len(rows) and last < index + 3 and _is_units(head, rows[last + 1], rows[index]):
         last += 1
         units = quote_all(filter(None, rows[last].cells), most=3)
-        notify(
-            "rows_skipped", f"Left out {grid.unit} {rows[last].line}, which holds units or labels: {units}."
-        )
+        message = f"Left out {grid.unit} {rows[last].line}, which holds units or labels: {units}."
+        notify("rows_skipped", message)
     names = [" ".join(tidy(name).split()) for name in _to_width(names, rows[last + 1 :], head.width, grid)]
     after = [row.line for row in grid.head if row.line > rows[last].line]
     return Header(names, after[0] if after else _end(rows[last]))

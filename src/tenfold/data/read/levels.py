@@ -25,9 +25,8 @@ def new_levels(cells: Strings, counts: Array, markers: Collection[str], name: st
     is_na = flags(pc.equal(cells, "NA"))
     if is_na.any() and "NA" not in markers and _are_codes(cells.filter(~gaps)):
         gaps &= ~is_na
-        notes.add(
-            "gaps", 'In {}, "NA" is a level like the other codes. If it is a gap, give --gaps NA.', name
-        )
+        message = 'In {}, "NA" is a level like the other codes. If it is a gap, give --gaps NA.'
+        notes.add("gaps", message, name)
     notes.gaps(cells.filter(gaps).to_pylist(), name)
     cells = pc.if_else(gaps, None, cells)
     loose = pc.utf8_rtrim(pc.utf8_lower(map_foreign(cells, _compatible)), ".")
@@ -78,9 +77,8 @@ def level_key(cell: str) -> str | Decimal:
 def _are_codes(others: Strings) -> bool:
     """Whether "NA" stands among codes like itself, as Namibia and North America do."""
     capitals = matches(others, "^[A-Z]{2,5}$")
-    return bool(capitals.all() and (matches(others, "^([A-Z]{2}|EMEA|APAC)$").any())) and (
-        "YES" not in others.to_pylist()
-    )
+    has_regions = matches(others, "^([A-Z]{2}|EMEA|APAC)$").any()
+    return bool(capitals.all() and has_regions and "YES" not in others.to_pylist())
 
 
 def _merge_forms(cells: list[str | None], keys: list[str], counts: Array, name: str, notes: Notes) -> Strings:
@@ -92,9 +90,8 @@ def _merge_forms(cells: list[str | None], keys: list[str], counts: Array, name: 
             cells[index] = level = commonest.setdefault(_compatible(cell), cell)
             groups[keys[index]][level] = None
             if level != cell:
-                notes.add(
-                    "levels_merged", "In {}, levels that differ only in Unicode form are one level.", name
-                )
+                message = "In {}, levels that differ only in Unicode form are one level."
+                notes.add("levels_merged", message, name)
     if alike := [group for group in groups.values() if len(group) > 1]:
         more = f", as do {len(alike) - 1:,} more sets" if alike[1:] else ""
         notes.say(

@@ -44,12 +44,8 @@ def _as_known(names: list[str], known: Sequence[str]) -> list[str]:
     if renamed:
         first, own = next(iter(renamed.items()))
         others = f", and likewise for {plural(len(renamed) - 1, 'other')}" if len(renamed) > 1 else ""
-        notify(
-            "name_case",
-            f"The column {quote(first)} is taken for {quote(own)}{others}.",
-            renamed.values(),
-            quiet=True,
-        )
+        message = f"The column {quote(first)} is taken for {quote(own)}{others}."
+        notify("name_case", message, renamed.values(), quiet=True)
     return [renamed.get(name, name) for name in names]
 
 

@@ -97,9 +97,8 @@ def written_numbers(cells: Strings, counts: Array, decimal: str | None = None) -
     readings = {}
     for mark in [decimal] if decimal else DECIMALS:
         valid = usable & fits & matches(part["digits"], _DIGITS[mark])
-        digits = pc.replace_substring(
-            pc.replace_substring_regex(part["digits"], rf"[^\d{mark}]", ""), mark, "."
-        )
+        ungrouped = pc.replace_substring_regex(part["digits"], rf"[^\d{mark}]", "")
+        digits = pc.replace_substring(ungrouped, mark, ".")
         text = pc.if_else(valid, pc.binary_join_element_wise(digits, powers, "e"), None)
         readings[mark] = signs * to_numpy(pc.cast(text, pa.float64()))
         readings[mark][infinite] = np.where(matches(cells, "^-")[infinite], -np.inf, np.inf)

@@ -36,8 +36,9 @@ class Overrides:
     text: tuple[str, ...] = ()
 
     @classmethod
-    def of(cls, **given: Any) -> "Overrides":
-        """Check the keywords, and put each in its one form."""
+    def of(cls, *in_order: Any, **by_name: Any) -> "Overrides":
+        """Check the settings, given as the fields are, and put each in its one form."""
+        given = dict(zip((each.name for each in fields(cls)), in_order, strict=False)) | by_name
         return cls(**{name: _CHECKS[name](value) for name, value in given.items() if value is not None})
 
     def flags(self) -> list[str]:

@@ -75,9 +75,8 @@ def read_batches(source: Any, request: Request) -> Iterator[Batch]:
     """The table under a model's schema, in batches of bounded size. Findings come after the last."""
     with _opened(source) as stream:
         file = _open(stream, request, whole=False)
-        builder = FrameBuilder(
-            name_columns(file.header, request), request, file.habits.separator, typed=file.typed
-        )
+        names = name_columns(file.header, request)
+        builder = FrameBuilder(names, request, file.habits.separator, typed=file.typed)
         for cells in _not_empty(file.blocks):
             yield builder.batch(cells, file.unit)
     builder.notes.report()

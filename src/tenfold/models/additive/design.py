@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg
 
-from tenfold.arrays import EPSILON, Array, Indices, Matrix, Vector, spread_rows
+from tenfold.arrays import EPSILON, Array, Combine, Indices, Matrix, Term, Vector, spread_rows
 from tenfold.data.bases import NaturalSpline
 from tenfold.data.formula.design import FormulaBlueprint, learn_products, term_name
 from tenfold.data.formula.factors import NumericFactor, distinct, transformed
@@ -26,7 +26,7 @@ from tenfold.errors import InputError
 from tenfold.predictors.linear.additive import Form
 from tenfold.predictors.linear.predictor import design_parts
 from tenfold.solvers.lasso.moments import Moments, moments_of
-from tenfold.solvers.rows import Block, Rows, Term, add_each
+from tenfold.solvers.rows import Block, Rows, add_each
 
 # With fewer distinct values than this, a column is linear.
 _LEAST_VALUES = 5
@@ -104,9 +104,7 @@ class _BuiltRows:
     def __len__(self) -> int:
         return len(self.sample)
 
-    def total(
-        self, term: Callable[[Block], Term], combine: Callable[[Term, Term], Term] = operator.add
-    ) -> Term:
+    def total(self, term: Callable[[Block], Term], combine: Combine[Term] = operator.add) -> Term:
         design, sample = self.design, self.sample
         parts = design_parts(design.blueprint, sample.table)
         blocks = (Block(design.penalised(raw), sample.y[rows], sample.weights[rows]) for rows, raw in parts)
@@ -120,9 +118,8 @@ class _BuiltRows:
 def additive_design(formula: Formula, sample: Sample, max_df: int, max_levels: int | None) -> Design:
     _check_width(len(formula.terms))
     terms = tuple(_with_spline(term, sample, max_df) for term in formula.terms)
-    blueprint = learn_products(
-        replace(formula, terms=terms), sample, reference=False, intercept=True, max_levels=max_levels
-    )
+    with_splines = replace(formula, terms=terms)
+    blueprint = learn_products(with_splines, sample, reference=False, intercept=True, max_levels=max_levels)
     blueprint = replace(blueprint, names=tuple(map(term_name, formula.terms)))
     _check_width(len(blueprint))
     curves = _curves(blueprint)
@@ -137,9 +134,8 @@ def additive_design(formula: Formula, sample: Sample, max_df: int, max_levels: i
         if (curve := curves.get(own.start)) is not None:
             form, rescaling = "smooth", _unit_line_and_bends(scatter[own, own] / moments.weight)
             center[own], mixing = curve.means, curve.shapes @ rescaling
-        if form == "smooth" or (
-            form == "ridge" and (not blueprint.indicator[own].all() or _earns_a_penalty(counts[own]))
-        ):
+        is_category = form == "ridge" and blueprint.indicator[own].all()
+        if form != "linear" and (not is_category or _earns_a_penalty(counts[own])):
             groups[own.start + (form == "smooth") : own.stop] = groups.max() + 1
         scatter[:, own] = scatter[:, own] @ rescaling
         scatter[own] = rescaling.T @ scatter[own]
@@ -162,11 +158,9 @@ def _curves(blueprint: FormulaBlueprint) -> dict[int, _Curve]:
     curves = {}
     for product, columns in blueprint.blocks():
         first = blueprint.factors[product[0]]
-        if (
-            isinstance(first, NumericFactor)
-            and isinstance(first.basis, NaturalSpline)
-            and len(product) == 1 < len(first)
-        ):
+        if not isinstance(first, NumericFactor) or len(product) > 1:
+            continue
+        if isinstance(first.basis, NaturalSpline) and len(first) > 1:
             curves[columns.start] = _Curve(columns, first.fills, _line_and_bends(first.basis.knots))
     return curves
 

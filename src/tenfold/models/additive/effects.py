@@ -51,9 +51,8 @@ def _curve(
         x = alone.values[~np.isnan(alone.values)]
         points, is_date = _grid(distinct(x)), alone.schema.kinds[0] == "date"
         deciles = np.quantile(x, np.linspace(0, 1, 11)) if len(x) else x
-        raw = factor.apply(
-            Table(np.broadcast_to(points[:, None], (len(points), len(table.schema))), table.schema)
-        )
+        cells = np.broadcast_to(points[:, None], (len(points), len(table.schema)))
+        raw = factor.apply(Table(cells, table.schema))
     own = span.columns
     rows = (raw - design.center[own]) @ span.mixing
     effect = np.column_stack([rows @ fit.theta[own] for fit in fits])
@@ -68,7 +67,5 @@ def _grid(values: Vector) -> Vector:
     """Even steps, and more points where the values crowd. A few-valued column keeps its own values."""
     if len(values) <= 12:
         return values
-    steps = np.linspace(0, 1, _GRID_POINTS)
-    return np.union1d(
-        np.linspace(values[0], values[-1], _GRID_POINTS), np.quantile(values, steps, method="nearest")
-    )
+    quantiles = np.quantile(values, np.linspace(0, 1, _GRID_POINTS), method="nearest")
+    return np.union1d(np.linspace(values[0], values[-1], _GRID_POINTS), quantiles)

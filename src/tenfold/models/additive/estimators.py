@@ -14,7 +14,7 @@ from tenfold.data.sample import Sample
 from tenfold.data.scaling import mean_of
 from tenfold.data.table import Table
 from tenfold.errors import InputError, quote, suggestion
-from tenfold.estimator.tuning import choose, cross_validate_path
+from tenfold.estimator.tuning import choose, fold_curves
 from tenfold.findings import notify
 from tenfold.interface.settings import check_choice, check_count, check_grid, check_level, is_auto, is_list
 from tenfold.interface.summary import Part
@@ -25,7 +25,7 @@ from tenfold.models.additive.reml import Penalties, Smoothed, smooth_logistic, s
 from tenfold.models.linear.base import LinearClassifier, LinearModel, LinearRegressor
 from tenfold.models.linear.jackknife import Clusters
 from tenfold.predictors.linear.additive import AdditiveFit, PartialCurve, additive_predictions
-from tenfold.predictors.linear.predictor import LinearPredictor, design_parts
+from tenfold.predictors.linear.predictor import LinearPredictor, Link, design_parts
 from tenfold.runtime.parallel import run_tasks
 from tenfold.solvers.distributions import null_loss
 from tenfold.solvers.rows import Block
@@ -38,9 +38,8 @@ def _predictor(design: Design, fits: list[Smoothed], sample: Sample) -> LinearPr
     theta = np.column_stack([fit.theta for fit in fits])
     coefficients = design.in_data_units(theta)
     intercept = theta[-1] - design.center @ coefficients
-    return LinearPredictor(
-        design.blueprint, coefficients, intercept, "logit" if sample.n_classes else "identity"
-    )
+    link: Link = "logit" if sample.n_classes else "identity"
+    return LinearPredictor(design.blueprint, coefficients, intercept, link)
 
 
 def _fit(smoother: Smoother, alpha: float | None, clusters: Clusters | None) -> Smoothed:
@@ -56,13 +55,10 @@ def _least_squares(design: Design, alpha: float | None, clusters: Clusters | Non
     def smooth(penalties: Penalties, start: Vector | None) -> Smoothed:
         return smooth_regression(rows, design.covariance, design.groups, penalties)
 
-    fit = _fit(
-        Smoother(design, y - mean, weights / unit, smooth), None if alpha is None else alpha / unit, clusters
-    )
-    theta = np.append(fit.theta[:-1], mean)
-    return replace(
-        fit, theta=theta, alphas=unit * fit.alphas, inverse=fit.inverse / unit, deviance=unit * fit.deviance
-    )
+    smoother = Smoother(design, y - mean, weights / unit, smooth)
+    fit = _fit(smoother, None if alpha is None else alpha / unit, clusters)
+    theta, inverse = np.append(fit.theta[:-1], mean), fit.inverse / unit
+    return replace(fit, theta=theta, alphas=unit * fit.alphas, inverse=inverse, deviance=unit * fit.deviance)
 
 
 def _against_the_rest(design: Design, alpha: float | None, clusters: Clusters | None, code: int) -> Smoothed:
@@ -106,8 +102,7 @@ class _Additive(LinearModel[AdditiveFit]):
         alphas = None if is_auto(self.alpha) else check_grid("alpha", self.alpha, strict=True)
         design, alpha, tuning = self._design(sample), None if alphas is None else float(alphas[0]), None
         if alphas is not None and is_list(self.alpha):
-            folds = self._folds(sample, 10)
-            curve = cross_validate_path(partial(self._path, alphas), len(alphas), sample, folds, self.n_jobs)
+            curve = fold_curves(self._path, sample, self._folds(sample, 10), self.n_jobs)(alphas)
             tuning = choose({"alpha": alphas}, curve, self.rule, sample)
             alpha = tuning.value("alpha")
         elif not is_auto(self.cv) or self.rule != "min":
@@ -118,9 +113,8 @@ class _Additive(LinearModel[AdditiveFit]):
         return replace(fit, tuning=tuning, statistics=statistics)
 
     def _design(self, sample: Sample) -> Design:
-        formula = read_formula(
-            "." if self.formula is None else self.formula, sample.table.schema, intercept=True
-        )
+        text = "." if self.formula is None else self.formula
+        formula = read_formula(text, sample.table.schema, intercept=True)
         return additive_design(formula, sample, check_count("max_df", self.max_df), self._max_levels())
 
     def _path(self, alphas: Vector, train: Sample, test: Table) -> Array:
@@ -137,10 +131,8 @@ class _Additive(LinearModel[AdditiveFit]):
         else:
             fits = [_least_squares(design, alpha, clusters)]
         if not all(fit.converged for fit in fits):
-            notify(
-                "convergence",
-                "The additive fit did not converge. Lower max_df, or give alpha a larger number.",
-            )
+            message = "The additive fit did not converge. Lower max_df, or give alpha a larger number."
+            notify("convergence", message)
         return fits
 
     def _record(self, design: Design, fits: list[Smoothed], sample: Sample) -> AdditiveFit:
@@ -208,10 +200,8 @@ class _Additive(LinearModel[AdditiveFit]):
         return pd.concat(frames, ignore_index=True)
 
     def _curves(self, column: str | None) -> dict[str, PartialCurve]:
-        terms = self._model.terms
-        curves = {
-            term.name: term.curve for term in terms if term.curve is not None and len(term.curve.points)
-        }
+        drawn = {term.name: term.curve for term in self._model.terms if term.curve is not None}
+        curves = {name: curve for name, curve in drawn.items() if len(curve.points)}
         if not curves:
             raise InputError("This model has no term of a single column, so it has no partial effects.")
         if column is None:
@@ -278,10 +268,8 @@ class AdditiveRegression(_Additive, LinearRegressor[AdditiveFit]):
         covariance = variance * fit.inverse if fit.robust is None else fit.robust
         for _ in range(2):  # its rows, then its columns
             covariance = np.vstack([design.in_data_units(covariance), covariance[-1]]).T
-        terms = tuple(describe_terms(design, fits, variance))
-        return AdditiveFit(
-            _predictor(design, fits, sample), terms, statistics, design.center, covariance, None
-        )
+        predictor, terms = _predictor(design, fits, sample), tuple(describe_terms(design, fits, variance))
+        return AdditiveFit(predictor, terms, statistics, design.center, covariance, None)
 
     def _residual_df(self) -> float:
         return max(self._state.n_rows - self._model.statistics["df"] - 1, 1)

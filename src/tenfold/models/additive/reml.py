@@ -95,9 +95,8 @@ class _AtPenalties:
         u = u if inflation is None else u / np.sqrt(inflation[self.problem.groups])
         sizes, traces = u**2 @ member, np.diag(a) @ member
         gradient = sizes + traces - member.sum(axis=0) + 2 * (self.rho - _PRIOR_MEAN) / _PRIOR_VARIANCE
-        hessian = (
-            np.diag(sizes + traces + 2 / _PRIOR_VARIANCE) - member.T @ (a * (a + 2 * np.outer(u, u))) @ member
-        )
+        coupling = member.T @ (a * (a + 2 * np.outer(u, u))) @ member
+        hessian = np.diag(sizes + traces + 2 / _PRIOR_VARIANCE) - coupling
         if self.problem.rss is not None:
             hessian -= np.outer(sizes, sizes) / self.problem.freedom
         return gradient, hessian

@@ -42,11 +42,8 @@ class Foreign(Estimator[ForeignFit]):
 
     def _learn(self, sample: Sample) -> ForeignFit:
         estimator, name = clone(self.estimator), type(self.estimator).__name__
-        unseeded = [
-            key
-            for key, value in estimator.get_params().items()
-            if key.endswith("random_state") and value is None
-        ]
+        settings = estimator.get_params()
+        unseeded = [key for key in settings if key.endswith("random_state") and settings[key] is None]
         estimator.set_params(**dict.fromkeys(unseeded, self.random_state))
         if self._classifies and not hasattr(estimator, "predict_proba"):
             notify("calibrated", f"{name} gives no probabilities, so its scores are calibrated.", quiet=True)
@@ -55,10 +52,8 @@ class Foreign(Estimator[ForeignFit]):
         blueprint = learn_blueprint(sample.table, sample.weights)
         weights = sample.weights.copy() if sample.weighted else None
         # Some libraries take only the positions of classes, but a dict of class weights names their labels.
-        named = any(
-            key.endswith("class_weight") and isinstance(value, dict)
-            for key, value in estimator.get_params().items()
-        )
+        class_weights = (value for key, value in settings.items() if key.endswith("class_weight"))
+        named = any(isinstance(value, dict) for value in class_weights)
         y = sample.classes[sample.y] if named and sample.classes is not None else sample.y.copy()
         fit_weighted(estimator, np.array(blueprint.apply(sample.table)), y, weights)
         return ForeignFit(blueprint, estimator, self._classifies)

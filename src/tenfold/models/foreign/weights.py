@@ -99,9 +99,8 @@ class _WeightedPipeline(Pipeline):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any = None, sample_weight: Vector | None = None, **options: Any) -> Any:
         if sample_weight is not None:
-            options["sample_weight" if get_config()["enable_metadata_routing"] else _keyword(self)] = (
-                sample_weight
-            )
+            keyword = "sample_weight" if get_config()["enable_metadata_routing"] else _keyword(self)
+            options[keyword] = sample_weight
         return super().fit(X, y, **options)
 
 

@@ -10,7 +10,7 @@ import pandas as pd
 
 from tenfold.arrays import Array, Matrix, Vector
 from tenfold.data.convert import match_table
-from tenfold.data.sample import Sample, check_same_order, to_classes, to_numbers
+from tenfold.data.sample import Sample, check_same_order, to_known_target
 from tenfold.errors import InputError
 from tenfold.estimator.base import Classifier, Estimator, Regressor
 from tenfold.estimator.tuning import can_leave_rows_out, choose
@@ -77,12 +77,9 @@ class BaggedEstimator(Estimator[Bagged]):
         """The columns to try and the least leaf, and the search that chose them if either was a list."""
         features = _options("max_features", self.max_features, AUTOMATIC_FEATURES)
         leaves = _options("min_samples_leaf", self.min_samples_leaf, AUTOMATIC_LEAVES)
-        grid = list(
-            product(
-                sorted({columns_to_try(each, len(sample.table.schema)) for each in features}),
-                sorted({check_count("min_samples_leaf", each) for each in leaves}, reverse=True),
-            )
-        )
+        counts = sorted({columns_to_try(each, len(sample.table.schema)) for each in features})
+        sizes = sorted({check_count("min_samples_leaf", each) for each in leaves}, reverse=True)
+        grid = list(product(counts, sizes))
         names = ("max_features", "min_samples_leaf")
         searched = [name for name in names if is_auto(getattr(self, name)) or is_list(getattr(self, name))]
         if not searched:
@@ -169,9 +166,8 @@ class BaggedEstimator(Estimator[Bagged]):
         """
         (results, sample), model = self._training_rows(X, y), self._model
         index = pd.RangeIndex(1, len(model.members) + 1, name="members")
-        frame = pd.DataFrame(
-            error_curve(model.members, results, sample, model.finish), index, ["error", "rows"]
-        )
+        points = error_curve(model.members, results, sample, model.finish)
+        frame = pd.DataFrame(points, index, ["error", "rows"])
         frame.attrs["metric"] = self._metric
         return frame
 
@@ -217,11 +213,7 @@ class BaggedEstimator(Estimator[Bagged]):
         check_same_order(X=X, y=y)
         results, state = self._out_of_bag(), self._state
         table = match_table(X, state.schema, type(self).__name__).recode(state.schema)
-        if state.classes is None:
-            target: Array = to_numbers(y, "y", len(table))
-        else:
-            classes, positions = to_classes(y, len(table))
-            target = pd.Index(state.classes).get_indexer(classes)[positions]
+        target = to_known_target(y, state.classes, len(table))
         return results, training_rows(results, table, target, state.classes)
 
     def _describe(self) -> list[Part]:

@@ -32,9 +32,8 @@ class _Bagging(BaggedEstimator):
 
     def _check_estimator(self, min_leaf: int) -> None:
         estimator, kind = self.estimator, "classifier" if self._classifies else "regressor"
-        usable = not isinstance(estimator, type) and all(
-            hasattr(estimator, name) for name in ("fit", "predict", "get_params")
-        )
+        has_methods = all(hasattr(estimator, name) for name in ("fit", "predict", "get_params"))
+        usable = has_methods and not isinstance(estimator, type)
         other = is_regressor if self._classifies else is_classifier
         if not usable or (hasattr(estimator, "__sklearn_tags__") and other(estimator)):
             raise InputError(

@@ -34,9 +34,8 @@ class CommitteePlan:
 
     def grow(self, sample: Sample, n_jobs: int | None) -> tuple[Committee, Array, Vector | None]:
         task = partial(_fit_member, self.estimator, sample)
-        members, out_of_bag = zip(
-            *run_tasks(task, member_seeds(self.seed, self.n_members).tolist(), n_jobs), strict=True
-        )
+        seeds = member_seeds(self.seed, self.n_members).tolist()
+        members, out_of_bag = zip(*run_tasks(task, seeds, n_jobs), strict=True)
         relay(_gathered([member.fitted.findings for member in members]))
         return Committee(members, sample.n_classes, self.vote), np.stack(out_of_bag), None
 

@@ -49,9 +49,8 @@ def correlation(sample: Sample, recipe: Recipe, n_jobs: int | None) -> float:
         raise InputError(
             f"Estimating ρ needs {LEAST_UNITS} {unit}s, but the model has {plural(count, unit)}."
         )
-    between, within = np.mean(
-        run_tasks(partial(_compare_halves, sample, recipe), range(REPEATS), n_jobs), axis=0
-    )
+    repeats = run_tasks(partial(_compare_halves, sample, recipe), range(REPEATS), n_jobs)
+    between, within = np.mean(repeats, axis=0)
     between = max(between, 0.0)
     return float(between / (between + within)) if between + within > 0 else np.nan
 

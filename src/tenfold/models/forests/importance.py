@@ -11,7 +11,7 @@ from tenfold.arrays import Indices, Matrix, Vector
 from tenfold.data.sample import Sample
 from tenfold.data.table import Schema, Table
 from tenfold.errors import InputError, quote, suggestion
-from tenfold.interface.settings import is_list
+from tenfold.interface.settings import as_list
 from tenfold.models.trees.growing import bootstrap_draws, group_codes
 from tenfold.predictors.trees.committee import Committee
 from tenfold.predictors.trees.ensemble import Ensemble, as_block
@@ -29,19 +29,15 @@ def column_sets(columns: Any, schema: Schema) -> dict[str, list[int]]:
     else:
         groups = [[position] for position in range(len(schema))]
         if columns is not None:
-            groups = [_positions(own, schema) for own in _listed(columns)]
+            groups = [_positions(own, schema) for own in as_list(columns)]
         sets = {" + ".join(schema.names[position] for position in group): group for group in groups}
     if not sets or not all(sets.values()):
         raise InputError("columns has nothing to shuffle. Name at least one column in each set.")
     return sets
 
 
-def _listed(names: Any) -> list[Any]:
-    return list(names) if is_list(names) else [names]
-
-
 def _positions(names: Any, schema: Schema) -> list[int]:
-    return [_position(name, schema) for name in _listed(names)]
+    return [_position(name, schema) for name in as_list(names)]
 
 
 def _position(name: Any, schema: Schema) -> int:
@@ -62,9 +58,8 @@ def rises_in_error(
         trees = members.voting() if members.n_classes else members
         # Rows that the first tree finds alike tend to meet the same nodes, and so to find them in cache.
         order = np.argsort(Ensemble.of([trees.tree(0)], 0).predict(sample.table, n_jobs), kind="stable")
-        task = partial(
-            _trees_rises, trees, as_block(sample.table.take(order)), np.argsort(order), seeds, sample, sets
-        )
+        source = as_block(sample.table.take(order))
+        task = partial(_trees_rises, trees, source, np.argsort(order), seeds, sample, sets)
     indices = range(len(members))
     batches = [indices[start : start + MEMBERS_PER_TASK] for start in indices[::MEMBERS_PER_TASK]]
     rises = [each for batch in run_tasks(task, batches, n_jobs) for each in batch]
@@ -104,21 +99,8 @@ def _trees_rises(
         rows, targets = place[rows[at]], sample.y[rows[at]].astype(np.float64)
         shuffle = Shuffle(rows, place[donors[at]], targets, weights[at], columns, starts, trees.n_classes > 0)
         first, losses = np.empty(len(values), dtype=np.uint32), np.empty(len(rows))
-        shuffled_losses(
-            Ensemble.of([trees.tree(index)], 0).nodes,
-            links.reshape(-1),
-            values,
-            lists,
-            source,
-            block,
-            shuffle,
-            scratch,
-            by_row,
-            flags,
-            first,
-            losses,
-            rises,
-        )
+        tree = Ensemble.of([trees.tree(index)], 0).nodes, links.reshape(-1), values, lists
+        shuffled_losses(*tree, source, block, shuffle, scratch, by_row, flags, first, losses, rises)
         found.append(rises)
     return found
 
@@ -132,8 +114,7 @@ def _estimators_rises(
         for columns in [[], *sets]:
             values = table.values[rows]
             values[:, columns] = table.values[:, columns][donors]
-            errors.append(
-                weights @ loss(sample.y[rows], committee.predict_one(index, Table(values, table.schema)))
-            )
+            predicted = committee.predict_one(index, Table(values, table.schema))
+            errors.append(weights @ loss(sample.y[rows], predicted))
         found.append(np.subtract(errors[1:], errors[0]))
     return found

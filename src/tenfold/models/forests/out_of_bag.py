@@ -86,9 +86,8 @@ def bags(results: OutOfBag) -> Iterator[Array]:
 def _checksum(sample: Sample) -> int:
     """Of the target and of a few hundred rows, which is enough to notice other rows or another order."""
     cells = sample.table.values[:: 1 + len(sample) // 256]
-    return zlib.crc32(
-        np.where(np.isnan(cells), np.inf, cells + 0.0).tobytes(), zlib.crc32((sample.y + 0.0).tobytes())
-    )
+    comparable = np.where(np.isnan(cells), np.inf, cells + 0.0)
+    return zlib.crc32(comparable.tobytes(), zlib.crc32((sample.y + 0.0).tobytes()))
 
 
 def held_out_error(sample: Sample, held_out: Array) -> float:

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import KW_ONLY, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -93,15 +94,8 @@ class LogisticRegression(InferredModel[LogisticFit], LinearClassifier[LogisticFi
         kind = choose_kind(self.covariance, sample)
         intercept = check_flag("fit_intercept", self.fit_intercept)
         blueprint = self._blueprint(sample, reference=True)
-        problem = LogisticSetup(
-            blueprint,
-            sample.table.schema,
-            sample.n_classes,
-            self._reference(sample),
-            intercept,
-            kind,
-            sample.groups,
-        )
+        schema, n_classes, reference = sample.table.schema, sample.n_classes, self._reference(sample)
+        problem = LogisticSetup(blueprint, schema, n_classes, reference, intercept, kind, sample.groups)
         if tame is not None and tame.penalty is None:
             problem = replace(problem, known_rank=int(tame.statistics["rank"]))
         rows = sample.as_rows(design_of(blueprint))
@@ -137,27 +131,21 @@ class LogisticRegression(InferredModel[LogisticFit], LinearClassifier[LogisticFi
 
     def _fit_by_ridge(self, sample: Sample, problem: LogisticSetup, unit: float) -> LogisticFit:
         """The weak ridge for a design too large to have a covariance."""
-        settings = {
-            name: getattr(self, name) for name in ("formula", "fit_intercept", "max_levels", "n_jobs")
-        }
+        shared = ("formula", "fit_intercept", "max_levels", "n_jobs")
+        settings = {name: getattr(self, name) for name in shared}
         ridge = LogisticRidge(WEAK_RIDGE, **settings)._learn(replace(sample, weights=sample.weights / unit))
         predictor, known = ridge.predictor, ridge.statistics
         if problem.n_classes > 2:
-            predictor = replace(
-                predictor,
-                coefficients=predictor.coefficients - predictor.coefficients[:, [problem.reference]],
-                intercept=predictor.intercept - predictor.intercept[problem.reference],
-            )
+            coefficients = predictor.coefficients - predictor.coefficients[:, [problem.reference]]
+            intercept = predictor.intercept - predictor.intercept[problem.reference]
+            predictor = replace(predictor, coefficients=coefficients, intercept=intercept)
         shape = min(len(sample), len(problem.blueprint) + problem.intercept), problem.n_classes - 1
         losses = known["deviance"] / 2, known["null_deviance"] / 2
         statistics = fit_statistics(len(sample), shape, problem.intercept, *losses, "ridge")
         statistics.update(rank=np.nan, df_residual=np.nan, iterations=known["iterations"])
-        ranges = interquartile_ranges(
-            Block(predictor.blueprint.apply(sample.table), sample.y, sample.weights)
-        )
-        return LogisticFit(
-            predictor, None, statistics, problem.reference, "ridge", ranges, sample.class_weights, unit
-        )
+        rows = Block(predictor.blueprint.apply(sample.table), sample.y, sample.weights)
+        ranges, totals = interquartile_ranges(rows), sample.class_weights
+        return LogisticFit(predictor, None, statistics, problem.reference, "ridge", ranges, totals, unit)
 
     @property
     def penalty_(self) -> str | None:
@@ -194,9 +182,8 @@ class LogisticRegression(InferredModel[LogisticFit], LinearClassifier[LogisticFi
             `odds_ratio`, `lower`, `upper` and `step` for each term but the intercept.
         """
         by_range, model = check_choice("per", per, ("unit", "iqr")) == "iqr", self._model
-        steps = np.where(
-            by_range & ~model.predictor.blueprint.indicator & (model.ranges > 0), model.ranges, 1.0
-        )
+        has_range = ~model.predictor.blueprint.indicator & (model.ranges > 0)
+        steps = np.where(by_range & has_range, model.ranges, 1.0)
         table = self.coefficients(level).filter(["estimate", "lower", "upper"])
         table = table[np.resize([False] * bool(self.fit_intercept) + [True] * len(steps), len(table))]
         steps = np.resize(steps, len(table))
@@ -238,9 +225,7 @@ class LogisticRegression(InferredModel[LogisticFit], LinearClassifier[LogisticFi
                 "The classes are separated, and the weak ridge has no tests. Leave out the terms named."
             )
         if (X is None and y is None) or covariance.kind == "cluster":
-            return inference.tests_frame(
-                {name: self._wald_test(terms) for name, terms in self._sources().items()}
-            )
+            return self._test_each_column(lambda _, terms: self._wald_test(terms))
         sample, rows = self._training_rows(X, y, sample_weight)
         if sample.has_wild_rows():
             tame = without_certain_rows(sample.renumbered(), self._model.predictor)
@@ -251,9 +236,7 @@ class LogisticRegression(InferredModel[LogisticFit], LinearClassifier[LogisticFi
         theta = likelihood.basis.triangle @ self._centered_coefficients(likelihood.basis.center)
         full = (FirthEstimate if self._model.penalty else Estimate)(likelihood, theta)
         self._check_deviance(2 * full.loss)
-        return inference.tests_frame(
-            {name: _ratio_test(full, covariance, name, terms) for name, terms in self._sources().items()}
-        )
+        return self._test_each_column(partial(_ratio_test, full, covariance))
 
     def diagnostics(self, X: Any, y: Any, sample_weight: Any = None) -> pd.DataFrame:
         """The influence of each training row, for two classes. Pass the arguments that `fit` was given.
@@ -273,9 +256,8 @@ class LogisticRegression(InferredModel[LogisticFit], LinearClassifier[LogisticFi
         covariance, leverage = self._model.covariance, np.full(len(rows), np.nan)
         if covariance is not None:
             for part in row_blocks(*rows.design.shape):
-                leverage[part] = squared_lengths(
-                    covariance.basis.centered(rows.design[part]) @ covariance.root
-                )
+                centered = covariance.basis.centered(rows.design[part])
+                leverage[part] = squared_lengths(centered @ covariance.root)
         leverage *= rows.weights * special.expit(scores) * special.expit(-scores)
         slack, pearson = slack_of(leverage, 1.0), rows.weights * np.exp(-sign * scores)
         columns = {
@@ -293,9 +275,8 @@ class LogisticRegression(InferredModel[LogisticFit], LinearClassifier[LogisticFi
         return sample, rows.reweighted(self._model.unit_weight)
 
     def _check_deviance(self, deviance: float) -> None:
-        inference.check_training_rows(
-            math.isclose(deviance, self._model.statistics["deviance"], rel_tol=1e-6)
-        )
+        same = math.isclose(deviance, self._model.statistics["deviance"], rel_tol=1e-6)
+        inference.check_training_rows(same)
 
     def _centered_coefficients(self, center: Array) -> Array:
         """The parameters of [1, X − center], without aliased terms."""
@@ -304,10 +285,8 @@ class LogisticRegression(InferredModel[LogisticFit], LinearClassifier[LogisticFi
         return self._stacked(slopes, predictor.intercept[outputs] + center @ slopes)
 
     def _outputs(self) -> Array:
-        n_classes = len(self.classes_)
-        return (
-            super()._outputs() if n_classes == 2 else np.delete(np.arange(n_classes), self._model.reference)
-        )
+        others = np.delete(np.arange(len(self.classes_)), self._model.reference)
+        return super()._outputs() if len(self.classes_) == 2 else others
 
     def _has_target_of(self, other: Self) -> bool:
         same_classes = np.array_equal(self.classes_, other.classes_)
@@ -330,9 +309,8 @@ class LogisticRegression(InferredModel[LogisticFit], LinearClassifier[LogisticFi
         return _chi_squared("likelihood ratio", df, gain)
 
     def _describe(self) -> list[Part]:
-        against = (
-            f"Coefficients are log odds of each class against {quote(self.classes_[self._model.reference])}."
-        )
+        reference = quote(self.classes_[self._model.reference])
+        against = f"Coefficients are log odds of each class against {reference}."
         method = {
             None: "Fitted by maximum likelihood.",
             "firth": "Fitted with Firth's penalty, because the classes are separated.",
@@ -362,9 +340,8 @@ def _ratio_test(full: Estimate | FirthEstimate, covariance: Covariance, name: st
         descent = fit_firth(likelihood, span) if penalised else narrow.descend()
         objective, converged = descent.point.objective, descent.converged
     if not converged:
-        notify(
-            "convergence", f"The fit without {quote(name)} did not converge, so its test is rough.", [name]
-        )
+        message = f"The fit without {quote(name)} did not converge, so its test is rough."
+        notify("convergence", message, [name])
     return _chi_squared(test, len(held) * likelihood.shape[1], 2 * (objective - full.objective))
 
 

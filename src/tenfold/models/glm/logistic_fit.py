@@ -81,16 +81,9 @@ def fit_logistic(rows: Rows, problem: LogisticSetup) -> LogisticFit:
     inference.notify_undefined_errors(blueprint, problem.schema, covariance)
     null = likelihood.null_loss()
     statistics = fit_statistics(len(rows), likelihood.shape, problem.intercept, estimate.loss, null, penalty)
-    return LogisticFit(
-        _predictor(estimate, problem),
-        covariance,
-        {**statistics, "iterations": iterations},
-        problem.reference,
-        penalty,
-        interquartile_ranges(rows),
-        class_weights,
-        unit,
-    )
+    statistics["iterations"] = iterations
+    fitted = _predictor(estimate, problem), covariance, statistics
+    return LogisticFit(*fitted, problem.reference, penalty, interquartile_ranges(rows), class_weights, unit)
 
 
 def notify_separation(problem: LogisticSetup, terms: Indices, penalty: Penalty, cause: str) -> None:
@@ -162,16 +155,13 @@ def _fit_weak_ridge(likelihood: Likelihood, blueprint: Blueprint) -> newton.Desc
 
 
 def _predictor(estimate: Estimate | FirthEstimate, problem: LogisticSetup) -> LinearPredictor:
-    basis, contrasts = (
-        estimate.likelihood.basis,
-        class_contrasts(problem.n_classes, reference=problem.reference),
-    )
+    basis = estimate.likelihood.basis
+    contrasts = class_contrasts(problem.n_classes, reference=problem.reference)
     values = basis.uncentered(basis.root @ estimate.theta) @ contrasts.T
     coefficients = np.zeros((len(problem.blueprint), values.shape[1]))
     coefficients[basis.kept] = values[int(basis.intercept) :]
-    return LinearPredictor(
-        problem.blueprint, coefficients, values[: int(basis.intercept)].sum(axis=0), "logit"
-    )
+    intercept = values[: int(basis.intercept)].sum(axis=0)
+    return LinearPredictor(problem.blueprint, coefficients, intercept, "logit")
 
 
 def _covariance(estimate: Estimate | FirthEstimate, problem: LogisticSetup, condition: float) -> Covariance:

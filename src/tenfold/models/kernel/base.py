@@ -23,7 +23,7 @@ from tenfold.kernels._columns import Columns
 from tenfold.kernels._given import GramRows, takes_gram, to_kernel
 from tenfold.kernels._standard import Radial
 from tenfold.models.kernel.components import Rows, require_memory
-from tenfold.models.kernel.search import Search, automatic_alphas, searched_parts, with_bandwidths
+from tenfold.models.kernel.search import Search, automatic_alphas, with_bandwidths
 from tenfold.models.kernel.squares import Squares
 from tenfold.predictors.kernel.fits import KernelFit, check_gram_input, position_columns
 from tenfold.predictors.kernel.predictor import Space
@@ -107,12 +107,9 @@ class KernelModel(Estimator[Fit]):
         # The intercept absorbs any shift under a linear kernel, so there centring only saves digits.
         center = clip is not None or (intercept and (standardize or isinstance(kernel, Linear)))
         design, scaled = blueprint.apply(sample.table), ~blueprint.indicator & standardize
-        space = Space(
-            sample.table.schema, blueprint, learn_scaling(design, sample.weights, scaled, center=center), clip
-        )
-        landmarks = (
-            None if count is None or count >= len(sample) else _draw_landmarks(len(sample), count, seed)
-        )
+        scaling = learn_scaling(design, sample.weights, scaled, center=center)
+        space = Space(sample.table.schema, blueprint, scaling, clip)
+        landmarks = _draw_landmarks(len(sample), count, seed) if count and count < len(sample) else None
         return Rows(sample, space, space.points(sample.table), landmarks, intercept)
 
     def _clip(self, kernel: Kernel, standardize: bool) -> float | None:
@@ -204,10 +201,6 @@ class KernelModel(Estimator[Fit]):
         tags.input_tags.pairwise = takes_gram(self.kernel)
         tags.input_tags.allow_nan = not tags.input_tags.pairwise
         return tags
-
-
-def is_searched(kernel: Kernel) -> bool:
-    return bool(searched_parts(kernel))
 
 
 def _draw_landmarks(n_rows: int, count: int, seed: int) -> Indices:

@@ -17,21 +17,18 @@ from tenfold.estimator.tuning import (
     Curve,
     can_leave_rows_out,
     choose,
-    cross_validate_path,
-    curve_from_rows,
     extend_search,
-    join_curves,
-    tuning_metric,
+    fold_curves,
 )
 from tenfold.interface.settings import check_grid, is_auto, is_list
-from tenfold.models.kernel.base import KernelModel, KernelPlan, is_searched
+from tenfold.models.kernel.base import KernelModel, KernelPlan
 from tenfold.models.kernel.components import Components, Rows, find_components
-from tenfold.models.kernel.search import with_bandwidths
+from tenfold.models.kernel.search import searched_parts, with_bandwidths
+from tenfold.models.ridge.logistic_problem import approximate_left_out_curve
 from tenfold.numerics.probabilities import probabilities
 from tenfold.predictors.kernel.fits import KernelLogisticFit
 from tenfold.predictors.kernel.predictor import KernelPredictor
 from tenfold.predictors.tuning import Tuning
-from tenfold.resampling.losses import ROW_LOSSES
 from tenfold.solvers import newton
 from tenfold.solvers.distributions import class_contrasts, class_loss, null_loss, prior_outputs
 from tenfold.solvers.newton import Loss
@@ -81,12 +78,8 @@ class _ComponentProblem:
         return self.components.predictor(solution.coefficients @ self.contrasts.T, "logit")
 
     def leave_one_out_curve(self, alphas: Vector) -> Curve:
-        loss, curves = ROW_LOSSES[tuning_metric(self.sample)], []
-        for alpha, solution in zip(alphas, self.path(alphas), strict=True):
-            scores = newton.left_out_scores(self.design, self.loss, alpha * self.penalised, solution.scores)
-            losses = loss(self.sample.y, probabilities(scores))[None]
-            curves.append(curve_from_rows([(losses, self.sample.weights)], "approximate leave-one-out"))
-        return join_curves(curves)
+        penalties = (alpha * self.penalised for alpha in alphas)
+        return approximate_left_out_curve(self.sample, self.design, self.loss, penalties, self.path(alphas))
 
 
 @saveable_estimator("kernel_logistic")
@@ -115,7 +108,7 @@ class KernelLogistic(KernelModel[KernelLogisticFit], Classifier[KernelLogisticFi
         alphas = None if is_auto(self.alpha) else check_grid("alpha", self.alpha, strict=True)
         plan = self._plan(sample, copies=1 if self._by_row(sample) else 2)
         surface = squares = tuning = None
-        searched = is_searched(plan.kernel)
+        searched = bool(searched_parts(plan.kernel))
         if searched or alphas is None:
             # The squared error of fitted indicators is the Brier score.
             surface, kernel, squares = self._search_bandwidth(plan, replace(sample, metric="brier"), None)
@@ -151,9 +144,8 @@ class KernelLogistic(KernelModel[KernelLogisticFit], Classifier[KernelLogisticFi
             "null_deviance": 2 * null_loss(sample.class_weights, intercept=True),
             "objective": solution.objective,
         }
-        return KernelLogisticFit(
-            problem.predictor(solution), tuning, surface if searched else None, statistics
-        )
+        surface = surface if searched else None
+        return KernelLogisticFit(problem.predictor(solution), tuning, surface, statistics)
 
     def _problem(self, plan: KernelPlan, sample: Sample) -> _ComponentProblem:
         rows = plan.embed(sample)
@@ -171,16 +163,13 @@ class KernelLogistic(KernelModel[KernelLogisticFit], Classifier[KernelLogisticFi
         *,
         extend: bool,
     ) -> Tuning:
-        by_row = self._by_row(sample)
-        folds = [] if by_row else plan.folds(sample, 5 if len(sample) <= 2000 else 3)
+        def left_out(alphas: Vector) -> Curve:
+            return whole().leave_one_out_curve(alphas)
 
-        def evaluate(alphas: Vector) -> Curve:
-            if by_row:
-                return whole().leave_one_out_curve(alphas)
-            return cross_validate_path(
-                partial(self._path, plan, alphas), len(alphas), sample, folds, self.n_jobs
-            )
-
+        evaluate: Callable[[Vector], Curve] = left_out
+        if not self._by_row(sample):
+            folds = plan.folds(sample, 5 if len(sample) <= 2000 else 3)
+            evaluate = fold_curves(partial(self._path, plan), sample, folds, self.n_jobs)
         grid, curve = (
             extend_search(evaluate, grid, decades=1, flat=0.01) if extend else (grid, evaluate(grid))
         )
@@ -191,9 +180,8 @@ class KernelLogistic(KernelModel[KernelLogisticFit], Classifier[KernelLogisticFi
         fits = [problem.predictor(solution) for solution in problem.path(alphas)]
         # As one predictor, the whole path shares the held-out rows' kernel values.
         coefficients = np.hstack([fit.coefficients for fit in fits])
-        joined = replace(
-            fits[0], coefficients=coefficients, intercept=np.hstack([fit.intercept for fit in fits])
-        )
+        intercept = np.hstack([fit.intercept for fit in fits])
+        joined = replace(fits[0], coefficients=coefficients, intercept=intercept)
         return probabilities(joined.scores(test).reshape(len(test), len(alphas), -1).swapaxes(0, 1))
 
     def decision_function(self, X: Any) -> Array:

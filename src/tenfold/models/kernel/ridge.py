@@ -14,12 +14,12 @@ from tenfold.data.sample import Sample, to_numbers
 from tenfold.data.table import Table
 from tenfold.errors import InputError
 from tenfold.estimator.base import Regressor
-from tenfold.estimator.tuning import Curve, choose, cross_validate_path, extend_search
+from tenfold.estimator.tuning import choose, extend_search, fold_curves
 from tenfold.findings import notify
 from tenfold.interface.settings import check_choice, check_grid, check_level, check_number, is_auto, is_list
-from tenfold.models.kernel.base import KernelModel, KernelPlan, is_searched
+from tenfold.models.kernel.base import KernelModel, KernelPlan
 from tenfold.models.kernel.components import find_components
-from tenfold.models.kernel.search import with_bandwidths
+from tenfold.models.kernel.search import searched_parts, with_bandwidths
 from tenfold.models.kernel.squares import Squares, spread_of
 from tenfold.predictors.kernel.fits import KernelRidgeFit
 from tenfold.predictors.kernel.predictor import KernelPredictor
@@ -85,7 +85,7 @@ class KernelRidge(KernelModel[KernelRidgeFit], Regressor[KernelRidgeFit]):
 
     def _learn_squared(self, sample: Sample, alphas: Vector | None) -> KernelRidgeFit:
         plan, surface, squares = self._plan(sample, copies=1), None, None
-        if is_searched(plan.kernel):
+        if searched_parts(plan.kernel):
             surface, kernel, squares = self._search_bandwidth(plan, sample, alphas, self.rule)
             plan = replace(plan, kernel=kernel)
         tuning = surface
@@ -104,17 +104,13 @@ class KernelRidge(KernelModel[KernelRidgeFit], Regressor[KernelRidgeFit]):
 
     def _learn_robust(self, sample: Sample, alphas: Vector | None) -> KernelRidgeFit:
         plan, surface, tuning = self._plan(sample, copies=2, most_exact=1000, usual=500), None, None
-        searched = is_searched(plan.kernel)
+        searched = bool(searched_parts(plan.kernel))
         if searched or alphas is None:
             surface, kernel, _ = self._search_bandwidth(plan, _tamed(sample), None)
             plan = replace(plan, kernel=kernel)
         if alphas is None or is_list(self.alpha):
             scored = replace(sample, metric=sample.metric or "mae")
-            folds = plan.folds(sample)
-
-            def evaluate(grid: Vector) -> Curve:
-                path = partial(self._robust_path, plan, grid)
-                return cross_validate_path(path, len(grid), scored, folds, self.n_jobs)
+            evaluate = fold_curves(partial(self._robust_path, plan), scored, plan.folds(sample), self.n_jobs)
 
             if alphas is None:
                 assert surface is not None
@@ -210,9 +206,8 @@ class KernelRidge(KernelModel[KernelRidgeFit], Regressor[KernelRidgeFit]):
         n_rows = self._state.n_rows
         freedom = max(n_rows - self.df_ - self.fit_intercept, n_rows / 2)  # as for Ridge
         width = special.stdtrit(freedom, (1 + check_level(level)) / 2) * model.statistics["sigma"]
-        return np.asarray(
-            model.predict(table)[:, None] + np.outer(width * np.sqrt(variance + new_row), [-1, 1])
-        )
+        half = width * np.sqrt(variance + new_row)
+        return np.asarray(model.predict(table)[:, None] + np.outer(half, [-1, 1]))
 
 
 def _notify_unused(name: str, owner: str, loss: str) -> None:

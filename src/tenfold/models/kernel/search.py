@@ -32,8 +32,7 @@ def searched_parts(kernel: Kernel) -> dict[str, Radial]:
 
 def with_bandwidths(kernel: Kernel, setting: Setting) -> Kernel:
     """A copy in which no two parts are one object, as they are in `k * k`."""
-    parts = {name: part for name, part in kernel.get_params(deep=False).items() if isinstance(part, Kernel)}
-    copy = kernel.with_settings(**{name: with_bandwidths(part, {}) for name, part in parts.items()})
+    copy = kernel.with_settings(**{name: with_bandwidths(part, {}) for name, part in kernel.parts().items()})
     copy.set_params(**setting)
     return copy
 
@@ -72,12 +71,10 @@ class Search:
         for values in product(*lists.values()):
             self._around_medians(dict(zip(lists, values, strict=True)), typical)
         tried = sorted(self._tried, key=lambda each: [-each[0][name] for name in parts])
-        settings: dict[str, Array] = {
-            name if len(parts) > 1 else "bandwidth": np.repeat(
-                [each[name] for each, _ in tried], len(self.alphas)
-            )
-            for name in parts
-        }
+        settings: dict[str, Array] = {}
+        for name in parts:
+            bandwidths = [setting[name] for setting, _ in tried]
+            settings[name if len(parts) > 1 else "bandwidth"] = np.repeat(bandwidths, len(self.alphas))
         settings["alpha"] = np.tile(self.alphas, len(tried))
         tuning = choose(settings, join_curves([curve for _, curve in tried]), rule, self.rows.sample)
         best = tried[tuning.chosen // len(self.alphas)][0]

@@ -102,9 +102,8 @@ class LassoModel(LinearModel[Fit]):
     def _route(self, training: Training) -> Route:
         sample = training.sample
         if folds := self._measured_folds(sample, 10):
-            measured = [
-                (self._training_under(sample, fold.blueprint), fold.train, fold.test) for fold in folds
-            ]
+            trainings = [self._training_under(sample, fold.blueprint) for fold in folds]
+            measured = [(own, fold.train, fold.test) for own, fold in zip(trainings, folds, strict=True)]
             return FoldMoments(*training.problem(), measured, self.n_jobs)
         return choose_route(training, self._folds(sample, 10), self._training, self.n_jobs)
 
@@ -193,9 +192,8 @@ class LassoModel(LinearModel[Fit]):
     def selected_(self) -> list[str]:
         """The terms whose coefficients are not 0, in column order."""
         predictor = self._model.predictor
-        return [
-            predictor.blueprint.terms[term] for term in np.flatnonzero(predictor.coefficients.any(axis=1))
-        ]
+        used = np.flatnonzero(predictor.coefficients.any(axis=1))
+        return [predictor.blueprint.terms[term] for term in used]
 
     @property
     def path_(self) -> pd.DataFrame:
@@ -218,7 +216,5 @@ class LassoModel(LinearModel[Fit]):
 
 def _note_if_still_falling(error: Vector) -> None:
     if error.argmin() == len(error) - 1 and error[-1] < (1 - 1e-3) * error[-2]:
-        message = (
-            "The error was still falling at the smallest alpha. A lower alpha_min_ratio would go further."
-        )
-        notify("grid_edge", message, quiet=True)
+        remedy = "A lower alpha_min_ratio would go further."
+        notify("grid_edge", f"The error was still falling at the smallest alpha. {remedy}", quiet=True)

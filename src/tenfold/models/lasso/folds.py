@@ -69,12 +69,8 @@ def choose_route(
     sample = training.sample
     if training.design is sample.table.values and not sparse.issparse(training.design):
         small = len(folds) * len(training.blueprint) ** 2 <= _MOST_MOMENT_CELLS
-        if (
-            training.suits_moments
-            and small
-            and tuning_metric(sample) == "mse"
-            and _is_partition(folds, sample)
-        ):
+        scored_by_moments = training.suits_moments and tuning_metric(sample) == "mse"
+        if scored_by_moments and small and _is_partition(folds, sample):
             measure = partial(moments_of, training.design, sample.y, sample.weights)
             parts = run_tasks(measure, [test for _, test in folds], n_jobs)
             measured = [(training, *pair) for pair in zip(complements(parts), parts, strict=True)]

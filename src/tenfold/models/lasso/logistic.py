@@ -50,11 +50,8 @@ class LogisticLasso(LassoModel[LogisticLassoFit], LinearClassifier[LogisticLasso
         assert isinstance(choice.problem, RowProblem)
         mean_loss = choice.problem.loss(choice.training.design @ predictor.coefficients + predictor.intercept)
         totals = sample.class_weights
-        statistics = choice.statistics(
-            mean_loss,
-            deviance=2 * mean_loss * float(totals.sum()),
-            null_deviance=2 * null_loss(totals, choice.training.center),
-        )
+        deviance, null = 2 * mean_loss * float(totals.sum()), 2 * null_loss(totals, choice.training.center)
+        statistics = choice.statistics(mean_loss, deviance=deviance, null_deviance=null)
         return LogisticLassoFit(predictor, choice.tuning, choice.path, choice.scaling.scale, statistics)
 
     def statistics(self) -> pd.Series:

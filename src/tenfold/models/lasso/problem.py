@@ -38,9 +38,8 @@ def to_path(scaling: Scaling, solutions: Solutions) -> LassoPath:
     terms = solutions.terms
     used = Scaling(scaling.center[terms], scaling.scale[terms], scaling.constant[terms])
     coefficients, intercepts = in_data_units(used, solutions.slopes, solutions.levels)
-    return LassoPath(
-        solutions.alphas, terms, coefficients, intercepts, np.array(violations), max(1, *iterations)
-    )
+    most_steps = max(1, *iterations)
+    return LassoPath(solutions.alphas, terms, coefficients, intercepts, np.array(violations), most_steps)
 
 
 @dataclass(frozen=True)

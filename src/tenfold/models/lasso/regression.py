@@ -75,9 +75,8 @@ class Lasso(LassoModel[LassoFit], LinearRegressor[LassoFit]):
         choice = self._choose(sample, Solver(lars, self._effort(), 0.0))
         if not lars:
             return self._record(choice, None)
-        return self._record(
-            choice, exact_path(choice.problem, 0.0 if is_auto(self.alpha) else choice.path.alphas[-1])
-        )
+        smallest = 0.0 if is_auto(self.alpha) else choice.path.alphas[-1]
+        return self._record(choice, exact_path(choice.problem, smallest))
 
     def _within_budget(self, sample: Sample, budget: float) -> tuple[Choice, ExactPath]:
         """The norm is linear in alpha between knots, so the exact path finds the matching alpha."""
@@ -92,9 +91,8 @@ class Lasso(LassoModel[LassoFit], LinearRegressor[LassoFit]):
     def _record(self, choice: Choice, exact: ExactPath | None) -> LassoFit:
         sample, predictor = choice.training.sample, choice.predictor()
         rss, tss = choice.training.sums_of_squares(predictor)
-        statistics = choice.statistics(
-            rss / (2 * sample.weights.sum()), rss=rss, r2=1 - rss / tss if tss else np.nan
-        )
+        mean_loss = rss / (2 * sample.weights.sum())
+        statistics = choice.statistics(mean_loss, rss=rss, r2=1 - rss / tss if tss else np.nan)
         path, knots = choice.path, None
         if exact is not None:
             knots = Knots(exact.event_alphas, exact.movers, exact.enters)

@@ -1,5 +1,6 @@
 """What least squares and logistic regression share: aliased terms, tables of tests, and nested models."""
 
+from collections.abc import Callable
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -8,7 +9,7 @@ from scipy import special
 
 from tenfold.arrays import Array, Mask, Matrix, Vector
 from tenfold.data.blueprint import Blueprint
-from tenfold.data.sample import Sample, check_same_order, to_classes, to_numbers, to_weights
+from tenfold.data.sample import Sample, check_same_order, to_known_target, to_weights
 from tenfold.data.table import Schema
 from tenfold.errors import InputError, plural, quote, quote_all
 from tenfold.findings import collecting, notify
@@ -80,9 +81,8 @@ class InferredModel(LinearModel[Fit]):
         """Each term's variance inflation factor, 1 / (1 − R²) on the other terms. Infinite if it is aliased."""
         basis = self._covariance("variance inflation factors").basis
         factors = np.full(len(basis.kept), np.inf)
-        factors[basis.kept] = np.square(basis.root[int(basis.intercept) :] * basis.lengths[:, None]).sum(
-            axis=1
-        )
+        slopes = basis.root[int(basis.intercept) :]
+        factors[basis.kept] = np.square(slopes * basis.lengths[:, None]).sum(axis=1)
         return pd.Series(factors, pd.Index(self._model.predictor.blueprint.terms, name="term"), name="vif")
 
     def compare(self, other: Self) -> pd.Series:
@@ -164,11 +164,12 @@ class InferredModel(LinearModel[Fit]):
             )
         return self._model.covariance
 
-    def _sources(self) -> dict[str, Mask]:
-        """The terms of each column, or of each term of the formula."""
+    def _test_each_column(self, test: Callable[[str, Mask], Test]) -> pd.DataFrame:
+        """A row for each column, or term of the formula. `test` takes its name, and marks of its terms."""
         blueprint = self._model.predictor.blueprint
         names = blueprint.source_names(self._state.schema)
-        return {name: blueprint.sources == source for source, name in enumerate(names)}
+        tests = [test(name, blueprint.sources == source) for source, name in enumerate(names)]
+        return pd.DataFrame(tests, pd.Index(list(names), name="column"), TEST_COLUMNS)
 
     def _wald_test(self, dropped: Mask) -> Test:
         self._require_inference("tests")
@@ -185,14 +186,8 @@ class InferredModel(LinearModel[Fit]):
         with collecting():  # fitting has already said what it dropped
             table, classes = self._table(X), self._state.classes
             n_rows = len(table)
-            if classes is None:
-                target: Array = to_numbers(y, "y", n_rows)
-            else:
-                given, codes = to_classes(y, n_rows)
-                target = pd.Index(classes).get_indexer(given)[codes]
-            sample = Sample(
-                table, target, to_weights(sample_weight, n_rows), np.arange(n_rows), n_rows, classes
-            )
+            target, weights = to_known_target(y, classes, n_rows), to_weights(sample_weight, n_rows)
+            sample = Sample(table, target, weights, np.arange(n_rows), n_rows, classes)
             keep = sample.weights > 0
             if self._state.dropped_for:
                 keep &= table.complete_rows()
@@ -213,10 +208,6 @@ def describe_covariance(covariance: Covariance) -> str:
     if covariance.kind == "cluster":
         return f"Standard errors and tests are cluster-robust, from {covariance.df + 1:,.0f} groups."
     return f"Standard errors and tests use the {covariance.kind} sandwich covariance."
-
-
-def tests_frame(tests: dict[str, Test]) -> pd.DataFrame:
-    return pd.DataFrame(list(tests.values()), pd.Index(list(tests), name="column"), TEST_COLUMNS)
 
 
 def rows_frame(X: Any, sample: Sample, columns: dict[str, Vector]) -> pd.DataFrame:
@@ -262,9 +253,8 @@ def notify_design(blueprint: Blueprint, schema: Schema, basis: Basis, condition:
         reason = f"is determined by {quote_all(makers, most=3)}" if len(makers) else "is constant"
         reasons.append(f"{quote(term)} {reason}")
     more = f"; aliased_ lists the other {len(aliased) - 8:,}" if len(aliased) > 8 else ""
-    message = (
-        f"Left out {plural(len(aliased), 'aliased term')}, with no estimate: {'; '.join(reasons)}{more}."
-    )
+    count = plural(len(aliased), "aliased term")
+    message = f"Left out {count}, with no estimate: {'; '.join(reasons)}{more}."
     notify("aliased", message, source_names(blueprint, schema, aliased))
 
 

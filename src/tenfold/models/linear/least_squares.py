@@ -198,10 +198,8 @@ class LinearRegression(InferredModel[LeastSquaresFit], LinearRegressor[LeastSqua
     n_jobs: int | None = -1
 
     def _learn(self, sample: Sample) -> LeastSquaresFit:
-        kind, intercept = (
-            choose_kind(self.covariance, sample),
-            check_flag("fit_intercept", self.fit_intercept),
-        )
+        kind = choose_kind(self.covariance, sample)
+        intercept = check_flag("fit_intercept", self.fit_intercept)
         blueprint = self._blueprint(sample, reference=True)
         rows = sample.as_rows(design_of(blueprint))
         if sample.in_memory and inference.is_wide(rows.design, intercept):
@@ -228,9 +226,7 @@ class LinearRegression(InferredModel[LeastSquaresFit], LinearRegressor[LeastSqua
         DataFrame
             `test`, `df`, `statistic` and `p_value`. `df` is 0 for a column that the others can replace.
         """
-        return inference.tests_frame(
-            {name: self._wald_test(terms) for name, terms in self._sources().items()}
-        )
+        return self._test_each_column(lambda _, terms: self._wald_test(terms))
 
     def diagnostics(self, X: Any, y: Any, sample_weight: Any = None) -> pd.DataFrame:
         """The influence of each training row. Pass the arguments that `fit` was given.
@@ -247,9 +243,8 @@ class LinearRegression(InferredModel[LeastSquaresFit], LinearRegressor[LeastSqua
         residuals, leverage = self._residuals_and_leverage(rows)
         scaled = np.sqrt(rows.weights) * residuals
         rounding = 1e-8 * statistics["tss"] + 1e-20 * model.target[2]
-        inference.check_training_rows(
-            math.isclose(scaled @ scaled, statistics["rss"], rel_tol=1e-5, abs_tol=rounding)
-        )
+        same = math.isclose(scaled @ scaled, statistics["rss"], rel_tol=1e-5, abs_tol=rounding)
+        inference.check_training_rows(same)
         slack, df = slack_of(leverage, statistics["condition_number"]), statistics["df_residual"]
         with np.errstate(divide="ignore", invalid="ignore"):  # an exact fit, with or without the row
             standardized = scaled / (statistics["sigma"] * np.sqrt(slack))
@@ -270,10 +265,9 @@ class LinearRegression(InferredModel[LeastSquaresFit], LinearRegressor[LeastSqua
             return rows.y - rows.design @ self.coef_ - self.intercept_, np.full(len(rows), np.nan)
         residuals, leverage = np.empty(len(rows)), np.empty(len(rows))
         for part in row_blocks(*rows.design.shape):
-            residuals[part], unit = _fitted_rows(
-                model.covariance.basis, model.level, self.coef_, rows.take(part)
-            )
-            leverage[part] = rows.weights[part] * squared_lengths(unit)
+            block = rows.take(part)
+            residuals[part], unit = _fitted_rows(model.covariance.basis, model.level, self.coef_, block)
+            leverage[part] = block.weights * squared_lengths(unit)
         return residuals, leverage
 
     def predict_interval(

@@ -12,6 +12,7 @@ from tenfold.predictors.linear.predictor import LinearPredictor, in_data_units
 from tenfold.predictors.linear.streams import Descent, LogisticStream
 from tenfold.solvers.descent import take_steps
 from tenfold.solvers.distributions import class_contrasts, class_loss
+from tenfold.solvers.newton import Loss
 
 BATCH_ROWS = 32
 
@@ -26,14 +27,12 @@ def stream_after(
     scaling.apply(design, out=columns[:, :-1])
     penalised_in = np.where(before.scaled & ~scaling.constant, np.sqrt(stream.variance), 1.0)
     penalty = np.append(alpha * (penalised_in / scaling.scale) ** 2, 0) / (total or stream.weight)
-    descent = take_steps(
-        before.descent,
-        columns,
-        sample.weights,
-        lambda rows: class_loss(sample.y[rows], sample.weights[rows], contrasts),
-        penalty,
-        np.array_split(order, -(-len(order) // BATCH_ROWS)),
-    )
+
+    def loss_of(rows: Indices) -> Loss:
+        return class_loss(sample.y[rows], sample.weights[rows], contrasts)
+
+    batches = np.array_split(order, -(-len(order) // BATCH_ROWS))
+    descent = take_steps(before.descent, columns, sample.weights, loss_of, penalty, batches)
     return replace(stream, descent=descent)
 
 
@@ -75,9 +74,8 @@ def stream_after_fit(
 
     stream, squared_weights = sample.total(count, lambda a, b: (_pooled(a[0], b[0]), a[1] + b[1]))
     scaling, coefficients = stream.scaling, predictor.coefficients
-    scores = np.vstack(
-        [coefficients * scaling.scale[:, None], predictor.intercept + scaling.center @ coefficients]
-    )
+    level = predictor.intercept + scaling.center @ coefficients
+    scores = np.vstack([coefficients * scaling.scale[:, None], level])
     theta = scores @ class_contrasts(max(scores.shape[1], 2))
     # On a term of unit spread, a row's squared gradient is about p(1 − p), which is at most a quarter.
     squares = stream.descent.squares + squared_weights / 4

@@ -100,9 +100,8 @@ class Perceptron(LinearClassifier[PerceptronFit], StreamingClassifier[Perceptron
         blueprint, scaling = self._blueprint(sample), None
         if check_flag("standardize", self.standardize):
             center = check_flag("fit_intercept", self.fit_intercept) and not sample.table.is_sparse
-            scaling = learn_scaling(
-                blueprint.apply(sample.table), sample.weights, ~blueprint.indicator, center=center
-            )
+            design = blueprint.apply(sample.table)
+            scaling = learn_scaling(design, sample.weights, ~blueprint.indicator, center=center)
             # A column that is constant here may vary in a later batch.
             scaling = replace(scaling, constant=np.zeros_like(scaling.constant))
         return blueprint, scaling, State.zero(len(blueprint), sample.n_classes)
@@ -113,9 +112,8 @@ class Perceptron(LinearClassifier[PerceptronFit], StreamingClassifier[Perceptron
                 f"A perceptron presents a row as often as its weight, which may be at most {_MOST_WEIGHT:,.0f}. "
                 "Divide the weights by a constant."
             )
-        return present(
-            state, design, sample.y, sample.weights, check_flag("fit_intercept", self.fit_intercept), order
-        )
+        intercept = check_flag("fit_intercept", self.fit_intercept)
+        return present(state, design, sample.y, sample.weights, intercept, order)
 
     def _predictor(self, blueprint: Blueprint, scaling: Scaling | None, state: State) -> LinearPredictor:
         theta = (state.average if check_flag("average", self.average) else state.theta).T.copy()
@@ -159,15 +157,9 @@ class Perceptron(LinearClassifier[PerceptronFit], StreamingClassifier[Perceptron
 
     def statistics(self) -> pd.Series:
         """The `rows` presented, the `mistakes` on them, their ratio `mistake_rate`, and the last call's `passes`."""
-        rows = self._model.state.clock
-        return pd.Series(
-            {
-                "rows": rows,
-                "mistakes": self.mistakes_,
-                "mistake_rate": self.mistakes_ / rows,
-                "passes": self.n_iter_,
-            }
-        )
+        rows, mistakes = self._model.state.clock, self.mistakes_
+        values = {"rows": rows, "mistakes": mistakes, "mistake_rate": mistakes / rows, "passes": self.n_iter_}
+        return pd.Series(values)
 
     def _describe(self) -> list[Part]:
         parts: list[Part] = ["The last pass made no mistakes."] if self.converged_ else []

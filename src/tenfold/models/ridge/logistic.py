@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import KW_ONLY
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,7 +14,7 @@ from tenfold.data.table import Table
 from tenfold.errors import InputError
 from tenfold.estimator.certainty import is_too_sure, tune_above_certainty
 from tenfold.estimator.streaming import StreamingClassifier, with_every_level
-from tenfold.estimator.tuning import Curve, can_leave_rows_out, cross_validate_path, tune
+from tenfold.estimator.tuning import Curve, can_leave_rows_out, fold_curves, tune
 from tenfold.findings import notify
 from tenfold.interface.settings import check_flag, check_grid, check_number, is_auto, is_list
 from tenfold.interface.summary import Part
@@ -79,11 +78,7 @@ class LogisticRidge(LinearClassifier[LogisticRidgeFit], StreamingClassifier[Logi
         tuning = self._tune(problem, alphas, automatic) if automatic or is_list(self.alpha) else None
         alpha = float(alphas[0]) if tuning is None else tuning.value("alpha")
         solution = next(problem.path(np.array([alpha]), exact=True))
-        if (
-            automatic
-            and tuning is not None
-            and is_too_sure(problem.deviance(solution, alpha), sample, problem.rank)
-        ):
+        if automatic and tuning and is_too_sure(problem.deviance(solution, alpha), sample, problem.rank):
             tuning = tune_above_certainty(tuning, problem.deviances, problem.rank, self.rule, sample)
             alpha = tuning.value("alpha")
             solution = next(problem.path(np.array([alpha]), exact=True))
@@ -94,44 +89,35 @@ class LogisticRidge(LinearClassifier[LogisticRidgeFit], StreamingClassifier[Logi
             "objective": solution.objective,
             "iterations": solution.iterations,
         }
-        predictor = problem.predictor(solution)
-        stream = stream_after_fit(
-            sample, self._scaled(problem.blueprint), bool(self.fit_intercept), predictor
-        )
+        predictor, scaled = problem.predictor(solution), self._scaled(problem.blueprint)
+        stream = stream_after_fit(sample, scaled, bool(self.fit_intercept), predictor)
         return LogisticRidgeFit(predictor, alpha, tuning, statistics, stream)
 
     def _learn_batch(self, model: LogisticRidgeFit | None, sample: Sample) -> LogisticRidgeFit:
         alpha = self._stream_alpha(model)
-        total = (
-            None if self.stream_size is None else check_number("stream_size", self.stream_size, strict=True)
-        )
+        size = self.stream_size
+        total = None if size is None else check_number("stream_size", size, strict=True)
         if model is None:
             blueprint = self._blueprint(with_every_level(sample))
-            stream = new_stream(
-                sample, self._scaled(blueprint), check_flag("fit_intercept", self.fit_intercept)
-            )
+            intercept = check_flag("fit_intercept", self.fit_intercept)
+            stream = new_stream(sample, self._scaled(blueprint), intercept)
         else:
             blueprint, stream = model.predictor.blueprint, model.stream
         order = task_rng(root_seed(self.random_state), stream.descent.steps).permutation(len(sample))
         stream = stream_after(stream, blueprint.apply(sample.table), sample, alpha, total, order)
         statistics = {"alpha": alpha, "steps": stream.descent.steps}
-        return LogisticRidgeFit(
-            stream_predictor(stream, blueprint, sample.n_classes), alpha, None, statistics, stream
-        )
+        predictor = stream_predictor(stream, blueprint, sample.n_classes)
+        return LogisticRidgeFit(predictor, alpha, None, statistics, stream)
 
     def _stream_alpha(self, model: LogisticRidgeFit | None) -> float:
         if not is_auto(self.alpha) and not is_list(self.alpha):
             return check_number("alpha", self.alpha, strict=True)
         if model is not None:
             return model.alpha
+        remedy = "Give alpha a number, or call fit on a first batch."
         if is_list(self.alpha):
-            raise InputError(
-                "partial_fit cannot search a list. Give alpha a number, or call fit on a first batch."
-            )
-        message = (
-            "partial_fit cannot tune alpha, so it is 1. Give alpha a number, or call fit on a first batch."
-        )
-        notify("alpha_untuned", message)
+            raise InputError(f"partial_fit cannot search a list. {remedy}")
+        notify("alpha_untuned", f"partial_fit cannot tune alpha, so it is 1. {remedy}")
         return 1.0
 
     def _scaled(self, blueprint: Blueprint) -> Mask:
@@ -151,10 +137,7 @@ class LogisticRidge(LinearClassifier[LogisticRidgeFit], StreamingClassifier[Logi
     def _fold_curves(self, sample: Sample) -> Callable[[Vector], Curve]:
         if measured := self._measured_folds(sample, 5):
             return fold_curves_in_passes(measured, self._scaled, bool(self.fit_intercept))
-        folds = self._folds(sample, 5)
-        return lambda alphas: cross_validate_path(
-            partial(self._path, alphas), len(alphas), sample, folds, self.n_jobs
-        )
+        return fold_curves(self._path, sample, self._folds(sample, 5), self.n_jobs)
 
     def _path(self, alphas: Vector, train: Sample, test: Table) -> Array:
         problem = self._problem(train)
@@ -173,9 +156,5 @@ class LogisticRidge(LinearClassifier[LogisticRidgeFit], StreamingClassifier[Logi
         return pd.Series(self._model.statistics)
 
     def _describe(self) -> list[Part]:
-        return [
-            *self._describe_tuning(),
-            self.statistics(),
-            *self._describe_classes(),
-            *self._describe_coefficients(),
-        ]
+        tuning, classes = self._describe_tuning(), self._describe_classes()
+        return [*tuning, self.statistics(), *classes, *self._describe_coefficients()]

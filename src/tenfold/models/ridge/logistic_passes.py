@@ -155,9 +155,8 @@ def fold_curves_in_passes(
         requests = []
         for fold in folds:
             predictors = [problems[fold].predictor(next(ends)) if fold in problems else None for _ in alphas]
-            requests.append(
-                (fold.test_design, partial(_test_losses, predictors, fold.present, len(fold.sample)))
-            )
+            losses = partial(_test_losses, predictors, fold.present, len(fold.sample))
+            requests.append((fold.test_design, losses))
         weights = np.array([fold.test.weight for fold in folds])
         return curve_from_folds(np.array(totals(sample, requests)) / weights[:, None], weights)
 

@@ -1,6 +1,6 @@
 """Training rows as a problem for Newton's method with a ridge penalty, and its path of fits."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -94,12 +94,8 @@ class LogisticProblem:
 
     def leave_one_out_curve(self, alphas: Vector) -> Curve:
         """Approximate leave-one-out, for two classes."""
-        design, loss, curves = self.block.design, ROW_LOSSES[tuning_metric(self.sample)], []
-        for alpha, solution in zip(alphas, self.path(alphas, exact=False), strict=True):
-            held_out = newton.left_out_scores(design, self.loss, self.penalty(alpha), solution.scores)
-            losses = loss(self.sample.y, probabilities(held_out))[None]
-            curves.append(curve_from_rows([(losses, self.sample.weights)], "approximate leave-one-out"))
-        return join_curves(curves)
+        penalties, path = map(self.penalty, alphas), self.path(alphas, exact=False)
+        return approximate_left_out_curve(self.sample, self.block.design, self.loss, penalties, path)
 
 
 def pose_logistic(
@@ -112,12 +108,23 @@ def pose_logistic(
     scaled *= roots
     spectrum = decompose(scaled)
     rotated = np.ones((len(sample), len(spectrum.values) + intercept))
-    components = np.multiply(
-        spectrum.vectors, np.sqrt(spectrum.values), out=rotated[:, : len(spectrum.values)]
-    )
+    components = rotated[:, : len(spectrum.values)]
+    np.multiply(spectrum.vectors, np.sqrt(spectrum.values), out=components)
     components /= roots
     check_columns(rotated.shape[1])
     return LogisticProblem(sample, blueprint, scaling, spectrum, Block(rotated, sample.y, sample.weights))
+
+
+def approximate_left_out_curve(
+    sample: Sample, design: Matrix, loss: Loss, penalties: Iterable[Vector], path: Iterable[newton.Solution]
+) -> Curve:
+    """The curve of a path of fits to two classes, by one Newton step away from each row."""
+    row_loss, curves = ROW_LOSSES[tuning_metric(sample)], []
+    for penalty, solution in zip(penalties, path, strict=True):
+        held_out = newton.left_out_scores(design, loss, penalty, solution.scores)
+        losses = row_loss(sample.y, probabilities(held_out))[None]
+        curves.append(curve_from_rows([(losses, sample.weights)], "approximate leave-one-out"))
+    return join_curves(curves)
 
 
 def check_columns(usable: object) -> None:

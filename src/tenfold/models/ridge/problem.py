@@ -63,9 +63,8 @@ class RidgeProblem:
         if excess(0.0) <= 0:
             note_unspent(budget)
             return 0.0
-        return float(
-            optimize.brentq(excess, 0, 2 * np.linalg.norm(pulls), xtol=1e-15 * values.min(), maxiter=500)
-        )
+        largest = 2 * np.linalg.norm(pulls)
+        return float(optimize.brentq(excess, 0, largest, xtol=1e-15 * values.min(), maxiter=500))
 
     def leave_one_out_curve(self, alphas: Vector) -> Curve:
         term = partial(_left_out_losses, tuning_metric(self.sample))

@@ -15,7 +15,7 @@ from tenfold.data.sample import Sample
 from tenfold.data.table import Table
 from tenfold.errors import InputError
 from tenfold.estimator.passes import MeasuredFold
-from tenfold.estimator.tuning import Curve, can_leave_rows_out, cross_validate_path, tune
+from tenfold.estimator.tuning import Curve, can_leave_rows_out, fold_curves, tune
 from tenfold.interface.settings import check_choice, check_flag, check_grid, check_level, is_auto, is_list
 from tenfold.interface.summary import Part
 from tenfold.models.linear.base import LinearRegressor, scaled_terms
@@ -84,9 +84,8 @@ class Ridge(LinearRegressor[RidgeFit]):
         tuning = self._tune(problem, alphas, automatic) if automatic or is_list(self.alpha) else None
         alphas, chosen = (alphas, 0) if tuning is None else (tuning.settings["alpha"], tuning.chosen)
         coefficients, intercepts = problem.path(alphas)
-        predictor = LinearPredictor(
-            problem.blueprint, coefficients[:, [chosen]], intercepts[[chosen]], "identity"
-        )
+        slopes, intercept = coefficients[:, [chosen]], intercepts[[chosen]]
+        predictor = LinearPredictor(problem.blueprint, slopes, intercept, "identity")
         alpha = float(alphas[chosen])
         statistics = problem.statistics(alpha)
         path = np.column_stack([intercepts, coefficients.T]).T  # the path is computed alpha by alpha
@@ -103,9 +102,8 @@ class Ridge(LinearRegressor[RidgeFit]):
             raise InputError(
                 "Tuning alpha needs two rows or more, but there is 1 sample. Give alpha a number."
             )
-        curve = (
-            problem.leave_one_out_curve if can_leave_rows_out(self.cv, sample) else self._fold_curves(sample)
-        )
+        by_row = can_leave_rows_out(self.cv, sample)
+        curve = problem.leave_one_out_curve if by_row else self._fold_curves(sample)
 
         def evaluate(alphas: Vector) -> Curve:
             return replace(curve(alphas), extras=problem.complexity(alphas))
@@ -119,10 +117,7 @@ class Ridge(LinearRegressor[RidgeFit]):
 
         if measured := self._measured_folds(sample, 10):
             return partial(curve_from_moments, measured, list(map(reduced, measured)))
-        folds = self._folds(sample, 10)
-        return lambda alphas: cross_validate_path(
-            partial(self._path, alphas), len(alphas), sample, folds, self.n_jobs
-        )
+        return fold_curves(self._path, sample, self._folds(sample, 10), self.n_jobs)
 
     def _path(self, alphas: Vector, train: Sample, test: Table) -> Matrix:
         problem = self._problem(train)
@@ -142,8 +137,7 @@ class Ridge(LinearRegressor[RidgeFit]):
     @property
     def path_(self) -> pd.DataFrame:
         """The coefficients at each alpha of the grid: a row for each alpha, and a column for each term."""
-        model = self._model
-        return self._path_frame(model.alphas, model.path)
+        return self._path_frame(self._model.alphas, self._model.path)
 
     def statistics(self) -> pd.Series:
         """`alpha`, `df`, `gcv`, `loo_mse`, `rss`, `r2` and `sigma`, the noise's standard deviation."""

@@ -114,9 +114,8 @@ class RobustRegression(LinearRegressor[RobustFit]):
         values = basis.uncentered(basis.root @ solution.coefficients[:, None])
         coefficients = np.zeros((len(blueprint), 1))
         coefficients[basis.kept] = values[int(intercept) :]
-        predictor = LinearPredictor(
-            blueprint, coefficients, values[:intercept].sum(axis=0) + center, "identity"
-        )
+        level = values[:intercept].sum(axis=0) + center
+        predictor = LinearPredictor(blueprint, coefficients, level, "identity")
         statistics = {
             **settings,
             "scale": solution.scale if self.loss == "huber" else robust.robust_scale(residuals, weights),
@@ -184,9 +183,8 @@ class RobustRegression(LinearRegressor[RobustFit]):
 
         solutions = run_tasks(draw, range(self.n_bootstrap), self.n_jobs)
         if failed := sum(not solution.converged for solution in solutions):
-            notify(
-                "convergence", f"{plural(failed, 'bootstrap fit')} did not converge, so intervals are rough."
-            )
+            message = f"{plural(failed, 'bootstrap fit')} did not converge, so intervals are rough."
+            notify("convergence", message)
         return np.array([solution.coefficients for solution in solutions])
 
     @property
@@ -248,9 +246,8 @@ class RobustRegression(LinearRegressor[RobustFit]):
         """The half-width that each row's interval would have if its filled gaps were its only error."""
         basis = self._model.basis
         weight = basis.triangle[0, 0] ** 2 if basis.intercept else self._state.n_rows
-        variance = filled_variance(
-            self._model.predictor, basis, weight, self._gaps_dropped_in_training(table)
-        )
+        gaps = self._gaps_dropped_in_training(table)
+        variance = filled_variance(self._model.predictor, basis, weight, gaps)
         return np.asarray(special.ndtri((1 + level) / 2) * np.sqrt(variance))
 
     def _check_reach(self, level: float) -> None:
@@ -294,12 +291,8 @@ class RobustRegression(LinearRegressor[RobustFit]):
             source = "It is saturated, so it has no standard errors."
         else:
             source = "For standard errors, set n_bootstrap."
-        return [
-            f'Minimises the "{model.loss}" loss. {source}',
-            self.statistics(),
-            *self._describe_references(),
-            *self._describe_coefficients(),
-        ]
+        method, references = f'Minimises the "{model.loss}" loss. {source}', self._describe_references()
+        return [method, self.statistics(), *references, *self._describe_coefficients()]
 
 
 def _report(solution: robust.RobustSolution, freedom: int) -> None:

@@ -1,7 +1,7 @@
 """Least squares on the best few columns."""
 
 from dataclasses import KW_ONLY, dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,9 +14,17 @@ from tenfold.data.sample import Sample
 from tenfold.data.scaling import Scaling, learn_scaling, mean_of
 from tenfold.data.table import Table
 from tenfold.errors import InputError, plural, quote_all
-from tenfold.estimator.tuning import Curve, choose, cross_validate_path
+from tenfold.estimator.tuning import Curve, choose, fold_curves
 from tenfold.findings import notify
-from tenfold.interface.settings import check_choice, check_count, check_flag, check_level, is_auto, is_list
+from tenfold.interface.settings import (
+    as_list,
+    check_choice,
+    check_count,
+    check_flag,
+    check_level,
+    is_auto,
+    is_list,
+)
 from tenfold.interface.summary import Part
 from tenfold.models.linear.base import LinearRegressor
 from tenfold.models.linear.inference import source_names
@@ -233,8 +241,7 @@ class SubsetRegression(LinearRegressor[SubsetFit]):
         most = None if self.max_size is None else check_count("max_size", self.max_size, 0)
         if is_auto(self.size):
             return np.arange(1 + (candidates.largest_size() if most is None else min(most, available)))
-        given = self.size if is_list(self.size) else [self.size]
-        sizes = np.unique([check_count("size", size, 0) for size in given])
+        sizes = np.unique([check_count("size", size, 0) for size in as_list(self.size)])
         if not len(sizes):
             raise InputError("size is an empty list. Give at least one value.")
         if sizes[-1] > available:
@@ -249,8 +256,7 @@ class SubsetRegression(LinearRegressor[SubsetFit]):
 
     def _tune(self, sample: Sample, sizes: Indices, table: dict[str, Vector]) -> Tuning:
         if self.criterion == "cv":
-            folds = self._folds(sample, 10)
-            curve = cross_validate_path(partial(self._path, sizes), len(sizes), sample, folds, self.n_jobs)
+            curve = fold_curves(self._path, sample, self._folds(sample, 10), self.n_jobs)(sizes)
             return choose({"size": sizes}, curve, self.rule, sample)
         values, name = table[self.criterion][sizes], _CRITERIA[self.criterion]
         if len(sizes) > 1 and np.isnan(values).all():
@@ -262,9 +268,8 @@ class SubsetRegression(LinearRegressor[SubsetFit]):
             notify("criterion_unreliable", message)
         for setting, is_given in (("rule", self.rule != "min"), ("cv", not is_auto(self.cv))):
             if is_given:
-                notify(
-                    "unused_setting", f'{setting} belongs to criterion="cv", so it has no effect on {name}.'
-                )
+                message = f'{setting} belongs to criterion="cv", so it has no effect on {name}.'
+                notify("unused_setting", message)
         with np.errstate(invalid="ignore"):  # a constant target has a likelihood without bound
             tuning = choose({"size": sizes}, Curve(values, np.full(len(sizes), np.nan), name), "min", sample)
         return replace(tuning, metric=self.criterion)
@@ -306,9 +311,8 @@ class SubsetRegression(LinearRegressor[SubsetFit]):
 
     def statistics(self) -> pd.Series:
         """The `size` of the fit, and its row of `subsets_`. These describe the training rows, and flatter it."""
-        return pd.Series(
-            {"size": self.size_} | {name: at[self.size_] for name, at in self._model.table.items()}
-        )
+        at_size = {name: column[self.size_] for name, column in self._model.table.items()}
+        return pd.Series({"size": self.size_} | at_size)
 
     def predict_interval(self, X: Any, level: float = 0.95, kind: str = "prediction") -> Matrix:
         """Lower and upper limits for a new row's target, of one width for all rows.
@@ -333,9 +337,8 @@ class SubsetRegression(LinearRegressor[SubsetFit]):
 
     def _describe(self) -> list[Part]:
         model = self._model
-        parts: list[Part] = [
-            f'method="{model.method}" selected {quote_all(self.selected_, most=40) or "no column"}.'
-        ]
+        selected = quote_all(self.selected_, most=40) or "no column"
+        parts: list[Part] = [f'method="{model.method}" selected {selected}.']
         if model.tuning is not None and model.tuning.metric in _CRITERIA:
             parts.append(f"Chose size = {model.size} by {model.tuning.method}.")
         else:

@@ -529,13 +529,12 @@ def _scan_classes(
     class_left: Vector,
     first: int,
     last: int,
-    weight: float,
     classes: int,
     bar: float,
     tie: float,
 ) -> tuple[int, float, float]:
     """`_scan_numbers`, summed over the indicators of the classes."""
-    cut, cut_left, left = -1, 0.0, 0.0
+    cut, cut_left, left, weight = -1, 0.0, 0.0, totals[0]
     for k in range(classes):
         class_left[k] = 0.0
     for i in range(last):
@@ -636,9 +635,8 @@ def _search(
                 _order_levels(sums.tally, sums.order, work.keys, count, stride, term + attempt, reach)
             first, last = 0, count - 1
             if rules.min_leaf > 1:
-                sizes, apart, unit = (
-                    (sums.size_tally, 1, 1.0) if sized else (sums.tally, stride, rules.size_unit)
-                )
+                sizes, apart = (sums.size_tally, 1) if sized else (sums.tally, stride)
+                unit = 1.0 if sized else rules.size_unit
                 first, last = _sizeable_cuts(sizes, apart, order, count, rules.min_leaf / unit)
             first = max(first, int(gap_first))  # the first order has tried gaps against the rest
             if classes == 0:
@@ -649,16 +647,7 @@ def _search(
                 )
             else:
                 cut, left, bar = _scan_classes(
-                    sums.tally,
-                    sums.order,
-                    sums.totals,
-                    work.class_left,
-                    first,
-                    last,
-                    weight,
-                    classes,
-                    bar,
-                    tie,
+                    sums.tally, sums.order, sums.totals, work.class_left, first, last, classes, bar, tie
                 )
             if cut >= 0:
                 best_column, best_cut, best_count, best_left = Signed(column), cut, count, left
@@ -874,9 +863,8 @@ def grow(
         else:
             gap_right = right[-1] == gap or (right_larger and work.best_order[0] != gap)
             _write_threshold(coded, work.best_order, grown, node, column, cut, gap_right)
-        middle = start + _partition(
-            work.goes_right, sums.spare, _codes_of(source, coded.shifts, column), rows, right
-        )
+        codes = _codes_of(source, coded.shifts, column)
+        middle = start + _partition(work.goes_right, sums.spare, codes, rows, right)
         grown.links[node, COLUMN], falls[n_waiting], waiting[n_waiting, 4] = column + 1, gain * weight, depth
         _push(waiting, n_waiting, node, start, middle, end)
         n_waiting += 1

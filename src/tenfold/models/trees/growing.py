@@ -47,10 +47,8 @@ class TreePlan:
 
     def grow(self, sample: Sample, n_jobs: int | None) -> tuple[Ensemble, Array, Vector]:
         """The trees, the rows that each `left_out`, and each column's mean share of the fall in impurity."""
-        problem, seeds = (
-            TreeProblem.of(sample, self, n_jobs),
-            member_seeds(self.seed, self.n_members).tolist(),
-        )
+        problem = TreeProblem.of(sample, self, n_jobs)
+        seeds = member_seeds(self.seed, self.n_members).tolist()
         size = min(1 + CELLS_PER_TASK // (len(sample) * self.max_features), MOST_TREES_PER_TASK)
         size = min(size, 1 + len(seeds) // (8 * thread_count(n_jobs)))  # so that the threads end together
         batches = [seeds[start : start + size] for start in range(0, len(seeds), size)]
@@ -159,21 +157,10 @@ class Grower:
         if bootstrap:
             _draw(work.random, self.draws, groups)
         n_rows = grower.fill_bag(problem.cases, self.draws, self._whole.cases, work.rows)
-        self._n_nodes, used = grower.grow(
-            problem.coded,
-            self._whole,
-            self._copy,
-            problem.rules,
-            work,
-            self._sums,
-            self._ranks,
-            self._grown,
-            n_rows,
-            self._lists,
-            self._waiting,
-            self._falls,
-            self.decreases,
-        )
+        given = problem.coded, self._whole, self._copy, problem.rules
+        memory = work, self._sums, self._ranks, self._grown
+        scratch = self._lists, self._waiting, self._falls
+        self._n_nodes, used = grower.grow(*given, *memory, n_rows, *scratch, self.decreases)
         if self._n_nodes == 0:
             self._lists = np.empty(4 * len(self._lists))
             return self.grow(seed, bootstrap, groups)
@@ -189,11 +176,8 @@ def _room_for_subtree(problem: TreeProblem) -> Source:
     """It has no rows if the tree grows best first, the table is small, or a subtree reads few of its columns."""
     widths = 1 << problem.coded.shifts
     rows = BYTES_PER_COPY // int(widths.sum() + problem.cases[0].nbytes)
-    if (
-        problem.rules.max_leaves
-        or len(problem.cases) < 4 * rows
-        or len(widths) > 16 * problem.rules.max_features
-    ):
+    tries_few_columns = len(widths) > 16 * problem.rules.max_features
+    if problem.rules.max_leaves or len(problem.cases) < 4 * rows or tries_few_columns:
         rows = 0
     codes = np.empty(rows * widths.sum() + 3, dtype=np.uint8)
     return Source(np.empty((rows, 3)), codes, (np.cumsum(widths) - widths) * rows)
@@ -291,5 +275,4 @@ def _grow_batch(
 def as_shares(values: Array) -> Array:
     """Values over their sum along the last axis, or zeros."""
     totals = values.sum(axis=-1, keepdims=True)
-    shares: Array = values / np.where(totals == 0, 1.0, totals)
-    return shares
+    return np.asarray(values / np.where(totals == 0, 1.0, totals))

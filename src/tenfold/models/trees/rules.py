@@ -110,16 +110,14 @@ class Reader:
 
     def phrase(self, condition: Condition) -> str:
         between = condition.above and condition.up_to and condition.levels is None
-        return (
-            f"{f'{condition.above} < ' if between else ''}{self.name(condition)} {self.predicate(condition)}"
-        )
+        lower = f"{condition.above} < " if between else ""
+        return f"{lower}{self.name(condition)} {self.predicate(condition)}"
 
     def rule(self, conditions: list[Condition]) -> str:
         phrases = [self.phrase(condition) for condition in conditions]
-        either = len(phrases) > 1
-        return " and ".join(
-            f"({each})" if either and each.endswith(" or missing") else each for each in phrases
-        )
+        if len(phrases) > 1:
+            phrases = [f"({each})" if each.endswith(" or missing") else each for each in phrases]
+        return " and ".join(phrases)
 
 
 def _number(threshold: float, margin: float) -> str:

@@ -113,21 +113,18 @@ class _DecisionTree(Estimator[PrunedTree]):
         nodes, reader = self._model.nodes, self._reader()
         conditions = {node: reader.phrase(last) if last else "" for node, last, _ in reader.walk()}
         values, names = nodes.routes.values, np.array([None, *self._state.schema.names])
-        frame = pd.DataFrame(
-            {
-                "parent": nodes.parent,
-                "depth": nodes.depth,
-                "condition": pd.Series(conditions).sort_index(),
-                "is_leaf": ~nodes.is_split,
-                "column": names[nodes.routes.links[:, COLUMN]],
-                "threshold": np.where(nodes.is_split & np.isfinite(values), values, np.nan),
-                "rows": nodes.rows,
-                "weight": nodes.weights,
-                "impurity": nodes.impurities,
-                **self._outcomes(),
-            }
-        )
-        return frame.loc[list(conditions)].rename_axis("node")
+        columns = {
+            "parent": nodes.parent,
+            "depth": nodes.depth,
+            "condition": pd.Series(conditions).sort_index(),
+            "is_leaf": ~nodes.is_split,
+            "column": names[nodes.routes.links[:, COLUMN]],
+            "threshold": np.where(nodes.is_split & np.isfinite(values), values, np.nan),
+            "rows": nodes.rows,
+            "weight": nodes.weights,
+            "impurity": nodes.impurities,
+        }
+        return pd.DataFrame(columns | self._outcomes()).loc[list(conditions)].rename_axis("node")
 
     def get_depth(self) -> int:
         """The most splits between the root and a leaf."""
@@ -148,9 +145,8 @@ class _DecisionTree(Estimator[PrunedTree]):
         visited = np.empty(ends[-1] if len(ends) else 0, dtype=np.int64)
         for height, (rows, at) in enumerate(nodes.ascend(leaves)):
             visited[ends[rows] - 1 - height] = at
-        return sparse.csr_matrix(
-            (np.ones_like(visited), visited, np.append(0, ends)), (len(leaves), len(nodes))
-        )
+        cells = np.ones_like(visited), visited, np.append(0, ends)
+        return sparse.csr_matrix(cells, shape=(len(leaves), len(nodes)))
 
     def explain(self, X: Any) -> pd.DataFrame:
         """Each row's path in words: every `node` that it reaches, by which `condition`, and what was predicted there.

@@ -74,9 +74,8 @@ class LaplacePosterior(_ClassPosterior):
         """Each quantity's mean and covariance over the outputs."""
         spread = self._outputs(loadings.along, self.root)
         elsewhere = self.prior_scale**2 * loadings.elsewhere[:, None, None] * np.eye(self.n_outputs)
-        return self._outputs(loadings.along, self.mode[None])[:, 0], spread.transpose(
-            0, 2, 1
-        ) @ spread + elsewhere
+        means = self._outputs(loadings.along, self.mode[None])[:, 0]
+        return means, spread.transpose(0, 2, 1) @ spread + elsewhere
 
     def describe(self, loadings: Loadings, level: float) -> dict[str, Vector]:
         means, covariances = self._moments(loadings)
@@ -120,13 +119,11 @@ def _logistic_normal(means: Vector, deviations: Vector) -> Matrix:
     """
     against, narrow, rarer = -np.abs(means)[:, None], deviations < 1, np.empty(len(means))
     z, logistic = np.arange(-8, 8.5, 0.5), np.arange(-30, 30.5, 0.5)
-    rarer[narrow] = special.expit(against[narrow] + deviations[narrow, None] * z) @ special.softmax(
-        -(z**2) / 2
-    )
+    normal = special.softmax(-(z**2) / 2)
+    rarer[narrow] = special.expit(against[narrow] + deviations[narrow, None] * z) @ normal
     density = special.expit(logistic) * special.expit(-logistic)
-    rarer[~narrow] = special.ndtr((against[~narrow] + logistic) / deviations[~narrow, None]) @ (
-        density / density.sum()
-    )
+    density /= density.sum()
+    rarer[~narrow] = special.ndtr((against[~narrow] + logistic) / deviations[~narrow, None]) @ density
     return np.column_stack([np.where(means > 0, rarer, 1 - rarer), np.where(means > 0, 1 - rarer, rarer)])
 
 

@@ -73,9 +73,8 @@ class LogisticFit(BayesFit):
         BayesFit.check(self)
         scores = len(self.predictor.intercept)
         shape = (scores, max(1, scores - 1))
-        require(
-            self.posterior is None or self.posterior.contrasts.shape == shape, "a posterior of each score"
-        )
+        if self.posterior is not None:
+            require(self.posterior.contrasts.shape == shape, "a posterior of each score")
 
     def predict(self, table: Table, n_jobs: int | None = None) -> Array:
         if self.posterior is None or not self.averaged:

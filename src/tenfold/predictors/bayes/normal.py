@@ -91,10 +91,8 @@ def _quantile(means: Matrix, scales: Matrix, chances: Vector, tail: float) -> Ve
         if not far.any():
             break
         rows, miss, density = rows[far], miss[far], density[far]
-        low[rows], high[rows] = (
-            np.where(miss < 0, at[rows], low[rows]),
-            np.where(miss > 0, at[rows], high[rows]),
-        )
+        low[rows] = np.where(miss < 0, at[rows], low[rows])
+        high[rows] = np.where(miss > 0, at[rows], high[rows])
         step = at[rows] - miss / np.maximum(density, 1e-300)
         at[rows] = np.where((low[rows] < step) & (step < high[rows]), step, (low[rows] + high[rows]) / 2)
     return np.asarray(at)

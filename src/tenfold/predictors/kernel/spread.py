@@ -48,9 +48,8 @@ class Spread:
         """In units of σ². `diagonal` is k(x, x)."""
         unexplained = diagonal + self.mean @ self.origin
         for rows, block in self.basis.blocks(points):
-            unexplained[rows] -= 2 * block @ self.origin + np.square((block - self.mean) @ self._axes).sum(
-                axis=1
-            )
+            explained = np.square((block - self.mean) @ self._axes).sum(axis=1)
+            unexplained[rows] -= 2 * block @ self.origin + explained
         return np.asarray(self.at_mean + np.maximum(unexplained, 0) / self.alpha)
 
 

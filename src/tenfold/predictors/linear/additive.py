@@ -26,10 +26,8 @@ class PartialCurve:
     std_error: Matrix
 
     def check(self) -> None:
-        require(
-            self.effect.shape == self.std_error.shape and len(self.effect) == len(self.points),
-            "an effect a point",
-        )
+        require(self.effect.shape == self.std_error.shape, "an effect a point")
+        require(len(self.effect) == len(self.points), "an effect a point")
 
     def in_units(self, points: Vector | tuple[str, ...]) -> list[Any]:
         if not self.is_date:

@@ -139,9 +139,8 @@ class Covariance:
             return directions * self.sigma
         deviations = directions @ self.spread
         if self.blind is not None:
-            deviations[squared_lengths(directions @ self.blind) > 1e-14 * squared_lengths(directions)] = (
-                np.nan
-            )
+            undefined = squared_lengths(directions @ self.blind) > 1e-14 * squared_lengths(directions)
+            deviations[undefined] = np.nan
         return deviations
 
 

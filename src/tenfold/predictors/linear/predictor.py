@@ -20,6 +20,8 @@ from tenfold.store.records import record, require
 # Parts of 16 MB are long enough to hide the cost of a call for each of a blueprint's columns.
 _PART_CELLS = 1 << 21
 
+Link = Literal["identity", "logit"]
+
 
 @record("linear_predictor")
 class LinearPredictor:
@@ -31,7 +33,7 @@ class LinearPredictor:
     blueprint: Blueprint
     coefficients: Matrix
     intercept: Vector
-    link: Literal["identity", "logit"]
+    link: Link
 
     def check(self) -> None:
         require(self.coefficients.shape == (len(self.blueprint), len(self.intercept)), "a coefficient a term")

@@ -46,10 +46,9 @@ class RidgeFit(LinearFit):
     scale: Vector
 
     def check(self) -> None:
-        require(len(self.scale) == len(self.predictor.blueprint), "a scale for each term")
-        require(
-            self.path.shape == (len(self.predictor.blueprint) + 1, len(self.alphas)), "a path for each term"
-        )
+        n_terms = len(self.predictor.blueprint)
+        require(len(self.scale) == n_terms, "a scale for each term")
+        require(self.path.shape == (n_terms + 1, len(self.alphas)), "a path for each term")
 
 
 @record("logistic_ridge_fit")
@@ -61,6 +60,5 @@ class LogisticRidgeFit(LinearFit):
 
     def check(self) -> None:
         n_terms, n_scores = self.predictor.coefficients.shape
-        require(
-            self.stream.descent.theta.shape == (n_terms + 1, max(n_scores - 1, 1)), "a descent of this model"
-        )
+        shape = n_terms + 1, max(n_scores - 1, 1)
+        require(self.stream.descent.theta.shape == shape, "a descent of this model")

@@ -34,9 +34,8 @@ class RobustFit(LinearFit):
         if self.covariance is not None:
             require(len(self.covariance.root) == self.basis.rank, "a variance for each direction")
         if self.draws is not None:
-            require(
-                len(self.draws) > 1 and self.draws.shape[1] == self.basis.rank, "a draw for each direction"
-            )
+            n_draws, width = self.draws.shape
+            require(n_draws > 1 and width == self.basis.rank, "a draw for each direction")
 
     def spread(self, directions: Matrix, level: float) -> tuple[Vector, Matrix]:
         """For each row's combination of the coordinates: its standard error, and the offsets of its limits."""

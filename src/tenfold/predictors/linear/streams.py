@@ -42,9 +42,8 @@ class LogisticStream:
 
     def check(self) -> None:
         require(self.mean.shape == self.variance.shape == self.scaled.shape, "moments for each term")
-        require(
-            len(self.descent.theta) == len(self.mean) + 1 and self.weight >= 0, "an iterate for each term"
-        )
+        n_terms = len(self.mean)
+        require(len(self.descent.theta) == n_terms + 1 and self.weight >= 0, "an iterate for each term")
 
     @property
     def scaling(self) -> Scaling:

@@ -20,11 +20,9 @@ class InferredFit(LinearFit):
 
     def check(self) -> None:
         if self.covariance is not None:
-            require(len(self.covariance.basis.kept) == len(self.predictor.blueprint), "a variance a term")
-            outputs = max(1, len(self.predictor.intercept) - 1)
-            require(
-                not self.covariance.basis.rank or self.covariance.n_outputs == outputs, "a variance a class"
-            )
+            basis, outputs = self.covariance.basis, max(1, len(self.predictor.intercept) - 1)
+            require(len(basis.kept) == len(self.predictor.blueprint), "a variance a term")
+            require(not basis.rank or self.covariance.n_outputs == outputs, "a variance a class")
 
 
 @record("least_squares_fit")
@@ -51,8 +49,7 @@ class LogisticFit(InferredFit):
     def check(self) -> None:
         super().check()
         scores = len(self.predictor.intercept)
-        require(
-            0 <= self.reference < scores and len(self.class_weights) == max(scores, 2), "a reference class"
-        )
+        require(0 <= self.reference < scores, "a reference class")
+        require(len(self.class_weights) == max(scores, 2), "a reference class")
         require(len(self.ranges) == len(self.predictor.blueprint), "a range for each term")
         require(self.unit_weight > 0, "a positive weight")

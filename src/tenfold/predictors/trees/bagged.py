@@ -149,11 +149,9 @@ class Bagged(Fit):
     @property
     def _fits(self) -> list[Fit]:
         """The members' records, unless they are compiled trees."""
-        return (
-            []
-            if isinstance(self.members, Ensemble)
-            else [each.fitted.model for each in self.members.estimators]
-        )
+        if isinstance(self.members, Ensemble):
+            return []
+        return [each.fitted.model for each in self.members.estimators]
 
     def check_classes(self, n_classes: int) -> None:
         require(self.members.n_classes == n_classes, "members of the model's own classes")

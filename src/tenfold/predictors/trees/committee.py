@@ -31,18 +31,15 @@ class Committee:
         for member in self.estimators:
             classes = member.fitted.classes
             require((classes is None) == (self.n_classes == 0), "members of the model's own kind")
-            known = classes is None or (
-                classes.dtype == np.int64 and 0 <= classes.min() <= classes.max() < self.n_classes
-            )
-            require(known, "members of the model's own classes")
+            if classes is not None:
+                known = classes.dtype == np.int64 and 0 <= classes.min() <= classes.max() < self.n_classes
+                require(known, "members of the model's own classes")
 
     def check_schema(self, schema: Schema) -> None:
         columns = set(zip(schema.names, schema.kinds, strict=True))
         for own in (member.fitted.schema for member in self.estimators):
-            require(
-                columns.issuperset(zip(own.names, own.kinds, strict=True)),
-                "members of the model's own columns",
-            )
+            used = zip(own.names, own.kinds, strict=True)
+            require(columns.issuperset(used), "members of the model's own columns")
 
     def predict_one(self, index: int, table: Table) -> Array:
         member = self.estimators[index]

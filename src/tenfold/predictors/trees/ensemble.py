@@ -141,20 +141,11 @@ class Ensemble:
         n_rows = len(block.numbers) // block.width
         totals = np.zeros((n_rows, self.n_classes if self.n_classes > 2 else 2 if squares else 1))
         counts = np.full(n_rows, float(len(self)) if chosen is None else 0.0)
-        add_leaves(
-            self.nodes,
-            self.links.reshape(-1),
-            self.values,
-            self.lists,
-            self.node_starts,
-            self.list_starts,
-            block,
-            np.empty((0, 0), dtype=np.uint8) if chosen is None else chosen,
-            np.empty((2, ROOM_FOR_WALKERS), dtype=np.uint32),
-            totals,
-            counts,
-            *(squares or (0.0, 0.0)),
-        )
+        trees = self.nodes, self.links.reshape(-1), self.values, self.lists
+        starts = self.node_starts, self.list_starts
+        chosen = np.empty((0, 0), dtype=np.uint8) if chosen is None else chosen
+        scratch = np.empty((2, ROOM_FOR_WALKERS), dtype=np.uint32)
+        add_leaves(*trees, *starts, block, chosen, scratch, totals, counts, *(squares or (0.0, 0.0)))
         totals /= np.where(counts > 0, counts, np.nan)[:, None]
         return np.column_stack([totals, counts]) if squares else totals
 
@@ -189,10 +180,8 @@ def as_block(table: Table, marked: bool | None = None, start: int = 0) -> Block:
     """Rows for the compiled loops. They need masks if they have a gap or a category."""
     marked = _is_marked(table) if marked is None else marked
     schema, width = table.schema, len(table.schema) + 1
-    numbers, keys = (
-        np.empty((len(table), width)),
-        np.empty(len(table) * width * (1 + marked), dtype=np.uint32),
-    )
+    numbers = np.empty((len(table), width))
+    keys = np.empty(len(table) * width * (1 + marked), dtype=np.uint32)
     numbers[:, 0], numbers[:, 1:] = -np.inf, table.values
     is_category = np.array([False, *(kind == "category" for kind in schema.kinds)])
     gap_marks = np.where(is_category, [0, *map(len, schema.levels)], 1)

@@ -157,13 +157,8 @@ def _descend(
     The first sweep comes after `levels`. Each kind of block has its own loop, because one more test in a
     step is a large share of its cost.
     """
-    numbers, keys, walkers, arrived, n_arrived = (
-        block.numbers,
-        block.keys,
-        scratch[0],
-        scratch[1],
-        Unsigned(0),
-    )
+    numbers, keys = block.numbers, block.keys
+    walkers, arrived, n_arrived = scratch[0], scratch[1], Unsigned(0)
     while count:
         for i in range(2 * count, 2 * (count + ABREAST)):  # copies of the first walker fill the last eight
             walkers[i] = walkers[i & 1]
@@ -176,9 +171,8 @@ def _descend(
                     if keys[cell + 1]:
                         walkers[2 * i + 1] = _next(nodes, values, numbers, keys, Signed(1), row, node)
                     else:
-                        walkers[2 * i + 1] = nodes[at + CHILD] + _is_listed(
-                            lists, Signed(links[at + SIDES]), keys[cell]
-                        )
+                        goes_right = _is_listed(lists, Signed(links[at + SIDES]), keys[cell])
+                        walkers[2 * i + 1] = nodes[at + CHILD] + goes_right
         elif block.marked:
             for i in range(0, count, ABREAST):
                 _advance_abreast(nodes, values, numbers, keys, Signed(1), walkers[2 * i :], levels)

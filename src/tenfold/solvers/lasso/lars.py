@@ -138,6 +138,5 @@ def _gathered(
     for step, (held, values) in enumerate(knots.values()):
         betas[np.searchsorted(columns, held), step] = values
     alphas, movers, enters = np.array(events, dtype=float).reshape(-1, 3).T
-    return ExactPath(
-        problem, np.array(list(knots)), columns, betas, alphas.copy(), movers.astype(np.int64), enters == 1
-    )
+    changes = alphas.copy(), movers.astype(np.int64), enters == 1
+    return ExactPath(problem, np.array(list(knots)), columns, betas, *changes)

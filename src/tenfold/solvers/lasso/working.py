@@ -44,10 +44,8 @@ class WorkingSet:
                 self._room[:held] = self._columns
             np.take(self._all, new, axis=0, out=self._room[held:count], mode="clip")  # with no buffer
             self._columns = self._room[:count]
-        self.terms, self.outputs = (
-            np.concatenate([self.terms, terms]),
-            np.concatenate([self.outputs, outputs]),
-        )
+        self.terms = np.concatenate([self.terms, terms])
+        self.outputs = np.concatenate([self.outputs, outputs])
         self._slots = self._slot_of[self.terms]
 
     def keep(self, coordinates: Indices) -> None:
@@ -93,9 +91,8 @@ class WorkingSet:
         members = [np.flatnonzero(self.outputs == output) for output in range(self._n_outputs)]
         for output, own in enumerate(members):
             later = own[own >= first]
-            block = _weighted_products(
-                self._columns[self._slots[own]], len(own) - len(later), self._d[output]
-            )
+            columns = self._columns[self._slots[own]]
+            block = _weighted_products(columns, len(own) - len(later), self._d[output])
             hessian[np.ix_(later - first, own)] = block
         if self._sparse:
             parts = [self._columns[self._slots[own]] * a for own, a in zip(members, self._a, strict=True)]
@@ -134,9 +131,8 @@ class Lookout:
             self._norms = np.sqrt(np.einsum("ji,ji->j", columns, columns))
             self._columns = np.empty(columns.shape[::-1], dtype=np.float32)  # rows × terms
             for terms in row_blocks(len(columns), columns.shape[1], cells=1 << 15):
-                self._columns[:, terms] = columns[terms].T / np.where(
-                    self._norms[terms], self._norms[terms], 1.0
-                )
+                norms = self._norms[terms]
+                self._columns[:, terms] = columns[terms].T / np.where(norms, norms, 1.0)
 
     def bounds(self, residuals: Matrix) -> Matrix:
         """Scores × terms, from residuals as scores × rows."""

@@ -278,16 +278,8 @@ def _in_data_units(factor: Factor, theta: Extended, rss: float) -> Solution:
         exact = sum(Fraction(at) * (Fraction(high) + Fraction(low)) for at, high, low in terms)
         intercept = float(exact + Fraction(factor.center[-1]))
     explained = factor.triangle[first:-1, -1]
-    tss = (rss + explained @ explained) * unit**2
-    return Solution(
-        coefficients,
-        intercept,
-        float(level),
-        float(rss * unit**2),
-        float(tss),
-        factor.basis,
-        factor.condition,
-    )
+    rss, tss = float(rss * unit**2), float((rss + explained @ explained) * unit**2)
+    return Solution(coefficients, intercept, float(level), rss, tss, factor.basis, factor.condition)
 
 
 def _inverse(upper: Matrix) -> Matrix:

@@ -47,9 +47,8 @@ class FirthEstimate:
             scores, unit = columns @ coefficients, columns @ root
             gradient, curvature = loss.derivatives(scores)
             leverage = curvature.entry(0, 0) * np.einsum("ij,ij->i", unit, unit)
-            return loss.value(scores), columns.T @ (
-                gradient + leverage[:, None] * (special.expit(scores) - 0.5)
-            )
+            adjusted = gradient + leverage[:, None] * (special.expit(scores) - 0.5)
+            return loss.value(scores), columns.T @ adjusted
 
         value, gradient = likelihood.rows.total(term, add_each)
         return value, likelihood.outer.T @ gradient

@@ -76,9 +76,8 @@ def backward(problem: SubsetProblem, largest: int) -> list[Indices]:
     """
     triangle = problem.triangle
     duals = linalg.solve_triangular(triangle[:-1, :-1], np.eye(len(triangle) - 1), check_finite=False)
-    order = _greedy(
-        duals, triangle[:-1, -1], problem.starts, 0 * problem.noise, problem.n_groups, adding=False
-    )
+    no_noise = np.zeros_like(problem.noise)
+    order = _greedy(duals, triangle[:-1, -1], problem.starts, no_noise, problem.n_groups, adding=False)
     return [order[::-1][:size] for size in range(largest + 1)]
 
 
@@ -124,9 +123,8 @@ def fit_each(problem: SubsetProblem, subsets: list[Indices]) -> Fits:
     widths = np.diff(problem.starts)
     for longest, indices in _nested_runs(subsets):
         columns = problem.columns_of(longest)
-        factor = factorize(
-            Block(problem.columns[:, columns], problem.y, np.ones(len(problem.y))), intercept=False
-        )
+        rows = Block(problem.columns[:, columns], problem.y, np.ones(len(problem.y)))
+        factor = factorize(rows, intercept=False)
         along = factor.triangle[:, -1] * factor.scale[-1]
         # R⁻¹ is triangular too, so a leading part's slopes are a partial sum of its columns.
         slopes = np.cumsum(factor.basis.root * along[:-1], axis=1)
