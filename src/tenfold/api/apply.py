@@ -1,6 +1,6 @@
-"""A saved model's predictions for a table."""
+"""A saved model's predictions for a table, made in batches, with each warning given once for the whole file."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from tenfold.api.batches import Tally
 from tenfold.api.files import predictor_in
 from tenfold.api.tables import request_for
 from tenfold.data.columns import level_name
@@ -17,9 +16,13 @@ from tenfold.data.read.settings import Overrides
 from tenfold.data.read.stages import read_batches
 from tenfold.data.table import Table
 from tenfold.errors import InputError, quote_all
-from tenfold.findings import collecting, notify
+from tenfold.findings import Finding, collecting, notify, relay
 from tenfold.interface.settings import check_level
-from tenfold.predictors.study.model import ClassificationModel, RegressionModel, StudyModel
+from tenfold.predictors.base import Fitted
+from tenfold.predictors.study.model import ClassificationModel, RegressionModel, StudyModel, report_outside
+
+_TALLIED = ("unseen_levels", "new_gaps", "outside_range")
+_MOST_LEVELS = 1000  # unseen ones that are remembered for a column
 
 
 def predict_batches(
@@ -78,3 +81,49 @@ def _own_limits(estimator: Any, table: Table, level: float) -> Any:
             reason = str(error)
     notify("no_intervals", f"lower and upper are left empty. {reason}")
     return np.full((len(table), 2), np.nan)
+
+
+class Tally:
+    """What the batches so far held that training did not."""
+
+    def __init__(self, model: Any, fitted: Fitted) -> None:
+        schema = fitted.schema
+        self._model, self._fitted, self._schema = model, fitted, schema
+        self._unseen: dict[int, set[str]] = {column: set() for column in schema.categories}
+        self._gaps, self._outside = np.zeros((2, len(schema)), dtype=bool)
+        self.rows = self._rows_outside = self._first_outside = 0
+        self._others: dict[tuple[str, tuple[str, ...]], Finding] = {}
+
+    def add(self, table: Table, findings: Iterable[Finding]) -> None:
+        """`table` has its own levels, and `findings` are those of predicting it."""
+        for finding in findings:
+            if finding.kind not in _TALLIED:
+                self._others.setdefault((finding.kind, finding.columns), finding)
+        self._gaps |= table.has_gaps
+        for column, unseen in self._unseen.items():
+            new = set(table.schema.levels[column]).difference(self._schema.levels[column], unseen)
+            unseen.update(sorted(new)[: _MOST_LEVELS - len(unseen)])
+        if isinstance(self._model, StudyModel):
+            outside = self._model.winner.outside(table)
+            rows = np.flatnonzero(outside.any(axis=1))
+            if len(rows) and not self._rows_outside:
+                self._first_outside = self.rows + int(rows[0])
+            self._rows_outside += len(rows)
+            self._outside |= outside.any(axis=0)
+        self.rows += len(table)
+
+    def report(self) -> None:
+        self._fitted.table(self._digest())
+        if self._rows_outside:
+            report_outside(self._schema.names_of(self._outside), self._rows_outside, self._first_outside)
+        relay(self._others.values())
+
+    def _digest(self) -> Table:
+        """A few rows with every unseen level and gap, on which the estimator says what it would of the file."""
+        levels = list(self._schema.levels)
+        values = np.zeros((1 + max(map(len, self._unseen.values()), default=0), len(levels)))
+        for column, unseen in self._unseen.items():
+            values[: len(unseen), column] = len(levels[column]) + np.arange(len(unseen))
+            levels[column] = (*levels[column], *sorted(unseen))
+        values[-1, self._gaps] = np.nan
+        return Table(values, replace(self._schema, levels=tuple(levels)))

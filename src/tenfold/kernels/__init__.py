@@ -4,8 +4,7 @@
 """
 
 from tenfold.kernels._algebra import Kernel
-from tenfold.kernels._check import check_kernel
-from tenfold.kernels._given import Function, Precomputed
+from tenfold.kernels._given import Function, Precomputed, check_kernel
 from tenfold.kernels._standard import Gaussian, Laplacian, Linear, Periodic, Polynomial
 
 __all__ = [

@@ -180,10 +180,7 @@ class PartitionedSample(Sample):
         return self._total(lambda rows: rows, _stacked, list(map(operator.sub, picks, starts)))
 
     def _total(
-        self,
-        term: Callable[[Sample], Term],
-        combine: Combine[Term],
-        picks: Sequence[Indices | None],
+        self, term: Callable[[Sample], Term], combine: Combine[Term], picks: Sequence[Indices | None]
     ) -> Term:
         """`picks` has the rows to take from each partition, or None for all of them."""
         items = [

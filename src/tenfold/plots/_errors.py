@@ -1,4 +1,4 @@
-"""A regression model's held-out errors."""
+"""Held-out errors: those of a regression model, and of models side by side."""
 
 from typing import Any
 
@@ -7,7 +7,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from tenfold.data.sample import check_same_order, to_numbers
-from tenfold.plots._style import BLUE, GREY, INK, axes, plain_ticks, plot
+from tenfold.plots._style import BLUE, GREY, INK, SKY, axes, label, plain_ticks, plot
 
 
 @plot
@@ -39,4 +39,19 @@ def coverage(bands: pd.DataFrame, level: float, *, ax: Axes | None = None) -> Ax
     ax.set(xlabel=f"% of rows inside their {level:.0%} interval", ylabel="prediction")
     ax.set_ylim(-0.6, len(bands) - 0.4)
     ax.set_xlim(min(70, 100 * bands["lower"].min() - 2), 100.5)
+    return ax
+
+
+@plot
+def leaderboard(study: Any, *, ax: Axes | None = None) -> Axes:
+    """Each model's score with its interval, best at the top. Takes a study, or its `leaderboard`."""
+    board = getattr(study, "leaderboard", study)
+    ax = axes(ax, height=1 + 0.35 * len(board))
+    colours = [BLUE, *(SKY if tie else GREY for tie in board["tie"][1:])]
+    heights = -np.arange(len(board))
+    ax.hlines(heights, board["lower"], board["upper"], colors=colours, linewidth=2)
+    ax.scatter(board["score"], heights, c=colours, zorder=3)
+    ax.set_yticks(heights, [label(name) for name in board.index])
+    ax.set_ylim(heights[-1] - 0.6, 0.6)
+    ax.set_xlabel(f"held-out {board.attrs.get('metric', 'score')}, with its 95% interval")
     return ax

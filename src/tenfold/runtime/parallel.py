@@ -157,11 +157,8 @@ def blas_threads(n_jobs: int | None) -> Iterator[None]:
 def _limited(threads: int, *kinds: str) -> AbstractContextManager[Any]:
     """Limit only the libraries that are above `threads`, so that no task restores a limit that another has set."""
     libraries = _libraries("sklearn" in sys.modules)
-    above = [
-        each.filepath
-        for each in libraries.lib_controllers
-        if each.user_api in kinds and (each.num_threads or 1) > threads
-    ]
+    wanted = (each for each in libraries.lib_controllers if each.user_api in kinds)
+    above = [each.filepath for each in wanted if (each.num_threads or 1) > threads]
     return libraries.select(filepath=above).limit(limits=threads) if above else nullcontext()
 
 

@@ -98,10 +98,8 @@ class Encoder:
         return {**node, "fitted": self.encode(recipe.fitted)} if hasattr(recipe, "fitted") else node
 
     def _node(self, tag: str, members: dict[str, Any]) -> dict[str, Any]:
-        return {
-            "type": tag,
-            "fields": {name: self.encode(each, f"its {name}") for name, each in members.items()},
-        }
+        encoded = {name: self.encode(each, f"its {name}") for name, each in members.items()}
+        return {"type": tag, "fields": encoded}
 
 
 def _refusal(place: str, what: str) -> ModelFileError:

@@ -92,12 +92,9 @@ def _are_phrases(lines: Sequence[str]) -> bool:
 def _is_phrase(words: Sequence[str]) -> bool:
     """A whole number and then only words, with single spaces between."""
     number, *rest = words
-    return (
-        number.isdecimal()
-        and bool(rest)
-        and all(look_of(word) == "word" for word in rest)
-        and len(rest[0]) > 2
-    )
+    if not number.isdecimal() or not rest:
+        return False
+    return len(rest[0]) > 2 and all(look_of(word) == "word" for word in rest)
 
 
 def _one_column_of_numbers(lines: Sequence[str]) -> bool:

@@ -188,11 +188,8 @@ def spare_columns(table: Any, written: Sequence[str], names: Sequence[str], *, h
     first = others[0]
     leading = first == min(set(range(len(names))) - set(empty)) and len(names) - len(empty) > 1
     cells = trim_all(table.column(first))
-    if (
-        leading
-        and pc.all(pc.match_substring_regex(cells, r"^\d{1,15}$")).as_py()
-        and len(pc.unique(cells)) == len(cells)
-    ):
+    numbered = leading and pc.all(pc.match_substring_regex(cells, r"^\d{1,15}$")).as_py()
+    if numbered and len(pc.unique(cells)) == len(cells):
         numbers = pc.cast(cells, pa.int64()).to_numpy()
         message = (
             "Left out the first column, which has no name and holds row numbers. To keep it, give it a name."

@@ -62,10 +62,8 @@ def _clashes(guesses: dict[str, Any], schema: Schema, habits: Habits) -> Iterato
             yield name, f"{quote_all(lost)} was read as a gap, but was a level in training"
         mark = marks.get(name)
         if mark and habits.decimal and mark != habits.decimal:
-            yield (
-                name,
-                f"a decimal {DECIMALS[mark]} was assumed, but training had a {DECIMALS[habits.decimal]}",
-            )
+            assumed, usual = DECIMALS[mark], DECIMALS[habits.decimal]
+            yield name, f"a decimal {assumed} was assumed, but training had a {usual}"
 
 
 def _without_markers(table: Table, markers: tuple[str, ...]) -> Table:

@@ -256,9 +256,8 @@ def _is_units(head: _Head, row: Row, names: Row) -> bool:
 def _merge(upper: Row, lower: Row, grid: Grid) -> list[str]:
     """The lower names, with the group's name above where they are empty or repeated."""
     counts, pairs = Counter(lower.cells), list(zip_longest(upper.cells, lower.cells, fillvalue=""))
-    groups: Iterable[str] = accumulate(
-        (above for above, _ in pairs), lambda left, own: own or left
-    )  # merged cells
+    # A merged cell has its text on the left, and is empty further on.
+    groups: Iterable[str] = accumulate((above for above, _ in pairs), lambda left, own: own or left)
     notify(
         "header",
         f"The names are on {grid.unit} {lower.line}. Those on {grid.unit} {upper.line} complete any that are "

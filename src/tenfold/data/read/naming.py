@@ -14,9 +14,8 @@ def name_columns(header: Header, request: Request) -> list[str]:
     """A distinct name for each column. Under a model, those of its columns are the ones that it knows."""
     names = unique_names(header.written)
     if repeated := [name for name, count in Counter(header.written).items() if name and count > 1]:
-        if needed := [
-            name for name in repeated if name in request.names and f"{name}_2" not in request.habits.columns
-        ]:
+        used = (name for name in repeated if name in request.names)
+        if needed := [name for name in used if f"{name}_2" not in request.habits.columns]:
             raise InputError(f"More than one column is named {quote_all(needed)}. Give each its own name.")
         renamed = [name for name, own in zip(names, header.written, strict=True) if own and name != own]
         message = (

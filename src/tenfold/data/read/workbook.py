@@ -96,11 +96,8 @@ def _named_sheet(wanted: str | int, names: list[str]) -> str:
 def _as_text(value: Any, decimal: str) -> str:
     """A cell in a spelling that reads back exactly, so that typed and stored numbers take one route."""
     if isinstance(value, float):
-        return (
-            str(int(value))
-            if value.is_integer() and abs(value) < 2**53
-            else repr(value).replace(".", decimal)
-        )
+        is_whole = value.is_integer() and abs(value) < 2**53
+        return str(int(value)) if is_whole else repr(value).replace(".", decimal)
     if isinstance(value, datetime.timedelta):
         minutes, seconds = divmod(round(value.total_seconds()), 60)
         return f"{minutes // 60:02}:{minutes % 60:02}:{seconds:02}"

@@ -23,7 +23,7 @@ def describe_terms(design: Design, fits: Sequence[Smoothed], scale: float) -> It
         columns = slice(main.columns.start, design.spans[at[-1]].columns.stop)
         factor, curve = blueprint.factors[product[0]], None
         if len(product) == 1 and isinstance(factor, NumericFactor | CategoryFactor):
-            curve = _curve(design, main, factor, fits, scale, design.sample.table)
+            curve = _curve(design, main, factor, fits, scale)
         variances = (theta[columns] * (design.covariance[columns, columns] @ theta[columns])).sum(axis=0)
         yield AdditiveTerm(
             name,
@@ -36,17 +36,13 @@ def describe_terms(design: Design, fits: Sequence[Smoothed], scale: float) -> It
 
 
 def _curve(
-    design: Design,
-    span: Span,
-    factor: NumericFactor | CategoryFactor,
-    fits: Sequence[Smoothed],
-    scale: float,
-    table: Table,
+    design: Design, span: Span, factor: NumericFactor | CategoryFactor, fits: Sequence[Smoothed], scale: float
 ) -> PartialCurve:
     points: Vector | tuple[str, ...]
     if isinstance(factor, CategoryFactor):
         points, deciles, is_date, raw = factor.coding.labels, np.empty(0), False, np.eye(len(factor))
     else:
+        table = design.sample.table
         alone = table.select([factor.column])
         x = alone.values[~np.isnan(alone.values)]
         points, is_date = _grid(distinct(x)), alone.schema.kinds[0] == "date"

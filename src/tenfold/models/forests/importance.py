@@ -21,6 +21,9 @@ from tenfold.runtime.parallel import checkpoint, run_tasks, task_rng
 
 MEMBERS_PER_TASK = 25
 
+# The positions of the columns that are shuffled together, for each set.
+Sets = list[list[int]]
+
 
 def column_sets(columns: Any, schema: Schema) -> dict[str, list[int]]:
     """The positions that are shuffled together, by label."""
@@ -49,7 +52,7 @@ def _position(name: Any, schema: Schema) -> int:
 
 
 def rises_in_error(
-    members: Ensemble | Committee, seeds: Indices, sample: Sample, sets: list[list[int]], n_jobs: int | None
+    members: Ensemble | Committee, seeds: Indices, sample: Sample, sets: Sets, n_jobs: int | None
 ) -> Matrix:
     """For each member that left out rows, the rise in its error on them when each set is shuffled among them."""
     if isinstance(members, Committee):
@@ -80,13 +83,7 @@ def _shuffles(seeds: Indices, sample: Sample, batch: range) -> Iterator[tuple[in
 
 
 def _trees_rises(
-    trees: Ensemble,
-    source: Block,
-    place: Indices,
-    seeds: Indices,
-    sample: Sample,
-    sets: list[list[int]],
-    batch: range,
+    trees: Ensemble, source: Block, place: Indices, seeds: Indices, sample: Sample, sets: Sets, batch: range
 ) -> list[Vector]:
     """Row i of the sample is row `place[i]` of `source`."""
     block, found = source._replace(numbers=source.numbers.copy(), keys=source.keys.copy()), []
@@ -106,7 +103,7 @@ def _trees_rises(
 
 
 def _estimators_rises(
-    committee: Committee, seeds: Indices, sample: Sample, sets: list[list[int]], batch: range
+    committee: Committee, seeds: Indices, sample: Sample, sets: Sets, batch: range
 ) -> list[Vector]:
     loss, table, found = misclassified if sample.n_classes else squared_error, sample.table, []
     for index, rows, donors, weights in _shuffles(seeds, sample, batch):

@@ -1,4 +1,7 @@
-"""What the rows that a member did not draw can tell: errors, the best settings, and intervals."""
+"""What the rows that a member did not draw can tell: errors, the best settings, intervals and probabilities.
+
+A forest's votes can be exactly 0, and are often too sure or too shy, so probabilities are calibrated.
+"""
 
 import math
 import zlib
@@ -8,17 +11,17 @@ from functools import partial
 from typing import TypeAlias
 
 import numpy as np
+from scipy.optimize import minimize_scalar
 
-from tenfold.arrays import Array, Mask, Matrix, Vector
+from tenfold.arrays import Array, Indices, Mask, Matrix, Vector
 from tenfold.data.sample import Sample
 from tenfold.data.table import Table
 from tenfold.errors import InputError, plural
 from tenfold.estimator.tuning import Curve, cross_validate_path, curve_from_rows, tuning_metric
 from tenfold.findings import notify
-from tenfold.models.forests.calibration import fit_calibration
 from tenfold.models.forests.committee import CommitteePlan
 from tenfold.models.trees.growing import TreePlan, bootstrap_draws, group_codes, left_out, member_seeds
-from tenfold.predictors.trees.bagged import Calibration, OutOfBag
+from tenfold.predictors.trees.bagged import TEMPERATURES, Calibration, OutOfBag
 from tenfold.predictors.trees.committee import Committee
 from tenfold.predictors.trees.ensemble import Ensemble
 from tenfold.resampling.folds import Split, make_folds
@@ -32,6 +35,9 @@ CALIBRATION_TREES = 60
 TUNING_MEMBERS = 100
 # An interval's scale is the members' spread at the row, plus this share of its mean over the training rows.
 SPREAD_FLOOR = 0.25
+SMOOTHINGS = (0.003, 0.03, 0.3)
+# Two numbers are settled long before this many rows.
+MOST_ROWS = 20_000
 
 
 def out_of_bag_results(sample: Sample, recipe: Recipe, held_out: Array, spreads: Vector | None) -> OutOfBag:
@@ -166,3 +172,28 @@ def _path(recipes: Sequence[Recipe], calibrate: bool, train: Sample, test: Table
             votes = members.predict(train.table, 1, out_of_bag) if recipe.bootstrap else None
             predictions[-1] = calibration_of(train, recipe, votes, 1).apply(predictions[-1])
     return np.array(predictions)
+
+
+def fit_calibration(votes: Matrix, y: Indices, weights: Vector, class_weights: Vector) -> Calibration:
+    """The calibration of least log loss on held-out votes. Rows of NaN have none."""
+    shares = np.maximum(class_weights / class_weights.sum(), 1e-100)
+    rows = np.flatnonzero(~np.isnan(votes[:, 0]))
+    if len(rows) == 0:
+        return Calibration(shares, SMOOTHINGS[-1], 1.0)
+    if len(rows) > MOST_ROWS:
+        rows = np.random.default_rng(0).choice(rows, MOST_ROWS, replace=False)
+    votes, y, weights = votes[rows], y[rows], weights[rows] / weights[rows].sum()
+    # One more row's worth of doubt keeps the temperature up when every held-out vote is right.
+    doubt = 1 / (len(rows) + 1)
+    targets = weights[:, None] * ((1 - doubt) * (y[:, None] == np.arange(len(shares))) + doubt * shares)
+
+    def loss(log_temperature: float, smoothing: float) -> float:
+        calibration = Calibration(shares, smoothing, np.exp(log_temperature))
+        return -float(np.vdot(targets, calibration.log_probabilities(votes)))
+
+    searches = [
+        minimize_scalar(loss, args=(smoothing,), bounds=np.log(TEMPERATURES), options={"xatol": 0.01})
+        for smoothing in SMOOTHINGS
+    ]
+    best = int(np.argmin([search.fun for search in searches]))
+    return Calibration(shares, SMOOTHINGS[best], float(np.exp(searches[best].x)))

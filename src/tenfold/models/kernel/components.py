@@ -14,8 +14,7 @@ from tenfold.arrays import Indices, Matrix, Vector, row_blocks
 from tenfold.data.sample import Sample
 from tenfold.errors import InputError
 from tenfold.kernels import Kernel
-from tenfold.kernels._check import check_gram
-from tenfold.kernels._given import GramRows, is_given
+from tenfold.kernels._given import GramRows, check_gram, is_given
 from tenfold.numerics.spectrum import Spectrum, centred_spectrum, decompose_features, rounding_noise
 from tenfold.predictors.kernel.predictor import Basis, KernelPredictor, Space
 from tenfold.predictors.linear.predictor import Link

@@ -82,6 +82,10 @@ class _ComponentProblem:
         return approximate_left_out_curve(self.sample, self.design, self.loss, penalties, self.path(alphas))
 
 
+# Gives the problem of all rows, which is not built until it is needed.
+_Posed = Callable[[], _ComponentProblem]
+
+
 @saveable_estimator("kernel_logistic")
 class KernelLogistic(KernelModel[KernelLogisticFit], Classifier[KernelLogisticFit]):
     """Logistic regression on a kernel's features, or softmax for three or more classes.
@@ -154,15 +158,7 @@ class KernelLogistic(KernelModel[KernelLogisticFit], Classifier[KernelLogisticFi
     def _by_row(self, sample: Sample) -> bool:
         return can_leave_rows_out(self.cv, sample) and sample.n_classes == 2
 
-    def _tune(
-        self,
-        plan: KernelPlan,
-        sample: Sample,
-        whole: Callable[[], _ComponentProblem],
-        grid: Vector,
-        *,
-        extend: bool,
-    ) -> Tuning:
+    def _tune(self, plan: KernelPlan, sample: Sample, whole: _Posed, grid: Vector, *, extend: bool) -> Tuning:
         def left_out(alphas: Vector) -> Curve:
             return whole().leave_one_out_curve(alphas)
 

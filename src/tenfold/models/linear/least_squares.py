@@ -35,12 +35,7 @@ from tenfold.store.records import saveable_estimator
 
 
 def fit_least_squares(
-    rows: Rows,
-    blueprint: Blueprint,
-    schema: Schema,
-    intercept: bool,
-    kind: Kind,
-    groups: Indices | None = None,
+    rows: Rows, blueprint: Blueprint, schema: Schema, intercept: bool, kind: Kind, groups: Indices | None
 ) -> LeastSquaresFit:
     """The fit and all its inference, from sums over the rows. Rows with `groups` must be in memory."""
     solution = solve(rows, intercept=intercept)
