@@ -374,3 +374,11 @@ def test_workers_in_other_processes_give_the_same_fits(cluster):
             fitted.predict_proba(split(table)).compute(), expected.predict_proba(table), atol=1e-8
         )
     assert len({task["worker"] for task in stream.data}) == 2
+
+
+def test_dask_tells_two_fits_with_the_same_parameters_apart_and_keeps_them_fitted():
+    X = np.arange(8.0)[:, None]
+    rising, falling = Ridge(1).fit(X, X[:, 0]), Ridge(1).fit(X, -X[:, 0])
+    assert dask.base.tokenize(rising) != dask.base.tokenize(falling)
+    computed, _ = dask.compute(rising, dask.delayed(0))
+    assert_allclose(computed.coef_, rising.coef_)

@@ -34,7 +34,7 @@ def start(tmp_path, monkeypatch):
         _fingerprint.cache_clear()
 
     def loop(step=1.0, options=""):
-        text = f"from tenfold.jit import kernel_with\nentry = kernel_with({options})\nSTEP = {step}\n"
+        text = f"from tenfold.runtime.jit import kernel_with\nentry = kernel_with({options})\nSTEP = {step}\n"
         (tmp_path / "made" / "compiling.py").write_text(text)
         forget()
         return import_module("made.loops").divide

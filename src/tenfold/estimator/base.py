@@ -318,6 +318,11 @@ def fit_sample(estimator: AnyEstimator, sample: Sample) -> AnyEstimator:
     return estimator._fit_sample(sample)
 
 
+def learn_record(estimator: Estimator[Model], sample: Sample) -> Model:
+    """The record of one family's fit, for another family that has already cleaned the rows."""
+    return estimator._learn(sample)
+
+
 def state_of(estimator: Estimator[Any]) -> Fitted:
     return estimator._state
 

@@ -9,6 +9,7 @@ import pandas as pd
 
 from tenfold.arrays import Array
 from tenfold.data.table import Table
+from tenfold.estimator.base import Estimator, state_of
 from tenfold.findings import collecting
 from tenfold.partitions.frames import map_beside, series_beside
 
@@ -20,7 +21,10 @@ def predict_lazily(estimator: Any, method: str, X: Any, settings: dict[str, Any]
         columns["sample_weight"] = series_beside(X, settings.pop("sample_weight"), "sample_weight")
     # A trial finds a missing column or a bad setting now, and shows the shape of the answer.
     with collecting(), np.errstate(all="ignore"):
-        schema = (getattr(estimator, "table", None) or estimator._table)(X._meta).schema
+        if isinstance(estimator, Estimator):
+            schema = state_of(estimator).table(X._meta, type(estimator).__name__).schema
+        else:  # a study's model
+            schema = estimator.table(X._meta).schema
         trial = getattr(estimator, method)(Table(np.full((1, len(schema)), np.nan), schema), **settings)
     # The copy keeps this fit, whatever the estimator is fitted to next.
     task = _Prediction(copy.copy(estimator), method, settings, tuple(columns), trial[:0])

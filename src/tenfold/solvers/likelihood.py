@@ -15,14 +15,8 @@ import numpy as np
 from tenfold.arrays import Array, Matrix, Vector
 from tenfold.numerics.orthonormal import Basis
 from tenfold.runtime.parallel import cached_without_lock
-from tenfold.solvers import newton
-from tenfold.solvers.distributions import (
-    Bernoulli,
-    Distribution,
-    Multinomial,
-    class_distribution,
-    null_loss,
-)
+from tenfold.solvers import distributions, newton
+from tenfold.solvers.distributions import Bernoulli, Distribution, Multinomial
 from tenfold.solvers.least_squares.fit import Factor
 from tenfold.solvers.newton import Curvature, Loss
 from tenfold.solvers.rows import Block, Rows, add_each
@@ -59,7 +53,11 @@ class Likelihood:
 
     @property
     def distribution(self) -> Distribution:
-        return self.target if isinstance(self.target, Distribution) else class_distribution(self.target)
+        return (
+            self.target
+            if isinstance(self.target, Distribution)
+            else distributions.class_distribution(self.target)
+        )
 
     @property
     def _has_classes(self) -> bool:
@@ -92,7 +90,7 @@ class Likelihood:
     def null_loss(self) -> float:
         """The loss at `null_theta`."""
         if self._has_classes:
-            return null_loss(self.totals, self.basis.intercept)
+            return distributions.null_loss(self.totals, self.basis.intercept)
         return self.slope(self.null_theta())[0]
 
     def loss(self, block: Block) -> Loss:

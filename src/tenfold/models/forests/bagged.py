@@ -17,17 +17,10 @@ from tenfold.estimator.tuning import can_leave_rows_out, choose
 from tenfold.findings import notify
 from tenfold.interface.settings import check_choice, check_count, check_flag, check_level, is_auto, is_list
 from tenfold.interface.summary import Part
+from tenfold.models.forests import out_of_bag
 from tenfold.models.forests.correlation import correlation, variance_among
 from tenfold.models.forests.importance import column_sets, rises_in_error
-from tenfold.models.forests.out_of_bag import (
-    Recipe,
-    bags,
-    calibration_of,
-    error_curve,
-    out_of_bag_results,
-    training_rows,
-    tuning_curve,
-)
+from tenfold.models.forests.out_of_bag import Recipe
 from tenfold.models.trees.growing import columns_to_try
 from tenfold.predictors.trees.bagged import Bagged, OutOfBag
 from tenfold.predictors.trees.ensemble import Ensemble
@@ -67,10 +60,10 @@ class BaggedEstimator(Estimator[Bagged]):
             held_out = members.predict(sample.table, self.n_jobs, left_out)
         elif has_out_of_bag:
             held_out, spreads = members.predict_with_spread(sample.table, self.n_jobs, left_out)
-        calibration = calibration_of(sample, recipe, held_out, self.n_jobs) if calibrate else None
+        calibration = out_of_bag.calibration_of(sample, recipe, held_out, self.n_jobs) if calibrate else None
         if held_out is not None:
             held_out = held_out if calibration is None else calibration.apply(held_out)
-            results = out_of_bag_results(sample, recipe, held_out, spreads)
+            results = out_of_bag.out_of_bag_results(sample, recipe, held_out, spreads)
         return Bagged(members, *settings, shares, results, calibration, tuning)
 
     def _tune(self, sample: Sample, calibrate: bool) -> tuple[tuple[int, int], Tuning | None]:
@@ -89,7 +82,7 @@ class BaggedEstimator(Estimator[Bagged]):
         recipes, folds = [self._recipe(sample, *settings) for settings in grid], None
         if not (recipes[0].bootstrap and can_leave_rows_out(self.cv, sample)):
             folds = resolve_folds(self.cv, sample, TUNING_FOLDS, recipes[0].seed)
-        curve = tuning_curve(sample, recipes, folds, calibrate, self.n_jobs)
+        curve = out_of_bag.tuning_curve(sample, recipes, folds, calibrate, self.n_jobs)
         columns = {name: np.array(grid)[:, names.index(name)] for name in searched}
         tuning = choose(columns, curve, self.rule, sample)
         return grid[tuning.chosen], tuning
@@ -166,7 +159,7 @@ class BaggedEstimator(Estimator[Bagged]):
         """
         (results, sample), model = self._training_rows(X, y), self._model
         index = pd.RangeIndex(1, len(model.members) + 1, name="members")
-        points = error_curve(model.members, results, sample, model.finish)
+        points = out_of_bag.error_curve(model.members, results, sample, model.finish)
         frame = pd.DataFrame(points, index, ["error", "rows"])
         frame.attrs["metric"] = self._metric
         return frame
@@ -183,7 +176,7 @@ class BaggedEstimator(Estimator[Bagged]):
         and `reducible`, σ²(1 − ρ)/B: all the squared error or Brier score that more members could remove.
         """
         (results, sample), model = self._training_rows(X, y), self._model
-        _, within = variance_among(model.members.each(sample.table, bags(results)), sample.weights)
+        _, within = variance_among(model.members.each(sample.table, out_of_bag.bags(results)), sample.weights)
         if math.isnan(within):
             raise InputError("A variance needs rows that two or more members left out. Raise n_estimators.")
         rho = correlation(sample, self._recipe(sample, model.max_features, model.min_leaf), self.n_jobs)
@@ -214,7 +207,7 @@ class BaggedEstimator(Estimator[Bagged]):
         results, state = self._out_of_bag(), self._state
         table = match_table(X, state.schema, type(self).__name__).recode(state.schema)
         target = to_known_target(y, state.classes, len(table))
-        return results, training_rows(results, table, target, state.classes)
+        return results, out_of_bag.training_rows(results, table, target, state.classes)
 
     def _describe(self) -> list[Part]:
         model = self._model

@@ -12,19 +12,13 @@ from scipy import linalg, special
 from tenfold.arrays import Array, Mask, row_blocks
 from tenfold.data.sample import Sample
 from tenfold.errors import InputError, quote, quote_all, suggestion
+from tenfold.estimator.base import learn_record
 from tenfold.estimator.passes import design_of
 from tenfold.findings import notify
 from tenfold.interface.settings import check_choice, check_flag
 from tenfold.interface.summary import Part
-from tenfold.models.glm.logistic_fit import (
-    WEAK_RIDGE,
-    LogisticSetup,
-    fit_logistic,
-    fit_statistics,
-    interquartile_ranges,
-    notify_separation,
-    unit_weight,
-)
+from tenfold.models.glm import logistic_fit
+from tenfold.models.glm.logistic_fit import WEAK_RIDGE, LogisticSetup
 from tenfold.models.linear import inference
 from tenfold.models.linear.base import LinearClassifier
 from tenfold.models.linear.covariance import choose_kind
@@ -86,7 +80,10 @@ class LogisticRegression(InferredModel[LogisticFit], LinearClassifier[LogisticFi
         own, intercept = fit.statistics, bool(self.fit_intercept)
         shape = own["rank"], sample.n_classes - 1
         losses = own["deviance"] / 2, null_loss(sample.class_weights / fit.unit_weight, intercept)
-        statistics = {**own, **fit_statistics(len(sample), shape, intercept, *losses, fit.penalty)}
+        statistics = {
+            **own,
+            **logistic_fit.fit_statistics(len(sample), shape, intercept, *losses, fit.penalty),
+        }
         return replace(fit, statistics=statistics, class_weights=sample.class_weights)
 
     def _learn(self, sample: Sample, tame: LogisticFit | None = None) -> LogisticFit:
@@ -101,18 +98,18 @@ class LogisticRegression(InferredModel[LogisticFit], LinearClassifier[LogisticFi
         rows = sample.as_rows(design_of(blueprint))
         check_columns(intercept or rows.total(lambda block: block.design.any()))
         if not sample.in_memory:  # the shortcut below needs the whole design
-            return fit_logistic(rows, problem)
+            return logistic_fit.fit_logistic(rows, problem)
         wide = inference.is_wide(rows.design, intercept)
         if wide or len(blueprint) * (sample.n_classes - 1) > _MANY_PARAMETERS:
-            fit = self._fit_by_ridge(sample, problem, unit_weight(rows))
+            fit = self._fit_by_ridge(sample, problem, logistic_fit.unit_weight(rows))
             if wide or (fit.predict(sample.table).argmax(axis=1) == sample.y).all():
                 terms = lone_separators(rows, sample.n_classes, intercept)
                 cause = f"The classes are separated by the {len(blueprint):,} terms on {len(sample):,} rows"
                 if len(terms):
                     cause += f" (and by {quote_all(blueprint.terms[term] for term in terms)} alone)"
-                notify_separation(problem, terms, "ridge", cause)
+                logistic_fit.notify_separation(problem, terms, "ridge", cause)
                 return fit
-        return fit_logistic(rows, problem)
+        return logistic_fit.fit_logistic(rows, problem)
 
     def _reference(self, sample: Sample) -> int:
         classes = [] if sample.classes is None else sample.classes.tolist()
@@ -133,7 +130,8 @@ class LogisticRegression(InferredModel[LogisticFit], LinearClassifier[LogisticFi
         """The weak ridge for a design too large to have a covariance."""
         shared = ("formula", "fit_intercept", "max_levels", "n_jobs")
         settings = {name: getattr(self, name) for name in shared}
-        ridge = LogisticRidge(WEAK_RIDGE, **settings)._learn(replace(sample, weights=sample.weights / unit))
+        reweighted = replace(sample, weights=sample.weights / unit)
+        ridge = learn_record(LogisticRidge(WEAK_RIDGE, **settings), reweighted)
         predictor, known = ridge.predictor, ridge.statistics
         if problem.n_classes > 2:
             coefficients = predictor.coefficients - predictor.coefficients[:, [problem.reference]]
@@ -141,10 +139,10 @@ class LogisticRegression(InferredModel[LogisticFit], LinearClassifier[LogisticFi
             predictor = replace(predictor, coefficients=coefficients, intercept=intercept)
         shape = min(len(sample), len(problem.blueprint) + problem.intercept), problem.n_classes - 1
         losses = known["deviance"] / 2, known["null_deviance"] / 2
-        statistics = fit_statistics(len(sample), shape, problem.intercept, *losses, "ridge")
+        statistics = logistic_fit.fit_statistics(len(sample), shape, problem.intercept, *losses, "ridge")
         statistics.update(rank=np.nan, df_residual=np.nan, iterations=known["iterations"])
         rows = Block(predictor.blueprint.apply(sample.table), sample.y, sample.weights)
-        ranges, totals = interquartile_ranges(rows), sample.class_weights
+        ranges, totals = logistic_fit.interquartile_ranges(rows), sample.class_weights
         return LogisticFit(predictor, None, statistics, problem.reference, "ridge", ranges, totals, unit)
 
     @property

@@ -23,14 +23,9 @@ from tenfold.interface.settings import (
     is_auto,
 )
 from tenfold.interface.summary import Part
+from tenfold.models.linear import inference
 from tenfold.models.linear.base import LinearRegressor
 from tenfold.models.linear.covariance import choose_kind, clustered_covariance
-from tenfold.models.linear.inference import (
-    describe_covariance,
-    filled_variance,
-    notify_design,
-    notify_undefined_errors,
-)
 from tenfold.numerics.orthonormal import Basis
 from tenfold.predictors.linear.covariance import Covariance
 from tenfold.predictors.linear.predictor import LinearPredictor
@@ -103,7 +98,9 @@ class RobustRegression(LinearRegressor[RobustFit]):
         basis = factorize(Block(design, y, weights), intercept=intercept).basis
         if not basis.rank:
             raise InputError("Every column is 0 and fit_intercept is False, so there is nothing to fit.")
-        notify_design(blueprint, sample.table.schema, basis, condition=1.0)  # only the aliased terms
+        inference.notify_design(
+            blueprint, sample.table.schema, basis, condition=1.0
+        )  # only the aliased terms
         # No loss here depends on the columns' coordinates, and orthonormal ones keep the solvers' digits.
         columns = basis.apply(design)
         solver, settings = self._solver(columns, y, weights)
@@ -134,7 +131,7 @@ class RobustRegression(LinearRegressor[RobustFit]):
                 deviation = _huber_deviation(residuals, weights, delta, basis.rank)
             elif draws is None:
                 covariance = _huber_clustered(basis, Block(design, residuals, weights), delta, sample.groups)
-                notify_undefined_errors(blueprint, sample.table.schema, covariance)
+                inference.notify_undefined_errors(blueprint, sample.table.schema, covariance)
         noise = _noise(residuals, weights, basis.rank)
         return RobustFit(predictor, self.loss, statistics, basis, deviation, draws, noise, covariance)
 
@@ -247,7 +244,7 @@ class RobustRegression(LinearRegressor[RobustFit]):
         basis = self._model.basis
         weight = basis.triangle[0, 0] ** 2 if basis.intercept else self._state.n_rows
         gaps = self._gaps_dropped_in_training(table)
-        variance = filled_variance(self._model.predictor, basis, weight, gaps)
+        variance = inference.filled_variance(self._model.predictor, basis, weight, gaps)
         return np.asarray(special.ndtri((1 + level) / 2) * np.sqrt(variance))
 
     def _check_reach(self, level: float) -> None:
@@ -284,7 +281,7 @@ class RobustRegression(LinearRegressor[RobustFit]):
         elif model.draws is not None:
             source = f"Intervals are percentiles of {len(model.draws):,} bootstrap fits."
         elif model.covariance is not None:
-            source = describe_covariance(model.covariance)
+            source = inference.describe_covariance(model.covariance)
         elif model.has_spread:
             source = "Standard errors are from Huber's large-sample formula."
         elif not model.statistics["df_residual"]:

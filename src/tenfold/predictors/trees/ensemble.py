@@ -10,15 +10,9 @@ from numpy.typing import NDArray
 
 from tenfold.arrays import Array, Indices, Layout, Matrix, Vector
 from tenfold.data.table import Schema, Table
+from tenfold.predictors.trees import traversal
 from tenfold.predictors.trees.layout import CHILD, COLUMN, MASK_BITS, SIDES
-from tenfold.predictors.trees.traversal import (
-    ROOM_FOR_WALKERS,
-    ROWS_IN_STEP,
-    Block,
-    add_leaves,
-    fill_keys,
-    pack_nodes,
-)
+from tenfold.predictors.trees.traversal import ROOM_FOR_WALKERS, ROWS_IN_STEP, Block
 from tenfold.runtime.parallel import checkpoint, run_tasks, thread_count
 from tenfold.store.records import record, require
 
@@ -72,7 +66,7 @@ class Ensemble:
     def nodes(self) -> Array:
         """The flat copy of the nodes that `traversal` walks. It is made on first use, and never stored."""
         nodes = np.empty(self.links.size, dtype=np.uint32)
-        pack_nodes(self.links.reshape(-1), self.values, nodes)
+        traversal.pack_nodes(self.links.reshape(-1), self.values, nodes)
         return nodes
 
     def __getstate__(self) -> dict[str, Any]:
@@ -145,7 +139,9 @@ class Ensemble:
         starts = self.node_starts, self.list_starts
         chosen = np.empty((0, 0), dtype=np.uint8) if chosen is None else chosen
         scratch = np.empty((2, ROOM_FOR_WALKERS), dtype=np.uint32)
-        add_leaves(*trees, *starts, block, chosen, scratch, totals, counts, *(squares or (0.0, 0.0)))
+        traversal.add_leaves(
+            *trees, *starts, block, chosen, scratch, totals, counts, *(squares or (0.0, 0.0))
+        )
         totals /= np.where(counts > 0, counts, np.nan)[:, None]
         return np.column_stack([totals, counts]) if squares else totals
 
@@ -185,7 +181,7 @@ def as_block(table: Table, marked: bool | None = None, start: int = 0) -> Block:
     numbers[:, 0], numbers[:, 1:] = -np.inf, table.values
     is_category = np.array([False, *(kind == "category" for kind in schema.kinds)])
     gap_marks = np.where(is_category, [0, *map(len, schema.levels)], 1)
-    fill_keys(numbers.reshape(-1), gap_marks, is_category, keys)
+    traversal.fill_keys(numbers.reshape(-1), gap_marks, is_category, keys)
     return Block(numbers.reshape(-1), keys, marked, bool(gap_marks.max() + 2 > MASK_BITS), width, start)
 
 
