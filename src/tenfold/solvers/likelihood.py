@@ -53,11 +53,9 @@ class Likelihood:
 
     @property
     def distribution(self) -> Distribution:
-        return (
-            self.target
-            if isinstance(self.target, Distribution)
-            else distributions.class_distribution(self.target)
-        )
+        if isinstance(self.target, Distribution):
+            return self.target
+        return distributions.class_distribution(self.target)
 
     @property
     def _has_classes(self) -> bool:

@@ -63,7 +63,7 @@ class BaggedEstimator(Estimator[Bagged]):
         calibration = out_of_bag.calibration_of(sample, recipe, held_out, self.n_jobs) if calibrate else None
         if held_out is not None:
             held_out = held_out if calibration is None else calibration.apply(held_out)
-            results = out_of_bag.out_of_bag_results(sample, recipe, held_out, spreads)
+            results = out_of_bag.results_of(sample, recipe, held_out, spreads)
         return Bagged(members, *settings, shares, results, calibration, tuning)
 
     def _tune(self, sample: Sample, calibrate: bool) -> tuple[tuple[int, int], Tuning | None]:

@@ -40,7 +40,7 @@ SMOOTHINGS = (0.003, 0.03, 0.3)
 MOST_ROWS = 20_000
 
 
-def out_of_bag_results(sample: Sample, recipe: Recipe, held_out: Array, spreads: Vector | None) -> OutOfBag:
+def results_of(sample: Sample, recipe: Recipe, held_out: Array, spreads: Vector | None) -> OutOfBag:
     if missed := int(_is_missed(held_out).sum()):
         message = f"The out-of-bag error leaves out {plural(missed, 'row')} that every member drew."
         notify("never_out_of_bag", f"{message} Raise n_estimators.", quiet=True)

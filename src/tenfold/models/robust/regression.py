@@ -98,9 +98,8 @@ class RobustRegression(LinearRegressor[RobustFit]):
         basis = factorize(Block(design, y, weights), intercept=intercept).basis
         if not basis.rank:
             raise InputError("Every column is 0 and fit_intercept is False, so there is nothing to fit.")
-        inference.notify_design(
-            blueprint, sample.table.schema, basis, condition=1.0
-        )  # only the aliased terms
+        # With a condition of 1, this names only the aliased terms.
+        inference.notify_design(blueprint, sample.table.schema, basis, condition=1.0)
         # No loss here depends on the columns' coordinates, and orthonormal ones keep the solvers' digits.
         columns = basis.apply(design)
         solver, settings = self._solver(columns, y, weights)
