@@ -1,5 +1,6 @@
 """Bagging (Breiman 1996): one kind of model, averaged over bootstrap samples."""
 
+from dataclasses import KW_ONLY
 from typing import Any
 
 from sklearn.base import is_classifier, is_regressor
@@ -12,11 +13,13 @@ from tenfold.models.forests.committee import CommitteePlan
 from tenfold.models.forests.out_of_bag import Recipe
 from tenfold.models.trees.growing import TreePlan
 from tenfold.runtime.parallel import root_seed
-from tenfold.store.records import saveable
+from tenfold.store.records import saveable_estimator, with_parameters
 
 
+@with_parameters
 class _Bagging(BaggedEstimator):
-    estimator: Any
+    estimator: Any = None
+    n_estimators: int = 100
 
     def _recipe(self, sample: Sample, max_features: int, min_leaf: int) -> Recipe:
         count, seed = check_count("n_estimators", self.n_estimators), root_seed(self.random_state)
@@ -29,9 +32,8 @@ class _Bagging(BaggedEstimator):
 
     def _check_estimator(self, min_leaf: int) -> None:
         estimator, kind = self.estimator, "classifier" if self._classifies else "regressor"
-        usable = not isinstance(estimator, type) and all(
-            hasattr(estimator, name) for name in ("fit", "predict", "get_params")
-        )
+        has_methods = all(hasattr(estimator, name) for name in ("fit", "predict", "get_params"))
+        usable = has_methods and not isinstance(estimator, type)
         other = is_regressor if self._classifies else is_classifier
         if not usable or (hasattr(estimator, "__sklearn_tags__") and other(estimator)):
             raise InputError(
@@ -44,7 +46,7 @@ class _Bagging(BaggedEstimator):
             )
 
 
-@saveable("bagging_regressor")
+@saveable_estimator("bagging_regressor")
 class BaggingRegressor(_Bagging, BaggedRegressor):
     """The mean of one kind of model, fitted on each of many bootstrap samples.
 
@@ -63,29 +65,8 @@ class BaggingRegressor(_Bagging, BaggedRegressor):
         Threads; -1 is every core.
     """
 
-    def __init__(
-        self,
-        estimator: Any = None,
-        n_estimators: int = 100,
-        *,
-        max_features: Any = None,
-        min_samples_leaf: Any = 1,
-        cv: Any = "auto",
-        rule: str = "min",
-        random_state: Any = 0,
-        n_jobs: int | None = -1,
-    ) -> None:
-        self.estimator = estimator
-        self.n_estimators = n_estimators
-        self.max_features = max_features
-        self.min_samples_leaf = min_samples_leaf
-        self.cv = cv
-        self.rule = rule
-        self.random_state = random_state
-        self.n_jobs = n_jobs
 
-
-@saveable("bagging_classifier")
+@saveable_estimator("bagging_classifier")
 class BaggingClassifier(_Bagging, BaggedClassifier):
     """Bagging for classes, by mean probabilities or by the majority vote.
 
@@ -98,25 +79,5 @@ class BaggingClassifier(_Bagging, BaggedClassifier):
     The others are those of `BaggingRegressor`.
     """
 
-    def __init__(
-        self,
-        estimator: Any = None,
-        n_estimators: int = 100,
-        *,
-        aggregation: str = "mean",
-        max_features: Any = None,
-        min_samples_leaf: Any = 1,
-        cv: Any = "auto",
-        rule: str = "min",
-        random_state: Any = 0,
-        n_jobs: int | None = -1,
-    ) -> None:
-        self.estimator = estimator
-        self.n_estimators = n_estimators
-        self.aggregation = aggregation
-        self.max_features = max_features
-        self.min_samples_leaf = min_samples_leaf
-        self.cv = cv
-        self.rule = rule
-        self.random_state = random_state
-        self.n_jobs = n_jobs
+    _: KW_ONLY
+    aggregation: str = "mean"

@@ -1,13 +1,13 @@
 """What `Lasso` and `LogisticLasso` share: the search over alphas and ratios, and the fitted path."""
 
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
 
 from tenfold.arrays import Array, Vector
-from tenfold.data.blueprint import Blueprint
+from tenfold.data.blueprint import MAX_LEVELS, Blueprint
 from tenfold.data.sample import Sample
 from tenfold.data.scaling import Scaling
 from tenfold.errors import InputError, plural
@@ -24,6 +24,7 @@ from tenfold.predictors.linear.predictor import LinearPredictor
 from tenfold.predictors.tuning import Tuning
 from tenfold.solvers.lasso.gram import Effort
 from tenfold.solvers.lasso.lars import LassoProblem
+from tenfold.store.records import with_parameters
 
 _MOST_TERMS_SHOWN = 60
 
@@ -67,19 +68,27 @@ class Choice:
 Fit = TypeVar("Fit", bound=PathFit)
 
 
+@with_parameters
 class LassoModel(LinearModel[Fit]):
     _accepts_sparse = True
 
-    alpha: Any
-    l1_ratio: Any
-    penalty_factor: Any
-    n_alphas: int
-    alpha_min_ratio: float | None
-    rule: str
-    standardize: bool
-    tol: float
-    max_iter: int
-    n_jobs: int | None
+    alpha: Any = "auto"
+    _: KW_ONLY
+    l1_ratio: Any = 1.0
+    penalty_factor: Any = None
+    n_alphas: int = 100
+    alpha_min_ratio: float | None = None
+    cv: Any = "auto"
+    rule: str = "min"
+    formula: str | None = None
+    standardize: bool = True
+    fit_intercept: bool = True
+    missing: str = "fill"
+    max_levels: int | None = MAX_LEVELS
+    tol: float = 1e-7
+    max_iter: int = 1000
+    random_state: Any = 0
+    n_jobs: int | None = -1
 
     def _training(self, sample: Sample) -> Training:
         return self._training_under(sample, self._blueprint(sample))
@@ -93,9 +102,8 @@ class LassoModel(LinearModel[Fit]):
     def _route(self, training: Training) -> Route:
         sample = training.sample
         if folds := self._measured_folds(sample, 10):
-            measured = [
-                (self._training_under(sample, fold.blueprint), fold.train, fold.test) for fold in folds
-            ]
+            trainings = [self._training_under(sample, fold.blueprint) for fold in folds]
+            measured = [(own, fold.train, fold.test) for own, fold in zip(trainings, folds, strict=True)]
             return FoldMoments(*training.problem(), measured, self.n_jobs)
         return choose_route(training, self._folds(sample, 10), self._training, self.n_jobs)
 
@@ -184,9 +192,8 @@ class LassoModel(LinearModel[Fit]):
     def selected_(self) -> list[str]:
         """The terms whose coefficients are not 0, in column order."""
         predictor = self._model.predictor
-        return [
-            predictor.blueprint.terms[term] for term in np.flatnonzero(predictor.coefficients.any(axis=1))
-        ]
+        used = np.flatnonzero(predictor.coefficients.any(axis=1))
+        return [predictor.blueprint.terms[term] for term in used]
 
     @property
     def path_(self) -> pd.DataFrame:
@@ -209,7 +216,5 @@ class LassoModel(LinearModel[Fit]):
 
 def _note_if_still_falling(error: Vector) -> None:
     if error.argmin() == len(error) - 1 and error[-1] < (1 - 1e-3) * error[-2]:
-        message = (
-            "The error was still falling at the smallest alpha. A lower alpha_min_ratio would go further."
-        )
-        notify("grid_edge", message, quiet=True)
+        remedy = "A lower alpha_min_ratio would go further."
+        notify("grid_edge", f"The error was still falling at the smallest alpha. {remedy}", quiet=True)

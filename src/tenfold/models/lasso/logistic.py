@@ -1,12 +1,9 @@
 """Logistic and softmax regression with the lasso's or the elastic net's penalty."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from tenfold.data.blueprint import MAX_LEVELS
 from tenfold.data.sample import Sample
 from tenfold.errors import quote_all
 from tenfold.findings import collecting, notify
@@ -19,13 +16,13 @@ from tenfold.models.linear.base import LinearClassifier
 from tenfold.predictors.linear.lasso import LogisticLassoFit
 from tenfold.solvers.distributions import null_loss
 from tenfold.solvers.lasso.rows import RowProblem
-from tenfold.store.records import saveable
+from tenfold.store.records import saveable_estimator
 
 # Along a long grid a fold's fits are solved to this share of alpha, far inside the noise of their scores.
 _FOLD_TOLERANCE = 1e-4
 
 
-@saveable("logistic_lasso")
+@saveable_estimator("logistic_lasso")
 class LogisticLasso(LassoModel[LogisticLassoFit], LinearClassifier[LogisticLassoFit]):
     """Logistic regression, or softmax for three or more classes, that sets some coefficients to 0.
 
@@ -46,43 +43,6 @@ class LogisticLasso(LassoModel[LogisticLassoFit], LinearClassifier[LogisticLasso
         As for `Ridge`.
     """
 
-    def __init__(
-        self,
-        alpha: Any = "auto",
-        *,
-        l1_ratio: Any = 1.0,
-        penalty_factor: Any = None,
-        n_alphas: int = 100,
-        alpha_min_ratio: float | None = None,
-        cv: Any = "auto",
-        rule: str = "min",
-        formula: str | None = None,
-        standardize: bool = True,
-        fit_intercept: bool = True,
-        missing: str = "fill",
-        max_levels: int | None = MAX_LEVELS,
-        tol: float = 1e-7,
-        max_iter: int = 1000,
-        random_state: Any = 0,
-        n_jobs: int | None = -1,
-    ) -> None:
-        self.alpha = alpha
-        self.l1_ratio = l1_ratio
-        self.penalty_factor = penalty_factor
-        self.n_alphas = n_alphas
-        self.alpha_min_ratio = alpha_min_ratio
-        self.cv = cv
-        self.rule = rule
-        self.formula = formula
-        self.standardize = standardize
-        self.fit_intercept = fit_intercept
-        self.missing = missing
-        self.max_levels = max_levels
-        self.tol = tol
-        self.max_iter = max_iter
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-
     def _learn(self, sample: Sample) -> LogisticLassoFit:
         choice = self._choose(sample, Solver(False, self._effort(), _FOLD_TOLERANCE))
         _warn_if_free_terms_separate(choice.training)
@@ -90,11 +50,8 @@ class LogisticLasso(LassoModel[LogisticLassoFit], LinearClassifier[LogisticLasso
         assert isinstance(choice.problem, RowProblem)
         mean_loss = choice.problem.loss(choice.training.design @ predictor.coefficients + predictor.intercept)
         totals = sample.class_weights
-        statistics = choice.statistics(
-            mean_loss,
-            deviance=2 * mean_loss * float(totals.sum()),
-            null_deviance=2 * null_loss(totals, choice.training.center),
-        )
+        deviance, null = 2 * mean_loss * float(totals.sum()), 2 * null_loss(totals, choice.training.center)
+        statistics = choice.statistics(mean_loss, deviance=deviance, null_deviance=null)
         return LogisticLassoFit(predictor, choice.tuning, choice.path, choice.scaling.scale, statistics)
 
     def statistics(self) -> pd.Series:

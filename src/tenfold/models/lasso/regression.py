@@ -1,11 +1,11 @@
 """The lasso and the elastic net, tuned by cross-validation on a warm path."""
 
+from dataclasses import KW_ONLY
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from tenfold.data.blueprint import MAX_LEVELS
 from tenfold.data.sample import Sample
 from tenfold.errors import InputError
 from tenfold.interface.settings import check_choice, is_auto, is_list
@@ -17,10 +17,10 @@ from tenfold.models.linear.base import LinearRegressor
 from tenfold.models.linear.budget import check_budget, note_unspent
 from tenfold.predictors.linear.lasso import Knots, LassoFit
 from tenfold.solvers.lasso.lars import ExactPath, exact_path
-from tenfold.store.records import saveable
+from tenfold.store.records import saveable_estimator
 
 
-@saveable("lasso")
+@saveable_estimator("lasso")
 class Lasso(LassoModel[LassoFit], LinearRegressor[LassoFit]):
     """Least squares with a penalty that sets some coefficients to 0.
 
@@ -58,46 +58,11 @@ class Lasso(LassoModel[LassoFit], LinearRegressor[LassoFit]):
 
     _accepts_partitions = True
 
-    def __init__(
-        self,
-        alpha: Any = "auto",
-        *,
-        l1_ratio: Any = 1.0,
-        budget: float | None = None,
-        penalty_factor: Any = None,
-        solver: str = "auto",
-        n_alphas: int = 100,
-        alpha_min_ratio: float | None = None,
-        cv: Any = "auto",
-        rule: str = "min",
-        formula: str | None = None,
-        standardize: bool = True,
-        fit_intercept: bool = True,
-        missing: str = "fill",
-        max_levels: int | None = MAX_LEVELS,
-        tol: float = 1e-7,
-        max_iter: int = 1000,
-        random_state: Any = 0,
-        n_jobs: int | None = -1,
-    ) -> None:
-        self.alpha = alpha
-        self.l1_ratio = l1_ratio
-        self.budget = budget
-        self.penalty_factor = penalty_factor
-        self.solver = solver
-        self.n_alphas = n_alphas
-        self.alpha_min_ratio = alpha_min_ratio
-        self.cv = cv
-        self.rule = rule
-        self.formula = formula
-        self.standardize = standardize
-        self.fit_intercept = fit_intercept
-        self.missing = missing
-        self.max_levels = max_levels
-        self.tol = tol
-        self.max_iter = max_iter
-        self.random_state = random_state
-        self.n_jobs = n_jobs
+    _: KW_ONLY
+    l1_ratio: Any = 1.0
+    budget: float | None = None
+    penalty_factor: Any = None
+    solver: str = "auto"
 
     def _learn(self, sample: Sample) -> LassoFit:
         lars = check_choice("solver", self.solver, ("auto", "cd", "lars")) == "lars"
@@ -110,9 +75,8 @@ class Lasso(LassoModel[LassoFit], LinearRegressor[LassoFit]):
         choice = self._choose(sample, Solver(lars, self._effort(), 0.0))
         if not lars:
             return self._record(choice, None)
-        return self._record(
-            choice, exact_path(choice.problem, 0.0 if is_auto(self.alpha) else choice.path.alphas[-1])
-        )
+        smallest = 0.0 if is_auto(self.alpha) else choice.path.alphas[-1]
+        return self._record(choice, exact_path(choice.problem, smallest))
 
     def _within_budget(self, sample: Sample, budget: float) -> tuple[Choice, ExactPath]:
         """The norm is linear in alpha between knots, so the exact path finds the matching alpha."""
@@ -127,9 +91,8 @@ class Lasso(LassoModel[LassoFit], LinearRegressor[LassoFit]):
     def _record(self, choice: Choice, exact: ExactPath | None) -> LassoFit:
         sample, predictor = choice.training.sample, choice.predictor()
         rss, tss = choice.training.sums_of_squares(predictor)
-        statistics = choice.statistics(
-            rss / (2 * sample.weights.sum()), rss=rss, r2=1 - rss / tss if tss else np.nan
-        )
+        mean_loss = rss / (2 * sample.weights.sum())
+        statistics = choice.statistics(mean_loss, rss=rss, r2=1 - rss / tss if tss else np.nan)
         path, knots = choice.path, None
         if exact is not None:
             knots = Knots(exact.event_alphas, exact.movers, exact.enters)

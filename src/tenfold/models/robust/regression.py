@@ -1,6 +1,7 @@
 """Linear regression under a loss that outlying targets cannot dominate."""
 
 from collections.abc import Callable
+from dataclasses import KW_ONLY
 from functools import partial
 from typing import Any
 
@@ -22,14 +23,9 @@ from tenfold.interface.settings import (
     is_auto,
 )
 from tenfold.interface.summary import Part
+from tenfold.models.linear import inference
 from tenfold.models.linear.base import LinearRegressor
 from tenfold.models.linear.covariance import choose_kind, clustered_covariance
-from tenfold.models.linear.inference import (
-    describe_covariance,
-    filled_variance,
-    notify_design,
-    notify_undefined_errors,
-)
 from tenfold.numerics.orthonormal import Basis
 from tenfold.predictors.linear.covariance import Covariance
 from tenfold.predictors.linear.predictor import LinearPredictor
@@ -39,14 +35,14 @@ from tenfold.runtime.parallel import root_seed, run_tasks, task_rng
 from tenfold.solvers import newton, robust
 from tenfold.solvers.least_squares.fit import factorize
 from tenfold.solvers.rows import Block
-from tenfold.store.records import saveable
+from tenfold.store.records import saveable_estimator
 
 _LEAST_RESAMPLES = 20
 
 Solver = Callable[[Matrix, Vector, Vector], robust.RobustSolution]
 
 
-@saveable("robust_regression")
+@saveable_estimator("robust_regression")
 class RobustRegression(LinearRegressor[RobustFit]):
     """A linear model that minimises Σ loss(r) over its residuals r, for a loss that grows only linearly.
 
@@ -77,34 +73,19 @@ class RobustRegression(LinearRegressor[RobustFit]):
 
     _gives_tests = True
 
-    def __init__(
-        self,
-        loss: str = "huber",
-        *,
-        quantile: float = 0.5,
-        epsilon: Any = "auto",
-        threshold: float = robust.HUBER_THRESHOLD,
-        n_bootstrap: int = 0,
-        covariance: str = "classical",
-        formula: str | None = None,
-        fit_intercept: bool = True,
-        missing: str = "auto",
-        max_levels: int | None = None,
-        random_state: Any = 0,
-        n_jobs: int | None = -1,
-    ) -> None:
-        self.loss = loss
-        self.quantile = quantile
-        self.epsilon = epsilon
-        self.threshold = threshold
-        self.n_bootstrap = n_bootstrap
-        self.covariance = covariance
-        self.formula = formula
-        self.fit_intercept = fit_intercept
-        self.missing = missing
-        self.max_levels = max_levels
-        self.random_state = random_state
-        self.n_jobs = n_jobs
+    loss: str = "huber"
+    _: KW_ONLY
+    quantile: float = 0.5
+    epsilon: Any = "auto"
+    threshold: float = robust.HUBER_THRESHOLD
+    n_bootstrap: int = 0
+    covariance: str = "classical"
+    formula: str | None = None
+    fit_intercept: bool = True
+    missing: str = "auto"
+    max_levels: int | None = None
+    random_state: Any = 0
+    n_jobs: int | None = -1
 
     def _learn(self, sample: Sample) -> RobustFit:
         self._check_settings()
@@ -117,7 +98,8 @@ class RobustRegression(LinearRegressor[RobustFit]):
         basis = factorize(Block(design, y, weights), intercept=intercept).basis
         if not basis.rank:
             raise InputError("Every column is 0 and fit_intercept is False, so there is nothing to fit.")
-        notify_design(blueprint, sample.table.schema, basis, condition=1.0)  # only the aliased terms
+        # With a condition of 1, this names only the aliased terms.
+        inference.notify_design(blueprint, sample.table.schema, basis, condition=1.0)
         # No loss here depends on the columns' coordinates, and orthonormal ones keep the solvers' digits.
         columns = basis.apply(design)
         solver, settings = self._solver(columns, y, weights)
@@ -128,9 +110,8 @@ class RobustRegression(LinearRegressor[RobustFit]):
         values = basis.uncentered(basis.root @ solution.coefficients[:, None])
         coefficients = np.zeros((len(blueprint), 1))
         coefficients[basis.kept] = values[int(intercept) :]
-        predictor = LinearPredictor(
-            blueprint, coefficients, values[:intercept].sum(axis=0) + center, "identity"
-        )
+        level = values[:intercept].sum(axis=0) + center
+        predictor = LinearPredictor(blueprint, coefficients, level, "identity")
         statistics = {
             **settings,
             "scale": solution.scale if self.loss == "huber" else robust.robust_scale(residuals, weights),
@@ -149,7 +130,7 @@ class RobustRegression(LinearRegressor[RobustFit]):
                 deviation = _huber_deviation(residuals, weights, delta, basis.rank)
             elif draws is None:
                 covariance = _huber_clustered(basis, Block(design, residuals, weights), delta, sample.groups)
-                notify_undefined_errors(blueprint, sample.table.schema, covariance)
+                inference.notify_undefined_errors(blueprint, sample.table.schema, covariance)
         noise = _noise(residuals, weights, basis.rank)
         return RobustFit(predictor, self.loss, statistics, basis, deviation, draws, noise, covariance)
 
@@ -198,9 +179,8 @@ class RobustRegression(LinearRegressor[RobustFit]):
 
         solutions = run_tasks(draw, range(self.n_bootstrap), self.n_jobs)
         if failed := sum(not solution.converged for solution in solutions):
-            notify(
-                "convergence", f"{plural(failed, 'bootstrap fit')} did not converge, so intervals are rough."
-            )
+            message = f"{plural(failed, 'bootstrap fit')} did not converge, so intervals are rough."
+            notify("convergence", message)
         return np.array([solution.coefficients for solution in solutions])
 
     @property
@@ -262,9 +242,8 @@ class RobustRegression(LinearRegressor[RobustFit]):
         """The half-width that each row's interval would have if its filled gaps were its only error."""
         basis = self._model.basis
         weight = basis.triangle[0, 0] ** 2 if basis.intercept else self._state.n_rows
-        variance = filled_variance(
-            self._model.predictor, basis, weight, self._gaps_dropped_in_training(table)
-        )
+        gaps = self._gaps_dropped_in_training(table)
+        variance = inference.filled_variance(self._model.predictor, basis, weight, gaps)
         return np.asarray(special.ndtri((1 + level) / 2) * np.sqrt(variance))
 
     def _check_reach(self, level: float) -> None:
@@ -301,19 +280,15 @@ class RobustRegression(LinearRegressor[RobustFit]):
         elif model.draws is not None:
             source = f"Intervals are percentiles of {len(model.draws):,} bootstrap fits."
         elif model.covariance is not None:
-            source = describe_covariance(model.covariance)
+            source = inference.describe_covariance(model.covariance)
         elif model.has_spread:
             source = "Standard errors are from Huber's large-sample formula."
         elif not model.statistics["df_residual"]:
             source = "It is saturated, so it has no standard errors."
         else:
             source = "For standard errors, set n_bootstrap."
-        return [
-            f'Minimises the "{model.loss}" loss. {source}',
-            self.statistics(),
-            *self._describe_references(),
-            *self._describe_coefficients(),
-        ]
+        method, references = f'Minimises the "{model.loss}" loss. {source}', self._describe_references()
+        return [method, self.statistics(), *references, *self._describe_coefficients()]
 
 
 def _report(solution: robust.RobustSolution, freedom: int) -> None:
