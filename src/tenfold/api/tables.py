@@ -72,16 +72,7 @@ def read_table(
     pandas.DataFrame
         Columns of int64, float64, booleans, datetime64 or text.
     """
-    overrides = Overrides.of(
-        sheet=sheet,
-        encoding=encoding,
-        separator=separator,
-        decimal=decimal,
-        header=header,
-        day_first=day_first,
-        gaps=gaps,
-        text=text,
-    )
+    overrides = Overrides.of(sheet, encoding, separator, decimal, header, day_first, gaps, text)
     request = Request(overrides) if model is None else replace(request_for(model, overrides), every=True)
     return read_frame(source, request)[0]
 
@@ -90,7 +81,7 @@ def request_for(model: Any, overrides: Overrides) -> Request:
     """How to read rows that a model will predict."""
     if isinstance(model, StudyModel):
         winner = model.winner
-        return Request(overrides, winner.schema, winner.habits or Habits(), winner.target.name)
+        return Request(overrides, winner.written_schema, winner.habits or Habits(), winner.target.name)
     if (predictor := predictor_in(model)) is not None:
         return Request(overrides, predictor.fitted.schema)
     raise InputTypeError(
@@ -119,11 +110,6 @@ def labelled_request(
 ) -> Request:
     """How to read further rows that have the target, as the training rows were read."""
     kind: Kind = "number" if target.classes is None else "category"
-    labelled = replace(
-        schema,
-        names=(*schema.names, target.name),
-        kinds=(*schema.kinds, kind),
-        levels=(*schema.levels, tuple(target.labels)),
-    )
+    labelled = schema.with_column(target.name, kind, tuple(target.labels))
     optional = tuple(roles.columns.values())
     return Request(overrides, labelled, habits or Habits(), target.name, optional)

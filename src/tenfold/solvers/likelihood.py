@@ -15,14 +15,8 @@ import numpy as np
 from tenfold.arrays import Array, Matrix, Vector
 from tenfold.numerics.orthonormal import Basis
 from tenfold.runtime.parallel import cached_without_lock
-from tenfold.solvers import newton
-from tenfold.solvers.distributions import (
-    Bernoulli,
-    Distribution,
-    Multinomial,
-    class_distribution,
-    null_loss,
-)
+from tenfold.solvers import distributions, newton
+from tenfold.solvers.distributions import Bernoulli, Distribution, Multinomial
 from tenfold.solvers.least_squares.fit import Factor
 from tenfold.solvers.newton import Curvature, Loss
 from tenfold.solvers.rows import Block, Rows, add_each
@@ -54,13 +48,14 @@ class Likelihood:
             lambda block: (distribution.totals(block.y, block.weights), block.weights.min()),
             lambda first, second: (first[0] + second[0], min(first[1], second[1])),
         )
-        return cls(
-            rows, factor.basis, factor.basis.root, distribution, totals, least, factor.is_ill_conditioned
-        )
+        basis = factor.basis
+        return cls(rows, basis, basis.root, distribution, totals, least, factor.is_ill_conditioned)
 
     @property
     def distribution(self) -> Distribution:
-        return self.target if isinstance(self.target, Distribution) else class_distribution(self.target)
+        if isinstance(self.target, Distribution):
+            return self.target
+        return distributions.class_distribution(self.target)
 
     @property
     def _has_classes(self) -> bool:
@@ -93,7 +88,7 @@ class Likelihood:
     def null_loss(self) -> float:
         """The loss at `null_theta`."""
         if self._has_classes:
-            return null_loss(self.totals, self.basis.intercept)
+            return distributions.null_loss(self.totals, self.basis.intercept)
         return self.slope(self.null_theta())[0]
 
     def loss(self, block: Block) -> Loss:

@@ -6,6 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import tenfold
+from support import real_table
 from tenfold import LinearRegression
 
 pytestmark = pytest.mark.filterwarnings("ignore::tenfold.TenfoldWarning")
@@ -32,7 +33,7 @@ def test_tests_come_from_complete_rows_and_every_level(gaps, tmp_path):
         frame = frame.drop(columns="firm").assign(z=frame["z"].mask(frame.index % 5 == 0))
     X, y = frame.drop(columns="y"), frame["y"]
     study, report = run(frame, tmp_path)
-    expected = LinearRegression().fit(X, y).coefficients().loc["t"]
+    expected = LinearRegression().fit(X, y, groups=frame.get("firm")).coefficients().loc["t"]
     assert_allclose(study.models["linear"].coefficients().loc["t"], expected)
     assert "second fit" in report
     assert "leaving one column out" in report
@@ -63,3 +64,15 @@ def test_a_run_with_weights_shows_sandwich_errors(tmp_path):
     assert_allclose(
         run(frame, tmp_path, weights="w")[0].models["linear"].coefficients(), expected.coefficients()
     )
+
+
+def test_repeated_subjects_are_the_clusters_of_the_tests(tmp_path):
+    frame = real_table("ratings.csv").rename(columns={"eval": "y"})
+    study, report = run(frame, tmp_path)
+    X = frame[study.model.feature_names_in_]
+    expected = LinearRegression().fit(X, frame["y"], groups=frame["prof"])
+    assert_allclose(study.models["linear"].coefficients(), expected.coefficients())
+    assert "independent groups" in report
+    assert "independent rows" not in report
+    assert_allclose(study.model.predict(X), LinearRegression().fit(X, frame["y"]).predict(X))
+    assert study.held_out.groupby(frame["prof"])["fold"].nunique().max() > 1

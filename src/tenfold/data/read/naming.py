@@ -14,9 +14,8 @@ def name_columns(header: Header, request: Request) -> list[str]:
     """A distinct name for each column. Under a model, those of its columns are the ones that it knows."""
     names = unique_names(header.written)
     if repeated := [name for name, count in Counter(header.written).items() if name and count > 1]:
-        if needed := [
-            name for name in repeated if name in request.names and f"{name}_2" not in request.habits.columns
-        ]:
+        used = (name for name in repeated if name in request.names)
+        if needed := [name for name in used if f"{name}_2" not in request.habits.columns]:
             raise InputError(f"More than one column is named {quote_all(needed)}. Give each its own name.")
         renamed = [name for name, own in zip(names, header.written, strict=True) if own and name != own]
         message = (
@@ -44,12 +43,8 @@ def _as_known(names: list[str], known: Sequence[str]) -> list[str]:
     if renamed:
         first, own = next(iter(renamed.items()))
         others = f", and likewise for {plural(len(renamed) - 1, 'other')}" if len(renamed) > 1 else ""
-        notify(
-            "name_case",
-            f"The column {quote(first)} is taken for {quote(own)}{others}.",
-            renamed.values(),
-            quiet=True,
-        )
+        message = f"The column {quote(first)} is taken for {quote(own)}{others}."
+        notify("name_case", message, renamed.values(), quiet=True)
     return [renamed.get(name, name) for name in names]
 
 

@@ -23,7 +23,7 @@ def describe_terms(design: Design, fits: Sequence[Smoothed], scale: float) -> It
         columns = slice(main.columns.start, design.spans[at[-1]].columns.stop)
         factor, curve = blueprint.factors[product[0]], None
         if len(product) == 1 and isinstance(factor, NumericFactor | CategoryFactor):
-            curve = _curve(design, main, factor, fits, scale, design.sample.table)
+            curve = _curve(design, main, factor, fits, scale)
         variances = (theta[columns] * (design.covariance[columns, columns] @ theta[columns])).sum(axis=0)
         yield AdditiveTerm(
             name,
@@ -36,24 +36,19 @@ def describe_terms(design: Design, fits: Sequence[Smoothed], scale: float) -> It
 
 
 def _curve(
-    design: Design,
-    span: Span,
-    factor: NumericFactor | CategoryFactor,
-    fits: Sequence[Smoothed],
-    scale: float,
-    table: Table,
+    design: Design, span: Span, factor: NumericFactor | CategoryFactor, fits: Sequence[Smoothed], scale: float
 ) -> PartialCurve:
     points: Vector | tuple[str, ...]
     if isinstance(factor, CategoryFactor):
         points, deciles, is_date, raw = factor.coding.labels, np.empty(0), False, np.eye(len(factor))
     else:
+        table = design.sample.table
         alone = table.select([factor.column])
         x = alone.values[~np.isnan(alone.values)]
         points, is_date = _grid(distinct(x)), alone.schema.kinds[0] == "date"
         deciles = np.quantile(x, np.linspace(0, 1, 11)) if len(x) else x
-        raw = factor.apply(
-            Table(np.broadcast_to(points[:, None], (len(points), len(table.schema))), table.schema)
-        )
+        cells = np.broadcast_to(points[:, None], (len(points), len(table.schema)))
+        raw = factor.apply(Table(cells, table.schema))
     own = span.columns
     rows = (raw - design.center[own]) @ span.mixing
     effect = np.column_stack([rows @ fit.theta[own] for fit in fits])
@@ -68,7 +63,5 @@ def _grid(values: Vector) -> Vector:
     """Even steps, and more points where the values crowd. A few-valued column keeps its own values."""
     if len(values) <= 12:
         return values
-    steps = np.linspace(0, 1, _GRID_POINTS)
-    return np.union1d(
-        np.linspace(values[0], values[-1], _GRID_POINTS), np.quantile(values, steps, method="nearest")
-    )
+    quantiles = np.quantile(values, np.linspace(0, 1, _GRID_POINTS), method="nearest")
+    return np.union1d(np.linspace(values[0], values[-1], _GRID_POINTS), quantiles)

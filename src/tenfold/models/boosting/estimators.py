@@ -164,6 +164,8 @@ class GradientBoostingRegressor(_Boosting, Regressor[BoostingFit]):
         The level of `loss="quantile"`.
     """
 
+    n_estimators: Any = "auto"
+    _: KW_ONLY
     loss: str = "squared"
     quantile: float = 0.5
 

@@ -1,7 +1,7 @@
 """What bagging and forests share: tuning, out-of-bag results, and ways to explain the fit."""
 
 import math
-from dataclasses import replace
+from dataclasses import KW_ONLY, replace
 from itertools import product
 from typing import Any
 
@@ -10,29 +10,23 @@ import pandas as pd
 
 from tenfold.arrays import Array, Matrix, Vector
 from tenfold.data.convert import match_table
-from tenfold.data.sample import Sample, check_same_order, to_classes, to_numbers
+from tenfold.data.sample import Sample, check_same_order, to_known_target
 from tenfold.errors import InputError
 from tenfold.estimator.base import Classifier, Estimator, Regressor
 from tenfold.estimator.tuning import can_leave_rows_out, choose
 from tenfold.findings import notify
 from tenfold.interface.settings import check_choice, check_count, check_flag, check_level, is_auto, is_list
 from tenfold.interface.summary import Part
+from tenfold.models.forests import out_of_bag
 from tenfold.models.forests.correlation import correlation, variance_among
 from tenfold.models.forests.importance import column_sets, rises_in_error
-from tenfold.models.forests.out_of_bag import (
-    Recipe,
-    bags,
-    calibration_of,
-    error_curve,
-    out_of_bag_results,
-    training_rows,
-    tuning_curve,
-)
+from tenfold.models.forests.out_of_bag import Recipe
 from tenfold.models.trees.growing import columns_to_try
 from tenfold.predictors.trees.bagged import Bagged, OutOfBag
 from tenfold.predictors.trees.ensemble import Ensemble
 from tenfold.predictors.tuning import Tuning
 from tenfold.resampling.folds import resolve_folds
+from tenfold.store.records import with_parameters
 
 TUNING_FOLDS = 5
 AUTOMATIC_FEATURES = ("sqrt", 1 / 3, 2 / 3, None)
@@ -40,14 +34,15 @@ AUTOMATIC_LEAVES = (1, 3, 10, 30)
 _WHEN_OUT_OF_BAG = "with bootstrap=True, and for rows that do not follow in time"
 
 
+@with_parameters
 class BaggedEstimator(Estimator[Bagged]):
-    n_estimators: int
-    max_features: Any
-    min_samples_leaf: Any
-    cv: Any
-    rule: str
-    random_state: Any
-    n_jobs: int | None
+    _: KW_ONLY
+    max_features: Any = None
+    min_samples_leaf: Any = 1
+    cv: Any = "auto"
+    rule: str = "min"
+    random_state: Any = 0
+    n_jobs: int | None = -1
 
     def _recipe(self, sample: Sample, max_features: int, min_leaf: int) -> Recipe:
         """How to fit the members, at one value of each setting that can be tuned."""
@@ -65,22 +60,19 @@ class BaggedEstimator(Estimator[Bagged]):
             held_out = members.predict(sample.table, self.n_jobs, left_out)
         elif has_out_of_bag:
             held_out, spreads = members.predict_with_spread(sample.table, self.n_jobs, left_out)
-        calibration = calibration_of(sample, recipe, held_out, self.n_jobs) if calibrate else None
+        calibration = out_of_bag.calibration_of(sample, recipe, held_out, self.n_jobs) if calibrate else None
         if held_out is not None:
             held_out = held_out if calibration is None else calibration.apply(held_out)
-            results = out_of_bag_results(sample, recipe, held_out, spreads)
+            results = out_of_bag.results_of(sample, recipe, held_out, spreads)
         return Bagged(members, *settings, shares, results, calibration, tuning)
 
     def _tune(self, sample: Sample, calibrate: bool) -> tuple[tuple[int, int], Tuning | None]:
         """The columns to try and the least leaf, and the search that chose them if either was a list."""
         features = _options("max_features", self.max_features, AUTOMATIC_FEATURES)
         leaves = _options("min_samples_leaf", self.min_samples_leaf, AUTOMATIC_LEAVES)
-        grid = list(
-            product(
-                sorted({columns_to_try(each, len(sample.table.schema)) for each in features}),
-                sorted({check_count("min_samples_leaf", each) for each in leaves}, reverse=True),
-            )
-        )
+        counts = sorted({columns_to_try(each, len(sample.table.schema)) for each in features})
+        sizes = sorted({check_count("min_samples_leaf", each) for each in leaves}, reverse=True)
+        grid = list(product(counts, sizes))
         names = ("max_features", "min_samples_leaf")
         searched = [name for name in names if is_auto(getattr(self, name)) or is_list(getattr(self, name))]
         if not searched:
@@ -90,7 +82,7 @@ class BaggedEstimator(Estimator[Bagged]):
         recipes, folds = [self._recipe(sample, *settings) for settings in grid], None
         if not (recipes[0].bootstrap and can_leave_rows_out(self.cv, sample)):
             folds = resolve_folds(self.cv, sample, TUNING_FOLDS, recipes[0].seed)
-        curve = tuning_curve(sample, recipes, folds, calibrate, self.n_jobs)
+        curve = out_of_bag.tuning_curve(sample, recipes, folds, calibrate, self.n_jobs)
         columns = {name: np.array(grid)[:, names.index(name)] for name in searched}
         tuning = choose(columns, curve, self.rule, sample)
         return grid[tuning.chosen], tuning
@@ -167,9 +159,8 @@ class BaggedEstimator(Estimator[Bagged]):
         """
         (results, sample), model = self._training_rows(X, y), self._model
         index = pd.RangeIndex(1, len(model.members) + 1, name="members")
-        frame = pd.DataFrame(
-            error_curve(model.members, results, sample, model.finish), index, ["error", "rows"]
-        )
+        points = out_of_bag.error_curve(model.members, results, sample, model.finish)
+        frame = pd.DataFrame(points, index, ["error", "rows"])
         frame.attrs["metric"] = self._metric
         return frame
 
@@ -185,7 +176,7 @@ class BaggedEstimator(Estimator[Bagged]):
         and `reducible`, σ²(1 − ρ)/B: all the squared error or Brier score that more members could remove.
         """
         (results, sample), model = self._training_rows(X, y), self._model
-        _, within = variance_among(model.members.each(sample.table, bags(results)), sample.weights)
+        _, within = variance_among(model.members.each(sample.table, out_of_bag.bags(results)), sample.weights)
         if math.isnan(within):
             raise InputError("A variance needs rows that two or more members left out. Raise n_estimators.")
         rho = correlation(sample, self._recipe(sample, model.max_features, model.min_leaf), self.n_jobs)
@@ -215,12 +206,8 @@ class BaggedEstimator(Estimator[Bagged]):
         check_same_order(X=X, y=y)
         results, state = self._out_of_bag(), self._state
         table = match_table(X, state.schema, type(self).__name__).recode(state.schema)
-        if state.classes is None:
-            target: Array = to_numbers(y, "y", len(table))
-        else:
-            classes, positions = to_classes(y, len(table))
-            target = pd.Index(state.classes).get_indexer(classes)[positions]
-        return results, training_rows(results, table, target, state.classes)
+        target = to_known_target(y, state.classes, len(table))
+        return results, out_of_bag.training_rows(results, table, target, state.classes)
 
     def _describe(self) -> list[Part]:
         model = self._model

@@ -11,13 +11,14 @@ from tenfold.data.sample import Sample
 from tenfold.estimator.base import predictor_of
 from tenfold.findings import collecting, relay
 from tenfold.predictors.base import Fitted, Predictor
+from tenfold.predictors.study.clock import time_columns, times_of
 from tenfold.predictors.study.limits import Horizon
 from tenfold.predictors.study.model import ClassificationModel, RegressionModel, Winner
 from tenfold.predictors.study.scope import Scope, Subjects, span_in_words
 from tenfold.predictors.study.target import Target
 from tenfold.resampling.bootstrap import Estimate, score_with_interval
 from tenfold.study.assess.final_fits import FinalFits
-from tenfold.study.assess.horizon import error_growth, for_next_stretch, latest, reach_of
+from tenfold.study.assess.horizon import drift_at_end, error_growth, for_next_stretch, latest, reach_of
 from tenfold.study.assess.new_subjects import score_new_subjects
 from tenfold.study.assess.scoring import ORIGINAL_SCALE, assess_once, in_original_units, plain_scores
 from tenfold.study.assess.smearing import learn_smearing, smeared
@@ -25,7 +26,6 @@ from tenfold.study.assess.spread import learn_spread
 from tenfold.study.compare.families import REFERENCES
 from tenfold.study.compare.fitting import predict_rows
 from tenfold.study.compare.ranking import Ranking
-from tenfold.study.options import Options
 from tenfold.study.prepare.splits import SplitPlan, held_out_of
 from tenfold.study.prepare.target import metrics_of
 from tenfold.study.results import HeldOutPredictions, Results, WinningModel
@@ -40,7 +40,7 @@ def assess_winner(final: FinalFits) -> Results:
     compared = HeldOutPredictions(rows, ranking.held_out, best.fits, best.predictions, best.predictions)
     as_model: Callable[[Winner], WinningModel] = ClassificationModel
     if target.classes is None:
-        as_model, compared = _learn_limits(winner, compared, prepared.options)
+        as_model, compared = _learn_limits(winner, compared, plan)
 
     tested, predictions = None, selection.predictions
     if plan.test is None:
@@ -77,6 +77,7 @@ def assess_winner(final: FinalFits) -> Results:
         models={name: final.models[name] for name in leaderboard.index},
         training=final.training,
         model=as_model(replace(winner, assessment=promised, scope=scope)),
+        subjects=prepared.dependence.subjects,
     )
 
 
@@ -102,25 +103,30 @@ def _winner(final: FinalFits) -> Winner:
     fit = predictor_of(final.models[name])
     table = _own_columns(final.training[name](), fit.fitted).table
     lowest, highest = np.fmin.reduce(table.values, axis=0), np.fmax.reduce(table.values, axis=0)
-    horizon = None
-    column = table.schema.names.index(time) if time in table.schema.names else None
-    if column is not None and table.schema.kinds[column] != "category":
+    horizon, clock = None, prepared.dependence.clock
+    if columns := time_columns(table.schema, time, clock):
+        column = columns[0]
         growth = error_growth(plan, selection.best) if target.classes is None else 0.0
         optional = prepared.offers_time and column == len(table.schema) - 1
-        horizon = Horizon(column, float(highest[column]), reach_of(plan), growth, optional)
-        highest[column] += horizon.reach  # rows that far ahead are what the model was tested on
+        last = float(np.nanmax(times_of(table, column, clock)))
+        horizon = Horizon(column, last, reach_of(plan), growth, optional)
+        if clock is None or not clock.numeric:
+            highest[column] += horizon.reach  # rows that far ahead are what the model was tested on
     roles, metric = prepared.roles, prepared.metric
-    return Winner(name, fit, target, roles, metric, {}, lowest, highest, prepared.habits, horizon=horizon)
+    return Winner(
+        name, fit, target, roles, metric, {}, lowest, highest, prepared.habits, horizon=horizon, clock=clock
+    )
 
 
 def _learn_limits(
-    winner: Winner, compared: HeldOutPredictions, options: Options
+    winner: Winner, compared: HeldOutPredictions, plan: SplitPlan
 ) -> tuple[Callable[[Winner], RegressionModel], HeldOutPredictions]:
     """What gives a winner its limits and, for a log target, its way back to the original units."""
     rows, held_out, own = compared.rows, compared.held_out, compared.predictions
-    time_column = None if winner.horizon is None else winner.horizon.column
-    spread, sizes = learn_spread(rows, own, time_column, options.seed, options.jobs)
+    options, times = plan.prepared.options, time_columns(winner.schema, winner.roles.time, winner.clock)
+    spread, sizes = learn_spread(rows, own, times, options.seed, options.jobs)
     compared = replace(compared, covered=spread.covers(rows.y - own, sizes))
+    spread = replace(spread, ratios=spread.ratios * drift_at_end(plan, rows.y - own))
     if not winner.target.log:
         return lambda winner: RegressionModel(winner, 1.0, spread), compared
     factor, bands = learn_smearing(held_out, own, sizes)
