@@ -15,6 +15,8 @@ from .models.additive import AdditiveLogistic as AdditiveLogistic
 from .models.additive import AdditiveRegression as AdditiveRegression
 from .models.bayes.logistic import BayesianLogistic as BayesianLogistic
 from .models.bayes.regression import BayesianRegression as BayesianRegression
+from .models.blend.estimators import BlendClassifier as BlendClassifier
+from .models.blend.estimators import BlendRegressor as BlendRegressor
 from .models.boosting.estimators import GradientBoostingClassifier as GradientBoostingClassifier
 from .models.boosting.estimators import GradientBoostingRegressor as GradientBoostingRegressor
 from .models.forests.bagging import BaggingClassifier as BaggingClassifier

@@ -93,6 +93,7 @@ def results_record(results: Results) -> dict[str, Any]:
         "metric": results.metric,
         "winner": results.winner,
         "leaderboard": results.leaderboard.reset_index().to_dict("records"),
+        "blend_weights": results.blend_weights,
         "assessment": assessment_frame(results.assessment).to_dict("index"),
         "headline": words.headline(results),
         "scope": {

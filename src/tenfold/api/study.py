@@ -115,7 +115,7 @@ class Study:
             words.split(results),
             *(f"{finding.kind}: {finding.message}" for finding in results.findings),
             words.leaderboard_table(results),
-            words.headline(results),
+            " ".join([words.headline(results), *words.alternatives(results)]),
             self.assessment,
         )
 
@@ -137,7 +137,8 @@ def fit(
     categorical: Names = None,
     task: str | None = None,
     metric: str | None = None,
-    folds: int = 10,
+    effort: str = "normal",
+    folds: int | None = None,
     test: Any = None,
     test_size: float | None = None,
     group: str | None = None,
@@ -177,8 +178,10 @@ def fit(
         By default, text and up to ten distinct whole numbers are classes, unless they thin out as counts do.
     metric : str
         What to rank and tune by: "rmse", "mae" or "r2"; "log_loss", "brier", "error", "auc" or "cost".
-    folds : int
-        The number of outer folds.
+    effort : "quick", "normal" or "thorough"
+        How much work to spend. It follows the table's shape and held-out scores, and never the clock.
+    folds : int, optional
+        The number of outer folds: five, or ten with `effort="thorough"` or with `models`.
     test, test_size : path or frame; share
         Rows that the winner meets only once, for the headline.
     group, time : str
@@ -234,6 +237,7 @@ def fit(
         log_target,
         seed,
         jobs,
+        effort,
         reading=reading,
     )
     if out is not None:

@@ -54,7 +54,8 @@ def fit(
     metric: Annotated[
         str | None, _option("NAME", "rmse, mae, r2; log_loss, brier, error, auc, cost.")
     ] = None,
-    folds: Annotated[int, _option("N", "The number of outer folds.")] = 10,
+    effort: Annotated[str, _option("LEVEL", "How much work to spend: quick, normal or thorough.")] = "normal",
+    folds: Annotated[int | None, _option("N", "The number of outer folds; by default 5 or 10.")] = None,
     test: Annotated[str | None, _option("FILE", "Labelled rows to test the winner on.")] = None,
     test_size: Annotated[float | None, _option("SHARE", "The share of rows to set aside as a test.")] = None,
     group: Annotated[str | None, _option("COLUMN", "Keep rows with the same value in one fold.")] = None,

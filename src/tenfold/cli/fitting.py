@@ -22,6 +22,8 @@ def fit(reading: dict[str, Any], **settings: Any) -> None:
     show(words.leaderboard_table(results))
     say()
     say(words.headline(results), "bold")
+    for sentence in words.alternatives(results):
+        say(sentence)
     say()
     show(done.assessment)
     say()

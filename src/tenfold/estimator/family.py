@@ -13,6 +13,8 @@ from tenfold.estimator.tuning import can_leave_rows_out
 # Above this many rows, one validation part judges candidates well enough.
 MAX_ROWS_FOR_FOLDS = 20_000
 
+EVERY_EFFORT = ("quick", "normal", "thorough")
+
 # By default, a model that gives tests drops incomplete rows and keeps every level. Both can cost accuracy,
 # so a candidate does neither. Its tests then come from a second fit: see `study.assess.inference`.
 TO_PREDICT: dict[str, Any] = {"missing": "fill", "max_levels": MAX_LEVELS}
@@ -29,14 +31,15 @@ class Shape:
     classes: int
     fits: int
     dependent: bool  # tuning needs folds, and cannot leave single rows out
+    effort: str = "normal"
 
     @classmethod
-    def of(cls, sample: Sample, fits: int) -> "Shape":
+    def of(cls, sample: Sample, fits: int, effort: str = "normal") -> "Shape":
         schema = sample.table.schema
         levels = sum(max(min(len(levels), MAX_LEVELS), 1) for levels in schema.levels)
         terms, numeric = levels + int(sample.table.has_gaps.sum()), len(schema) - len(schema.categories)
         dependent = not can_leave_rows_out("auto", sample)
-        return cls(len(sample), len(schema), numeric, terms, sample.n_classes, fits, dependent)
+        return cls(len(sample), len(schema), numeric, terms, sample.n_classes, fits, dependent, effort)
 
 
 class Memory(NamedTuple):
@@ -69,8 +72,8 @@ class Family:
     # The arguments of either class for a table of this shape.
     settings: Callable[[Shape], Mapping[str, Any]] = lambda shape: {}
 
-    # Whether it runs without being named, and a reason to leave it out even so.
-    default: bool = True
+    # The efforts at which it runs without being named, and a reason to leave it out even so.
+    efforts: tuple[str, ...] = ("normal", "thorough")
     unsuitable: Callable[[Shape], str | None] = lambda shape: None
     # The rough seconds of one tuned fit on one core, right to a factor of two or three. It comes from
     # the shape and never from the clock, so that runs repeat.
@@ -88,6 +91,8 @@ class Family:
     # Whether its coefficients have tests or intervals, and the settings that they need with weights.
     gives_tests: bool = False
     weighted_tests: Mapping[str, Any] = field(default_factory=dict)
+    # Whether a person can read the fitted model, as coefficients, curves or rules.
+    readable: bool = False
     # If its score stands beside every headline, what the report calls it there.
     reference: str | None = None
     # What the report draws of a fit: keys of `report.views.VIEWS`.

@@ -4,37 +4,64 @@ Each is fitted once on every fold. The size is the best point of the folds' pool
 are needed, and the model is the mean of the fold fits. The main job hands such a family its own folds.
 """
 
+import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from contextvars import ContextVar
+from dataclasses import dataclass
 
 import numpy as np
 
-from tenfold.arrays import Array
+from tenfold.arrays import Array, Mask
 from tenfold.data.sample import Sample
 from tenfold.estimator.base import Estimator, Model
 from tenfold.estimator.family import MAX_ROWS_FOR_FOLDS
+from tenfold.estimator.tuning import Curve
 from tenfold.findings import collecting, relay
 from tenfold.interface.settings import is_auto
+from tenfold.numerics.probabilities import over_all_classes
 from tenfold.predictors.base import Fit, Fitted, Predictor
 from tenfold.predictors.tuning import Tuning
 from tenfold.resampling.folds import Split, hold_out, resolve_folds
 from tenfold.runtime.parallel import blas_threads
 
 _FOLDS, _HELD_OUT_SHARE, _MOST_HELD_OUT = 5, 0.15, 50_000
+# Over the root of the held-out rows, this is several standard errors of a loss, as a share of it.
+_NEAR_BEST = 6.0
+
+
+def _ignore(share: float) -> None:
+    """Nobody follows the progress."""
+
+
+_progress: ContextVar[Callable[[float], None]] = ContextVar("progress", default=_ignore)
 
 
 @dataclass(frozen=True)
 class FoldSearch:
-    """A finished search. Its options are the rows of `tuning`.
+    """A finished search. `options` are the rows of `tuning` that are near enough to the best to matter.
 
     `predictions(option)` are those of the folds' held-out rows, end to end. `fold_fit` is the chosen option on
-    one fold, and `final_fit` on all the rows of a sample.
+    one fold, and `final_fit` on all the rows.
     """
 
     tuning: Tuning
+    options: list[int]
     predictions: Callable[[int], Array]
     fold_fit: Callable[[int], Fit]
     final_fit: Callable[[], Fit]
+
+
+@dataclass(frozen=True)
+class FoldFits:
+    """A search as its user needs it: as predictors, whose predictions are of all the sample's classes.
+
+    `rivals` gives the held-out predictions of each option that other rows might have chosen.
+    """
+
+    fits: tuple[Predictor, ...]
+    predictions: Array
+    rivals: Callable[[], list[Array]]
+    final: Callable[[], Predictor]
 
 
 class Staged(Estimator[Model]):
@@ -66,19 +93,43 @@ def own_folds(cv: object, sample: Sample, seed: int) -> list[Split]:
     return resolve_folds(cv, sample, _FOLDS, seed)
 
 
-def search_on_folds(
-    estimator: Staged[Model], sample: Sample, folds: Sequence[Split]
-) -> tuple[FoldSearch, Callable[[Fit, int], Predictor]]:
-    """The search, and what makes a predictor of one of its fits, given the number of rows that it met."""
-    sample = sample.compact()
-    with collecting() as findings, blas_threads(estimator.n_jobs):
-        search = estimator._search(sample, folds)
+def is_near_best(curve: Curve, n_held: int) -> Mask:
+    """The points of a curve that resampled rows, or the one-standard-error rule, might choose."""
+    best = int(np.argmin(curve.error))
+    margin = max(_NEAR_BEST * curve.error[best] / math.sqrt(n_held), 2 * np.nan_to_num(curve.std_error[best]))
+    return np.asarray(curve.error <= curve.error[best] + margin)
+
+
+def report_progress(share: float) -> None:
+    """Say, from the thread that called the search, how much of it is done."""
+    _progress.get()(share)
+
+
+def fit_on_folds(
+    estimator: Staged[Model],
+    sample: Sample,
+    folds: Sequence[Split],
+    progress: Callable[[float], None] = _ignore,
+) -> FoldFits:
+    own, token = sample.compact(), _progress.set(progress)
+    try:
+        with collecting() as findings, blas_threads(estimator.n_jobs):
+            search = estimator._search(own, folds)
+    finally:
+        _progress.reset(token)
     relay(findings)
-    fitted = Fitted(sample.table.schema, sample.table.has_gaps, sample.classes, 0, tuple(findings), Fit())
 
     def as_predictor(fit: Fit, n_rows: int) -> Predictor:
-        return Predictor(
-            type(estimator), estimator.get_params(deep=False), replace(fitted, n_rows=n_rows, model=fit)
-        )
+        fitted = Fitted(own.table.schema, own.table.has_gaps, own.classes, n_rows, tuple(findings), fit)
+        return Predictor(type(estimator), estimator.get_params(deep=False), fitted)
 
-    return search, as_predictor
+    def predictions(option: int) -> Array:
+        found = search.predictions(option)
+        return over_all_classes(found, sample.class_weights > 0, len(sample)) if sample.n_classes else found
+
+    return FoldFits(
+        tuple(as_predictor(search.fold_fit(fold), len(train)) for fold, (train, _) in enumerate(folds)),
+        predictions(search.tuning.chosen),
+        lambda: [predictions(option) for option in search.options],
+        lambda: as_predictor(search.final_fit(), len(sample)),
+    )

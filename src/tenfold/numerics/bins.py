@@ -11,7 +11,9 @@ from tenfold.runtime.loops import Unsigned, entry
 def find_bins(values: Vector, lowest: Vector) -> Indices:
     """The last bin whose `lowest` value is not above each number, or else the first. A gap gets one past the last."""
     codes = np.zeros(len(values), dtype=np.int64)
-    fill_bins(np.require(values, requirements="CW"), lowest, codes)  # one layout, so that it compiles once
+    fill_bins(
+        np.require(values, requirements=["C", "W"]), lowest, codes
+    )  # one layout, so that it compiles once
     return codes
 
 

@@ -63,3 +63,9 @@ def from_scores(scores: Array, link: Link) -> Array:
     if link == "logit":
         return probabilities(scores)
     return np.exp(scores[..., 0]) if link == "log" else scores[..., 0]
+
+
+def tempered(chances: Array, temperature: float) -> Array:
+    """Probabilities made surer by a temperature under 1, or less sure by one above it."""
+    powers = chances ** (1 / temperature)
+    return np.asarray(powers / powers.sum(axis=-1, keepdims=True))

@@ -137,3 +137,10 @@ class Predictor(Recipe):
         """The same for rows under any schema, such as a fold's, where an unseen level is no news."""
         with collecting():
             return self.predict(self.fitted.table(X), classes)
+
+    def check_within(self, schema: Schema) -> None:
+        """Refuse a loaded member of another model, whose columns are `schema`, if it needs any others."""
+        own, columns = self.fitted.schema, set(zip(schema.names, schema.kinds, strict=True))
+        require(
+            columns.issuperset(zip(own.names, own.kinds, strict=True)), "members of the model's own columns"
+        )

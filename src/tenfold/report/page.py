@@ -117,7 +117,10 @@ def _leaderboard(results: Results) -> list[Block]:
         "that tie with it are light blue."
     )
     figure = Figure("Held-out scores", reading, partial(plots.leaderboard, board), 0.9 + 0.3 * len(board))
-    return [Grid.of(words.leaderboard_table(results), caption), figure]
+    blocks: list[Block] = [Grid.of(words.leaderboard_table(results), caption), figure]
+    if sentences := words.alternatives(results):
+        blocks.insert(0, Paragraph(" ".join(sentences)))
+    return blocks
 
 
 def _drivers(results: Results) -> list[Block]:

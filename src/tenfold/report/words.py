@@ -10,10 +10,12 @@ import pandas as pd
 from tenfold import __version__
 from tenfold.errors import plural, printable, quote
 from tenfold.interface.summary import format_number
+from tenfold.models.blend.family import BLEND
 from tenfold.predictors.study.model import Winner
 from tenfold.predictors.study.scope import Scope
 from tenfold.resampling.bootstrap import RESAMPLES, Estimate
 from tenfold.resampling.scores import LARGER_IS_BETTER
+from tenfold.study.compare.families import family_of
 from tenfold.study.results import Results
 
 METRIC_NAMES = {
@@ -66,6 +68,25 @@ def headline(results: Results) -> str:
         f"{metric_phrase(results, metric)} to be {with_interval(results.assessment[metric])}."
         + for_new_subject(results.scope, metric)
     )
+
+
+def alternatives(results: Results) -> list[str]:
+    """What the blend is made of, and what a single or a readable model would give up."""
+    board, sentences = results.leaderboard, []
+    if results.blend_weights is not None:
+        parts = ", ".join(f"{weight:.0%} {name}" for name, weight in results.blend_weights.items())
+        sentences.append(f"The blend is {parts}.")
+    families = {name: family_of(results.models[name]) for name in board.index}
+    single = next(name for name, family in families.items() if family is not BLEND)
+    readable = next((name for name, family in families.items() if family.readable), None)
+    kinds = {single: "single"} | {readable: "single and readable" if readable == single else "readable"}
+    for name, kind in kinds.items():
+        if name not in (None, results.winner) and results.winner != "baseline":
+            gap = Estimate(*board.loc[name, ["difference", "difference_lower", "difference_upper"]])
+            sentences.append(
+                f"The best {kind} model is {name}, which gives up {with_interval(gap)} in {results.metric}."
+            )
+    return sentences
 
 
 def for_new_subject(scope: Scope, metric: str) -> str:
@@ -132,8 +153,9 @@ def methods(results: Results) -> str:
     ]
     if results.tested is None:
         sentences.append(
-            "The correction repeats the choice of the winner in each resample, and scores it on the rows left out "
-            "(BBC-CV; Tsamardinos, Greasidou and Borboudakis 2018). The saved model was refitted on all rows."
+            "The correction repeats in each resample all that was chosen on held-out rows (the winner, and any "
+            "numbers of trees or steps and weights of a blend), and scores that choice on the rows left out "
+            "(BBC-CV; Tsamardinos, Greasidou and Borboudakis 2018). The saved model has learnt from all rows."
         )
     elif results.refitted_on_test:
         sentences.append("The winner met the test rows once, and was then refitted on all rows.")

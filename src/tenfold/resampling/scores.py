@@ -53,7 +53,7 @@ class HeldOut:
 
             area = area_under_curve(self.y, predictions, self.weights, self.folds, self.bundles)
             return lambda counts: 1 - area(counts)
-        losses, sizes = self._totals(self.row_losses(metric, predictions)), self._totals(1.0)
+        losses, sizes = self.bundle_losses(metric, predictions), self._totals(1.0)
         if metric != "r2":
             return lambda counts: ratio(counts @ losses, counts @ sizes)
         y = self.y - np.average(self.y, weights=self.weights)
@@ -66,6 +66,9 @@ class HeldOut:
             return ratio(counts @ losses, np.where(about_mean > 1e-12 * about_zero, about_mean, 0))
 
         return unexplained
+
+    def bundle_losses(self, metric: str, predictions: Array) -> Vector:
+        return self._totals(self.row_losses(metric, predictions))
 
     def _totals(self, values: Vector | float) -> Vector:
         return np.bincount(self.bundles, self.weights * values).astype(np.float64, copy=False)

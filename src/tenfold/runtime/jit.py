@@ -8,7 +8,7 @@ import sys
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
-from typing import Any, TypeVar, cast
+from typing import Any, Protocol, TypeVar, cast
 
 import numba
 from numba.core import event
@@ -19,7 +19,11 @@ from tenfold import __version__
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-def kernel_with(**options: Any) -> Callable[[Function], Function]:
+class Compiler(Protocol):
+    def __call__(self, function: Function, /) -> Function: ...
+
+
+def kernel_with(**options: Any) -> Compiler:
     """`kernel`, with further options for `numba.njit` such as `inline` or `fastmath`."""
     options = {"nogil": True, "error_model": "numpy", **options}
 

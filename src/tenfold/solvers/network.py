@@ -11,13 +11,15 @@ import numpy as np
 from tenfold.arrays import Array, Indices, Matrix, Vector
 from tenfold.predictors.network import MIXES, WAVES, part_shapes, parts_of
 from tenfold.runtime.intrinsics import prefer_wide_vectors
-from tenfold.runtime.jit import kernel_with
+from tenfold.runtime.jit import Compiler, kernel_with
 from tenfold.runtime.loops import Unsigned, step
 from tenfold.runtime.parallel import checkpoint
 from tenfold.solvers.distributions import Distribution
 
 Single: Any = np.float32
-_pass = kernel_with(_nrt=False, no_cfunc_wrapper=True, fastmath={"reassoc", "contract", "arcp", "nsz"})
+_pass: Compiler = kernel_with(
+    _nrt=False, no_cfunc_wrapper=True, fastmath={"reassoc", "contract", "arcp", "nsz"}
+)
 
 CYCLES = 4
 _MOMENTUM, _MEMORY = 0.9, 0.95  # Adam's β₁ and β₂

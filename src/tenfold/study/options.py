@@ -7,6 +7,7 @@ from typing import Any
 
 from tenfold.data.read.settings import Overrides
 from tenfold.errors import InputError
+from tenfold.estimator.family import EVERY_EFFORT
 from tenfold.interface.settings import check_choice, check_count, check_flag, check_number
 from tenfold.resampling.scores import CLASSIFICATION_METRICS, REGRESSION_METRICS
 from tenfold.runtime.parallel import thread_count
@@ -23,7 +24,7 @@ class Options:
     categorical: tuple[str, ...] = ()
     task: str | None = None
     metric: str | None = None
-    folds: int = 10
+    folds: int | None = None
     test_size: float | None = None
     group: str | None = None
     time: str | None = None
@@ -34,10 +35,12 @@ class Options:
     log_target: bool = False
     seed: int = 0
     jobs: int = -1
+    effort: str = "normal"
     reading: Overrides = Overrides()  # noqa: RUF009 (it is frozen)
 
     def __post_init__(self) -> None:
-        check_count("--folds", self.folds, 2)
+        check_choice("--effort", self.effort, EVERY_EFFORT)
+        check_count("--folds", self.n_folds, 2)
         check_count("--seed", self.seed, 0)
         check_flag("--log-target", self.log_target)
         if self.jobs == 0:
@@ -51,6 +54,13 @@ class Options:
             raise InputError("--metric cost needs the costs. Add --cost FN:FP, such as --cost 5:1.")
         if self.test_size is not None:
             check_number("--test-size", self.test_size, 0, 1, strict=True)
+
+    @property
+    def n_folds(self) -> int:
+        """A few named models can afford ten folds at the normal effort, and all the default ones five."""
+        if self.folds is not None:
+            return self.folds
+        return 10 if self.effort == "thorough" or (self.effort == "normal" and self.models is not None) else 5
 
     def flags(self) -> list[str]:
         """The settings that differ from the defaults, as words of a command."""

@@ -55,6 +55,7 @@ class Results:
     sample: Sample
     by_folds: bool
     leaderboard: pd.DataFrame
+    blend_weights: dict[str, float] | None
     assessment: dict[str, Estimate]
     references: dict[str, dict[str, float]]
     skill: Estimate

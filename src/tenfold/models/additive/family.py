@@ -16,5 +16,6 @@ ADDITIVE: Family = Family(
     AdditiveLogistic,
     cost=_cost,
     gives_tests=True,
+    readable=True,
     views=("effects", "tuning"),
 )

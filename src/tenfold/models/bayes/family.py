@@ -8,7 +8,8 @@ BAYES: Family = Family(
     "bayes",
     BayesianRegression,
     BayesianLogistic,
-    default=False,
+    efforts=(),
+    readable=True,
     gives_tests=True,
     views=("coefficients", "tuning"),
 )

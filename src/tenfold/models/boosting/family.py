@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from tenfold.estimator.family import Family, Memory, Shape
+from tenfold.estimator.family import EVERY_EFFORT, MAX_ROWS_FOR_FOLDS, Family, Memory, Shape
 from tenfold.models.boosting.estimators import GradientBoostingClassifier, GradientBoostingRegressor
 
 # Derived columns need another search, which a large table seldom repays: its trees find the same by themselves.
@@ -11,7 +11,10 @@ _BYTES_A_ROW, _BYTES_AN_OUTPUT = 90, 40
 
 
 def _settings(shape: Shape) -> dict[str, Any]:
-    return {"derived_columns": shape.rows <= _MOST_ROWS_DERIVED}
+    derived = {"derived_columns": shape.rows <= _MOST_ROWS_DERIVED}
+    if shape.effort == "quick":
+        return {**derived, "growth": "symmetric" if shape.rows <= MAX_ROWS_FOR_FOLDS else "best_first"}
+    return derived
 
 
 def _memory(model: Any, shape: Shape) -> Memory:
@@ -29,5 +32,6 @@ BOOSTING: Family = Family(
     memory=_memory,
     spreads_over="threads",
     compiled=True,
+    efforts=EVERY_EFFORT,
     views=("tuning",),
 )

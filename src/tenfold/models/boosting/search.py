@@ -10,7 +10,7 @@ import numpy as np
 
 from tenfold.arrays import Array, Indices, Matrix
 from tenfold.data.sample import Sample
-from tenfold.estimator.staged import FoldSearch, is_partition
+from tenfold.estimator.staged import FoldSearch, is_near_best, is_partition, report_progress
 from tenfold.estimator.tuning import Curve, choose, curve_from_folds, join_curves
 from tenfold.models.boosting.booster import Booster, Growth
 from tenfold.models.objective import Objective
@@ -44,14 +44,14 @@ class Trial:
             replace(held, table=held.table.take(slice(0))),
             objective,
         )
-        self.scores: list[Matrix] = []
+        self.scores: dict[int, Matrix] = {}
         self.errors: list[float] = []
 
     def reach(self, sizes: Sequence[int]) -> None:
         shares = self.held.weights / self.held.weights.sum()
         for scores in self.booster.grow(list(sizes[len(self.errors) :])):
+            self.scores[len(self.errors)] = scores.astype(np.float32) if scores.shape[1] > 1 else scores
             self.errors.append(float(shares @ self._objective.losses(self.held.y, scores)))
-            self.scores.append(scores.astype(np.float32) if scores.shape[1] > 1 else scores)
 
 
 def pooled_curve(trials: Sequence[Trial]) -> Curve:
@@ -71,7 +71,11 @@ def grow_while_improving(trials: Sequence[Trial], n_jobs: int | None) -> Curve:
 
 def grow_to(trials: Sequence[Trial], sizes: Sequence[int], n_jobs: int | None) -> Curve:
     run_tasks(lambda trial: trial.reach(sizes), trials, n_jobs)
-    return pooled_curve(trials)
+    curve = pooled_curve(trials)
+    near = is_near_best(curve, sum(len(trial.held) for trial in trials))
+    for trial in trials:  # the scores at every size would take many times the memory of the table
+        trial.scores = {at: scores for at, scores in trial.scores.items() if near[at]}
+    return curve
 
 
 def _has_settled(curve: Curve) -> bool:
@@ -115,7 +119,10 @@ class Job:
         if not growths[0].rate:
             rate = self._choose_rate(growths[0], folds)
             growths = [replace(each, rate=min(rate * each.pace, HIGHEST_RATE)) for each in growths]
-        runs = [self._run(each, folds) for each in growths]
+        runs = []
+        for each in growths:
+            runs.append(self._run(each, folds))
+            report_progress(len(runs) / (len(growths) + 2 * self.derives))
         if self.derives and (paired := self._leading_numbers(*min(runs, key=lambda run: run[1].error.min()))):
             runs.append(self._run(replace(growths[0], paired=paired), folds))
         sizes = self.sizes or SIZES
@@ -126,11 +133,21 @@ class Job:
                 "trees": np.array([trials[0].booster.growth.label for trials, _ in options]),
                 **columns,
             }
-        tuning = choose(columns, join_curves([curve for _, curve in runs]), rule, self.sample)
+        curve = join_curves([curve for _, curve in runs])
+        tuning = choose(columns, curve, rule, self.sample)
         tuning = replace(tuning, metric=self.objective.metric)
         trials, at = options[tuning.chosen]
         growth, members = trials[0].booster.growth, [trial.booster.first(sizes[at]) for trial in trials]
-        scores = [np.concatenate([trial.scores[at] for trial in trials]) for trials, at in options]
+        near = is_near_best(curve, sum(len(held) for _, held in folds))
+        scores = {
+            option: np.concatenate([trial.scores[at] for trial in trials])
+            for option, (trials, at) in enumerate(options)
+            if near[option] and at in trials[0].scores
+        }
+        # A curve whose best point moved may have let go of the scores that the rule now wants.
+        if tuning.chosen not in scores:
+            parts = (self.sample.table.values[held] for _, held in folds)
+            scores[tuning.chosen] = np.concatenate(list(map(BoostedSum.scores, members, parts)))
         shift = self._shift(folds, scores[tuning.chosen])
 
         def final_fit() -> BoostingFit:
@@ -140,7 +157,9 @@ class Job:
         def predictions(option: int) -> Array:
             return from_scores(scores[option].astype(np.float64), self.objective.link)
 
-        return FoldSearch(tuning, predictions, lambda fold: self.record([members[fold]], growth), final_fit)
+        return FoldSearch(
+            tuning, list(scores), predictions, lambda fold: self.record([members[fold]], growth), final_fit
+        )
 
     def _booster(self, train: Sample, held: Matrix, growth: Growth, index: int) -> Booster:
         return Booster(train, held, self.objective, growth, self.signs, self.seed + index, self.n_jobs)
@@ -161,7 +180,7 @@ class Job:
         return trials, curve
 
     def _choose_rate(self, growth: Growth, folds: Sequence[Split]) -> float:
-        count = 1 + np.searchsorted(np.cumsum([len(held) for _, held in folds]), _PILOT_ROWS)
+        count = 1 + int(np.searchsorted(np.cumsum([len(held) for _, held in folds]), _PILOT_ROWS))
         curve = self._run(replace(growth, rate=HIGHEST_RATE), folds[:count])[1]
         return max(HIGHEST_RATE * SIZES[int(curve.error.argmin())] / _TREES_AIMED_AT, _LOWEST_RATE)
 

@@ -11,10 +11,11 @@ from tenfold.arrays import Array
 from tenfold.data.blueprint import Blueprint, learn_blueprint
 from tenfold.data.sample import Sample
 from tenfold.data.table import Table
-from tenfold.estimator.base import Classifier, Estimator, Regressor
+from tenfold.estimator.base import Classifier, Estimator, Regressor, fit_sample, predictor_of
 from tenfold.findings import notify
+from tenfold.models.baseline import BaselineClassifier
 from tenfold.models.foreign.weights import WeightedScores, fit_weighted
-from tenfold.predictors.base import Fit
+from tenfold.predictors.base import Fit, Predictor
 from tenfold.resampling.folds import make_folds
 
 
@@ -69,3 +70,19 @@ class ForeignRegressor(Foreign, Regressor[ForeignFit]):
 
 class ForeignClassifier(Foreign, Classifier[ForeignFit]):
     """A foreign classifier on raw tables."""
+
+
+def as_own(estimator: Any, classify: bool, seed: int) -> Estimator[Any]:
+    """A copy of any estimator that takes a raw table and, for classes, gives probabilities."""
+    if isinstance(estimator, Estimator) and (not classify or hasattr(estimator, "predict_proba")):
+        copy: Estimator[Any] = clone(estimator)
+        return copy
+    return (ForeignClassifier if classify else ForeignRegressor)(estimator, seed)
+
+
+def fit_copy(estimator: Estimator[Any], train: Sample) -> Predictor:
+    """Rows of a single class, as a fold may have, teach only that class's share."""
+    one_class = train.classes is not None and np.count_nonzero(train.class_weights) == 1
+    return predictor_of(
+        fit_sample(BaselineClassifier() if one_class else clone(estimator), train.renumbered())
+    )

@@ -23,4 +23,6 @@ def _cost(shape: Shape) -> float:
     return shape.rows * shape.terms * each
 
 
-LASSO: Family = Family("lasso", Lasso, LogisticLasso, _settings, cost=_cost, views=("path", "tuning"))
+LASSO: Family = Family(
+    "lasso", Lasso, LogisticLasso, _settings, cost=_cost, readable=True, views=("path", "tuning")
+)

@@ -1,6 +1,6 @@
 """Least squares and logistic regression in the main job."""
 
-from tenfold.estimator.family import Family, Shape
+from tenfold.estimator.family import EVERY_EFFORT, Family, Shape
 from tenfold.models.glm.logistic import LogisticRegression
 from tenfold.models.linear.least_squares import LinearRegression
 
@@ -23,6 +23,8 @@ LINEAR: Family = Family(
     unsuitable=_too_wide,
     cost=_cost,
     scout="trend",
+    efforts=EVERY_EFFORT,
+    readable=True,
     gives_tests=True,
     # A survey's weights are not precisions, and a sandwich is right for either kind.
     weighted_tests={"covariance": "HC3"},

@@ -13,7 +13,14 @@ from tenfold.arrays import Array, Matrix
 from tenfold.data.sample import Sample
 from tenfold.errors import InputError
 from tenfold.estimator.base import Classifier, Regressor
-from tenfold.estimator.staged import FoldSearch, Staged, is_partition, own_folds
+from tenfold.estimator.staged import (
+    FoldSearch,
+    Staged,
+    is_near_best,
+    is_partition,
+    own_folds,
+    report_progress,
+)
 from tenfold.estimator.tuning import choose, curve_from_folds
 from tenfold.interface.settings import check_count, check_number, is_auto, is_list
 from tenfold.interface.summary import Part
@@ -129,6 +136,7 @@ class _NeuralNetwork(Staged[NetworkFit]):
                 run_tasks(advance, range(len(folds)), self.n_jobs)
                 errors = np.array([[error for _, _, error in each] for each in found])
                 curve = curve_from_folds(errors, np.array([each.weights.sum() for each in held]))
+                report_progress(steps[-1] / schedule.total)
                 if cycle > 1 and curve.error.argmin() < len(steps) - len(stops):
                     break
         tuning = replace(
@@ -136,6 +144,7 @@ class _NeuralNetwork(Staged[NetworkFit]):
         )
         members, count = [each[tuning.chosen][0] for each in found], steps[tuning.chosen]
         scores = [np.concatenate([each[option][1] for each in found]) for option in range(len(steps))]
+        near = np.flatnonzero(is_near_best(curve, sum(map(len, held)))).tolist()
 
         def final_fit() -> NetworkFit:
             averaged = is_partition(folds, sample)
@@ -147,7 +156,11 @@ class _NeuralNetwork(Staged[NetworkFit]):
             return from_scores(scores[option], objective.link)
 
         return FoldSearch(
-            tuning, predictions, lambda fold: self._record([members[fold]], sample, count, None), final_fit
+            tuning,
+            near,
+            predictions,
+            lambda fold: self._record([members[fold]], sample, count, None),
+            final_fit,
         )
 
     @property

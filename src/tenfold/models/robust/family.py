@@ -3,4 +3,6 @@
 from tenfold.estimator.family import Family
 from tenfold.models.robust.regression import RobustRegression
 
-ROBUST: Family = Family("robust", RobustRegression, default=False, gives_tests=True, views=("coefficients",))
+ROBUST: Family = Family(
+    "robust", RobustRegression, efforts=(), readable=True, gives_tests=True, views=("coefficients",)
+)

@@ -13,5 +13,5 @@ def _settings(shape: Shape) -> dict[str, Any]:
 
 
 SUBSET: Family = Family(
-    "subset", SubsetRegression, None, _settings, default=False, views=("coefficients", "tuning")
+    "subset", SubsetRegression, None, _settings, efforts=(), readable=True, views=("coefficients", "tuning")
 )

@@ -28,5 +28,6 @@ TREE: Family = Family(
     memory=tree_memory,
     spreads_over="threads",
     scout="level",
+    readable=True,
     views=("tree", "tuning"),
 )

@@ -36,10 +36,8 @@ class Committee:
                 require(known, "members of the model's own classes")
 
     def check_schema(self, schema: Schema) -> None:
-        columns = set(zip(schema.names, schema.kinds, strict=True))
-        for own in (member.fitted.schema for member in self.estimators):
-            used = zip(own.names, own.kinds, strict=True)
-            require(columns.issuperset(used), "members of the model's own columns")
+        for member in self.estimators:
+            member.check_within(schema)
 
     def predict_one(self, index: int, table: Table) -> Array:
         member = self.estimators[index]

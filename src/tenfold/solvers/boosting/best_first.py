@@ -280,4 +280,4 @@ def grow_best_first(
             for i in range(len(own)):
                 rows.leaf[own[i]] = leaf
     grown.n_splits[at] = n_leaves - 1
-    return n_leaves
+    return int(n_leaves)

@@ -7,6 +7,7 @@ from typing import Any
 
 from tenfold.data.sample import Sample
 from tenfold.estimator.base import Estimator
+from tenfold.predictors.base import Predictor
 from tenfold.study.assess.inference import withhold_wrong_tests
 from tenfold.study.compare.stages import Selection
 
@@ -40,9 +41,22 @@ def final_fits(selection: Selection) -> FinalFits:
     test_was_asked_for = prepared.test is not None or prepared.options.test_size is not None
     if sample.times is not None and plan.test is not None and not test_was_asked_for:
         # A large table's test rows are its latest, without which the saved model would start out of date.
-        selection.fitter.total += 1
-        latest = selection.fitter.attempt_all([(selection.best.candidate, None, None)], sample)[0].fit
+        latest = _fit_winner(selection, sample)
     if latest is not None:
         models[winner], training[winner] = latest.build(), partial(sample.take, slice(None))
     withhold_wrong_tests(models, plan.sample, prepared.options, prepared.dependence.subjects)
     return FinalFits(selection, sample, models, training, latest is not None)
+
+
+def _fit_winner(selection: Selection, sample: Sample) -> Predictor | None:
+    parts = selection.parts
+    selection.fitter.total += len(parts)
+    attempts = selection.fitter.attempt_all([(each, None, None) for each in parts], sample)
+    fits = {
+        each.name: attempt.fit
+        for each, attempt in zip(parts, attempts, strict=True)
+        if attempt.fit is not None
+    }
+    if selection.blend is not None and selection.best.candidate.blends and len(fits) == len(parts):
+        return selection.blend.predictor(fits, sample)
+    return fits.get(selection.ranking.winner)

@@ -15,17 +15,19 @@ from tenfold.predictors.study.clock import time_columns, times_of
 from tenfold.predictors.study.limits import Horizon
 from tenfold.predictors.study.model import ClassificationModel, RegressionModel, Winner
 from tenfold.predictors.study.scope import Scope, Subjects, span_in_words
-from tenfold.predictors.study.target import Target
-from tenfold.resampling.bootstrap import Estimate, score_with_interval
+from tenfold.resampling.bootstrap import Estimate, interval, score_with_interval
+from tenfold.study.assess.correction import corrected_losses
 from tenfold.study.assess.final_fits import FinalFits
 from tenfold.study.assess.horizon import drift_at_end, error_growth, for_next_stretch, latest, reach_of
 from tenfold.study.assess.new_subjects import score_new_subjects
 from tenfold.study.assess.scoring import ORIGINAL_SCALE, assess_once, in_original_units, plain_scores
 from tenfold.study.assess.smearing import learn_smearing, smeared
 from tenfold.study.assess.spread import learn_spread
+from tenfold.study.compare.blending import choosing_again
 from tenfold.study.compare.families import REFERENCES
 from tenfold.study.compare.fitting import predict_rows
 from tenfold.study.compare.ranking import Ranking
+from tenfold.study.compare.stages import Selection
 from tenfold.study.prepare.splits import SplitPlan, held_out_of
 from tenfold.study.prepare.target import metrics_of
 from tenfold.study.results import HeldOutPredictions, Results, WinningModel
@@ -44,7 +46,7 @@ def assess_winner(final: FinalFits) -> Results:
 
     tested, predictions = None, selection.predictions
     if plan.test is None:
-        assessment, skill = _corrected(ranking, predictions, compared, target), ranking.skill()
+        assessment, skill = _corrected(selection, compared)
     else:
         tested, predictions = _test(plan.test, selection.fits, as_model(winner))
         assessment = assess_once(tested.held_out, tested.predictions, target, tested.in_units, seed)
@@ -68,6 +70,7 @@ def assess_winner(final: FinalFits) -> Results:
         sample=final.sample,
         by_folds=plan.by_folds,
         leaderboard=leaderboard,
+        blend_weights=None if selection.blend is None else selection.blend.weights,
         assessment=assessment,
         references={name: plain_scores(scored.held_out, predictions[name], target) for name in references},
         skill=skill,
@@ -134,10 +137,12 @@ def _learn_limits(
     return lambda winner: RegressionModel(winner, factor, spread, bands), replace(compared, in_units=in_units)
 
 
-def _corrected(
-    ranking: Ranking, predictions: dict[str, Array], compared: HeldOutPredictions, target: Target
-) -> dict[str, Estimate]:
-    assessment = {metric: ranking.headline(metric, predictions) for metric in metrics_of(target)}
+def _corrected(selection: Selection, compared: HeldOutPredictions) -> tuple[dict[str, Estimate], Estimate]:
+    """The headline under every metric, and its lead over the baseline."""
+    ranking, target = selection.ranking, selection.plan.prepared.target
+    again = choosing_again(selection.contenders, selection.blend, selection.plan)
+    losses = corrected_losses(ranking, selection.predictions, metrics_of(target), again)
+    assessment = {metric: interval(ranking.held_out, metric, *each) for metric, each in losses.items()}
     if target.log:
         # One wild row of a runner-up, once exponentiated, would swamp a correction made in the original
         # units. So the winner's own score takes the factor by which the log scale's was corrected.
@@ -145,7 +150,7 @@ def _corrected(
         score = score_with_interval(in_original_units(held_out), "rmse", compared.in_units, ranking.seed)
         factor = assessment["rmse"].estimate / (held_out.score("rmse", compared.predictions) or 1.0)
         assessment[ORIGINAL_SCALE] = Estimate(score.estimate * factor, score.lower, score.upper * factor)
-    return assessment
+    return assessment, ranking.lead_over_baseline(*losses[ranking.metric])
 
 
 def _test(

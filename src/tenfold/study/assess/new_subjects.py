@@ -28,15 +28,19 @@ def score_new_subjects(selection: Selection) -> Subjects | None:
     remedy = "If new rows will be of new subjects, name the column in --group, which also chooses the model for them."
     try:
         splits = (
-            make_folds(grouped, options.folds, options.seed)
+            make_folds(grouped, options.n_folds, options.seed)
             if plan.by_folds
             else [hold_out(grouped, VALIDATION_SHARE, options.seed)]
         )
     except InputError:  # copies or times tie the subjects together
         splits = []
+    again, winner = replace(plan, splits=splits), selection.ranking.winner
     with collecting():
-        winner = [selection.best.candidate]
-        scored = selection.fitter.cross_validate_again(winner, replace(plan, splits=splits)) if splits else {}
+        scored = selection.fitter.cross_validate_again(selection.parts, again) if splits else {}
+    if len(scored) < len(selection.parts):
+        scored = {}
+    elif selection.blend is not None and selection.best.candidate.blends:
+        scored[winner] = selection.blend.contender(scored, again)
     effect = (
         "so the headline has one score for more rows of theirs, and one for a new subject"
         if scored
@@ -46,6 +50,6 @@ def score_new_subjects(selection: Selection) -> Subjects | None:
     if not scored:
         return None
     held_out = replace(plan, sample=grouped, splits=splits).held_out
-    own = scored[selection.ranking.winner].predictions
+    own = scored[winner].predictions
     scores = assess_once(held_out, own, target, smeared(held_out, own) if target.log else own, options.seed)
     return Subjects(column, count, {metric: (*score,) for metric, score in scores.items()})

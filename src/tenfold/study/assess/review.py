@@ -22,7 +22,7 @@ _DOMINANT_SHARE, _DOMINANT_MULTIPLE = 0.04, 20
 def relay_model_findings(selection: Selection) -> None:
     """Pass on what the final fits said, once each, and what went wrong in their folds."""
     owners: dict[Finding, list[str]] = {}
-    winner = selection.ranking.winner
+    winners = {each.name for each in selection.parts}
     for name, contender in selection.contenders.items():
         if name == "baseline":
             continue
@@ -36,10 +36,11 @@ def relay_model_findings(selection: Selection) -> None:
             first = replace(in_folds[0], message=f"In a fold: {in_folds[0].message}")
             owners.setdefault(first, []).append(name)
     for finding, names in owners.items():
-        if winner in names or not finding.quiet or finding.kind == "gaps_filled":
+        wins = not winners.isdisjoint(names)
+        if wins or not finding.quiet or finding.kind == "gaps_filled":
             # A loser's details stand in its own part of the report, and in its `findings_`.
             short = shorten(finding.message, 200, placeholder=" ...")
-            message = finding.message if winner in names else short
+            message = finding.message if wins else short
             notify(finding.kind, f"{printable(', '.join(names))}: {message}", finding.columns, quiet=True)
 
 

@@ -4,13 +4,14 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from sklearn.base import clone, is_classifier, is_regressor
+from sklearn.base import is_classifier, is_regressor
 
 from tenfold.errors import InputError, quote, suggestion
 from tenfold.estimator.base import Estimator
 from tenfold.estimator.family import TO_PREDICT, Family, Shape
 from tenfold.findings import notify
-from tenfold.models.foreign.estimators import ForeignClassifier, ForeignRegressor
+from tenfold.models.blend.family import BLEND
+from tenfold.models.foreign.estimators import as_own
 from tenfold.models.forests.family import FOREST
 from tenfold.study.compare.families import BASELINE, FAMILIES, family_of
 from tenfold.study.options import Options
@@ -27,6 +28,7 @@ class Candidate:
 
     name: str
     estimator: Estimator[Any]
+    blends: bool = False  # it is made of the other candidates, and not fitted by itself
 
     @property
     def family(self) -> Family:
@@ -57,6 +59,10 @@ def check_models(models: Any) -> tuple[str, ...] | Mapping[str, Any] | None:
     for name in names:
         if name not in FAMILIES:
             raise InputError(f"There is no model {quote(name)}. {suggestion(name, FAMILIES)}")
+    if BLEND.name in names and not set(names) - {BLEND.name, BASELINE.name}:
+        raise InputError(
+            "blend averages the other models, so name some beside it, as in --models ridge,boosting,blend."
+        )
     return tuple(dict.fromkeys(names))
 
 
@@ -65,7 +71,7 @@ def choose_candidates(shape: Shape, options: Options) -> list[Candidate]:
     models, estimators = options.models, {}
     for name, family in FAMILIES.items():
         named = family is BASELINE or (isinstance(models, tuple) and name in models)
-        if not named and not (models is None and family.default):
+        if not named and not (models is None and options.effort in family.efforts):
             continue
         cls = family.classifier if shape.classes else family.regressor
         if cls is None:
@@ -80,10 +86,13 @@ def choose_candidates(shape: Shape, options: Options) -> list[Candidate]:
         if hasattr(estimator, "__sklearn_tags__") and other(estimator):
             _leave_out(name, f"it is not a {'classifier' if shape.classes else 'regressor'}")
         else:
-            estimators[name] = _own(estimator, shape, options.seed)
+            estimators[name] = as_own(estimator, bool(shape.classes), options.seed)
     for estimator in estimators.values():
         _set(estimator, n_jobs=options.jobs if family_of(estimator).compiled else useful_jobs(shape, options))
-    return [Candidate(name, estimator) for name, estimator in estimators.items()]
+    return [
+        Candidate(name, estimator, name == BLEND.name and not isinstance(models, Mapping))
+        for name, estimator in estimators.items()
+    ]
 
 
 def useful_jobs(shape: Shape, options: Options) -> int:
@@ -101,13 +110,6 @@ def _costly(family: Family, shape: Shape) -> str | None:
 
 def _leave_out(name: str, reason: str) -> None:
     notify("model_skipped", f"The model {quote(name)} was not run: {reason}.", quiet=True)
-
-
-def _own(estimator: Any, shape: Shape, seed: int) -> Estimator[Any]:
-    if isinstance(estimator, Estimator) and (not shape.classes or hasattr(estimator, "predict_proba")):
-        copy: Estimator[Any] = clone(estimator)
-        return copy
-    return (ForeignClassifier if shape.classes else ForeignRegressor)(estimator, seed)
 
 
 def _set(estimator: Estimator[Any], **settings: Any) -> Estimator[Any]:

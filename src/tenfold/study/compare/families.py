@@ -7,6 +7,7 @@ from tenfold.estimator.family import Family
 from tenfold.models.additive.family import ADDITIVE
 from tenfold.models.baseline import BaselineClassifier, BaselineRegressor
 from tenfold.models.bayes.family import BAYES
+from tenfold.models.blend.family import BLEND
 from tenfold.models.boosting.family import BOOSTING
 from tenfold.models.forests.family import BAGGING, FOREST
 from tenfold.models.kernel.family import KERNEL
@@ -39,6 +40,7 @@ REGISTERED = [
     BAGGING,
     BOOSTING,
     NEURAL,
+    BLEND,
     PERCEPTRON,
 ]
 

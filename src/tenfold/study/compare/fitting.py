@@ -4,16 +4,16 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError
 from dataclasses import dataclass
 from functools import partial
+from typing import Any, TypeVar
 
 import numpy as np
-from sklearn.base import clone
 
 from tenfold.arrays import Array, Indices
 from tenfold.data.sample import Sample
 from tenfold.errors import InputError, TenfoldError, printable, quote
-from tenfold.estimator.base import fit_sample, predictor_of
+from tenfold.estimator.staged import FoldFits, fit_on_folds, shares_folds
 from tenfold.findings import Finding, collecting, notify
-from tenfold.models.baseline import BaselineClassifier
+from tenfold.models.foreign.estimators import fit_copy
 from tenfold.predictors.base import Predictor
 from tenfold.runtime.cluster import ClusterError
 from tenfold.runtime.parallel import has_cluster, run_tasks
@@ -24,6 +24,11 @@ from tenfold.study.prepare.splits import SplitPlan
 Progress = Callable[[int, int], None]
 # A candidate, its training rows or None for all, and the rows to predict or None.
 Task = tuple[Candidate, Indices | None, Indices | None]
+Result = TypeVar("Result")
+
+# A search on one split takes about as long as so many other fits.
+_STEPS_A_SEARCH = 4
+_NOT_FINITE = "Its predictions are not all finite."
 
 
 @dataclass(frozen=True)
@@ -44,6 +49,7 @@ class Contender:
     fits: tuple[Predictor, ...]
     predictions: Array
     findings: tuple[Finding, ...]
+    search: FoldFits | None = None  # if it chose its size on these splits
 
 
 @dataclass
@@ -56,7 +62,36 @@ class Fitter:
     done: int = 0
 
     def cross_validate(self, candidates: Sequence[Candidate], plan: SplitPlan) -> dict[str, Contender]:
-        """Run each (candidate, split) as a task. A candidate that fails anywhere becomes a finding."""
+        """Run each (candidate, split) as a task. A candidate that fails anywhere becomes a finding.
+
+        One that chooses its size on the splits takes them all together.
+        """
+        staged = {each.name: each for each in candidates if shares_folds(each.estimator)}
+        found = self._split_by_split([each for each in candidates if each.name not in staged], plan)
+        for name, candidate in staged.items():
+            found |= {name: contender} if (contender := self._search(candidate, plan)) else {}
+        return {each.name: found[each.name] for each in candidates if each.name in found}
+
+    def _search(self, candidate: Candidate, plan: SplitPlan) -> Contender | None:
+        before, steps = self.done, steps_of(candidate, plan)
+
+        def follow(share: float) -> None:
+            self.progress(before + int(share * steps), self.total)
+
+        estimator: Any = candidate.estimator
+        search, findings, failure = _guarded(
+            partial(fit_on_folds, estimator, plan.sample, plan.splits, follow)
+        )
+        self.done += steps
+        self.progress(self.done, self.total)
+        if search is None or not np.isfinite(search.predictions).all():
+            report_failure(candidate.name, failure or _NOT_FINITE)
+            return None
+        return Contender(
+            candidate, search.fits, plan.prepared.target.bounded(search.predictions), findings, search
+        )
+
+    def _split_by_split(self, candidates: Sequence[Candidate], plan: SplitPlan) -> dict[str, Contender]:
         tasks = [(candidate, *split) for split in plan.splits for candidate in candidates]
         attempts = self.attempt_all(tasks, plan.sample)
         contenders = {}
@@ -75,8 +110,20 @@ class Fitter:
 
     def cross_validate_again(self, candidates: Sequence[Candidate], plan: SplitPlan) -> dict[str, Contender]:
         """The same, for fits that `total` does not yet count."""
-        self.total += len(candidates) * len(plan.splits)
+        self.total += sum(steps_of(each, plan) for each in candidates)
         return self.cross_validate(candidates, plan)
+
+    def refit(self, contenders: Sequence[Contender], sample: Sample) -> dict[str, Attempt]:
+        """Each one's fit to all the rows on which it was compared."""
+        plain = [each.candidate for each in contenders if each.search is None]
+        attempts = self.attempt_all([(each, None, None) for each in plain], sample)
+        found = {each.name: attempt for each, attempt in zip(plain, attempts, strict=True)}
+        for each in contenders:
+            if each.search is not None:
+                fit, findings, failure = _guarded(each.search.final)
+                found[each.candidate.name] = Attempt(fit, None, findings, failure)
+                self._count(None)
+        return found
 
     def attempt_all(self, tasks: Sequence[Task], sample: Sample) -> list[Attempt]:
         """With few tasks, one long fit would leave the other threads idle. So a model that can spread its own
@@ -94,35 +141,45 @@ class Fitter:
             for task, apart in zip(tasks, alone, strict=True)
         ]
 
-    def _count(self, _: Attempt) -> None:
+    def _count(self, _: object) -> None:
         self.done += 1
         self.progress(self.done, self.total)
 
 
+def steps_of(candidate: Candidate, plan: SplitPlan) -> int:
+    """Its share of the progress bar, for all the splits."""
+    return len(plan.splits) * (_STEPS_A_SEARCH if shares_folds(candidate.estimator) else 1)
+
+
 def _attempt(sample: Sample, task: Task) -> Attempt:
-    candidate, train_rows, test_rows = task
-    train = (sample if train_rows is None else sample.take(train_rows)).renumbered()
+    candidate, train, test = task
+
+    def work() -> tuple[Predictor, Array | None]:
+        fit = fit_copy(candidate.estimator, sample if train is None else sample.take(train))
+        return fit, None if test is None else predict_rows(fit, sample.take(test))
+
+    result, findings, failure = _guarded(work)
+    return Attempt(*(result or (None, None)), findings, failure)
+
+
+def _guarded(work: Callable[[], Result]) -> tuple[Result | None, tuple[Finding, ...], str | None]:
+    """The result and its findings, or else the reason that there is none."""
     with collecting() as findings:
         try:
-            # Rows of a single class, as a fold may have, teach only that class's share.
-            one_class = train.classes is not None and np.count_nonzero(train.class_weights) == 1
-            fit = predictor_of(
-                fit_sample(BaselineClassifier() if one_class else clone(candidate.estimator), train)
-            )
-            predictions = None if test_rows is None else predict_rows(fit, sample.take(test_rows))
+            result = work()
         except (CancelledError, ClusterError):
             raise
         except Exception as error:  # a foreign estimator may raise anything, and the run goes on
             kind = "" if isinstance(error, TenfoldError) else f"{type(error).__name__}: "
-            return Attempt(None, None, (), kind + printable(" ".join(str(error).split()))[:400])
-    return Attempt(fit, predictions, tuple(findings))
+            return None, (), kind + printable(" ".join(str(error).split()))[:400]
+    return result, tuple(findings), None
 
 
 def predict_rows(fit: Predictor, rows: Sample) -> Array:
     """Predictions for the rows: numbers, or probabilities of all the sample's classes."""
     predictions = fit.predict(fit.fitted.table(rows.table), rows.classes)
     if not np.isfinite(predictions).all():
-        raise InputError("Its predictions are not all finite.")
+        raise InputError(_NOT_FINITE)
     return predictions
 
 

@@ -51,4 +51,4 @@ def offer(comparison: Comparison, name: str, add: Callable[[Sample], Sample]) ->
     )
     notify("column_added", message, [name], quiet=True)
     tried |= fitter.cross_validate_again([each for each in candidates if each.name not in first], wider)
-    return Comparison(wider, fitter, {each: tried[each] for each in before if each in tried})
+    return replace(comparison, plan=wider, contenders={each: tried[each] for each in before if each in tried})

@@ -1,4 +1,4 @@
-"""The leaderboard, and a headline that allows for having chosen its winner."""
+"""The leaderboard: each model's score, and how far it is behind the winner on the same rows."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -56,17 +56,8 @@ class Ranking:
         half = special.stdtrit(max(self.held_out.units.max(), 1), 0.975) * gaps.std() if len(gaps) else np.nan
         return Estimate(float(gap) + 0.0, float(gap - half) + 0.0, float(gap + half) + 0.0)
 
-    def headline(self, metric: str, predictions: Mapping[str, Array]) -> Estimate:
-        """The winner's score under any metric, corrected for its having been chosen under this one."""
-        losses = self.losses
-        if metric != self.metric:
-            scorers = [self.held_out.scorer(metric, predictions[name]) for name in self.names]
-            losses = resample(self.held_out, scorers, self.seed)
-        return interval(self.held_out, metric, *self._corrected(losses))
-
-    def skill(self) -> Estimate:
-        """How much better than the baseline the corrected headline is."""
-        loss, draws = self._corrected(self.losses)
+    def lead_over_baseline(self, loss: float, draws: Vector) -> Estimate:
+        """How much better than the baseline a corrected loss is."""
         baseline = self.names.index("baseline")
         full = np.array([self.losses.full[baseline], loss])
         return self.shortfall(full, np.array([self.losses.left_out[baseline], draws]))
@@ -75,26 +66,3 @@ class Ranking:
         """How much better one model is than another, with no correction for a choice."""
         pair = [self.names.index(worse), self.names.index(better)]
         return self.shortfall(self.losses.full[pair], loss_draws(self.held_out, self.losses)[pair])
-
-    def _corrected(self, losses: Resampled) -> tuple[float, Vector]:
-        """BBC-CV (Tsamardinos, Greasidou and Borboudakis 2018): the corrected loss, and draws of it.
-
-        Each resample chooses a winner on the rows that it drew, and scores it on the rows that it left
-        out. The correction is the mean amount by which those choices do worse than the overall winner,
-        so a clear winner keeps its score, as does the baseline, which has nothing to be lucky with.
-
-        A row that sinks a rival is left out of just those resamples that choose the rival, which would
-        charge the winner with the rival's disaster. So a choice counts for at most three standard
-        deviations of the winner's own loss, and the result stays between the winner's loss and that of
-        the worst model ever chosen.
-        """
-        own, own_draws = losses.full[self.best], losses.left_out[self.best]
-        chosen = np.argmin(np.nan_to_num(self.losses.drawn, nan=np.inf), axis=0)
-        excess = losses.left_out[chosen, np.arange(len(chosen))] - own_draws
-        usable = np.isfinite(excess)
-        if self.winner == "baseline" or not usable.any():
-            return float(own), own_draws
-        limit = 3 * own_draws[usable].std()
-        excess = np.clip(excess, -limit, limit)
-        corrected = min(own + excess[usable].mean(), losses.full[chosen].max())
-        return float(max(own, corrected)), own_draws + excess

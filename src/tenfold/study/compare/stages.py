@@ -1,14 +1,15 @@
 """The stages from a plan of splits to a winner: choose the candidates, compare them, rank and refit."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tenfold.arrays import Array
 from tenfold.errors import TenfoldError
 from tenfold.estimator.family import Shape
 from tenfold.predictors.base import Predictor
+from tenfold.study.compare.blending import Blend
 from tenfold.study.compare.candidates import Candidate, choose_candidates, useful_jobs
 from tenfold.study.compare.families import REFERENCES
-from tenfold.study.compare.fitting import Contender, Fitter, Progress, report_failure
+from tenfold.study.compare.fitting import Contender, Fitter, Progress, report_failure, steps_of
 from tenfold.study.compare.memory import fits_at_once
 from tenfold.study.compare.ranking import Ranking
 from tenfold.study.prepare.splits import SplitPlan
@@ -20,6 +21,7 @@ class Lineup:
 
     plan: SplitPlan
     candidates: list[Candidate]
+    blender: Candidate | None
     at_once: int
 
 
@@ -30,6 +32,7 @@ class Comparison:
     plan: SplitPlan
     fitter: Fitter
     contenders: dict[str, Contender]
+    blender: Candidate | None  # the candidate that is to be made of them
 
     @property
     def predictions(self) -> dict[str, Array]:
@@ -42,6 +45,14 @@ class Selection(Comparison):
 
     ranking: Ranking
     fits: dict[str, Predictor]
+    blend: Blend | None
+
+    @property
+    def parts(self) -> list[Candidate]:
+        """What must be fitted to fit the winner: itself, or the blend's members."""
+        if self.blend is None or not self.best.candidate.blends:
+            return [self.best.candidate]
+        return [self.blend.members[name] for name in self.blend.weights]
 
     @property
     def best(self) -> Contender:
@@ -49,40 +60,50 @@ class Selection(Comparison):
 
 
 def line_up(plan: SplitPlan) -> Lineup:
-    shape, options = Shape.of(plan.sample, len(plan.splits) + 1), plan.prepared.options
-    candidates = choose_candidates(shape, options)
-    return Lineup(plan, candidates, fits_at_once(shape, candidates, useful_jobs(shape, options)))
+    options = plan.prepared.options
+    shape = Shape.of(plan.sample, len(plan.splits) + 1, options.effort)
+    chosen = choose_candidates(shape, options)
+    candidates, blender = (
+        [each for each in chosen if not each.blends],
+        next((each for each in chosen if each.blends), None),
+    )
+    return Lineup(plan, candidates, blender, fits_at_once(shape, candidates, useful_jobs(shape, options)))
 
 
 def compare(lineup: Lineup, progress: Progress) -> Comparison:
     # Each candidate is fitted on every split and then once more. The last step is the assessment.
-    steps = len(lineup.candidates) * (len(lineup.plan.splits) + 1) + 1
+    steps = sum(steps_of(each, lineup.plan) + 1 for each in lineup.candidates) + 1
     progress(0, steps)
     fitter = Fitter(lineup.at_once, progress, steps)
-    return Comparison(lineup.plan, fitter, fitter.cross_validate(lineup.candidates, lineup.plan))
+    return Comparison(
+        lineup.plan, fitter, fitter.cross_validate(lineup.candidates, lineup.plan), lineup.blender
+    )
 
 
 def select_winner(comparison: Comparison) -> Selection:
-    """Rank, and refit on all the rows that are not test rows. A model that fails to refit leaves the ranking.
+    """Blend, rank, and refit on all the rows that are not test rows. A model that fails to refit leaves the ranking.
 
     On a large table only the winner and the references are refitted; the others keep their fit on
     the training part.
     """
-    plan, fitter, prepared = comparison.plan, comparison.fitter, comparison.plan.prepared
-    running, refitted = dict(comparison.contenders), {}
+    plan, fitter, blender = comparison.plan, comparison.fitter, comparison.blender
+    running, refitted, prepared = dict(comparison.contenders), dict[str, Predictor](), plan.prepared
     while "baseline" in running:
-        predictions = {name: each.predictions for name, each in running.items()}
+        blend = None if blender is None else Blend.of(blender, running, plan.held_out)
+        ranked = running | ({} if blend is None else {blend.candidate.name: blend.contender(running, plan)})
+        predictions = {name: each.predictions for name, each in ranked.items()}
         ranking = Ranking.of(plan.held_out, prepared.metric, predictions, prepared.options.seed)
-        wanted = running if plan.by_folds else (ranking.winner, *REFERENCES)
-        due = [name for name in running if name in wanted and name not in refitted]
-        attempts = fitter.attempt_all([(running[name].candidate, None, None) for name in due], plan.sample)
-        for name, attempt in zip(due, attempts, strict=True):
-            if attempt.fit is None:
-                report_failure(name, str(attempt.failure))
-                del running[name]
-            else:
-                refitted[name] = attempt.fit
-        if len(running) == len(ranking.names):
+        selection = Selection(plan, fitter, ranked, blender, ranking, {}, blend)
+        wanted = running if plan.by_folds else {*REFERENCES, *(each.name for each in selection.parts)}
+        due = [each for name, each in running.items() if name in wanted and name not in refitted]
+        attempts = fitter.refit(due, plan.sample)
+        refitted |= {name: each.fit for name, each in attempts.items() if each.fit is not None}
+        for name in sorted(attempts.keys() - refitted):
+            report_failure(name, str(attempts[name].failure))
+            del running[name]
+        if attempts.keys() <= refitted.keys():
             fits = {name: refitted.get(name, each.fits[0]) for name, each in running.items()}
-            return Selection(plan, fitter, running, ranking, fits)
+            if blend is not None:
+                fits[blend.candidate.name] = blend.predictor(fits, plan.sample)
+            return replace(selection, fits=fits)
     raise TenfoldError("Not even the baseline could be fitted to this table.")

@@ -88,10 +88,10 @@ def _split(prepared: Prepared) -> SplitPlan:
         return SplitPlan(
             prepared, sample, [hold_out(sample, VALIDATION_SHARE, options.seed + 1)], False, test
         )
-    splits = make_folds(sample, options.folds, options.seed)
-    if len(splits) < options.folds:
+    splits = make_folds(sample, options.n_folds, options.seed)
+    if len(splits) < options.n_folds:
         ungrouped = "rows" if sample.times is None else "distinct times"
         unit = ungrouped if sample.groups is None else "groups"
-        message = f"There are too few {unit} for {options.folds} folds, so the job uses {len(splits)}."
+        message = f"There are too few {unit} for {options.n_folds} folds, so the job uses {len(splits)}."
         notify("folds", message, quiet=True)
     return SplitPlan(prepared, sample, splits, True, test)

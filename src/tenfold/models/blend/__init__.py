@@ -1,0 +1,1 @@
+"""A weighted average of other models, with weights from held-out predictions."""
