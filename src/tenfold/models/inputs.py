@@ -112,7 +112,7 @@ def _with_pairs(inputs: Inputs, values: Matrix, columns: tuple[int, ...]) -> Inp
 
 def _relative(weights: Vector) -> Vector:
     """With a mean of 1, so that a level's mean is shrunk by one typical row."""
-    return weights / weights.mean()
+    return weights / float(weights.mean())
 
 
 def _targets(sample: Sample, y: Vector, seed: int) -> Matrix:

@@ -98,7 +98,7 @@ def forward(parts: Parts, values: Array) -> Array:
     for layer, (weights, biases) in enumerate(zip(parts.weights, parts.biases, strict=True)):
         units = units * special.expit(units) if layer else units
         units = units @ weights.T * weights.shape[1] ** -0.5 + biases
-    return units
+    return np.asarray(units)
 
 
 @record("network")

@@ -62,7 +62,7 @@ def _nearest_zero(columns: Matrix, shares: Vector, penalty: float) -> Vector:
     gram = (columns * shares) @ columns.T + 1 + (penalty + 1e-10) * np.eye(len(columns))
     lower = np.linalg.cholesky(gram)
     found: Vector = optimize.nnls(lower.T, np.linalg.solve(lower, np.ones(len(gram))))[0]
-    return found / found.sum()
+    return found / float(found.sum())
 
 
 def _of_least_log_loss(chances: Matrix, shares: Vector, penalty: float) -> Vector:

@@ -116,7 +116,7 @@ class SplitLists:
             np.empty((len(coding.used), size), dtype=np.uint8),
         )
         parted = np.empty((0, 0), dtype=np.uint16) if self.parted is None else self.parted
-        fixed = [np.ascontiguousarray(each).view() for each in (numbers, self.values, parted)]
+        fixed: list[Array] = [np.ascontiguousarray(each).view() for each in (numbers, self.values, parted)]
         for each in fixed:
             each.flags.writeable = False  # one kind of array, so that it compiles once
         _add_leaves(fixed[0], coding, fixed[1], fixed[2], *room, np.empty(size, dtype=np.uint16), sums)

@@ -159,7 +159,8 @@ def _attempt(sample: Sample, task: Task) -> Attempt:
         return fit, None if test is None else predict_rows(fit, sample.take(test))
 
     result, findings, failure = _guarded(work)
-    return Attempt(*(result or (None, None)), findings, failure)
+    fit, predictions = result or (None, None)
+    return Attempt(fit, predictions, findings, failure)
 
 
 def _guarded(work: Callable[[], Result]) -> tuple[Result | None, tuple[Finding, ...], str | None]:
