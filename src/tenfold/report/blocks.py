@@ -72,9 +72,8 @@ class Figure:
                 warnings.filterwarnings("ignore", "Glyph .* missing from")
                 figure = matplotlib.figure.Figure(figsize=(self.width, self.height), layout="constrained")
                 self.plot(ax=figure.add_subplot())
-                figure.savefig(
-                    text, format="svg", dpi=144, metadata=dict.fromkeys(["Date", "Creator", "Format", "Type"])
-                )
+                no_metadata = dict.fromkeys(["Date", "Creator", "Format", "Type"])
+                figure.savefig(text, format="svg", dpi=144, metadata=no_metadata)
         except Exception as error:
             return Markup('<p class="failed">This figure could not be drawn: {}</p>').format(printable(error))
         svg = text.getvalue()  # matplotlib has escaped the text inside

@@ -35,9 +35,8 @@ _RATE_NAMES = {
 
 
 def error_blocks(results: Results) -> list[Block]:
-    lead = (
-        f"All of this is from {len(results.scored.rows):,} rows, each predicted by a fit that did not see it."
-    )
+    n_rows = len(results.scored.rows)
+    lead = f"All of this is from {n_rows:,} rows, each predicted by a fit that did not see it."
     section = _regression if results.target.classes is None else _classification
     return [Paragraph(lead), *section(results, _widening(results.scored))]
 
@@ -115,11 +114,8 @@ def _classification(results: Results, widening: float) -> list[Block]:
     )
     roc = Figure("ROC curves, each class against the rest", reading, partial(plots.roc, curves))
     right = chances.argmax(axis=1) == y
-    blocks = [
-        _calibration(right, chances.max(axis=1), weights, "the most probable class", widening),
-        roc,
-        matrix,
-    ]
+    calibration = _calibration(right, chances.max(axis=1), weights, "the most probable class", widening)
+    blocks = [calibration, roc, matrix]
     if confusion.positive is None:
         rates = confusion.rates["estimate"].unstack()[["sensitivity", "specificity", "precision"]]
         rates = rates.assign(rows=counts[rates.index]).rename(index=labels.item)

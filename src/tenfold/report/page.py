@@ -83,9 +83,8 @@ def _score(results: Results) -> list[Block]:
     table = table.rename(columns={"estimate": results.winner})
     beside = {name: scores for name, scores in results.references.items() if name != results.winner}
     table = table.assign(**{name: pd.Series(scores) for name, scores in beside.items()})
-    others = "; ".join(
-        f"{REFERENCES[name]} has {format_number(scores[lead])}" for name, scores in beside.items()
-    )
+    shown = {name: format_number(scores[lead]) for name, scores in beside.items()}
+    others = "; ".join(f"{REFERENCES[name]} has {score}" for name, score in shown.items())
     meaning = (
         f"is the {name}{units} to expect of {results.winner} on {results.scope.words()}; "
         f"{words.direction(lead)} is better."

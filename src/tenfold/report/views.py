@@ -141,9 +141,11 @@ def _out_of_bag(model: Any, training: Training) -> list[Block]:
         "Each row is predicted by the trees that did not see it, and a flat end means that more trees "
         "would not help."
     )
-    return [
-        Figure("Out-of-bag error", reading, lambda ax: plots.oob_curve(model.oob_curve(rows.table, y), ax=ax))
-    ]
+
+    def draw(ax: Any) -> None:
+        plots.oob_curve(model.oob_curve(rows.table, y), ax=ax)
+
+    return [Figure("Out-of-bag error", reading, draw)]
 
 
 # The names that a `Family` may give.

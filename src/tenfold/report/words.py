@@ -89,9 +89,8 @@ def rows_used(results: Results) -> str:
     sample, target = results.sample, results.target
     what = "a number" if target.classes is None else f"one of {len(target.classes)} classes"
     used = len(np.unique(sample.rows))
-    rows = (
-        f"{used:,} of the table's {sample.n_given:,} rows" if used < sample.n_given else f"all {used:,} rows"
-    )
+    given = sample.n_given
+    rows = f"{used:,} of the table's {given:,} rows" if used < given else f"all {used:,} rows"
     if results.roles.counts is not None:
         rows += f", as {len(sample):,} cases"
     return f"Predicting {quote(target.name)}, {what}, from {plural(len(sample.table.schema), 'column')} and {rows}."
@@ -113,9 +112,8 @@ def split(results: Results) -> str:
         text = f"Models were compared on {len(compared.rows):,} validation rows, split {how}."
     if tested is None:
         return f"{text} The headline is corrected for picking the best of them."
-    origin = (
-        "that were set aside first" if results.test_source is None else f"from {quote(results.test_source)}"
-    )
+    source = results.test_source
+    origin = "that were set aside first" if source is None else f"from {quote(source)}"
     return f"{text} The headline comes from {plural(len(tested.rows), 'test row')} {origin}."
 
 
@@ -157,17 +155,14 @@ def methods(results: Results) -> str:
     else:
         sentences.append("Classes were not rebalanced.")
     software = ", ".join(f"{name} {number}" for name, number in versions().items())
-    return " ".join(
-        [*sentences, f"The seed was {results.options.seed}, and the software {software}. To repeat the run:"]
-    )
+    sentences.append(f"The seed was {results.options.seed}, and the software {software}. To repeat the run:")
+    return " ".join(sentences)
 
 
 def command(results: Results) -> str:
     """The command that repeats the run. A frame has no file's name, so TABLE stands for it."""
-    table, test = (
-        {"the table": "TABLE", "the test table": "TEST"}.get(str(name), name)
-        for name in (results.source, results.test_source)
-    )
+    placeholders = {"the table": "TABLE", "the test table": "TEST"}
+    table, test = (placeholders.get(str(name), name) for name in (results.source, results.test_source))
     words = ["tenfold", "fit", shlex.quote(str(table)), *results.options.flags()]
     return printable(" ".join(words + ([] if test is None else ["--test", shlex.quote(test)])))
 
@@ -177,11 +172,10 @@ def leaderboard_table(results: Results) -> pd.DataFrame:
     board = results.leaderboard
     verdict = np.where(board["tie"], "tie", "worse")
     text = board.map(format_number)
-    return pd.DataFrame(
-        {
-            results.metric: text["score"],
-            "95% interval": interval_text(board["lower"], board["upper"]),
-            "behind the winner": ["", *text["difference"][1:]],
-            "verdict": ["winner", *verdict[1:]],
-        }
-    )
+    columns = {
+        results.metric: text["score"],
+        "95% interval": interval_text(board["lower"], board["upper"]),
+        "behind the winner": ["", *text["difference"][1:]],
+        "verdict": ["winner", *verdict[1:]],
+    }
+    return pd.DataFrame(columns)

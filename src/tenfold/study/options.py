@@ -1,13 +1,13 @@
 """The settings of the main job, checked before any table is read."""
 
 import shlex
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from typing import Any
 
 from tenfold.data.read.settings import Overrides
 from tenfold.errors import InputError
-from tenfold.interface.settings import check_choice, check_count, check_flag, check_number
+from tenfold.interface.settings import as_list, check_choice, check_count, check_flag, check_number
 from tenfold.resampling.scores import CLASSIFICATION_METRICS, REGRESSION_METRICS
 from tenfold.runtime.parallel import thread_count
 
@@ -71,5 +71,4 @@ def as_names(value: Any) -> tuple[str, ...]:
     """One name or several, as text."""
     if value is None:
         return ()
-    several = isinstance(value, Iterable) and not isinstance(value, str)
-    return tuple(str(name) for name in (value if several else [value]))
+    return tuple(map(str, as_list(value)))

@@ -67,9 +67,8 @@ class ClassProblem:
     def given(self, sites: Sites, scales: Vector) -> Conditional:
         """The normal posterior of these sites and scales."""
         batch = np.tile(self._batch, self.rows.n_outputs)
-        return Conditional(
-            Hierarchy(*self.rows.quadratic(sites), batch, self._typical), np.log([*scales**2, 1])
-        )
+        hierarchy = Hierarchy(*self.rows.quadratic(sites), batch, self._typical)
+        return Conditional(hierarchy, np.log([*scales**2, 1]))
 
     def log_evidence(self, mode: newton.Solution, laplace: Conditional) -> float:
         """Laplace's: likelihood × prior at the mode, times (2π)^(d/2) / √det H."""
@@ -113,9 +112,8 @@ class ClassProblem:
             residuals = np.einsum("iab,ia->ib", vectors, pulls[at]) / roots
             return design.reshape(len(at), rows.n_outputs, -1), residuals
 
-        own = self.rotation.axes_of(
-            clusters.own_effects(self.blueprint, self.sample), intercept=self.axes.intercept
-        )
+        own_terms = clusters.own_effects(self.blueprint, self.sample)
+        own = self.rotation.axes_of(own_terms, intercept=self.axes.intercept)
         within = clusters.covariance(working, normal.within, gram, np.tile(own, rows.n_outputs), 1.0)
         return replace(normal, within=within), clusters.df
 

@@ -29,9 +29,8 @@ def check_scale(name: str, value: object) -> float | None:
     try:
         return check_number(name, value, 1e-75, 1e75)
     except InputError:
-        raise InputError(
-            f'{name} must be "auto", or a positive number (1e-75 to 1e75); got {value!r}.'
-        ) from None
+        wanted = '"auto", or a positive number (1e-75 to 1e75)'
+        raise InputError(f"{name} must be {wanted}; got {value!r}.") from None
 
 
 @with_parameters

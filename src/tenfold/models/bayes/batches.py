@@ -43,9 +43,8 @@ class Batches:
     def statistics(self, scales: Vector) -> dict[str, float]:
         """The numbers' τ as `prior_scale`, and each category's τ under its name."""
         main = float(scales[0] if not self.names[0] else np.sqrt(np.mean(scales**2)))
-        own = {
-            f"prior_scale[{name}]": float(tau) for name, tau in zip(self.names, scales, strict=True) if name
-        }
+        named = zip(self.names, scales, strict=True)
+        own = {f"prior_scale[{name}]": float(tau) for name, tau in named if name}
         return {"prior_scale": main, **own}
 
 
@@ -53,9 +52,8 @@ def batches_of(blueprint: Blueprint, mean: Vector, deviation: Vector, scale: Vec
     """From each term's moments, and the `scale` that divides it before the prior acts."""
     # A number that is only ever 0 or 1 is a category in all but type. Its moments show it, in a stream too.
     binary = (deviation > 0) & np.isclose(deviation**2, mean * (1 - mean), rtol=1e-9, atol=0)
-    alone = np.bincount(
-        blueprint.sources[~blueprint.indicator], minlength=blueprint.sources.max(initial=0) + 1
-    )
+    n_sources = blueprint.sources.max(initial=0) + 1
+    alone = np.bincount(blueprint.sources[~blueprint.indicator], minlength=n_sources)
     categorical = blueprint.indicator | (binary & (alone[blueprint.sources] == 1))
     keys = np.where(categorical, blueprint.sources, -1)
     count = len(np.unique(keys[categorical]))
@@ -73,9 +71,8 @@ def batches_of(blueprint: Blueprint, mean: Vector, deviation: Vector, scale: Vec
             own &= deviation > 0
             typical.append(np.sqrt(np.mean(np.square(scale[own] / deviation[own]))) if own.any() else 1.0)
         else:
-            names.append(
-                "categories" if count > _MOST_CATEGORIES else blueprint.terms[first].partition("[")[0]
-            )
+            column = blueprint.terms[first].partition("[")[0]
+            names.append("categories" if count > _MOST_CATEGORIES else column)
             # The typical level moves it by 1/√count, so that the categories together could explain it once.
             typical.append(np.sqrt(np.mean(np.square(scale[own])) / count))
     return Batches(of_terms, tuple(names), np.array(typical)) if names else Batches.single(0)
@@ -110,9 +107,8 @@ class Rotation:
         count = len(self.batches.names)
         terms, axes = (np.bincount(each, minlength=count) for each in (self.batches.of_terms, self.of_axes))
         sums = np.bincount(self.of_axes, np.abs(self.directions.sum(axis=0)), count)
-        return np.asarray(
-            (terms == axes + 1) & (axes > 0) & (sums < 1e-6) & (np.array(self.batches.names) != "")
-        )
+        named = np.array(self.batches.names) != ""
+        return np.asarray((terms == axes + 1) & (axes > 0) & (sums < 1e-6) & named)
 
 
 def rotate(batches: Batches, rows: Matrix, weights: Vector | None = None) -> Rotation:

@@ -95,9 +95,8 @@ class Conditional:
     def _prior(self) -> Matrix:
         """`half_t` of each log. σ has Jeffreys's prior, unless the terms can fit every row: that needs a proper one."""
         problem = self.problem
-        terms = np.array(
-            half_t(self.logs - 2 * np.log(np.append(problem.typical, problem.typical_noise or 1)))
-        )
+        typical = np.append(problem.typical, problem.typical_noise or 1)
+        terms = np.array(half_t(self.logs - 2 * np.log(typical)))
         terms[:, -1] *= problem.typical_noise is not None and len(self.theta) >= problem.size
         return terms
 
@@ -208,8 +207,5 @@ class Conditional:
         chances = special.softmax((evidence - prior) / 2 + np.log(np.cosh(even)))
         average = chances @ (factors * precisions) / (chances @ factors)
         moves = (pulls - chances @ pulls).T * np.sqrt(chances)
-        return (
-            vectors * average @ vectors.T,
-            covariance @ (vectors @ moves),
-            float(np.sqrt(chances @ np.exp(logs))),
-        )
+        scale = float(np.sqrt(chances @ np.exp(logs)))
+        return vectors * average @ vectors.T, covariance @ (vectors @ moves), scale

@@ -10,6 +10,7 @@ from scipy import linalg
 from tenfold.arrays import Array, Matrix
 from tenfold.data.sample import Sample
 from tenfold.errors import InputError, plural
+from tenfold.estimator.base import learn_record
 from tenfold.findings import notify
 from tenfold.interface.settings import check_choice, check_count, check_flag
 from tenfold.interface.summary import Part
@@ -97,9 +98,8 @@ class BayesianLogistic(BayesianModel[LogisticFit], LinearClassifier[LogisticFit]
             return self._lasso(sample, tau)
         problem = self._problem(sample, one_scale=tau is not None)
         scales = problem.first_scales() if tau is None else np.array([tau])
-        sites, settled = problem.propagate(
-            problem.mode(scales, tolerance=1e-4), scales, known=tau is not None
-        )
+        start = problem.mode(scales, tolerance=1e-4)
+        sites, settled = problem.propagate(start, scales, known=tau is not None)
         mode = problem.mode(settled.scales, None if tau else settled.theta)
         if not mode.converged:
             notify("convergence", "The search for the posterior's mode did not converge. Lower prior_scale.")
@@ -138,7 +138,7 @@ class BayesianLogistic(BayesianModel[LogisticFit], LinearClassifier[LogisticFit]
     def _lasso(self, sample: Sample, tau: float | None) -> LogisticFit:
         """The mode of exp(−Σ log loss − ‖β‖₁/τ)."""
         unit = 1 / float(sample.weights.sum())
-        fit = self._penalised(LogisticLasso, alpha="auto" if tau is None else unit / tau)._learn(sample)
+        fit = learn_record(self._penalised(LogisticLasso, alpha=unit / tau if tau else "auto"), sample)
         statistics = {name: fit.statistics[name] for name in ("alpha", "nonzero", "deviance")}
         scale = {"prior_scale": tau or unit / statistics["alpha"]}
         return LogisticFit(fit.predictor, scale | statistics, fit.tuning, None, False)
@@ -148,8 +148,7 @@ class BayesianLogistic(BayesianModel[LogisticFit], LinearClassifier[LogisticFit]
         if not self._model.averaged:
             return super().decision_function(X)
         logs: Array = np.log(np.maximum(self.predict_proba(X), np.finfo(np.float64).tiny))
-        scores: Array = logs[:, 1] - logs[:, 0] if logs.shape[1] == 2 else logs - logs.mean(axis=1)[:, None]
-        return scores
+        return logs[:, 1] - logs[:, 0] if logs.shape[1] == 2 else logs - logs.mean(axis=1)[:, None]
 
     def statistics(self) -> pd.Series:
         """`prior_scale`, `alpha`, Laplace's `log_evidence` (or the lasso's `nonzero`), and the MAP's `deviance`.

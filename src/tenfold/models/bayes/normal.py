@@ -58,6 +58,5 @@ def pose(totals: Totals, prior: Prior, *, intercept: bool) -> NormalProblem:
     squares = np.maximum(projection**2, floor / max(size, 1))
     evidence = MarginalLikelihood(spectrum.values, squares, rest, size, evidence_constant(totals, intercept))
     axes = Axes(prior, mean[:-1], spectrum.rotate(np.eye(rank)), intercept)
-    return NormalProblem(
-        axes, evidence, np.sqrt(spectrum.values) * projection, float(mean[-1]), totals.weight
-    )
+    moments = np.sqrt(spectrum.values) * projection
+    return NormalProblem(axes, evidence, moments, float(mean[-1]), totals.weight)

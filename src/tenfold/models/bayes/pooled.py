@@ -67,9 +67,8 @@ class PooledProblem:
         axes, units = self.rotation.scaled_axes(self.axes, slopes.scales)
         mixing = newton.cholesky(within) / units[:, None]
         ones = np.ones((1, len(mean)))
-        return NormalPosterior(
-            axes, np.array([noise]), np.ones(1), mean / units * ones, ones, 1.0, df, mixing
-        )
+        means = mean / units * ones
+        return NormalPosterior(axes, np.array([noise]), np.ones(1), means, ones, 1.0, df, mixing)
 
 
 def pose_pooled(totals: Totals, prior: Prior, batches: Batches, *, intercept: bool) -> PooledProblem:
@@ -85,14 +84,7 @@ def pose_pooled(totals: Totals, prior: Prior, batches: Batches, *, intercept: bo
     def rss(theta: Vector) -> float:
         return float(np.square(y - design @ theta).sum()) + floor
 
-    spread = float(np.sqrt(total / totals.weight))
-    hierarchy = Hierarchy(
-        design.T @ design,
-        y @ design,
-        rotation.of_axes,
-        spread * batches.typical,
-        rss,
-        totals.n_rows - intercept,
-        float(np.sqrt(total / totals.n_rows)),
-    )
+    typical = float(np.sqrt(total / totals.weight)) * batches.typical
+    size, typical_noise = totals.n_rows - intercept, float(np.sqrt(total / totals.n_rows))
+    hierarchy = Hierarchy(design.T @ design, y @ design, rotation.of_axes, typical, rss, size, typical_noise)
     return PooledProblem(totals, rotation, Axes(prior, mean[:-1], rotation.directions, intercept), hierarchy)

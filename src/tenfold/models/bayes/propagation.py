@@ -79,9 +79,8 @@ class ClassRows:
             checkpoint()
             rows = wide[block]
             old = Sites(sites.linear[rows], sites.curvature[rows])
-            new.linear[rows], new.curvature[rows] = self._matched(
-                rows, old, scores[rows], variances[rows], share
-            )
+            matched = self._matched(rows, old, scores[rows], variances[rows], share)
+            new.linear[rows], new.curvature[rows] = matched
         return new
 
     def _score_covariances(self, covariance: Matrix) -> Array:
@@ -113,9 +112,8 @@ class ClassRows:
         values, vectors = np.linalg.eigh(spread)
         precision = vectors / np.clip(values, *_VARIANCE_CHANGE)[:, None] @ vectors.mT
         step = share / np.maximum(power, 1e-6)
-        curvature = old.curvature + step[:, :, None] * (
-            whiten @ (precision - np.eye(self.n_outputs)) @ whiten
-        )
+        change = whiten @ (precision - np.eye(self.n_outputs)) @ whiten
+        curvature = old.curvature + step[:, :, None] * change
         # The likelihood is log-concave, so only the quadrature's error could make a curvature negative.
         values, vectors = np.linalg.eigh(curvature)
         curvature = vectors * np.maximum(values, 0)[:, None] @ vectors.mT

@@ -16,7 +16,7 @@ from tenfold.data.sample import Sample, check_same_order, report_incomplete, to_
 from tenfold.data.scaling import scaling_of
 from tenfold.data.table import Table
 from tenfold.errors import InputError, quote_all
-from tenfold.estimator.base import withhold
+from tenfold.estimator.base import learn_record, withhold
 from tenfold.estimator.streaming import Streaming, with_every_level
 from tenfold.findings import Finding, collecting, relay
 from tenfold.interface.settings import check_choice, check_flag, check_level
@@ -121,12 +121,9 @@ class BayesianRegression(
                 )
         told = {each.kind for each in self._state.findings} if self.__sklearn_is_fitted__() else set()
         findings += [each for each in verdict if each.kind not in told]
-        chosen = replace(
-            chosen, findings=(*(each for each in chosen.findings if each.kind not in _ABOUT_GAPS), *verdict)
-        )
-        self._fitted = replace(
-            chosen, model=replace(cast(RegressionFit, chosen.model), both=(complete, every))
-        )
+        kept = (each for each in chosen.findings if each.kind not in _ABOUT_GAPS)
+        model = replace(cast(RegressionFit, chosen.model), both=(complete, every))
+        self._fitted = replace(chosen, findings=(*kept, *verdict), model=model)
         relay(findings)
         return self
 
@@ -141,9 +138,8 @@ class BayesianRegression(
         if self._model.both is not None or state.had_gaps.any() or state.dropped_for:
             return self._model.both
         with collecting():
-            return (
-                (state, state) if match_table(X, state.schema, type(self).__name__).has_gaps.any() else None
-            )
+            batch = match_table(X, state.schema, type(self).__name__)
+            return (state, state) if batch.has_gaps.any() else None
 
     def _advanced(
         self, state: Fitted | None, missing: str, X: Any, y: Any, sample_weight: Any
@@ -215,9 +211,8 @@ class BayesianRegression(
         if totals.n_rows == check_flag("fit_intercept", self.fit_intercept) and None in (sigma, tau):
             unknown = {"prior_scale": tau or np.nan, "noise_scale": sigma or np.nan, "alpha": np.nan}
             problem = self._problem(blueprint, totals)
-            return RegressionFit(
-                _predictor(blueprint, problem.axes, problem.mode(1, 1)), unknown, None, None, totals
-            )
+            predictor = _predictor(blueprint, problem.axes, problem.mode(1, 1))
+            return RegressionFit(predictor, unknown, None, None, totals)
         if tau is None:
             return self._over_scales(blueprint, totals, sigma, sample)
         fit = self._at_scale(blueprint, totals, sigma, tau)
@@ -226,9 +221,8 @@ class BayesianRegression(
         prior, batches = self._prior(blueprint, totals), Batches.single(len(blueprint))
         pooled = pose_pooled(totals, prior, batches, intercept=bool(self.fit_intercept))
         point = pooled.at(tau, fit.statistics["noise_scale"] ** 2)
-        return replace(
-            fit, posterior=pooled.posterior(point.gaussian(), point.noise, np.inf, blueprint, sample)
-        )
+        posterior = pooled.posterior(point.gaussian(), point.noise, np.inf, blueprint, sample)
+        return replace(fit, posterior=posterior)
 
     def _at_scale(
         self, blueprint: Blueprint, totals: Totals, sigma: float | None, tau: float
@@ -280,7 +274,7 @@ class BayesianRegression(
             evidence = self._problem(blueprint, totals).evidence
             sigma = float(np.sqrt(evidence.best_noise(tau and tau * np.sqrt(2))))
         unit = sigma**2 / totals.weight
-        fit = self._penalised(Lasso, alpha="auto" if tau is None else unit / tau)._learn(sample)
+        fit = learn_record(self._penalised(Lasso, alpha="auto" if tau is None else unit / tau), sample)
         alpha = fit.statistics["alpha"]
         statistics = {"prior_scale": tau or unit / alpha, "noise_scale": sigma, "alpha": alpha}
         statistics["nonzero"] = fit.statistics["nonzero"]

@@ -88,9 +88,8 @@ def run_chains(
     problem = start.problem
     information = np.maximum(1 / start.inverse.diagonal() - penalty, 0)
     information[problem.batch == FLAT] = 1
-    target = _UnknownScales(
-        loss, problem.member, problem.typical, information, start.theta * (information + penalty)
-    )
+    moments = start.theta * (information + penalty)
+    target = _UnknownScales(loss, problem.member, problem.typical, information, moments)
     centre = np.append(np.zeros(len(penalty)), start.logs[:-1])
     informed = (information / (information + penalty)) ** 2 @ problem.member
     root = linalg.block_diag(root / target.parts(centre)[3][:, None], np.diag(np.sqrt(2 / (1 + informed))))

@@ -38,9 +38,8 @@ def widened(old: ColumnBlueprint, totals: Totals, schema: Schema, gaps: Mask) ->
     examples[-1, gaps] = np.nan
     examples[:, [column for column in schema.categories if not schema.levels[column]]] = np.nan
     with collecting():  # these are not the user's rows
-        new = replace(
-            learn_blueprint(Table(examples, schema), np.ones(length + 1), max_levels=None), fills=old.fills
-        )
+        learnt = learn_blueprint(Table(examples, schema), np.ones(length + 1), max_levels=None)
+    new = replace(learnt, fills=old.fills)
     places = {key: place for place, key in enumerate(zip(new.sources.tolist(), new.terms, strict=True))}
     kept = [places[key] for key in zip(old.sources.tolist(), old.terms, strict=True)]
     return new, totals.spread([*kept, len(new)], len(new) + 1)

@@ -35,9 +35,8 @@ class ResidualSpread:
         require(self.degrees is None or self.degrees > 0, "positive degrees of freedom")
 
     def check_schema(self, schema: Schema) -> None:
-        require(
-            self.forest.fitted.schema.kinds == (*schema.kinds, "number"), "residual sizes of the same columns"
-        )
+        kinds = (*schema.kinds, "number")
+        require(self.forest.fitted.schema.kinds == kinds, "residual sizes of the same columns")
 
     def sizes(self, table: Table, predictions: Vector) -> Vector:
         """The typical size of each row's residual."""

@@ -59,9 +59,8 @@ class StudyModel:
     def summary(self) -> Summary:
         """The target, the promised scores, and the columns that the model needs."""
         winner, target = self._winner, self._winner.target
-        parts: list[Part] = [
-            f"{type(self.estimator).__name__}, fitted on {plural(winner.estimator.fitted.n_rows, 'row')}."
-        ]
+        rows = plural(winner.estimator.fitted.n_rows, "row")
+        parts: list[Part] = [f"{type(self.estimator).__name__}, fitted on {rows}."]
         if target.log:
             parts.append("It models the logarithm, and predicts the mean in the original units.")
         if target.classes is not None:
@@ -73,10 +72,8 @@ class StudyModel:
         scope = winner.headline_scope
         parts += [f"Expected scores on {scope.words()}, with 95% intervals:", self.assessment]
         if scope.subjects is not None:
-            parts += [
-                f"For a new {quote(scope.subjects.column)}:",
-                assessment_frame(scope.subjects.assessment),
-            ]
+            parts.append(f"For a new {quote(scope.subjects.column)}:")
+            parts.append(assessment_frame(scope.subjects.assessment))
         parts += ["Columns:", columns]
         return Summary.of(f"{winner.name}: {target.task} of {quote(target.name)}", *parts)
 
@@ -172,10 +169,8 @@ class Winner:
         if self.horizon is not None and self.clock is not None and self.clock.numeric:
             require(set(self.clock.columns) <= set(self.schema.names), "the columns of the clock")
         own, classes = self.estimator.fitted.classes, self.target.classes
-        require(
-            own is classes or (own is not None and classes is not None and np.isin(own, classes).all()),
-            "the target's classes",
-        )
+        are_known = own is not None and classes is not None and np.isin(own, classes).all()
+        require(own is classes or are_known, "the target's classes")
 
 
 def _lacks(X: Any, schema: Schema) -> bool:
@@ -280,9 +275,8 @@ class ClassificationModel(StudyModel):
 
 def assessment_frame(assessment: dict[str, Any]) -> pd.DataFrame:
     rows = {metric: tuple(values) for metric, values in assessment.items()}
-    return pd.DataFrame.from_dict(rows, orient="index", columns=["estimate", "lower", "upper"]).rename_axis(
-        "metric"
-    )
+    frame = pd.DataFrame.from_dict(rows, orient="index", columns=["estimate", "lower", "upper"])
+    return frame.rename_axis("metric")
 
 
 def _exp(values: Array) -> Array:

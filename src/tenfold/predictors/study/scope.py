@@ -47,9 +47,8 @@ def span_in_words(span: float, kind: Kind | None) -> str:
     """A distance in a column of times: days for dates, the column's own units, or steps among its levels."""
     unit = "step" if kind == "category" else ""
     if kind == "date":
-        length, unit = next(
-            ((each, name) for least, each, name in _UNITS if span >= least), (1 / 86400, "second")
-        )
+        reached = ((each, name) for least, each, name in _UNITS if span >= least)
+        length, unit = next(reached, (1 / 86400, "second"))
         span /= length
     number = f"{span:,.0f}" if span >= 10 else f"{span:.2g}"
     return f"{number} {unit}{'s' * (number != '1')}" if unit else number

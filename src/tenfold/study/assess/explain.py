@@ -55,17 +55,14 @@ def explain(results: Results) -> Explanation | None:
 
     repeats = int(np.clip(20_000 // (len(rows) * len(schema)), 1, 5))
     held_out, intact = held_out_of(rows, results.target, folds), scored.predictions[used]
-    importance = importance_frame(
-        held_out, results.metric, intact, shuffled, schema.names, repeats, options.seed, options.jobs
-    )
+    metric, seed, jobs = results.metric, options.seed, options.jobs
+    importance = importance_frame(held_out, metric, intact, shuffled, schema.names, repeats, seed, jobs)
     frame = to_frame(rows.table)
     # A column whose importance is within its noise would draw a flat line that says nothing.
     clear = importance.index[importance["importance"] > 2 * importance["std_error"]]
     leading = [name for name in clear if frame[name].nunique() > 1]
-    dependences = [
-        partial_dependence(results.model, frame, name, points=12, max_rows=200)
-        for name in leading[:_COLUMNS_DRAWN]
-    ]
+    drawn = leading[:_COLUMNS_DRAWN]
+    dependences = [partial_dependence(results.model, frame, name, points=12, max_rows=200) for name in drawn]
     if results.target.positive == 0:  # of two classes, the figure shows the last
         dependences = [each.iloc[:, ::-1] for each in dependences]
     return Explanation(importance, len(rows), dependences)

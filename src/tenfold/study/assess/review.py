@@ -29,9 +29,8 @@ def relay_model_findings(selection: Selection) -> None:
         final = selection.fits[name].fitted.findings
         for finding in final:
             owners.setdefault(finding, []).append(name)
-        in_folds = [
-            each for each in contender.findings if each.kind in ("convergence", "folds") and each not in final
-        ]
+        troubles = (each for each in contender.findings if each.kind in ("convergence", "folds"))
+        in_folds = [each for each in troubles if each not in final]
         if in_folds:
             first = replace(in_folds[0], message=f"In a fold: {in_folds[0].message}")
             owners.setdefault(first, []).append(name)

@@ -30,11 +30,10 @@ def note_few_units(rows: Sample, roles: Roles) -> None:
         return
     if (count := int(resampling_units(rows).max()) + 1) >= _FEW_UNITS:
         return
-    effect = (
-        "so the scores have no intervals, and no difference can be tested"
-        if count == 1
-        else "so the intervals may be far too narrow or too wide"
-    )
+    if count == 1:
+        effect = "so the scores have no intervals, and no difference can be tested"
+    else:
+        effect = "so the intervals may be far too narrow or too wide"
     message = (
         f"By {quote(column)}, the scored rows are only {plural(count, *unit)}, {effect}. Trust intervals "
         f"and ties only with {_FEW_UNITS} or more."
@@ -50,9 +49,8 @@ def assess_once(
     held_out: HeldOut, predictions: Array, target: Target, in_units: Array, seed: int
 ) -> dict[str, Estimate]:
     """Every metric with its interval, on rows that had no part in fitting or choosing the model."""
-    scores = {
-        metric: score_with_interval(held_out, metric, predictions, seed) for metric in metrics_of(target)
-    }
+    metrics = metrics_of(target)
+    scores = {metric: score_with_interval(held_out, metric, predictions, seed) for metric in metrics}
     if target.log:
         scores[ORIGINAL_SCALE] = score_with_interval(in_original_units(held_out), "rmse", in_units, seed)
     return scores

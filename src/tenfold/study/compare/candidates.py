@@ -41,9 +41,8 @@ def check_models(models: Any) -> tuple[str, ...] | Mapping[str, Any] | None:
         for name, estimator in models.items():
             if name == "baseline" or not isinstance(name, str):
                 raise InputError(f'A model needs a name in text, other than "baseline"; got {name!r}.')
-            if isinstance(estimator, type) or not (
-                hasattr(estimator, "fit") and hasattr(estimator, "get_params")
-            ):
+            has_methods = hasattr(estimator, "fit") and hasattr(estimator, "get_params")
+            if isinstance(estimator, type) or not has_methods:
                 raise InputError(
                     f"models[{quote(name)}] must be a scikit-learn estimator; got {estimator!r}."
                 )

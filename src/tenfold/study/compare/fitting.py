@@ -68,9 +68,8 @@ class Fitter:
             fits = tuple(each.fit for each in own if each.fit is not None)
             predictions = np.concatenate([each.predictions for each in own if each.predictions is not None])
             findings = tuple(finding for each in own for finding in each.findings)
-            contenders[candidate.name] = Contender(
-                candidate, fits, plan.prepared.target.bounded(predictions), findings
-            )
+            bounded = plan.prepared.target.bounded(predictions)
+            contenders[candidate.name] = Contender(candidate, fits, bounded, findings)
         return contenders
 
     def cross_validate_again(self, candidates: Sequence[Candidate], plan: SplitPlan) -> dict[str, Contender]:
@@ -106,9 +105,8 @@ def _attempt(sample: Sample, task: Task) -> Attempt:
         try:
             # Rows of a single class, as a fold may have, teach only that class's share.
             one_class = train.classes is not None and np.count_nonzero(train.class_weights) == 1
-            fit = predictor_of(
-                fit_sample(BaselineClassifier() if one_class else clone(candidate.estimator), train)
-            )
+            estimator = BaselineClassifier() if one_class else clone(candidate.estimator)
+            fit = predictor_of(fit_sample(estimator, train))
             predictions = None if test_rows is None else predict_rows(fit, sample.take(test_rows))
         except (CancelledError, ClusterError):
             raise

@@ -41,9 +41,8 @@ def usable_columns(table: Table, rows: Indices, keep: Collection[str], *, needed
         notify("identifier", message, [name])
         usable, identifiers = [column], {}
     if constant:
-        message = (
-            f"Left out {plural(len(constant), 'column')} with one value throughout: {quote_all(constant)}."
-        )
+        count = plural(len(constant), "column")
+        message = f"Left out {count} with one value throughout: {quote_all(constant)}."
         notify("constant", f"{message} Check the export if they should vary.", constant, quiet=True)
     if needed and not usable:
         left = [schema.names[column] for column in identifiers]

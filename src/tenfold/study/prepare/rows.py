@@ -70,9 +70,8 @@ def prepare(frame: pd.DataFrame, source: str, options: Options) -> Prepared:
     shuffled = options.time == "none" and "none" not in names
     given = (options.group, None if shuffled else options.time, options.weights, options.counts)
     roles = Roles(*(None if role is None else find_column(role, names, source) for role in given))
-    drop, keep, categorical = (
-        find_columns(each, names, source) for each in (options.drop, options.keep, options.categorical)
-    )
+    lists = options.drop, options.keep, options.categorical
+    drop, keep, categorical = (find_columns(each, names, source) for each in lists)
     if name in (*drop, *roles.columns.values()):
         raise InputError(f"{quote(name)} is the target, so it cannot also be dropped or have another role.")
     if both := [column for column in drop if column in keep]:
@@ -94,9 +93,8 @@ def prepare(frame: pd.DataFrame, source: str, options: Options) -> Prepared:
     roles = _weights_as_counts(frame, table, rows, name, roles)
     for flag, column in roles.columns.items():
         if column not in keep and flag != "time":
-            message = (
-                f"{quote(column)} serves --{flag}, and is not a feature. Add it to --keep to use it as both."
-            )
+            remedy = "Add it to --keep to use it as both."
+            message = f"{quote(column)} serves --{flag}, and is not a feature. {remedy}"
             notify("role", message, [column], quiet=True)
     each_case = cases(frame, rows, roles)[0]
     if len(each_case) < MIN_ROWS:
@@ -109,7 +107,7 @@ def prepare(frame: pd.DataFrame, source: str, options: Options) -> Prepared:
     metric = options.metric or metrics_of(target)[0]
     # Costs act through the threshold, so a model is tuned to get its probabilities right.
     tuning = None if metric == "cost" else row_loss_name(metric)
-    sample = replace(_sample(frame, table, rows, target, roles), metric=tuning)
+    sample = replace(_sample(frame, table, rows, target, roles, new_classes=False), metric=tuning)
     time_kind = None if roles.time is None else read_times(frame, rows, roles.time).kind
     others = frame.drop(columns=[name, *roles.columns.values()])
     sample, dependence = find_dependence(sample, others, roles, shuffled=shuffled, seed=options.seed)
@@ -241,13 +239,7 @@ def labelled_rows(frame: pd.DataFrame, source: str, target: str, roles: Roles) -
 
 
 def _sample(
-    frame: pd.DataFrame,
-    table: Table,
-    rows: Indices,
-    target: Target,
-    roles: Roles,
-    *,
-    new_classes: bool = False,
+    frame: pd.DataFrame, table: Table, rows: Indices, target: Target, roles: Roles, *, new_classes: bool
 ) -> Sample:
     rows, weights = cases(frame, rows, roles)
     groups = None if roles.group is None else read_groups(frame, rows, roles.group)

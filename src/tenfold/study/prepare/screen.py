@@ -81,9 +81,8 @@ def _screen_test(test: Sample, training: Sample, target: Target, *, separate_tab
 
 def _many_gaps(table: Table) -> None:
     gapped = np.flatnonzero(table.has_gaps)
-    names = [
-        table.schema.names[column] for column in gapped if np.isnan(table.values[:, column]).mean() > 0.4
-    ]
+    emptiest = (column for column in gapped if np.isnan(table.values[:, column]).mean() > 0.4)
+    names = [table.schema.names[column] for column in emptiest]
     if names:
         message = (
             f"More than 40% of the cells are empty in {quote_all(names)}. The models learn from whether a cell "
@@ -96,9 +95,8 @@ def _rare_classes(sample: Sample, target: Target) -> None:
     counts = np.bincount(sample.y, minlength=sample.n_classes)
     rare = np.flatnonzero((counts < _RARE_CLASS_ROWS) | ((counts < 0.01 * counts.max()) & (counts < 100)))
     if len(rare):
-        listed = ", ".join(
-            f"{quote(target.labels[label])} ({plural(int(counts[label]), 'row')})" for label in rare[:8]
-        )
+        sizes = {target.labels[label]: plural(int(counts[label]), "row") for label in rare[:8]}
+        listed = ", ".join(f"{quote(label)} ({size})" for label, size in sizes.items())
         message = (
             f"{quote(target.name)} has {plural(len(rare), 'rare class', 'rare classes')}: {listed}. "
             "The scores say little about so few rows: collect more, or merge classes."

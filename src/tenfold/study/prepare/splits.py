@@ -85,9 +85,8 @@ def _split(prepared: Prepared) -> SplitPlan:
             "The rows left after setting the test rows aside have a single class. Use fewer test rows."
         )
     if large:
-        return SplitPlan(
-            prepared, sample, [hold_out(sample, VALIDATION_SHARE, options.seed + 1)], False, test
-        )
+        validation = hold_out(sample, VALIDATION_SHARE, options.seed + 1)
+        return SplitPlan(prepared, sample, [validation], False, test)
     splits = make_folds(sample, options.folds, options.seed)
     if len(splits) < options.folds:
         ungrouped = "rows" if sample.times is None else "distinct times"

@@ -64,9 +64,8 @@ def _errors_by_date(sample: Sample, seed: int) -> Vector:
     sample = sample.take(np.sort(task_rng(seed, 7).permutation(recent)[:most]))
     assert sample.times is not None
     dates, date = np.unique(sample.times, return_inverse=True)
-    knots = np.quantile(
-        dates, np.linspace(0, 1, int(np.clip(len(dates) // _DATES_A_KNOT + 2, 3, _MOST_KNOTS)))
-    )
+    n_knots = int(np.clip(len(dates) // _DATES_A_KNOT + 2, 3, _MOST_KNOTS))
+    knots = np.quantile(dates, np.linspace(0, 1, n_knots))
     table = sample.table
     for index, height in enumerate(np.eye(len(knots))):  # the basis of a broken line through the knots
         table = table.with_column(f"\0knot {index}", "number", np.interp(sample.times, knots, height))
