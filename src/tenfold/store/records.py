@@ -5,22 +5,13 @@ that a release's files still open. Any other change to a released record needs a
 """
 
 import inspect
+import typing
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, field, fields, make_dataclass
 from functools import cache
 from importlib import import_module
 from types import NoneType, UnionType
-from typing import (
-    Annotated,
-    Any,
-    Literal,
-    TypeVar,
-    Union,
-    dataclass_transform,
-    get_args,
-    get_origin,
-    get_type_hints,
-)
+from typing import Annotated, Any, Literal, TypeVar, Union, dataclass_transform
 
 import numpy as np
 
@@ -118,7 +109,7 @@ def validate(instance: Any) -> None:
 
 @cache
 def _hints(cls: Any) -> dict[str, Any]:
-    hints = get_type_hints(cls, include_extras=True)
+    hints = typing.get_type_hints(cls, include_extras=True)
     return {each.name: hints[each.name] for each in fields(cls)}
 
 
@@ -132,7 +123,7 @@ _SCALARS: dict[Any, tuple[type, ...]] = {
 
 def _matches(value: Any, hint: Any) -> bool:
     hint = getattr(hint, "__value__", hint)  # newer NumPy defines NDArray with a type statement
-    origin, arguments = get_origin(hint), get_args(hint)
+    origin, arguments = typing.get_origin(hint), typing.get_args(hint)
     if hint is Any:
         return True
     if origin is Annotated:

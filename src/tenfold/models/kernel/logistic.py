@@ -12,13 +12,14 @@ from tenfold.arrays import Array, Matrix, Vector
 from tenfold.data.sample import Sample
 from tenfold.data.table import Table
 from tenfold.estimator.base import Classifier
-from tenfold.estimator.certainty import is_too_sure, tune_above_certainty
 from tenfold.estimator.tuning import (
     Curve,
     can_leave_rows_out,
     choose,
     extend_search,
     fold_curves,
+    is_too_sure,
+    tune_above_certainty,
 )
 from tenfold.interface.settings import check_grid, is_auto, is_list
 from tenfold.models.kernel.base import KernelModel, KernelPlan

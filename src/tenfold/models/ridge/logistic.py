@@ -12,9 +12,15 @@ from tenfold.data.blueprint import MAX_LEVELS, Blueprint
 from tenfold.data.sample import Sample
 from tenfold.data.table import Table
 from tenfold.errors import InputError
-from tenfold.estimator.certainty import is_too_sure, tune_above_certainty
 from tenfold.estimator.streaming import StreamingClassifier, with_every_level
-from tenfold.estimator.tuning import Curve, can_leave_rows_out, fold_curves, tune
+from tenfold.estimator.tuning import (
+    Curve,
+    can_leave_rows_out,
+    fold_curves,
+    is_too_sure,
+    tune,
+    tune_above_certainty,
+)
 from tenfold.findings import notify
 from tenfold.interface.settings import check_flag, check_grid, check_number, is_auto, is_list
 from tenfold.interface.summary import Part
