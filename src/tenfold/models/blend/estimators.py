@@ -26,7 +26,7 @@ from tenfold.predictors.blend import BlendFit
 from tenfold.resampling.folds import Split
 from tenfold.runtime.parallel import root_seed, run_tasks
 from tenfold.solvers.blend import Mixture, learn_mixture
-from tenfold.store.records import saveable, with_parameters
+from tenfold.store.records import saveable_estimator, with_parameters
 
 
 @with_parameters
@@ -115,7 +115,7 @@ def blend_of(
     )
 
 
-@saveable("blend_regressor")
+@saveable_estimator("blend_regressor")
 class BlendRegressor(_Blend, Regressor[BlendFit]):
     """A weighted average of estimators, with the weights that give the least held-out squared error.
 
@@ -132,7 +132,7 @@ class BlendRegressor(_Blend, Regressor[BlendFit]):
     """
 
 
-@saveable("blend_classifier")
+@saveable_estimator("blend_classifier")
 class BlendClassifier(_Blend, Classifier[BlendFit]):
     """A weighted average of probabilities, sharpened or softened by one temperature. Both lower the held-out log loss.
 

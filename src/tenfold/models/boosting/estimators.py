@@ -21,7 +21,7 @@ from tenfold.models.objective import LOSSES, Objective, class_objective, number_
 from tenfold.predictors.trees.boosted import BoostingFit
 from tenfold.resampling.folds import Split
 from tenfold.runtime.parallel import root_seed
-from tenfold.store.records import saveable, with_parameters
+from tenfold.store.records import saveable_estimator, with_parameters
 
 # With a given number of trees, the automatic rates add up to this.
 _TOTAL_RATE = 10
@@ -119,8 +119,7 @@ class _Boosting(Staged[BoostingFit]):
         return [*self._describe_tuning(), *averaged, pd.Series(model.settings, dtype=object), leading]
 
 
-@saveable("boosting_regressor")
-@with_parameters
+@saveable_estimator("boosting_regressor")
 class GradientBoostingRegressor(_Boosting, Regressor[BoostingFit]):
     """A sum of small trees, each fitted to what the earlier ones missed. With no arguments, it tunes itself.
 
@@ -179,7 +178,7 @@ class GradientBoostingRegressor(_Boosting, Regressor[BoostingFit]):
         return number_objective(loss, level, sample)
 
 
-@saveable("boosting_classifier")
+@saveable_estimator("boosting_classifier")
 class GradientBoostingClassifier(_Boosting, Classifier[BoostingFit]):
     """Boosted trees on the log odds. Three or more classes share each tree, whose leaves have a score for each.
 

@@ -32,7 +32,7 @@ from tenfold.predictors.tuning import Tuning
 from tenfold.resampling.folds import Split
 from tenfold.runtime.parallel import blas_threads, root_seed, run_tasks
 from tenfold.solvers.network import position_of
-from tenfold.store.records import saveable, with_parameters
+from tenfold.store.records import saveable_estimator, with_parameters
 
 # The points of each cycle at which held-out rows are scored. Most lie near an end, where the rate is low.
 _STOPS = ((0.6, 1), (1.5, 1.75, 2), (2.5, 2.75, 3), (3.4, 3.7, 4))
@@ -178,7 +178,7 @@ class _NeuralNetwork(Staged[NetworkFit]):
         return [*self._describe_tuning(), *averaged, pd.Series(facts, dtype=object)]
 
 
-@saveable("network_regressor")
+@saveable_estimator("network_regressor")
 class NeuralNetworkRegressor(_NeuralNetwork, Regressor[NetworkFit]):
     """A multilayer perceptron for tables, trained on squared error. It needs no scaling, and no tuning.
 
@@ -207,6 +207,6 @@ class NeuralNetworkRegressor(_NeuralNetwork, Regressor[NetworkFit]):
     """
 
 
-@saveable("network_classifier")
+@saveable_estimator("network_classifier")
 class NeuralNetworkClassifier(_NeuralNetwork, Classifier[NetworkFit]):
     """The same network, trained on the log loss. The parameters are those of `NeuralNetworkRegressor`."""

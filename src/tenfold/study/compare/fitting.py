@@ -103,9 +103,8 @@ class Fitter:
             fits = tuple(each.fit for each in own if each.fit is not None)
             predictions = np.concatenate([each.predictions for each in own if each.predictions is not None])
             findings = tuple(finding for each in own for finding in each.findings)
-            contenders[candidate.name] = Contender(
-                candidate, fits, plan.prepared.target.bounded(predictions), findings
-            )
+            bounded = plan.prepared.target.bounded(predictions)
+            contenders[candidate.name] = Contender(candidate, fits, bounded, findings)
         return contenders
 
     def cross_validate_again(self, candidates: Sequence[Candidate], plan: SplitPlan) -> dict[str, Contender]:
@@ -167,7 +166,15 @@ def _guarded(work: Callable[[], Result]) -> tuple[Result | None, tuple[Finding, 
     """The result and its findings, or else the reason that there is none."""
     with collecting() as findings:
         try:
+<<<<<<< HEAD
             result = work()
+=======
+            # Rows of a single class, as a fold may have, teach only that class's share.
+            one_class = train.classes is not None and np.count_nonzero(train.class_weights) == 1
+            estimator = BaselineClassifier() if one_class else clone(candidate.estimator)
+            fit = predictor_of(fit_sample(estimator, train))
+            predictions = None if test_rows is None else predict_rows(fit, sample.take(test_rows))
+>>>>>>> main
         except (CancelledError, ClusterError):
             raise
         except Exception as error:  # a foreign estimator may raise anything, and the run goes on
