@@ -37,11 +37,17 @@ def tuned_lightgbm(table: Table) -> Any:
     """The best of six settings on a fifth of the rows, with early stopping, and then fitted to them all."""
     import lightgbm
 
-    kind = partial(lightgbm.LGBMClassifier if table.classify else lightgbm.LGBMRegressor, n_jobs=1, verbose=-1)
+    kind = partial(
+        lightgbm.LGBMClassifier if table.classify else lightgbm.LGBMRegressor, n_jobs=1, verbose=-1
+    )
     strata = table.y if table.classify else None
-    X, held, y, truth = model_selection.train_test_split(table.X, table.y, test_size=0.2, random_state=0, stratify=strata)
+    X, held, y, truth = model_selection.train_test_split(
+        table.X, table.y, test_size=0.2, random_state=0, stratify=strata
+    )
     tried = []
-    for settings in model_selection.ParameterGrid({"num_leaves": [7, 31, 127], "colsample_bytree": [0.5, 1.0]}):
+    for settings in model_selection.ParameterGrid(
+        {"num_leaves": [7, 31, 127], "colsample_bytree": [0.5, 1.0]}
+    ):
         model = kind(n_estimators=3000, learning_rate=0.04, **settings)
         model.fit(X, y, eval_set=[(held, truth)], callbacks=[lightgbm.early_stopping(50, verbose=False)])
         tried.append((min(model.best_score_["valid_0"].values()), model.best_iteration_, settings))
@@ -53,7 +59,9 @@ def scikit_learn(regressor: Any, classifier: Any, table: Table) -> Any:
     levels = preprocessing.OneHotEncoder(handle_unknown="ignore", sparse_output=False)
     numbers = pipeline.make_pipeline(impute.SimpleImputer(), preprocessing.StandardScaler())
     design = compose.make_column_transformer((levels, table.categories), remainder=numbers)
-    return pipeline.make_pipeline(design, (classifier if table.classify else regressor)()).fit(table.X, table.y)
+    return pipeline.make_pipeline(design, (classifier if table.classify else regressor)()).fit(
+        table.X, table.y
+    )
 
 
 PEERS = {
@@ -85,12 +93,16 @@ def main(efforts: list[str]) -> int:
     scores, worst = np.exp(np.log(ratios.clip(lower=FLOOR)).mean()), ratios.max()
     print("| | score | worst ratio | seconds, geometric mean |\n|---|---|---|---|")
     for name in entries:
-        print(f"| {name} | {scores[name]:.3f} | {worst[name]:.2f} ({ratios[name].idxmax()}) | {seconds[name]:.1f} |")
+        print(
+            f"| {name} | {scores[name]:.3f} | {worst[name]:.2f} ({ratios[name].idxmax()}) | {seconds[name]:.1f} |"
+        )
     print(f"\n| table | {' | '.join(entries)} |\n|---|{'---|' * len(entries)}")
     for table, row in ratios.iterrows():
         print(f"| {table} | {' | '.join(f'{each:.3f}' for each in row)} |")
     reached = [(scores[name], worst[name]) for name in entries if name not in PEERS]
-    return int(any(np.greater(own, TARGETS[effort]).any() for effort, own in zip(efforts, reached, strict=True)))
+    return int(
+        any(np.greater(own, TARGETS[effort]).any() for effort, own in zip(efforts, reached, strict=True))
+    )
 
 
 if __name__ == "__main__":

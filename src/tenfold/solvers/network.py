@@ -24,8 +24,8 @@ _pass: Compiler = kernel_with(
 CYCLES = 4
 _MOMENTUM, _MEMORY = 0.9, 0.95  # Adam's β₁ and β₂
 # Each part's rate, over that of the layers' weights.
-_EMBEDDING_RATE, _SCALE_RATE, _BIAS_RATE = 0.1, 6.0, 0.1
-_FREQUENCY_SPREAD, _DROPOUT = 0.1, 0.1
+_EMBEDDING_RATE, _SCALE_RATE, _BIAS_RATE = 0.1, 2.0, 0.1
+_FREQUENCY_SPREAD, _DROPOUT = 0.1, 0.2
 _SINE = tuple(Single((-1) ** k * math.pi ** (2 * k + 1) / math.factorial(2 * k + 1)) for k in range(6))
 _COSINE = tuple(Single((-1) ** k * math.pi ** (2 * k) / math.factorial(2 * k)) for k in range(6))
 _POWER_OF_TWO = tuple(Single(math.log(2) ** k / math.factorial(k)) for k in range(6))

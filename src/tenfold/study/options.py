@@ -7,12 +7,8 @@ from typing import Any
 
 from tenfold.data.read.settings import Overrides
 from tenfold.errors import InputError
-<<<<<<< HEAD
 from tenfold.estimator.family import EVERY_EFFORT
-from tenfold.interface.settings import check_choice, check_count, check_flag, check_number
-=======
 from tenfold.interface.settings import as_list, check_choice, check_count, check_flag, check_number
->>>>>>> main
 from tenfold.resampling.scores import CLASSIFICATION_METRICS, REGRESSION_METRICS
 from tenfold.runtime.parallel import thread_count
 

@@ -46,7 +46,7 @@ class _NeuralNetwork(Staged[NetworkFit]):
     hidden_layer_sizes: Any = (128, 128, 128)
     _: KW_ONLY
     max_iter: int | str = "auto"
-    alpha: float = 0.02
+    alpha: float = 0.08
     batch_size: int | str = "auto"
     cv: Any = "auto"
     rule: str = "min"

@@ -17,7 +17,7 @@ _MOST_INDICATORS = 30
 # Embeddings make the first layer four times as wide, and a table of more numbers is seldom bent in each.
 _MOST_EMBEDDED = 150
 _ROWS_FOR_QUARTILES = 20_000
-_RATES = {"identity": 0.1, "log": 0.05, "logit": 0.04}
+_RATES = {"identity": 0.08, "log": 0.05, "logit": 0.025}
 
 
 @dataclass(frozen=True)

@@ -27,23 +27,15 @@ def score_new_subjects(selection: Selection) -> Subjects | None:
     found = f"{quote(column)} names {count:,} subjects, each with its own level of {quote(target.name)}"
     remedy = "If new rows will be of new subjects, name the column in --group, which also chooses the model for them."
     try:
-<<<<<<< HEAD
         splits = (
             make_folds(grouped, options.n_folds, options.seed)
             if plan.by_folds
             else [hold_out(grouped, VALIDATION_SHARE, options.seed)]
         )
-=======
-        if plan.by_folds:
-            splits = make_folds(grouped, options.folds, options.seed)
-        else:
-            splits = [hold_out(grouped, VALIDATION_SHARE, options.seed)]
->>>>>>> main
     except InputError:  # copies or times tie the subjects together
         splits = []
     again, winner = replace(plan, splits=splits), selection.ranking.winner
     with collecting():
-<<<<<<< HEAD
         scored = selection.fitter.cross_validate_again(selection.parts, again) if splits else {}
     if len(scored) < len(selection.parts):
         scored = {}
@@ -54,14 +46,6 @@ def score_new_subjects(selection: Selection) -> Subjects | None:
         if scored
         else "so the headline is too good for a new subject, whose score could not be computed"
     )
-=======
-        winner = [selection.best.candidate]
-        scored = selection.fitter.cross_validate_again(winner, replace(plan, splits=splits)) if splits else {}
-    if scored:
-        effect = "so the headline has one score for more rows of theirs, and one for a new subject"
-    else:
-        effect = "so the headline is too good for a new subject, whose score could not be computed"
->>>>>>> main
     notify("repeated_subjects", f"{found}, {effect}. {remedy}", [column], quiet=True)
     if not scored:
         return None

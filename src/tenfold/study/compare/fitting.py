@@ -166,15 +166,7 @@ def _guarded(work: Callable[[], Result]) -> tuple[Result | None, tuple[Finding, 
     """The result and its findings, or else the reason that there is none."""
     with collecting() as findings:
         try:
-<<<<<<< HEAD
             result = work()
-=======
-            # Rows of a single class, as a fold may have, teach only that class's share.
-            one_class = train.classes is not None and np.count_nonzero(train.class_weights) == 1
-            estimator = BaselineClassifier() if one_class else clone(candidate.estimator)
-            fit = predictor_of(fit_sample(estimator, train))
-            predictions = None if test_rows is None else predict_rows(fit, sample.take(test_rows))
->>>>>>> main
         except (CancelledError, ClusterError):
             raise
         except Exception as error:  # a foreign estimator may raise anything, and the run goes on

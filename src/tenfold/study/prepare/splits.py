@@ -85,18 +85,11 @@ def _split(prepared: Prepared) -> SplitPlan:
             "The rows left after setting the test rows aside have a single class. Use fewer test rows."
         )
     if large:
-<<<<<<< HEAD
         return SplitPlan(
             prepared, sample, [hold_out(sample, VALIDATION_SHARE, options.seed + 1)], False, test
         )
     splits = make_folds(sample, options.n_folds, options.seed)
     if len(splits) < options.n_folds:
-=======
-        validation = hold_out(sample, VALIDATION_SHARE, options.seed + 1)
-        return SplitPlan(prepared, sample, [validation], False, test)
-    splits = make_folds(sample, options.folds, options.seed)
-    if len(splits) < options.folds:
->>>>>>> main
         ungrouped = "rows" if sample.times is None else "distinct times"
         unit = ungrouped if sample.groups is None else "groups"
         message = f"There are too few {unit} for {options.n_folds} folds, so the job uses {len(splits)}."
