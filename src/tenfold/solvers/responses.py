@@ -103,6 +103,10 @@ class Huber(Quantile):
         threshold = _threshold(residuals, weights)
         return (-weights * np.clip(residuals, -threshold, threshold))[:, None], ScalarCurvature(weights)
 
+    def start(self, y: Array, weights: Vector, offset: Matrix | None = None) -> Vector:
+        """The median, since there are no residuals yet to give a threshold."""
+        return Quantile().start(y, weights, offset)
+
     def best_constants(self, residuals: Vector, weights: Vector, sets: Array, n_sets: int) -> Vector:
         """One step from each set's median (Friedman 2001)."""
         medians, threshold = (

@@ -73,10 +73,6 @@ def plain_scores(X, y, w, loss, grow):
         start = {"squared": mean, "poisson": np.log(mean), "gamma": np.log(mean)}.get(
             loss, quantile(y, w, level)
         )
-        if loss == "huber":
-            start += np.average(
-                np.clip(y - start, -(bound := huber_threshold(y - start, w)), bound), weights=w
-            )
         y = y[:, None]
     scores = np.zeros(y.shape) + start
     for _ in range(TREES):

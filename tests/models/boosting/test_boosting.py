@@ -149,7 +149,7 @@ def test_many_classes_are_told_apart(growth):
 
 def test_derived_columns_find_a_difference_and_count_for_their_sources():
     rng = np.random.default_rng(0)
-    rows = rng.normal(size=(2500, 3))
+    rows = rng.uniform(-2, 2, (2500, 3))
     y = np.sin(2 * (rows[:, 0] - rows[:, 1]))
     plain, derived = (
         GradientBoostingRegressor(derived_columns=each).fit(rows[:500], y[:500]) for each in (False, True)

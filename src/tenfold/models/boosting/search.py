@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import stats
 
 from tenfold.arrays import Array, Indices, Matrix
 from tenfold.data.sample import Sample
@@ -32,7 +33,7 @@ _SIZES_AT_A_TIME = 2
 _TREES_AIMED_AT = 250
 HIGHEST_RATE, _LOWEST_RATE = 0.3, 0.02
 _PILOT_ROWS = 1000  # held out
-_COLUMNS_PAIRED = 6
+_COLUMNS_PAIRED, _ROWS_COMPARED = 6, 2000
 
 
 class Trial:
@@ -148,11 +149,11 @@ class Job:
         if tuning.chosen not in scores:
             parts = (self.sample.table.values[held] for _, held in folds)
             scores[tuning.chosen] = np.concatenate(list(map(BoostedSum.scores, members, parts)))
-        shift = self._shift(folds, scores[tuning.chosen])
 
         def final_fit() -> BoostingFit:
             averaged = self.sizes is None and is_partition(folds, self.sample)
-            return self.record(members if averaged else [self.fit(growth, sizes[at])], growth, tuning, shift)
+            kept = members if averaged else [self.fit(growth, sizes[at])]
+            return self.record(kept, growth, tuning, self._shift(folds, scores[tuning.chosen], kept))
 
         def predictions(option: int) -> Array:
             return from_scores(scores[option].astype(np.float64), self.objective.link)
@@ -193,10 +194,16 @@ class Job:
         usable = [column for column in leading if kinds[column] == "number" and not self.signs[column]]
         return tuple(usable[:_COLUMNS_PAIRED]) if len(usable) > 1 else ()
 
-    def _shift(self, folds: Sequence[Split], scores: Matrix) -> float:
+    def _shift(self, folds: Sequence[Split], scores: Matrix, members: Sequence[BoostedSum]) -> float:
         """Trees draw a quantile toward the training rows' middle. This puts its share of held-out rows below it."""
         distribution = self.objective.distribution
         if not isinstance(distribution, Quantile) or isinstance(distribution, Huber):
             return 0.0
         held = np.concatenate([rows for _, rows in folds])
-        return float(distribution.start(self.sample.y[held], self.sample.weights[held], scores)[0])
+        residuals, weights = self.sample.y[held] - scores[:, 0], self.sample.weights[held]
+        if len(members) > 1:  # their mean lacks the part of each one's error in which they differ
+            rows = self.sample.thinned(_ROWS_COMPARED).table.values
+            apart = np.median(np.var([each.scores(rows) for each in members], axis=0, ddof=1))
+            middle, spread = np.median(residuals), stats.median_abs_deviation(residuals, scale="normal")
+            residuals = middle + (residuals - middle) * np.sqrt(max(1 - apart / (spread**2 or np.inf), 0.5))
+        return float(distribution.start(residuals, weights)[0])
