@@ -1,9 +1,9 @@
 """From a table's columns to the numbers that boosted trees and the network learn from.
 
 A category gives an indicator for each level if it has few. If it has more, it gives each level's share of the
-rows and its mean target. A training row's mean is of only the rows before it in a random order, so that no row
-sees its own target (Prokhorenkova et al. 2018). Whole groups take their turns together, and rows that have
-times come in that order.
+rows and its mean target. In a rare level, a training row's mean is of only the rows before it in a random order,
+so that no row sees its own target (Prokhorenkova et al. 2018). Whole groups take their turns together, and rows
+that have times come in that order.
 """
 
 from collections.abc import Iterator
@@ -19,6 +19,9 @@ from tenfold.runtime.parallel import task_rng
 
 # With no more levels than this, a category has only its indicators.
 _ONLY_INDICATORS = 4
+# A level of so many rows, or groups, gets its whole mean in training too. No one target counts for much in
+# it, and the noise of a running mean would invite splits that part the level's own rows.
+_COMMON = 50
 # More classes than this are summed with random signs into so many targets.
 _MOST_TARGETS = 6
 # Spreads within this factor are taken to be in the same units, so that their plain difference means something.
@@ -58,11 +61,13 @@ class Encoding:
             yield self.columns(self.sample.table.values, position)
             return
         codes = self.sample.table.codes(self.inputs.categories[lookup])
+        whole, weights = self.columns(self.sample.table.values, position), _relative(self.sample.weights)
         for version in range(count if self.sample.times is None else 1):
             turns = _turns(self.sample, task_rng(self.seed, 1, version))
-            yield _earlier_means(
-                codes, turns, self.targets[self.target_of[lookup]], _relative(self.sample.weights)
-            )
+            means, n_turns = _earlier_means(codes, turns, self.targets[self.target_of[lookup]], weights)
+            yield np.where(n_turns[codes] < _COMMON, means, whole)
+            if (n_turns[codes] >= _COMMON).all():
+                return
 
 
 def learn_encoding(
@@ -135,7 +140,8 @@ def _turns(sample: Sample, rng: np.random.Generator) -> Array:
     return np.asarray(first_times[groups])
 
 
-def _earlier_means(codes: Indices, turns: Array, target: Vector, weights: Vector) -> Vector:
+def _earlier_means(codes: Indices, turns: Array, target: Vector, weights: Vector) -> tuple[Vector, Array]:
+    """Each row's mean of the earlier rows of its level, and each level's number of turns."""
     order = np.argsort(turns, kind="stable")
     order = order[np.argsort(codes[order].astype(np.min_scalar_type(codes.max())), kind="stable")]
     new_level = np.append(True, np.diff(codes[order]) != 0)
@@ -147,4 +153,4 @@ def _earlier_means(codes: Indices, turns: Array, target: Vector, weights: Vector
     means = np.empty(len(order))
     means[order] = (sums[turn_start] - sums[level_start]) / (totals[turn_start] - totals[level_start] + 1)
     # Running sums leave rounding in equal means, which would give each its own bin.
-    return means.astype(np.float32).astype(np.float64)
+    return means.astype(np.float32).astype(np.float64), np.bincount(codes[order], new_turn)

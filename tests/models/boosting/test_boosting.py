@@ -98,7 +98,10 @@ def test_beside_a_wild_row_the_other_rows_are_still_split():
 
 @pytest.mark.parametrize("level", [0.2, 0.8])
 def test_a_quantile_has_its_share_of_fresh_rows_below_it(level):
-    model = GradientBoostingRegressor(loss="quantile", quantile=level, max_depth=4).fit(X, Y)
+    model = GradientBoostingRegressor(loss="quantile", quantile=level, max_depth=4, growth="symmetric")
+    model.fit(
+        *make_friedman1(3000, 6, noise=1, random_state=0)
+    )  # fewer rows would leave the share in doubt by 0.03
     assert np.mean(model.predict(NEW) > TRUTH) == pytest.approx(level, abs=0.03)
 
 
