@@ -1,8 +1,8 @@
 """Does the headline's 95% interval cover the saved model's true error?
 
 Each run draws a table from a known truth, runs the main job, and scores the saved model on 20,000 fresh
-rows. The candidates are four quick and unlike ones. `python -m simulations.headline RUNS MODELS` sets the
-runs of each setting, and names others, such as linear,ridge,kernel.
+rows. Every setting is run with `--effort quick`, and three also with the default. `python -m simulations.headline
+RUNS DEFAULT_RUNS` sets the numbers of runs.
 """
 
 import sys
@@ -50,7 +50,7 @@ class Setting:
 
     def _series(self, rng: np.random.Generator) -> tuple[pd.DataFrame, pd.DataFrame]:
         """A row a day, and many continuations of it, each as long as the stretch that one fold predicts."""
-        ahead = self.rows // 20
+        ahead = self.rows // 10
         day = np.append(np.arange(self.rows), self.rows + np.arange(FRESH_ROWS) % ahead)
         x, noise = rng.normal(size=(2, len(day)))
         if self.truth == "trend":
@@ -94,32 +94,17 @@ SETTINGS = [
     Setting("counts", 500, True),
     Setting("test part", 400),
 ]
+WITH_DEFAULTS = [Setting("signal", 100), Setting("skewed", 500), Setting("noise", 100, True)]
 
 
-def quick_models(classes: bool) -> dict[str, object]:
-    if classes:
-        return {
-            "linear": tenfold.LogisticRegression(),
-            "ridge": tenfold.LogisticRidge(),
-            "tree": tenfold.DecisionTreeClassifier(max_depth=3, ccp_alpha=0, min_samples_leaf=5, smoothing=2),
-            "forest": tenfold.RandomForestClassifier(40, min_samples_leaf=5),
-        }
-    return {
-        "linear": tenfold.LinearRegression(),
-        "ridge": tenfold.Ridge(),
-        "tree": tenfold.DecisionTreeRegressor(max_depth=3, ccp_alpha=0, min_samples_leaf=5),
-        "forest": tenfold.RandomForestRegressor(40),
-    }
-
-
-def run(setting: Setting, models: str | None, seed: int) -> dict[str, float]:
+def run(setting: Setting, effort: str, seed: int) -> dict[str, float]:
     rng = np.random.default_rng([seed, SETTINGS.index(setting)])
     table, fresh = setting.tables(rng)
     with collecting():
         study = tenfold.fit(
             table,
             "y",
-            models=models or quick_models(setting.classes),
+            effort=effort,
             seed=seed,
             jobs=1,
             **setting.options,
@@ -138,21 +123,22 @@ def run(setting: Setting, models: str | None, seed: int) -> dict[str, float]:
     }
 
 
-def main(runs: int = 100, models: str | None = None) -> int:
+def main(runs: int = 100, default_runs: int = 40) -> int:
     print(
-        "| target | truth | rows | runs | covered | mean headline | mean true error | median width | mean AUC |"
+        "| target | truth | rows | effort | runs | covered | mean headline | mean true error | median width | mean AUC |"
     )
-    print("|---|---|---|---|---|---|---|---|---|")
-    missed = False
-    for setting in SETTINGS:
-        count = runs if setting.rows < 1000 else runs // 2
+    print("|---|---|---|---|---|---|---|---|---|---|")
+    missed, covered = False, []
+    plans = [(each, "quick", runs if each.rows < 1000 else runs // 2) for each in SETTINGS]
+    for setting, effort, count in plans + [(each, "normal", default_runs) for each in WITH_DEFAULTS]:
         with ProcessPoolExecutor() as pool:
-            done = pd.DataFrame(pool.map(partial(run, setting, models), range(count)))
+            done = pd.DataFrame(pool.map(partial(run, setting, effort), range(count)))
         mean = done.mean()
         cells = [
             "two classes" if setting.classes else "number",
             setting.truth,
             f"{setting.rows:,}",
+            effort,
             str(count),
             f"{mean['covered']:.0%}",
             f"{mean['estimate']:.3f}",
@@ -161,11 +147,12 @@ def main(runs: int = 100, models: str | None = None) -> int:
             f"{mean['auc']:.3f}" if setting.classes else "",
         ]
         print(f"| {' | '.join(cells)} |", flush=True)
-        missed |= mean["covered"] < 0.9 or (
-            setting.classes and "noise" in setting.truth and abs(mean["auc"] - 0.5) > 0.03
-        )
-    return int(missed)
+        covered += done["covered"].tolist()
+        missed |= mean["covered"] < 0.9 - 2 * np.sqrt(0.9 * 0.1 / count)
+        missed |= setting.classes and "noise" in setting.truth and abs(mean["auc"] - 0.5) > 0.03
+    print(f"\nOver all {len(covered):,} runs, it covered {np.mean(covered):.1%}.")
+    return int(missed or np.mean(covered) < 0.92)
 
 
 if __name__ == "__main__":
-    sys.exit(main(*map(int, sys.argv[1:2]), *sys.argv[2:3]))
+    sys.exit(main(*map(int, sys.argv[1:])))
