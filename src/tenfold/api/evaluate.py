@@ -26,9 +26,11 @@ def evaluate_table(model: Any, table: Any, overrides: Overrides) -> tuple[pd.Dat
             "evaluate needs the model that `tenfold fit` saves."
         )
     winner = model.winner
-    request = labelled_request(overrides, winner.schema, winner.habits, winner.target, winner.roles)
+    request = labelled_request(overrides, winner.written_schema, winner.habits, winner.target, winner.roles)
     frame, source, _ = open_table(table, "the table", request)
-    rows = prepare_new(frame, source, winner.match, winner.target, winner.roles, new_classes=True)
+    rows = prepare_new(
+        frame, source, winner.match, winner.target, winner.roles, winner.clock, new_classes=True
+    )
     features, target, coverage = model.table(rows.table, rows.rows), winner.target, None
     note_few_units(rows, winner.roles)
     if isinstance(model, RegressionModel):
@@ -39,8 +41,7 @@ def evaluate_table(model: Any, table: Any, overrides: Overrides) -> tuple[pd.Dat
     else:
         chances = winner.estimator.predict(features, target.classes)
         scores = assess_classes(rows, chances, target, winner.estimator.fitted.n_rows)
-    verdicts = [
-        verdict(metric, score, Estimate(*winner.assessment[metric])) for metric, score in scores.items()
-    ]
+    promised = {metric: Estimate(*winner.assessment[metric]) for metric in scores}
+    verdicts = [verdict(metric, score, promised[metric]) for metric, score in scores.items()]
     both = assessment_frame(scores).join(model.assessment.add_prefix("promised_"))
     return both.assign(verdict=verdicts), len(rows), coverage

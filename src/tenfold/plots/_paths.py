@@ -1,4 +1,4 @@
-"""Coefficient paths and tuning curves."""
+"""Coefficient paths, tuning curves, and how a kernel model chose its bandwidth."""
 
 from numbers import Real
 from typing import Any
@@ -7,13 +7,14 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
+from matplotlib.colors import PowerNorm
 from matplotlib.ticker import MaxNLocator
 
 from tenfold.arrays import Array, Vector
 from tenfold.errors import InputError, quote, suggestion
 from tenfold.estimator.base import record_of
 from tenfold.interface.settings import check_count, check_flag
-from tenfold.plots._style import BLUE, COLOURS, GREY, INK, axes, label, plain_ticks, plot
+from tenfold.plots._style import BLUE, COLOURS, GREY, INK, RED, axes, label, plain_ticks, plot
 
 _LOSS_NAMES = {
     "mse": "mean squared error",
@@ -57,9 +58,8 @@ def coefficient_path(
     if alphas[-1] > 0 and not hasattr(model, "knots_"):
         ax.set_xscale("log")
     others = [np.column_stack([alphas, values[:, term]]) for term in order[len(named) :]]
-    ax.add_collection(
-        LineCollection(others, colors=GREY, linewidths=0.6, alpha=0.4, rasterized=len(others) > 100)
-    )
+    lines = LineCollection(others, colors=GREY, linewidths=0.6, alpha=0.4, rasterized=len(others) > 100)
+    ax.add_collection(lines)
     colours = [_LINE_COLOURS[rank % len(_LINE_COLOURS)] for rank in range(len(named))]
     for term, colour in zip(named, colours, strict=True):
         ax.plot(alphas, values[:, term], color=colour, linewidth=1.5, label=path.columns[term])
@@ -89,9 +89,8 @@ def _slopes(model: Any, scaled: bool, of_class: Any) -> pd.DataFrame:
             raise InputError(f"There is no class {quote(of_class)}. {suggestion(of_class, model.classes_)}")
         path = path[of_class]
     path = path.loc[:, path.to_numpy().any(axis=0)]
-    names = (
-        path.columns if path.columns.nlevels == 1 else [f"{term}: {level}" for level, term in path.columns]
-    )
+    by_class = path.columns.nlevels > 1
+    names = [f"{term}: {level}" for level, term in path.columns] if by_class else path.columns
     return path.set_axis([label(name, 24) for name in names], axis=1)
 
 
@@ -104,16 +103,9 @@ def _name_lines(ax: Axes, names: list[str], ends: Vector, colours: list[str]) ->
     floors = heights[order] - steps
     rising = (np.maximum.accumulate(floors) + np.minimum.accumulate(floors[::-1])[::-1]) / 2
     for line, height in zip(order, np.clip(rising, 0.02, 0.98 - steps.max(initial=0)) + steps, strict=True):
-        ax.annotate(
-            names[line],
-            (1, heights[line]),
-            (1.05, height),
-            xycoords="axes fraction",
-            va="center",
-            fontsize=8,
-            color=INK,
-            arrowprops={"arrowstyle": "-", "color": colours[line], "relpos": (0, 0.5), "shrinkB": 0},
-        )
+        leader = {"arrowstyle": "-", "color": colours[line], "relpos": (0, 0.5), "shrinkB": 0}
+        style: dict[str, Any] = {"va": "center", "fontsize": 8, "color": INK, "arrowprops": leader}
+        ax.annotate(names[line], (1, heights[line]), (1.05, height), xycoords="axes fraction", **style)
 
 
 def _mark_choice(ax: Axes, position: float, words: str) -> None:
@@ -137,9 +129,8 @@ def tuning_curve(model: Any, *, ax: Axes | None = None) -> Axes:
     frame = frame.assign(_position=_lay_out(ax, frame[name].to_numpy()))
     curves = list(frame.groupby(others, sort=False, dropna=False)) if others else [((), frame)]
     for index, (values, curve) in enumerate(curves):
-        words = ", ".join(
-            f"{label(other)} {_shown(value)}" for other, value in zip(others, values, strict=True)
-        )
+        settings = zip(others, values, strict=True)
+        words = ", ".join(f"{label(other)} {_shown(value)}" for other, value in settings)
         colour = _LINE_COLOURS[index % len(_LINE_COLOURS)] if others else BLUE
         _draw_curve(ax, curve, colour, words, bars=not others or curve["chosen"].any())
     if np.isfinite(frame["error"]).any():
@@ -198,3 +189,47 @@ def _shown(value: object) -> str:
     if isinstance(value, float):
         return f"{value:,.0f}" if 1e3 <= abs(value) < 1e7 else f"{value:.3g}"
     return label(value)
+
+
+@plot
+def kernel_tuning(model: Any, *, ax: Axes | None = None) -> Axes:
+    """The held-out error over bandwidth and alpha, with the least-squares search's choice marked.
+
+    Takes a fitted `KernelRidge` or `KernelLogistic`. If the kernel has several bandwidths, it shows the
+    first, with the others at their best.
+    """
+    search = getattr(model, "bandwidth_tuning_", None)
+    if search is None:
+        raise InputError(
+            'This plot needs a fitted kernel model that searched its bandwidth: one that is "auto" or a list.'
+        )
+    name, chosen = search.attrs["settings"][0], search[search["chosen"]].iloc[0]
+    errors = search[search["alpha"] > 0].pivot_table("error", name, "alpha", "min")
+    if errors.empty:
+        raise InputError("This plot has alpha on a log scale, so it needs an alpha above 0.")
+    # Overfitted corners can be worse by orders of magnitude, and would leave no colours for the valley.
+    least, most = errors.min(axis=None), errors.max(axis=None)
+    top = min(most, max(errors.iloc[:, -1].max(), 2 * least), max(errors.median(axis=None), 3 * least))
+    ax = axes(ax)
+    edges = _edges(errors.columns.to_numpy()), _edges(errors.index.to_numpy())
+    norm = PowerNorm(0.5, least, top)
+    mesh = ax.pcolormesh(*edges, errors.to_numpy(), cmap="Blues_r", norm=norm, rasterized=True)
+    point = chosen["alpha"], chosen[name]
+    ax.plot(*point, "o", color=RED, markeredgecolor="white", markersize=8, label="chosen")
+    ax.set(xscale="log", yscale="log", ylabel=name)
+    ax.set_xlabel("alpha" if hasattr(model, "df_") else "alpha of kernel least squares")
+    ticks = errors.index[:: 1 + len(errors) // 12]
+    ax.set_yticks(ticks, [f"{value:.3g}" for value in ticks])
+    ax.minorticks_off()
+    ax.legend(loc="lower right", bbox_to_anchor=(1, 1), frameon=False, borderaxespad=0, handletextpad=0.1)
+    bar = ax.figure.colorbar(mesh, ax=ax, extend="max" if top < most else "neither", ticks=MaxNLocator(5))
+    bar.set_label(f"held-out {search.attrs['metric']}")
+    return ax
+
+
+def _edges(centres: Vector) -> Vector:
+    """The edges of cells, half way between their centres on a log scale."""
+    logs = np.log(centres)
+    halves = np.diff(logs) / 2 if len(logs) > 1 else np.array([0.5])
+    edges = np.concatenate([logs[:1] - halves[0], (logs[:-1] + logs[1:]) / 2, logs[-1:] + halves[-1]])
+    return np.asarray(np.exp(edges))

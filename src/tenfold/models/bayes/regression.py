@@ -22,7 +22,7 @@ from tenfold.findings import Finding, collecting, relay
 from tenfold.interface.settings import check_choice, check_flag, check_level
 from tenfold.interface.summary import Part
 from tenfold.models.bayes.base import BayesianModel, check_scale
-from tenfold.models.bayes.batches import Batches, batches_of
+from tenfold.models.bayes.batches import Batches, batches_of, freed_between
 from tenfold.models.bayes.normal import NormalProblem, evidence_constant, pose
 from tenfold.models.bayes.pooled import pose_pooled
 from tenfold.models.bayes.priors import read_prior
@@ -36,14 +36,13 @@ from tenfold.predictors.bayes.fits import RegressionFit
 from tenfold.predictors.bayes.normal import NormalPosterior
 from tenfold.predictors.bayes.totals import Totals, totals_of
 from tenfold.predictors.linear.predictor import LinearPredictor
-from tenfold.store.records import saveable, with_parameters
+from tenfold.store.records import saveable_estimator
 
 # A stream under missing="auto" replaces these findings of single batches by one about all its rows.
 _ABOUT_GAPS = ("rows_dropped", "new_gaps")
 
 
-@saveable("bayesian_regression")
-@with_parameters
+@saveable_estimator("bayesian_regression")
 class BayesianRegression(
     BayesianModel[RegressionFit], LinearRegressor[RegressionFit], Streaming[RegressionFit]
 ):
@@ -83,13 +82,6 @@ class BayesianRegression(
     prior: str = "gaussian"
     prior_mean: Any = None
     prior_covariance: Any = None
-    formula: str | None = None
-    standardize: bool = True
-    fit_intercept: bool = True
-    missing: str = "auto"
-    max_levels: int | None = None
-    random_state: Any = 0
-    n_jobs: int | None = -1
 
     def _learn(self, sample: Sample) -> RegressionFit:
         blueprint = self._blueprint(sample)
@@ -261,7 +253,8 @@ class BayesianRegression(
     ) -> RegressionFit:
         intercept, scales = bool(self.fit_intercept), self._term_scales(blueprint, totals)
         batches = batches_of(blueprint, totals.mean[:-1], totals.deviation[:-1], scales)
-        problem = pose_pooled(totals, self._prior(blueprint, totals), batches, intercept=intercept)
+        prior = freed_between(self._prior(blueprint, totals), batches, totals)
+        problem = pose_pooled(totals, prior, batches, intercept=intercept)
         mode = problem.mode(sigma)
         statistics = batches.statistics(mode.scales) | {"noise_scale": sigma or float(np.sqrt(mode.noise))}
         statistics |= {

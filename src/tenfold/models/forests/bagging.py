@@ -13,11 +13,13 @@ from tenfold.models.forests.committee import CommitteePlan
 from tenfold.models.forests.out_of_bag import Recipe
 from tenfold.models.trees.growing import TreePlan
 from tenfold.runtime.parallel import root_seed
-from tenfold.store.records import saveable, with_parameters
+from tenfold.store.records import saveable_estimator, with_parameters
 
 
+@with_parameters
 class _Bagging(BaggedEstimator):
-    estimator: Any
+    estimator: Any = None
+    n_estimators: int = 100
 
     def _recipe(self, sample: Sample, max_features: int, min_leaf: int) -> Recipe:
         count, seed = check_count("n_estimators", self.n_estimators), root_seed(self.random_state)
@@ -30,9 +32,8 @@ class _Bagging(BaggedEstimator):
 
     def _check_estimator(self, min_leaf: int) -> None:
         estimator, kind = self.estimator, "classifier" if self._classifies else "regressor"
-        usable = not isinstance(estimator, type) and all(
-            hasattr(estimator, name) for name in ("fit", "predict", "get_params")
-        )
+        has_methods = all(hasattr(estimator, name) for name in ("fit", "predict", "get_params"))
+        usable = has_methods and not isinstance(estimator, type)
         other = is_regressor if self._classifies else is_classifier
         if not usable or (hasattr(estimator, "__sklearn_tags__") and other(estimator)):
             raise InputError(
@@ -45,8 +46,7 @@ class _Bagging(BaggedEstimator):
             )
 
 
-@saveable("bagging_regressor")
-@with_parameters
+@saveable_estimator("bagging_regressor")
 class BaggingRegressor(_Bagging, BaggedRegressor):
     """The mean of one kind of model, fitted on each of many bootstrap samples.
 
@@ -65,19 +65,8 @@ class BaggingRegressor(_Bagging, BaggedRegressor):
         Threads; -1 is every core.
     """
 
-    estimator: Any = None
-    n_estimators: int = 100
-    _: KW_ONLY
-    max_features: Any = None
-    min_samples_leaf: Any = 1
-    cv: Any = "auto"
-    rule: str = "min"
-    random_state: Any = 0
-    n_jobs: int | None = -1
 
-
-@saveable("bagging_classifier")
-@with_parameters
+@saveable_estimator("bagging_classifier")
 class BaggingClassifier(_Bagging, BaggedClassifier):
     """Bagging for classes, by mean probabilities or by the majority vote.
 
@@ -90,13 +79,5 @@ class BaggingClassifier(_Bagging, BaggedClassifier):
     The others are those of `BaggingRegressor`.
     """
 
-    estimator: Any = None
-    n_estimators: int = 100
     _: KW_ONLY
     aggregation: str = "mean"
-    max_features: Any = None
-    min_samples_leaf: Any = 1
-    cv: Any = "auto"
-    rule: str = "min"
-    random_state: Any = 0
-    n_jobs: int | None = -1

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import KW_ONLY, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -11,19 +12,13 @@ from scipy import linalg, special
 from tenfold.arrays import Array, Mask, row_blocks
 from tenfold.data.sample import Sample
 from tenfold.errors import InputError, quote, quote_all, suggestion
+from tenfold.estimator.base import learn_record
 from tenfold.estimator.passes import design_of
 from tenfold.findings import notify
 from tenfold.interface.settings import check_choice, check_flag
 from tenfold.interface.summary import Part
-from tenfold.models.glm.logistic_fit import (
-    WEAK_RIDGE,
-    LogisticSetup,
-    fit_logistic,
-    fit_statistics,
-    interquartile_ranges,
-    notify_separation,
-    unit_weight,
-)
+from tenfold.models.glm import logistic_fit
+from tenfold.models.glm.logistic_fit import WEAK_RIDGE, LogisticSetup
 from tenfold.models.linear import inference
 from tenfold.models.linear.base import LinearClassifier
 from tenfold.models.linear.covariance import choose_kind
@@ -42,14 +37,13 @@ from tenfold.solvers.likelihood import Estimate, Likelihood
 from tenfold.solvers.logistic.firth import FirthEstimate, fit_firth
 from tenfold.solvers.logistic.separation import lone_separators
 from tenfold.solvers.rows import Block
-from tenfold.store.records import saveable, with_parameters
+from tenfold.store.records import saveable_estimator
 
 # Past this many, a Hessian costs more than a whole ridge fit by conjugate gradients.
 _MANY_PARAMETERS = 1500
 
 
-@saveable("logistic_regression")
-@with_parameters
+@saveable_estimator("logistic_regression")
 class LogisticRegression(InferredModel[LogisticFit], LinearClassifier[LogisticFit]):
     """Logistic regression by maximum likelihood, with no penalty; multinomial for three or more classes.
 
@@ -86,7 +80,10 @@ class LogisticRegression(InferredModel[LogisticFit], LinearClassifier[LogisticFi
         own, intercept = fit.statistics, bool(self.fit_intercept)
         shape = own["rank"], sample.n_classes - 1
         losses = own["deviance"] / 2, null_loss(sample.class_weights / fit.unit_weight, intercept)
-        statistics = {**own, **fit_statistics(len(sample), shape, intercept, *losses, fit.penalty)}
+        statistics = {
+            **own,
+            **logistic_fit.fit_statistics(len(sample), shape, intercept, *losses, fit.penalty),
+        }
         return replace(fit, statistics=statistics, class_weights=sample.class_weights)
 
     def _learn(self, sample: Sample, tame: LogisticFit | None = None) -> LogisticFit:
@@ -94,32 +91,25 @@ class LogisticRegression(InferredModel[LogisticFit], LinearClassifier[LogisticFi
         kind = choose_kind(self.covariance, sample)
         intercept = check_flag("fit_intercept", self.fit_intercept)
         blueprint = self._blueprint(sample, reference=True)
-        problem = LogisticSetup(
-            blueprint,
-            sample.table.schema,
-            sample.n_classes,
-            self._reference(sample),
-            intercept,
-            kind,
-            sample.groups,
-        )
+        schema, n_classes, reference = sample.table.schema, sample.n_classes, self._reference(sample)
+        problem = LogisticSetup(blueprint, schema, n_classes, reference, intercept, kind, sample.groups)
         if tame is not None and tame.penalty is None:
             problem = replace(problem, known_rank=int(tame.statistics["rank"]))
         rows = sample.as_rows(design_of(blueprint))
         check_columns(intercept or rows.total(lambda block: block.design.any()))
         if not sample.in_memory:  # the shortcut below needs the whole design
-            return fit_logistic(rows, problem)
+            return logistic_fit.fit_logistic(rows, problem)
         wide = inference.is_wide(rows.design, intercept)
         if wide or len(blueprint) * (sample.n_classes - 1) > _MANY_PARAMETERS:
-            fit = self._fit_by_ridge(sample, problem, unit_weight(rows))
+            fit = self._fit_by_ridge(sample, problem, logistic_fit.unit_weight(rows))
             if wide or (fit.predict(sample.table).argmax(axis=1) == sample.y).all():
                 terms = lone_separators(rows, sample.n_classes, intercept)
                 cause = f"The classes are separated by the {len(blueprint):,} terms on {len(sample):,} rows"
                 if len(terms):
                     cause += f" (and by {quote_all(blueprint.terms[term] for term in terms)} alone)"
-                notify_separation(problem, terms, "ridge", cause)
+                logistic_fit.notify_separation(problem, terms, "ridge", cause)
                 return fit
-        return fit_logistic(rows, problem)
+        return logistic_fit.fit_logistic(rows, problem)
 
     def _reference(self, sample: Sample) -> int:
         classes = [] if sample.classes is None else sample.classes.tolist()
@@ -138,27 +128,22 @@ class LogisticRegression(InferredModel[LogisticFit], LinearClassifier[LogisticFi
 
     def _fit_by_ridge(self, sample: Sample, problem: LogisticSetup, unit: float) -> LogisticFit:
         """The weak ridge for a design too large to have a covariance."""
-        settings = {
-            name: getattr(self, name) for name in ("formula", "fit_intercept", "max_levels", "n_jobs")
-        }
-        ridge = LogisticRidge(WEAK_RIDGE, **settings)._learn(replace(sample, weights=sample.weights / unit))
+        shared = ("formula", "fit_intercept", "max_levels", "n_jobs")
+        settings = {name: getattr(self, name) for name in shared}
+        reweighted = replace(sample, weights=sample.weights / unit)
+        ridge = learn_record(LogisticRidge(WEAK_RIDGE, **settings), reweighted)
         predictor, known = ridge.predictor, ridge.statistics
         if problem.n_classes > 2:
-            predictor = replace(
-                predictor,
-                coefficients=predictor.coefficients - predictor.coefficients[:, [problem.reference]],
-                intercept=predictor.intercept - predictor.intercept[problem.reference],
-            )
+            coefficients = predictor.coefficients - predictor.coefficients[:, [problem.reference]]
+            intercept = predictor.intercept - predictor.intercept[problem.reference]
+            predictor = replace(predictor, coefficients=coefficients, intercept=intercept)
         shape = min(len(sample), len(problem.blueprint) + problem.intercept), problem.n_classes - 1
         losses = known["deviance"] / 2, known["null_deviance"] / 2
-        statistics = fit_statistics(len(sample), shape, problem.intercept, *losses, "ridge")
+        statistics = logistic_fit.fit_statistics(len(sample), shape, problem.intercept, *losses, "ridge")
         statistics.update(rank=np.nan, df_residual=np.nan, iterations=known["iterations"])
-        ranges = interquartile_ranges(
-            Block(predictor.blueprint.apply(sample.table), sample.y, sample.weights)
-        )
-        return LogisticFit(
-            predictor, None, statistics, problem.reference, "ridge", ranges, sample.class_weights, unit
-        )
+        rows = Block(predictor.blueprint.apply(sample.table), sample.y, sample.weights)
+        ranges, totals = logistic_fit.interquartile_ranges(rows), sample.class_weights
+        return LogisticFit(predictor, None, statistics, problem.reference, "ridge", ranges, totals, unit)
 
     @property
     def penalty_(self) -> str | None:
@@ -195,9 +180,8 @@ class LogisticRegression(InferredModel[LogisticFit], LinearClassifier[LogisticFi
             `odds_ratio`, `lower`, `upper` and `step` for each term but the intercept.
         """
         by_range, model = check_choice("per", per, ("unit", "iqr")) == "iqr", self._model
-        steps = np.where(
-            by_range & ~model.predictor.blueprint.indicator & (model.ranges > 0), model.ranges, 1.0
-        )
+        has_range = ~model.predictor.blueprint.indicator & (model.ranges > 0)
+        steps = np.where(by_range & has_range, model.ranges, 1.0)
         table = self.coefficients(level).filter(["estimate", "lower", "upper"])
         table = table[np.resize([False] * bool(self.fit_intercept) + [True] * len(steps), len(table))]
         steps = np.resize(steps, len(table))
@@ -239,9 +223,7 @@ class LogisticRegression(InferredModel[LogisticFit], LinearClassifier[LogisticFi
                 "The classes are separated, and the weak ridge has no tests. Leave out the terms named."
             )
         if (X is None and y is None) or covariance.kind == "cluster":
-            return inference.tests_frame(
-                {name: self._wald_test(terms) for name, terms in self._sources().items()}
-            )
+            return self._test_each_column(lambda _, terms: self._wald_test(terms))
         sample, rows = self._training_rows(X, y, sample_weight)
         if sample.has_wild_rows():
             tame = without_certain_rows(sample.renumbered(), self._model.predictor)
@@ -252,9 +234,7 @@ class LogisticRegression(InferredModel[LogisticFit], LinearClassifier[LogisticFi
         theta = likelihood.basis.triangle @ self._centered_coefficients(likelihood.basis.center)
         full = (FirthEstimate if self._model.penalty else Estimate)(likelihood, theta)
         self._check_deviance(2 * full.loss)
-        return inference.tests_frame(
-            {name: _ratio_test(full, covariance, name, terms) for name, terms in self._sources().items()}
-        )
+        return self._test_each_column(partial(_ratio_test, full, covariance))
 
     def diagnostics(self, X: Any, y: Any, sample_weight: Any = None) -> pd.DataFrame:
         """The influence of each training row, for two classes. Pass the arguments that `fit` was given.
@@ -274,9 +254,8 @@ class LogisticRegression(InferredModel[LogisticFit], LinearClassifier[LogisticFi
         covariance, leverage = self._model.covariance, np.full(len(rows), np.nan)
         if covariance is not None:
             for part in row_blocks(*rows.design.shape):
-                leverage[part] = squared_lengths(
-                    covariance.basis.centered(rows.design[part]) @ covariance.root
-                )
+                centered = covariance.basis.centered(rows.design[part])
+                leverage[part] = squared_lengths(centered @ covariance.root)
         leverage *= rows.weights * special.expit(scores) * special.expit(-scores)
         slack, pearson = slack_of(leverage, 1.0), rows.weights * np.exp(-sign * scores)
         columns = {
@@ -294,9 +273,8 @@ class LogisticRegression(InferredModel[LogisticFit], LinearClassifier[LogisticFi
         return sample, rows.reweighted(self._model.unit_weight)
 
     def _check_deviance(self, deviance: float) -> None:
-        inference.check_training_rows(
-            math.isclose(deviance, self._model.statistics["deviance"], rel_tol=1e-6)
-        )
+        same = math.isclose(deviance, self._model.statistics["deviance"], rel_tol=1e-6)
+        inference.check_training_rows(same)
 
     def _centered_coefficients(self, center: Array) -> Array:
         """The parameters of [1, X − center], without aliased terms."""
@@ -305,10 +283,8 @@ class LogisticRegression(InferredModel[LogisticFit], LinearClassifier[LogisticFi
         return self._stacked(slopes, predictor.intercept[outputs] + center @ slopes)
 
     def _outputs(self) -> Array:
-        n_classes = len(self.classes_)
-        return (
-            super()._outputs() if n_classes == 2 else np.delete(np.arange(n_classes), self._model.reference)
-        )
+        others = np.delete(np.arange(len(self.classes_)), self._model.reference)
+        return super()._outputs() if len(self.classes_) == 2 else others
 
     def _has_target_of(self, other: Self) -> bool:
         same_classes = np.array_equal(self.classes_, other.classes_)
@@ -331,9 +307,8 @@ class LogisticRegression(InferredModel[LogisticFit], LinearClassifier[LogisticFi
         return _chi_squared("likelihood ratio", df, gain)
 
     def _describe(self) -> list[Part]:
-        against = (
-            f"Coefficients are log odds of each class against {quote(self.classes_[self._model.reference])}."
-        )
+        reference = quote(self.classes_[self._model.reference])
+        against = f"Coefficients are log odds of each class against {reference}."
         method = {
             None: "Fitted by maximum likelihood.",
             "firth": "Fitted with Firth's penalty, because the classes are separated.",
@@ -363,9 +338,8 @@ def _ratio_test(full: Estimate | FirthEstimate, covariance: Covariance, name: st
         descent = fit_firth(likelihood, span) if penalised else narrow.descend()
         objective, converged = descent.point.objective, descent.converged
     if not converged:
-        notify(
-            "convergence", f"The fit without {quote(name)} did not converge, so its test is rough.", [name]
-        )
+        message = f"The fit without {quote(name)} did not converge, so its test is rough."
+        notify("convergence", message, [name])
     return _chi_squared(test, len(held) * likelihood.shape[1], 2 * (objective - full.objective))
 
 

@@ -1,7 +1,7 @@
 """What kernel estimators share: from a table to points, the choice of landmarks, and the bandwidth's search."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
 from typing import Any, TypeVar
 
@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from tenfold.arrays import Indices, Vector
-from tenfold.data.blueprint import learn_blueprint
+from tenfold.data.blueprint import MAX_LEVELS, learn_blueprint
 from tenfold.data.sample import Sample
 from tenfold.data.scaling import learn_scaling
 from tenfold.errors import InputError
@@ -23,13 +23,14 @@ from tenfold.kernels._columns import Columns
 from tenfold.kernels._given import GramRows, takes_gram, to_kernel
 from tenfold.kernels._standard import Radial
 from tenfold.models.kernel.components import Rows, require_memory
-from tenfold.models.kernel.search import Search, automatic_alphas, searched_parts, with_bandwidths
+from tenfold.models.kernel.search import Search, automatic_alphas, with_bandwidths
 from tenfold.models.kernel.squares import Squares
 from tenfold.predictors.kernel.fits import KernelFit, check_gram_input, position_columns
 from tenfold.predictors.kernel.predictor import Space
 from tenfold.predictors.tuning import Tuning
 from tenfold.resampling.folds import Split, resolve_folds
 from tenfold.runtime.parallel import root_seed, task_rng
+from tenfold.store.records import with_parameters
 
 # Rare values, such as a pixel that is lit in one image, would otherwise put their rows far from all others.
 _CLIP = 4.0
@@ -55,19 +56,23 @@ class KernelPlan:
 Fit = TypeVar("Fit", bound=KernelFit)
 
 
+@with_parameters
 class KernelModel(Estimator[Fit]):
     """An estimator whose record is a `KernelFit`."""
 
-    kernel: Any
-    cv: Any
-    rule: str
-    n_components: Any
-    standardize: bool
-    clip: Any
-    fit_intercept: bool
-    max_levels: int | None
-    random_state: Any
-    n_jobs: int | None
+    kernel: Any = None
+    alpha: Any = "auto"
+    _: KW_ONLY
+    cv: Any = "auto"
+    rule: str = "min"
+    n_components: Any = "auto"
+    standardize: bool = True
+    clip: Any = "auto"
+    fit_intercept: bool = True
+    missing: str = "fill"
+    max_levels: int | None = MAX_LEVELS
+    random_state: Any = 0
+    n_jobs: int | None = -1
 
     def _plan(self, sample: Sample, *, copies: int, most_exact: int = 3000, usual: int = 1000) -> KernelPlan:
         """`copies` is how many matrices the fit holds that have a row for each training row."""
@@ -102,12 +107,9 @@ class KernelModel(Estimator[Fit]):
         # The intercept absorbs any shift under a linear kernel, so there centring only saves digits.
         center = clip is not None or (intercept and (standardize or isinstance(kernel, Linear)))
         design, scaled = blueprint.apply(sample.table), ~blueprint.indicator & standardize
-        space = Space(
-            sample.table.schema, blueprint, learn_scaling(design, sample.weights, scaled, center=center), clip
-        )
-        landmarks = (
-            None if count is None or count >= len(sample) else _draw_landmarks(len(sample), count, seed)
-        )
+        scaling = learn_scaling(design, sample.weights, scaled, center=center)
+        space = Space(sample.table.schema, blueprint, scaling, clip)
+        landmarks = _draw_landmarks(len(sample), count, seed) if count and count < len(sample) else None
         return Rows(sample, space, space.points(sample.table), landmarks, intercept)
 
     def _clip(self, kernel: Kernel, standardize: bool) -> float | None:
@@ -199,10 +201,6 @@ class KernelModel(Estimator[Fit]):
         tags.input_tags.pairwise = takes_gram(self.kernel)
         tags.input_tags.allow_nan = not tags.input_tags.pairwise
         return tags
-
-
-def is_searched(kernel: Kernel) -> bool:
-    return bool(searched_parts(kernel))
 
 
 def _draw_landmarks(n_rows: int, count: int, seed: int) -> Indices:

@@ -1,7 +1,7 @@
 """Kernel logistic regression: logistic or softmax ridge on the kernel's principal components."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import Any
 
@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 
 from tenfold.arrays import Array, Matrix, Vector
-from tenfold.data.blueprint import MAX_LEVELS
 from tenfold.data.sample import Sample
 from tenfold.data.table import Table
 from tenfold.estimator.base import Classifier
@@ -18,25 +17,22 @@ from tenfold.estimator.tuning import (
     Curve,
     can_leave_rows_out,
     choose,
-    cross_validate_path,
-    curve_from_rows,
     extend_search,
-    join_curves,
-    tuning_metric,
+    fold_curves,
 )
 from tenfold.interface.settings import check_grid, is_auto, is_list
-from tenfold.models.kernel.base import KernelModel, KernelPlan, is_searched
+from tenfold.models.kernel.base import KernelModel, KernelPlan
 from tenfold.models.kernel.components import Components, Rows, find_components
-from tenfold.models.kernel.search import with_bandwidths
+from tenfold.models.kernel.search import searched_parts, with_bandwidths
+from tenfold.models.ridge.logistic_problem import approximate_left_out_curve
 from tenfold.numerics.probabilities import probabilities
 from tenfold.predictors.kernel.fits import KernelLogisticFit
 from tenfold.predictors.kernel.predictor import KernelPredictor
 from tenfold.predictors.tuning import Tuning
-from tenfold.resampling.losses import ROW_LOSSES
 from tenfold.solvers import newton
 from tenfold.solvers.distributions import class_contrasts, class_loss, null_loss, prior_outputs
 from tenfold.solvers.newton import Loss
-from tenfold.store.records import saveable, with_parameters
+from tenfold.store.records import saveable_estimator
 
 # Past this many numbers in the design, fits stop short of the last digits, which no prediction shows.
 _COSTLY = 250_000
@@ -82,16 +78,15 @@ class _ComponentProblem:
         return self.components.predictor(solution.coefficients @ self.contrasts.T, "logit")
 
     def leave_one_out_curve(self, alphas: Vector) -> Curve:
-        loss, curves = ROW_LOSSES[tuning_metric(self.sample)], []
-        for alpha, solution in zip(alphas, self.path(alphas), strict=True):
-            scores = newton.left_out_scores(self.design, self.loss, alpha * self.penalised, solution.scores)
-            losses = loss(self.sample.y, probabilities(scores))[None]
-            curves.append(curve_from_rows([(losses, self.sample.weights)], "approximate leave-one-out"))
-        return join_curves(curves)
+        penalties = (alpha * self.penalised for alpha in alphas)
+        return approximate_left_out_curve(self.sample, self.design, self.loss, penalties, self.path(alphas))
 
 
-@saveable("kernel_logistic")
-@with_parameters
+# Gives the problem of all rows, which is not built until it is needed.
+_Posed = Callable[[], _ComponentProblem]
+
+
+@saveable_estimator("kernel_logistic")
 class KernelLogistic(KernelModel[KernelLogisticFit], Classifier[KernelLogisticFit]):
     """Logistic regression on a kernel's features, or softmax for three or more classes.
 
@@ -113,25 +108,11 @@ class KernelLogistic(KernelModel[KernelLogisticFit], Classifier[KernelLogisticFi
         As for `KernelRidge`.
     """
 
-    kernel: Any = None
-    alpha: Any = "auto"
-    _: KW_ONLY
-    cv: Any = "auto"
-    rule: str = "min"
-    n_components: Any = "auto"
-    standardize: bool = True
-    clip: Any = "auto"
-    fit_intercept: bool = True
-    missing: str = "fill"
-    max_levels: int | None = MAX_LEVELS
-    random_state: Any = 0
-    n_jobs: int | None = -1
-
     def _learn(self, sample: Sample) -> KernelLogisticFit:
         alphas = None if is_auto(self.alpha) else check_grid("alpha", self.alpha, strict=True)
         plan = self._plan(sample, copies=1 if self._by_row(sample) else 2)
         surface = squares = tuning = None
-        searched = is_searched(plan.kernel)
+        searched = bool(searched_parts(plan.kernel))
         if searched or alphas is None:
             # The squared error of fitted indicators is the Brier score.
             surface, kernel, squares = self._search_bandwidth(plan, replace(sample, metric="brier"), None)
@@ -167,9 +148,8 @@ class KernelLogistic(KernelModel[KernelLogisticFit], Classifier[KernelLogisticFi
             "null_deviance": 2 * null_loss(sample.class_weights, intercept=True),
             "objective": solution.objective,
         }
-        return KernelLogisticFit(
-            problem.predictor(solution), tuning, surface if searched else None, statistics
-        )
+        surface = surface if searched else None
+        return KernelLogisticFit(problem.predictor(solution), tuning, surface, statistics)
 
     def _problem(self, plan: KernelPlan, sample: Sample) -> _ComponentProblem:
         rows = plan.embed(sample)
@@ -178,25 +158,14 @@ class KernelLogistic(KernelModel[KernelLogisticFit], Classifier[KernelLogisticFi
     def _by_row(self, sample: Sample) -> bool:
         return can_leave_rows_out(self.cv, sample) and sample.n_classes == 2
 
-    def _tune(
-        self,
-        plan: KernelPlan,
-        sample: Sample,
-        whole: Callable[[], _ComponentProblem],
-        grid: Vector,
-        *,
-        extend: bool,
-    ) -> Tuning:
-        by_row = self._by_row(sample)
-        folds = [] if by_row else plan.folds(sample, 5 if len(sample) <= 2000 else 3)
+    def _tune(self, plan: KernelPlan, sample: Sample, whole: _Posed, grid: Vector, *, extend: bool) -> Tuning:
+        def left_out(alphas: Vector) -> Curve:
+            return whole().leave_one_out_curve(alphas)
 
-        def evaluate(alphas: Vector) -> Curve:
-            if by_row:
-                return whole().leave_one_out_curve(alphas)
-            return cross_validate_path(
-                partial(self._path, plan, alphas), len(alphas), sample, folds, self.n_jobs
-            )
-
+        evaluate: Callable[[Vector], Curve] = left_out
+        if not self._by_row(sample):
+            folds = plan.folds(sample, 5 if len(sample) <= 2000 else 3)
+            evaluate = fold_curves(partial(self._path, plan), sample, folds, self.n_jobs)
         grid, curve = (
             extend_search(evaluate, grid, decades=1, flat=0.01) if extend else (grid, evaluate(grid))
         )
@@ -207,9 +176,8 @@ class KernelLogistic(KernelModel[KernelLogisticFit], Classifier[KernelLogisticFi
         fits = [problem.predictor(solution) for solution in problem.path(alphas)]
         # As one predictor, the whole path shares the held-out rows' kernel values.
         coefficients = np.hstack([fit.coefficients for fit in fits])
-        joined = replace(
-            fits[0], coefficients=coefficients, intercept=np.hstack([fit.intercept for fit in fits])
-        )
+        intercept = np.hstack([fit.intercept for fit in fits])
+        joined = replace(fits[0], coefficients=coefficients, intercept=intercept)
         return probabilities(joined.scores(test).reshape(len(test), len(alphas), -1).swapaxes(0, 1))
 
     def decision_function(self, X: Any) -> Array:

@@ -31,16 +31,11 @@ from tenfold.predictors.linear.unpenalised import LeastSquaresFit
 from tenfold.solvers.least_squares.fit import Solution, solve
 from tenfold.solvers.least_squares.sandwich import INFLATION, Meat, meat, slack_of
 from tenfold.solvers.rows import Block, Rows, add_each
-from tenfold.store.records import saveable, with_parameters
+from tenfold.store.records import saveable_estimator
 
 
 def fit_least_squares(
-    rows: Rows,
-    blueprint: Blueprint,
-    schema: Schema,
-    intercept: bool,
-    kind: Kind,
-    groups: Indices | None = None,
+    rows: Rows, blueprint: Blueprint, schema: Schema, intercept: bool, kind: Kind, groups: Indices | None
 ) -> LeastSquaresFit:
     """The fit and all its inference, from sums over the rows. Rows with `groups` must be in memory."""
     solution = solve(rows, intercept=intercept)
@@ -158,8 +153,7 @@ def _fit_minimum_norm(rows: Block, blueprint: Blueprint, intercept: bool) -> Lea
     return LeastSquaresFit(predictor, None, statistics, mean, _target_sums(rows))
 
 
-@saveable("linear_regression")
-@with_parameters
+@saveable_estimator("linear_regression")
 class LinearRegression(InferredModel[LeastSquaresFit], LinearRegressor[LeastSquaresFit]):
     """Least squares, with standard errors, tests, intervals and diagnostics.
 
@@ -199,10 +193,8 @@ class LinearRegression(InferredModel[LeastSquaresFit], LinearRegressor[LeastSqua
     n_jobs: int | None = -1
 
     def _learn(self, sample: Sample) -> LeastSquaresFit:
-        kind, intercept = (
-            choose_kind(self.covariance, sample),
-            check_flag("fit_intercept", self.fit_intercept),
-        )
+        kind = choose_kind(self.covariance, sample)
+        intercept = check_flag("fit_intercept", self.fit_intercept)
         blueprint = self._blueprint(sample, reference=True)
         rows = sample.as_rows(design_of(blueprint))
         if sample.in_memory and inference.is_wide(rows.design, intercept):
@@ -229,9 +221,7 @@ class LinearRegression(InferredModel[LeastSquaresFit], LinearRegressor[LeastSqua
         DataFrame
             `test`, `df`, `statistic` and `p_value`. `df` is 0 for a column that the others can replace.
         """
-        return inference.tests_frame(
-            {name: self._wald_test(terms) for name, terms in self._sources().items()}
-        )
+        return self._test_each_column(lambda _, terms: self._wald_test(terms))
 
     def diagnostics(self, X: Any, y: Any, sample_weight: Any = None) -> pd.DataFrame:
         """The influence of each training row. Pass the arguments that `fit` was given.
@@ -248,9 +238,8 @@ class LinearRegression(InferredModel[LeastSquaresFit], LinearRegressor[LeastSqua
         residuals, leverage = self._residuals_and_leverage(rows)
         scaled = np.sqrt(rows.weights) * residuals
         rounding = 1e-8 * statistics["tss"] + 1e-20 * model.target[2]
-        inference.check_training_rows(
-            math.isclose(scaled @ scaled, statistics["rss"], rel_tol=1e-5, abs_tol=rounding)
-        )
+        same = math.isclose(scaled @ scaled, statistics["rss"], rel_tol=1e-5, abs_tol=rounding)
+        inference.check_training_rows(same)
         slack, df = slack_of(leverage, statistics["condition_number"]), statistics["df_residual"]
         with np.errstate(divide="ignore", invalid="ignore"):  # an exact fit, with or without the row
             standardized = scaled / (statistics["sigma"] * np.sqrt(slack))
@@ -271,10 +260,9 @@ class LinearRegression(InferredModel[LeastSquaresFit], LinearRegressor[LeastSqua
             return rows.y - rows.design @ self.coef_ - self.intercept_, np.full(len(rows), np.nan)
         residuals, leverage = np.empty(len(rows)), np.empty(len(rows))
         for part in row_blocks(*rows.design.shape):
-            residuals[part], unit = _fitted_rows(
-                model.covariance.basis, model.level, self.coef_, rows.take(part)
-            )
-            leverage[part] = rows.weights[part] * squared_lengths(unit)
+            block = rows.take(part)
+            residuals[part], unit = _fitted_rows(model.covariance.basis, model.level, self.coef_, block)
+            leverage[part] = block.weights * squared_lengths(unit)
         return residuals, leverage
 
     def predict_interval(

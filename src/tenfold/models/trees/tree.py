@@ -22,7 +22,7 @@ from tenfold.predictors.trees.layout import COLUMN
 from tenfold.predictors.trees.tree import PrunedTree
 from tenfold.resampling.folds import resolve_folds
 from tenfold.runtime.parallel import root_seed
-from tenfold.store.records import saveable, with_parameters
+from tenfold.store.records import saveable_estimator, with_parameters
 
 # The AUC costs a sort for each subtree in each fold, so it judges no more than this many.
 MOST_AUC_SUBTREES = 100
@@ -113,21 +113,18 @@ class _DecisionTree(Estimator[PrunedTree]):
         nodes, reader = self._model.nodes, self._reader()
         conditions = {node: reader.phrase(last) if last else "" for node, last, _ in reader.walk()}
         values, names = nodes.routes.values, np.array([None, *self._state.schema.names])
-        frame = pd.DataFrame(
-            {
-                "parent": nodes.parent,
-                "depth": nodes.depth,
-                "condition": pd.Series(conditions).sort_index(),
-                "is_leaf": ~nodes.is_split,
-                "column": names[nodes.routes.links[:, COLUMN]],
-                "threshold": np.where(nodes.is_split & np.isfinite(values), values, np.nan),
-                "rows": nodes.rows,
-                "weight": nodes.weights,
-                "impurity": nodes.impurities,
-                **self._outcomes(),
-            }
-        )
-        return frame.loc[list(conditions)].rename_axis("node")
+        columns = {
+            "parent": nodes.parent,
+            "depth": nodes.depth,
+            "condition": pd.Series(conditions).sort_index(),
+            "is_leaf": ~nodes.is_split,
+            "column": names[nodes.routes.links[:, COLUMN]],
+            "threshold": np.where(nodes.is_split & np.isfinite(values), values, np.nan),
+            "rows": nodes.rows,
+            "weight": nodes.weights,
+            "impurity": nodes.impurities,
+        }
+        return pd.DataFrame(columns | self._outcomes()).loc[list(conditions)].rename_axis("node")
 
     def get_depth(self) -> int:
         """The most splits between the root and a leaf."""
@@ -148,9 +145,8 @@ class _DecisionTree(Estimator[PrunedTree]):
         visited = np.empty(ends[-1] if len(ends) else 0, dtype=np.int64)
         for height, (rows, at) in enumerate(nodes.ascend(leaves)):
             visited[ends[rows] - 1 - height] = at
-        return sparse.csr_matrix(
-            (np.ones_like(visited), visited, np.append(0, ends)), (len(leaves), len(nodes))
-        )
+        cells = np.ones_like(visited), visited, np.append(0, ends)
+        return sparse.csr_matrix(cells, shape=(len(leaves), len(nodes)))
 
     def explain(self, X: Any) -> pd.DataFrame:
         """Each row's path in words: every `node` that it reaches, by which `condition`, and what was predicted there.
@@ -200,7 +196,7 @@ def _typical_alphas(sequence: Sequence, metric: str | None) -> Vector:
     return alphas
 
 
-@saveable("decision_tree_regressor")
+@saveable_estimator("decision_tree_regressor")
 class DecisionTreeRegressor(_DecisionTree, Regressor[PrunedTree]):
     """A regression tree with exact splits, grown in full and pruned to the least risk + α·leaves.
 
@@ -233,8 +229,7 @@ class DecisionTreeRegressor(_DecisionTree, Regressor[PrunedTree]):
     """
 
 
-@saveable("decision_tree_classifier")
-@with_parameters
+@saveable_estimator("decision_tree_classifier")
 class DecisionTreeClassifier(_DecisionTree, Classifier[PrunedTree]):
     """A classification tree with exact splits, pruned by cross-validation.
 
@@ -259,16 +254,6 @@ class DecisionTreeClassifier(_DecisionTree, Classifier[PrunedTree]):
     ccp_alpha: Any = "auto"
     prune_by: str = "impurity"
     smoothing: float = 0.0
-    max_depth: int | None = None
-    min_samples_split: int = 2
-    min_samples_leaf: int = 1
-    min_impurity_decrease: float = 0.0
-    max_leaf_nodes: int | None = None
-    max_features: int | float | str | None = None
-    cv: Any = "auto"
-    rule: str = "min"
-    random_state: Any = 0
-    n_jobs: int | None = -1
 
     def _cart(self, sample: Sample, plan: TreePlan) -> Cart:
         entropy = check_choice("criterion", self.criterion, ("gini", "entropy")) == "entropy"
