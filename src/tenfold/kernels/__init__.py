@@ -5,7 +5,7 @@
 
 from tenfold.kernels._algebra import Kernel
 from tenfold.kernels._given import Function, Precomputed, check_kernel
-from tenfold.kernels._standard import Gaussian, Laplacian, Linear, Periodic, Polynomial
+from tenfold.kernels._standard import Gaussian, Laplacian, Linear, Matern, Periodic, Polynomial
 
 __all__ = [
     "Function",
@@ -13,6 +13,7 @@ __all__ = [
     "Kernel",
     "Laplacian",
     "Linear",
+    "Matern",
     "Periodic",
     "Polynomial",
     "Precomputed",

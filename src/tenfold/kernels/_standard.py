@@ -148,6 +148,24 @@ class Laplacian(Radial):
         return self._lengths(X, Z) / -bandwidth
 
 
+@saveable("matern_kernel")
+class Matern(Radial):
+    """k(x, z) = (1 + r) exp(−r), where r = √3 ‖x − z‖ / σ: Matérn's kernel of order 3/2. Its fits bend sharply.
+
+    Parameters
+    ----------
+    bandwidth, columns
+        As for `Gaussian`.
+    """
+
+    def _gram(self, X: Matrix, Z: Matrix, columns: Columns) -> Matrix:
+        lengths = self._lengths(self._points(X, columns), self._points(Z, columns))
+        lengths *= -math.sqrt(3) / check_positive("bandwidth", self.bandwidth)
+        gram = np.exp(lengths)
+        gram *= np.subtract(1, lengths, out=lengths)
+        return gram
+
+
 @saveable("periodic_kernel")
 class Periodic(Radial):
     """k(x, z) = exp(−2 Σ sin²(π(xⱼ − zⱼ) / period) / σ²): a Gaussian kernel on columns wound round a circle.

@@ -40,6 +40,7 @@ class BaggedEstimator(Estimator[Bagged]):
     max_features: Any = None
     min_samples_leaf: Any = 1
     cv: Any = "auto"
+    n_tuning_estimators: int = 100
     rule: str = "min"
     random_state: Any = 0
     n_jobs: int | None = -1
@@ -82,7 +83,8 @@ class BaggedEstimator(Estimator[Bagged]):
         recipes, folds = [self._recipe(sample, *settings) for settings in grid], None
         if not (recipes[0].bootstrap and can_leave_rows_out(self.cv, sample)):
             folds = resolve_folds(self.cv, sample, TUNING_FOLDS, recipes[0].seed)
-        curve = out_of_bag.tuning_curve(sample, recipes, folds, calibrate, self.n_jobs)
+        members = check_count("n_tuning_estimators", self.n_tuning_estimators)
+        curve = out_of_bag.tuning_curve(sample, recipes, members, folds, calibrate, self.n_jobs)
         columns = {name: np.array(grid)[:, names.index(name)] for name in searched}
         tuning = choose(columns, curve, self.rule, sample)
         return grid[tuning.chosen], tuning

@@ -14,14 +14,21 @@ _DEEPEST = 64  # no table fills a deeper tree
 
 def _settings(shape: Shape) -> dict[str, Any]:
     """With many rows, larger leaves and fewer trees bound the model's size at little cost in error."""
-    trees = 500 if shape.rows <= MAX_ROWS_FOR_FOLDS else 200 if shape.rows <= 200_000 else 100
+    few_rows = shape.rows <= MAX_ROWS_FOR_FOLDS
+    trees = 200 if few_rows else 150 if shape.rows <= 200_000 else 100
     size = {"n_estimators": trees, "min_samples_leaf": 1 + shape.rows // 100_000}
-    return {**size, "calibrate": True} if shape.classes else size
+    if shape.classes:
+        return {**size, "calibrate": True}
+    # A third of the columns is far too few when only a few of them matter. Small forests can tell.
+    search = {"max_features": [1 / 3, 2 / 3, None], "n_tuning_estimators": 24 if few_rows else 10}
+    return {**size, **search, "cv": 3 if shape.dependent else "auto"}
 
 
 def _cost(shape: Shape) -> float:
-    tried = math.sqrt(shape.columns) if shape.classes else max(shape.columns / 3, 1)
-    return float(5e-9 * _settings(shape)["n_estimators"] * shape.rows * math.log2(shape.rows) * tried)
+    settings = _settings(shape)
+    tried = math.sqrt(shape.columns) if shape.classes else max(shape.columns / 2, 1)
+    trees = settings["n_estimators"] + settings.get("n_tuning_estimators", 0) * (8 if shape.dependent else 4)
+    return float(5e-9 * trees * shape.rows * math.log2(shape.rows) * tried)
 
 
 def _memory(model: Any, shape: Shape) -> Memory:

@@ -62,8 +62,9 @@ class RandomForestRegressor(_RandomForest, BaggedRegressor):
     max_bins : int or None
         Numbers are split between at most this many quantile bins. None tries every distinct value.
     cv : "auto", int, splitter or list of splits
-        How lists are tuned, with forests of at most 100 trees. "auto" is out of bag or, with groups or
-        without a bootstrap, five folds.
+        How lists are tuned. "auto" is out of bag or, with groups or without a bootstrap, five folds.
+    n_tuning_estimators : int
+        The most trees that are grown to try each setting.
     rule : "min" or "1se"
         Take the settings of least error, or the largest leaves within one standard error of it.
     random_state : int

@@ -32,7 +32,6 @@ Recipe: TypeAlias = TreePlan | CommitteePlan
 
 CALIBRATION_FOLDS = 4
 CALIBRATION_TREES = 60
-TUNING_MEMBERS = 100
 # An interval's scale is the members' spread at the row, plus this share of its mean over the training rows.
 SPREAD_FLOOR = 0.25
 SMOOTHINGS = (0.003, 0.03, 0.3)
@@ -132,11 +131,16 @@ def calibration_of(
 
 
 def tuning_curve(
-    sample: Sample, recipes: Sequence[Recipe], folds: list[Split] | None, calibrate: bool, n_jobs: int | None
+    sample: Sample,
+    recipes: Sequence[Recipe],
+    members: int,
+    folds: list[Split] | None,
+    calibrate: bool,
+    n_jobs: int | None,
 ) -> Curve:
-    """Each recipe's error with few members, out of bag or on `folds`. All draw the same bags."""
+    """Each recipe's error with at most so many `members`, out of bag or on `folds`. All draw the same bags."""
     full, seed = recipes[0].n_members, recipes[0].seed
-    small = [replace(recipe, n_members=min(full, TUNING_MEMBERS), seed=seed) for recipe in recipes]
+    small = [replace(recipe, n_members=min(full, members), seed=seed) for recipe in recipes]
     if folds is not None:
         return cross_validate_path(partial(_path, small, calibrate), len(small), sample, folds, n_jobs)
     losses = np.array([_row_losses(sample, recipe, full, calibrate, n_jobs) for recipe in small])

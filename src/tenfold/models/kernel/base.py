@@ -16,12 +16,13 @@ from tenfold.errors import InputError
 from tenfold.estimator.base import Estimator
 from tenfold.estimator.tuning import can_leave_rows_out
 from tenfold.findings import collecting, notify
-from tenfold.interface.settings import check_count, check_flag, check_number, is_auto
+from tenfold.interface.settings import check_choice, check_count, check_flag, check_number, is_auto
 from tenfold.interface.summary import Part
-from tenfold.kernels import Gaussian, Kernel, Laplacian, Linear
+from tenfold.kernels import Gaussian, Kernel, Laplacian, Linear, Matern
 from tenfold.kernels._columns import Columns
 from tenfold.kernels._given import GramRows, takes_gram, to_kernel
 from tenfold.kernels._standard import Radial
+from tenfold.models.kernel import compact
 from tenfold.models.kernel.components import Rows, require_memory
 from tenfold.models.kernel.search import Search, automatic_alphas, with_bandwidths
 from tenfold.models.kernel.squares import Squares
@@ -63,6 +64,7 @@ class KernelModel(Estimator[Fit]):
     kernel: Any = None
     alpha: Any = "auto"
     _: KW_ONLY
+    method: str = "standard"
     cv: Any = "auto"
     rule: str = "min"
     n_components: Any = "auto"
@@ -73,6 +75,29 @@ class KernelModel(Estimator[Fit]):
     max_levels: int | None = MAX_LEVELS
     random_state: Any = 0
     n_jobs: int | None = -1
+
+    @property
+    def _is_compact(self) -> bool:
+        return check_choice("method", self.method, ("standard", "compact")) == "compact"
+
+    @property
+    def _most_levels(self) -> int | None:
+        return None if self.max_levels is None else check_count("max_levels", self.max_levels, 2)
+
+    def _fit_compact(self, sample: Sample, alphas: Vector | None) -> compact.Compact:
+        for name in ("kernel", "loss", "standardize", "clip", "fit_intercept"):
+            if repr(getattr(self, name, None)) != repr(usual := getattr(type(self), name, None)):
+                raise InputError(f'method="compact" settles {name} itself. Leave it at {usual!r}.')
+        if len(sample) < 2:
+            raise InputError('method="compact" needs two rows or more, but there is 1 sample.')
+        seed = root_seed(self.random_state)
+        folds = None if can_leave_rows_out(self.cv, sample) else resolve_folds(self.cv, sample, 5, seed)
+        if is_auto(self.n_components):
+            count = compact.count_centres(len(sample), len(sample.table.schema), folds is not None)
+        else:
+            count = check_count("n_components", self.n_components)
+        require_memory(len(sample), count, 1 if folds is None else 3)
+        return compact.fit(compact.embed(sample, count, self._most_levels, seed), alphas, folds, self.rule)
 
     def _plan(self, sample: Sample, *, copies: int, most_exact: int = 3000, usual: int = 1000) -> KernelPlan:
         """`copies` is how many matrices the fit holds that have a row for each training row."""
@@ -99,8 +124,7 @@ class KernelModel(Estimator[Fit]):
         intercept = check_flag("fit_intercept", self.fit_intercept)
         standardize = check_flag("standardize", self.standardize) and not isinstance(kernel, GramRows)
         clip = self._clip(kernel, standardize)
-        most = None if self.max_levels is None else check_count("max_levels", self.max_levels, 2)
-        blueprint = learn_blueprint(sample.table, sample.weights, max_levels=most)
+        blueprint = learn_blueprint(sample.table, sample.weights, max_levels=self._most_levels)
         # Loading a model predicts a row of gaps, which must get a position that exists.
         for column in position_columns(kernel, sample.table, Columns(sample.table.schema, blueprint.sources)):
             blueprint.fills[column] = sample.table.values[0, column]
@@ -114,7 +138,7 @@ class KernelModel(Estimator[Fit]):
 
     def _clip(self, kernel: Kernel, standardize: bool) -> float | None:
         if is_auto(self.clip):
-            local = all(isinstance(leaf, Gaussian | Laplacian) for _, leaf in kernel.leaves())
+            local = all(isinstance(leaf, Gaussian | Laplacian | Matern) for _, leaf in kernel.leaves())
             return _CLIP if standardize and local else None
         if self.clip is not None and not standardize:
             raise InputError(
@@ -158,9 +182,20 @@ class KernelModel(Estimator[Fit]):
     def bandwidth_(self) -> float:
         """The bandwidth of the fit, if its kernel has exactly one."""
         radial = [leaf for _, leaf in self.kernel_.leaves() if isinstance(leaf, Radial)]
+        if self._model.relevance is not None:
+            raise AttributeError("A compact fit has a bandwidth for each column. See relevance_.")
         if len(radial) != 1:
             raise AttributeError(f"The kernel has {len(radial)} bandwidths. See kernel_.")
         return float(radial[0].bandwidth)
+
+    @property
+    def relevance_(self) -> pd.Series:
+        """In a compact fit, each column's spread over its bandwidth. Near 0, the column is ignored."""
+        if self._model.relevance is None:
+            raise AttributeError('relevance_ exists only for method="compact".')
+        return pd.Series(
+            self._model.relevance, pd.Index(self._state.schema.names, name="column"), name="relevance"
+        )
 
     @property
     def alpha_(self) -> float:
@@ -169,13 +204,13 @@ class KernelModel(Estimator[Fit]):
 
     @property
     def support_(self) -> Indices:
-        """The training rows that `dual_coef_` belongs to: all that were used, or Nyström's landmarks."""
+        """The training rows that `dual_coef_` belongs to: all, Nyström's landmarks, or none if compact."""
         return self._model.predictor.basis.rows
 
     @property
     def n_components_(self) -> int:
-        """The number of rows in `support_`."""
-        return len(self.support_)
+        """The number of rows in `support_`, or of learnt centres."""
+        return len(self._model.predictor.basis)
 
     @property
     def rkhs_norm_(self) -> float:
@@ -192,6 +227,10 @@ class KernelModel(Estimator[Fit]):
     def _describe(self) -> list[Part]:
         model = self._model
         parts: list[Part] = [f"Kernel: {self.kernel_!r}, on {self.n_components_:,} of the rows."]
+        if model.relevance is not None:
+            parts = [
+                f"Kernel: Matérn, with a bandwidth for each column, on {self.n_components_:,} learnt centres."
+            ]
         if model.surface is not None and (model.tuning is None or len(model.tuning.settings) == 1):
             parts.append(f"The bandwidth is that of kernel least squares. {model.surface.describe()}")
         return [*parts, *self._describe_tuning(), pd.Series(model.statistics)]

@@ -23,13 +23,14 @@ from tenfold.runtime import machine
 
 @dataclass(frozen=True)
 class Rows:
-    """Training rows as points. `landmarks` are the rows that span an approximate fit; None is exact."""
+    """Training rows as points. An approximate fit is spanned by the rows `landmarks`, or by learnt `centres`."""
 
     sample: Sample
     space: Space
     points: Matrix
     landmarks: Indices | None
     intercept: bool
+    centres: Matrix | None = None
 
     @property
     def shares(self) -> Vector:
@@ -37,6 +38,8 @@ class Rows:
         return np.asarray(self.sample.weights / self.sample.weights.sum() * self.intercept)
 
     def basis(self, kernel: Kernel) -> Basis:
+        if self.centres is not None:
+            return Basis(self.space, kernel, self.centres, np.zeros(0, dtype=np.int64))
         centres = self.sample.rows[:, None].astype(float) if isinstance(kernel, GramRows) else self.points
         basis = Basis(self.space, kernel, centres, self.sample.rows.astype(np.int64))
         return basis if self.landmarks is None else basis.take(self.landmarks)
@@ -81,7 +84,7 @@ class Components:
         design[:, rank:] = 1
         return design
 
-    def predictor(self, theta: Matrix, link: Link, level: float = 0) -> KernelPredictor:
+    def predictor(self, theta: Matrix, link: Link, level: float | Vector = 0) -> KernelPredictor:
         """The function whose coefficients on the columns of `into_scores` are θ, plus `level`."""
         rank = len(self.spectrum.values)
         coefficients = self.spectrum.rotate(theta[:rank])
@@ -91,6 +94,8 @@ class Components:
 
 def find_components(rows: Rows, kernel: Kernel) -> Components:
     basis = rows.basis(kernel)
+    if rows.centres is not None:
+        return _nystrom_components(rows, basis, basis.matrix(rows.centres))
     gram = basis.matrix(rows.points if rows.landmarks is None else rows.points[rows.landmarks])
     if is_given(kernel):
         _require_kernel(gram)

@@ -101,6 +101,9 @@ class KernelLogistic(KernelModel[KernelLogisticFit], Classifier[KernelLogisticFi
         The penalty, above 0: scikit-learn's 1 / C. A list is searched. "auto" starts from the alpha
         of kernel ridge, and extends its grid while the best point is at an edge. If the classes are
         separated, it ends before the probabilities are surer than the rows can show, as in `LogisticRidge`.
+    method : "standard" or "compact"
+        As for `KernelRidge`. "compact" fits the classes' indicators by least squares, with alpha as that
+        fit's penalty, and then a softmax's scale and intercepts to their held-out values.
     cv : "auto", count, splitter or list of splits
         "auto" is exact leave-one-out for the bandwidth. For alpha it is approximate leave-one-out with
         two classes, and else five folds, or three past 2,000 rows.
@@ -110,6 +113,8 @@ class KernelLogistic(KernelModel[KernelLogisticFit], Classifier[KernelLogisticFi
 
     def _learn(self, sample: Sample) -> KernelLogisticFit:
         alphas = None if is_auto(self.alpha) else check_grid("alpha", self.alpha, strict=True)
+        if self._is_compact:
+            return self._learn_compact(sample, alphas)
         plan = self._plan(sample, copies=1 if self._by_row(sample) else 2)
         surface = squares = tuning = None
         searched = bool(searched_parts(plan.kernel))
@@ -150,6 +155,13 @@ class KernelLogistic(KernelModel[KernelLogisticFit], Classifier[KernelLogisticFi
         }
         surface = surface if searched else None
         return KernelLogisticFit(problem.predictor(solution), tuning, surface, statistics)
+
+    def _learn_compact(self, sample: Sample, alphas: Vector | None) -> KernelLogisticFit:
+        fit = self._fit_compact(replace(sample, metric="brier"), alphas)
+        basis, coefficients = fit.predictor.basis, fit.predictor.coefficients
+        norm = np.sqrt(max(np.vdot(coefficients, basis.combine(basis.centres, coefficients)), 0))
+        statistics = {"alpha": fit.alpha, "rkhs_norm": float(norm)}
+        return KernelLogisticFit(fit.predictor, fit.tuning, None, statistics, relevance=fit.relevance)
 
     def _problem(self, plan: KernelPlan, sample: Sample) -> _ComponentProblem:
         rows = plan.embed(sample)
@@ -196,5 +208,5 @@ class KernelLogistic(KernelModel[KernelLogisticFit], Classifier[KernelLogisticFi
         return self._model.predictor.intercept
 
     def statistics(self) -> pd.Series:
-        """`alpha`, `rkhs_norm`, `deviance`, `null_deviance` and the penalised `objective`."""
+        """`alpha`, `rkhs_norm`, `deviance`, `null_deviance` and the penalised `objective`; if compact, the first two."""
         return pd.Series(self._model.statistics)

@@ -49,6 +49,10 @@ class KernelRidge(KernelModel[KernelRidgeFit], Regressor[KernelRidgeFit]):
     epsilon : "auto" or number
         The error that the "epsilon" loss ignores, in y's units. "auto" is 0.612 times the scale of
         the residuals of the median fit with the same kernel and alpha, as in `RobustRegression`.
+    method : "standard" or "compact"
+        "compact" learns a bandwidth for each column under a `Matern` kernel, and fits on `n_components`
+        learnt centres (at most 600 for "auto"). It is fast, and keeps no training row. It settles
+        `kernel`, `loss`, `standardize`, `clip` and `fit_intercept` itself, and gives no intervals.
     cv : "auto", count, splitter or list of splits
         "auto" is exact leave-one-out, with the scaling held fixed; with `groups`, five folds.
     rule : "min" or "1se"
@@ -61,7 +65,7 @@ class KernelRidge(KernelModel[KernelRidgeFit], Regressor[KernelRidgeFit]):
         Give the kernel numeric columns of unit variance. Indicators stay 0 or 1 apart.
     clip : "auto", number or None
         Hold standardised values within this many standard deviations. "auto" is 4 for kernels
-        made of `Gaussian` and `Laplacian` parts, and None for others.
+        made of `Gaussian`, `Laplacian` and `Matern` parts, and None for others.
     fit_intercept, missing, max_levels
         As for `Ridge`.
     random_state, n_jobs : int
@@ -81,6 +85,11 @@ class KernelRidge(KernelModel[KernelRidgeFit], Regressor[KernelRidgeFit]):
         threshold = check_number("threshold", self.threshold, strict=True)
         if self.loss != "huber" and threshold != robust.HUBER_THRESHOLD:
             _notify_unused("threshold", "huber", self.loss)
+        if self._is_compact:
+            fit = self._fit_compact(sample, alphas)
+            statistics = fit.squares.statistics(fit.alpha)
+            # A spread would hold the rows' second moments, from which those of a small table could be solved.
+            return KernelRidgeFit(fit.predictor, fit.tuning, None, statistics, None, relevance=fit.relevance)
         return self._learn_squared(sample, alphas) if squared else self._learn_robust(sample, alphas)
 
     def _learn_squared(self, sample: Sample, alphas: Vector | None) -> KernelRidgeFit:
@@ -194,7 +203,8 @@ class KernelRidge(KernelModel[KernelRidgeFit], Regressor[KernelRidgeFit]):
         model, table = self._model, self._table(X)
         if model.spread is None:
             raise InputError(
-                'Gaussian-process intervals exist only for loss="squared". tenfold.fit gives intervals for any model.'
+                'Gaussian-process intervals exist only for loss="squared" and method="standard". '
+                "tenfold.fit gives intervals for any model."
             )
         basis = model.spread.basis
         if basis.takes_gram == (diagonal is None):

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tenfold.arrays import Array, Matrix, Vector
+from tenfold.data.sample import Sample
 from tenfold.data.scaling import mean_of
 from tenfold.data.table import Table
 from tenfold.estimator.tuning import Curve, curve_from_rows, tuning_metric
@@ -14,6 +15,11 @@ from tenfold.models.kernel.components import Components, Rows, find_components
 from tenfold.numerics.spectrum import leave_one_out
 from tenfold.predictors.kernel.spread import Spread, explained_axes
 from tenfold.resampling.losses import ROW_LOSSES
+
+
+def targets_of(sample: Sample) -> Matrix:
+    """y or the classes' indicators, as targets × rows."""
+    return sample.y[None] if sample.classes is None else np.eye(sample.n_classes)[:, sample.y]
 
 
 @dataclass(frozen=True)
@@ -27,8 +33,7 @@ class Squares:
 
     @classmethod
     def of(cls, rows: Rows, kernel: Kernel) -> "Squares":
-        sample = rows.sample
-        raw = sample.y[None] if sample.classes is None else np.eye(sample.n_classes)[:, sample.y]
+        sample, raw = rows.sample, targets_of(rows.sample)
         levels = np.array([mean_of(target, sample.weights) * rows.intercept for target in raw])
         targets = raw - levels[:, None]
         targets -= (targets @ rows.shares)[:, None]  # a distant level is rounded

@@ -1,8 +1,8 @@
 """Kernel fits, of numbers and of classes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from tenfold.arrays import Array
+from tenfold.arrays import Array, Vector
 from tenfold.data.table import Schema, Table
 from tenfold.errors import InputError, quote
 from tenfold.kernels import Kernel, Precomputed
@@ -16,19 +16,23 @@ from tenfold.store.records import record, require
 
 @dataclass(frozen=True, eq=False)
 class KernelFit(Fit):
-    """The start of every kernel model's record. `surface` is the search that chose the bandwidth."""
+    """The start of every kernel model's record. `surface` is the search that chose the bandwidth.
+
+    Only a compact fit has a `relevance` for each column.
+    """
 
     predictor: KernelPredictor
     tuning: Tuning | None
     surface: Tuning | None
     statistics: dict[str, float]
+    relevance: Vector | None = field(default=None, kw_only=True)
 
     def predict(self, table: Table, n_jobs: int | None = None) -> Array:
         return self.predictor.predict(table)
 
     @property
     def holds_rows(self) -> bool:
-        return not self.predictor.basis.takes_gram
+        return len(self.predictor.basis.rows) > 0 and not self.predictor.basis.takes_gram
 
     def check_input(self, table: Table) -> None:
         basis = self.predictor.basis
@@ -39,6 +43,7 @@ class KernelFit(Fit):
     def check_schema(self, schema: Schema) -> None:
         space = self.predictor.basis.space
         require(space.schema.names == schema.names, "a kernel on the model's columns")
+        require(self.relevance is None or len(self.relevance) == len(schema), "a relevance for each column")
         space.blueprint.check_schema(schema)
 
 
