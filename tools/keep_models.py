@@ -50,6 +50,7 @@ def _estimators() -> Iterator[tuple[str, Any]]:
         + kernels.Linear()
     )
     yield "KernelRidge-algebra", tenfold.KernelRidge(kernel=parts, alpha=1.0)
+    yield "KernelRidge-compact", tenfold.KernelRidge(method="compact")
     terms = "log(flipper_length_mm) * C(sex, 'male') + spline(bill_length_mm, 3) + poly(bill_depth_mm, 2) + island"
     yield "Ridge-formula", tenfold.Ridge(formula=f"{terms} + fourier(year, 1, 4) + rbf(bill_depth_mm, 3)")
     yield "RandomForestClassifier-calibrated", tenfold.RandomForestClassifier(20, calibrate=True)

@@ -33,7 +33,8 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     if predictor.fitted.model.holds_rows:
         notify(
             "holds_rows",
-            f"{printable(path)} contains training rows, as a kernel model must. Share it as you would the table.",
+            f"{printable(path)} contains training rows, as a standard kernel fit must. Share it as you would "
+            'the table, or fit with method="compact".',
         )
 
 

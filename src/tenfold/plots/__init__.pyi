@@ -10,6 +10,7 @@ from ._assessment import precision_recall as precision_recall
 from ._assessment import roc as roc
 from ._effects import importance as importance
 from ._effects import partial_dependence as partial_dependence
+from ._effects import relevance as relevance
 from ._errors import leaderboard as leaderboard
 from ._errors import prediction_errors as prediction_errors
 from ._linear import coefficients as coefficients

@@ -1,10 +1,14 @@
 """What a model's predictions depend on."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 
+from tenfold.errors import InputError
+from tenfold.interface.settings import check_count
 from tenfold.plots._style import BLUE, COLOURS, GREY, INK, axes, label, plain_ticks, plot
 
 
@@ -23,6 +27,19 @@ def importance(frame: pd.DataFrame, *, most: int = 15, ax: Axes | None = None) -
     ax.set_yticks(heights, [label(name, 24) for name in top.index])
     ax.set_xlabel(f"worsening of {frame.attrs.get('metric', 'the error')} when shuffled")
     plain_ticks(ax.xaxis)
+    return ax
+
+
+@plot
+def relevance(model: Any, *, most: int = 15, ax: Axes | None = None) -> Axes:
+    """The columns of largest `relevance_`, in a kernel model fitted with `method="compact"`."""
+    if not hasattr(model, "relevance_"):
+        raise InputError('This plot needs a kernel model that was fitted with method="compact".')
+    top = model.relevance_.nlargest(check_count("most", most))
+    ax, heights = axes(ax, height=1 + 0.25 * len(top)), -np.arange(len(top))
+    ax.barh(heights, top, color=BLUE, height=0.65)
+    ax.set_yticks(heights, [label(name, 24) for name in top.index])
+    ax.set_xlabel("relevance: the column's spread over its bandwidth")
     return ax
 
 

@@ -99,6 +99,16 @@ def _tuning(model: Any, training: Training) -> list[Block]:
 
 
 def _bandwidth(model: Any, training: Training) -> list[Block]:
+    if hasattr(model, "relevance_"):
+        reading = (
+            "The longer its bar, the more a difference in that column sets two rows apart; a column with "
+            "a short bar has a gentle effect, or none."
+        )
+        height = 0.9 + 0.22 * max(min(len(model.relevance_), _MOST_TERMS), 5)
+        figure = Figure(
+            "Relevance of columns", reading, partial(plots.relevance, model, most=_MOST_TERMS), height
+        )
+        return [*_tuning(model, training)[:1], figure]
     if (tuning := record_of(model).tuning) is None or not hasattr(model, "bandwidth_"):
         return _tuning(model, training)  # the figure below needs a kernel with exactly one bandwidth
     reading = (

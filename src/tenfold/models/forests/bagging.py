@@ -57,7 +57,7 @@ class BaggingRegressor(_Bagging, BaggedRegressor):
         estimator gets the table, and the bag can be saved. Any other gets the numeric design.
     n_estimators : int
         The number of members.
-    max_features, min_samples_leaf, cv, rule
+    max_features, min_samples_leaf, cv, n_tuning_estimators, rule
         For the default trees only, as in `RandomForestRegressor`: a list is tuned out of bag.
     random_state : int
         Seeds the samples, and each member's own `random_state`.

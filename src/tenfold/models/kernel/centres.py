@@ -11,7 +11,8 @@ _ROUNDS = 3
 _MOST_ROWS = 8
 # Of a column's spread. It keeps apart the copies of a mean, even if its rows agree.
 _LEAST_SCATTER = 0.05
-_JIT = 1.0
+# Two rows of a small cluster lie about this many times further from each other than from their mean.
+_APART = 2.0
 
 
 def learn_centres(points: Matrix, count: int, rng: np.random.Generator) -> Matrix:
@@ -33,7 +34,7 @@ def learn_centres(points: Matrix, count: int, rng: np.random.Generator) -> Matri
         means = members @ distinct
         scatter = np.sqrt(np.square(distinct - means[labels]).mean(axis=0))
         means = means[kept]
-    scatter = _JIT * np.maximum(scatter, _LEAST_SCATTER * distinct.std(axis=0))
+    scatter = _APART * np.maximum(scatter, _LEAST_SCATTER * distinct.std(axis=0))
     centres = means[np.arange(count) % len(means)]
     moved = np.arange(count) >= len(means)
     # On a grid, a mean can fall on a row.

@@ -36,10 +36,10 @@ _REACH = 3.0
 _MOST_ROWS, _MOST_VALUES = 5000, 60_000
 
 
-def count_centres(n_rows: int, n_terms: int, by_folds: bool) -> int:
-    """A fit takes time in rows × centres × (centres + terms), and folds about double it."""
+def count_centres(n_rows: int, n_columns: int, by_folds: bool) -> int:
+    """A fit takes time in rows × centres × (centres + columns), and folds about double it."""
     most = np.clip(30_000_000 / n_rows, 200, 600) * (0.7 if by_folds else 1)
-    return int(min(most, max(n_rows / 2, min(n_rows, 300)), max(1_000_000 / n_terms, 100)))
+    return int(min(most, max(n_rows * 0.6, min(n_rows, 300)), max(1_000_000 / n_columns, 100)))
 
 
 def embed(sample: Sample, count: int, max_levels: int | None, seed: int) -> Rows:

@@ -10,7 +10,7 @@ from tenfold.runtime.parallel import checkpoint
 BATCH = 300
 _RATE = 0.25
 # The prior's standard deviation of a log bandwidth about their mean.
-_PRIOR = 1.0
+_PRIOR = 0.75
 # As shares of the signal's variance. The least keeps the matrix definite in single precision.
 _FIRST_NOISE, _LEAST_NOISE = 0.2, 1e-3
 
