@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.installed
 
-.PHONY: demo test lint format docs keep-release bench scaling calibrate simulate check-release
+.PHONY: demo test lint format docs keep-release bench accuracy scaling calibrate simulate check-release
 
 $(READY): pyproject.toml
 	$(PYTHON) -m venv $(VENV)
@@ -50,6 +50,10 @@ check-release: $(READY)
 
 bench: .venv-bench/.installed
 	.venv-bench/bin/python -m benchmarks $(ROWS)
+
+# `make accuracy EFFORTS=quick` runs the named efforts.
+accuracy: .venv-bench/.installed
+	.venv-bench/bin/python -m benchmarks.accuracy $(EFFORTS)
 
 scaling: .venv-bench/.installed
 	.venv-bench/bin/python -m benchmarks.scaling $(PARTS)

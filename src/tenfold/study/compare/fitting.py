@@ -103,9 +103,8 @@ class Fitter:
             fits = tuple(each.fit for each in own if each.fit is not None)
             predictions = np.concatenate([each.predictions for each in own if each.predictions is not None])
             findings = tuple(finding for each in own for finding in each.findings)
-            contenders[candidate.name] = Contender(
-                candidate, fits, plan.prepared.target.bounded(predictions), findings
-            )
+            bounded = plan.prepared.target.bounded(predictions)
+            contenders[candidate.name] = Contender(candidate, fits, bounded, findings)
         return contenders
 
     def cross_validate_again(self, candidates: Sequence[Candidate], plan: SplitPlan) -> dict[str, Contender]:
@@ -159,7 +158,8 @@ def _attempt(sample: Sample, task: Task) -> Attempt:
         return fit, None if test is None else predict_rows(fit, sample.take(test))
 
     result, findings, failure = _guarded(work)
-    return Attempt(*(result or (None, None)), findings, failure)
+    fit, predictions = result or (None, None)
+    return Attempt(fit, predictions, findings, failure)
 
 
 def _guarded(work: Callable[[], Result]) -> tuple[Result | None, tuple[Finding, ...], str | None]:
