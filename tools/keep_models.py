@@ -77,7 +77,7 @@ def models() -> Iterator[tuple[str, Any]]:
     for target in ("body_mass_g", "species"):
         yield f"study-baseline-{target}", tenfold.fit(PENGUINS, target, models="baseline").model
     yield "study-regression", tenfold.fit(table, "body_mass_g", models="ridge", log_target=True).model
-    yield "study-classes", tenfold.fit(table, "sex", models="ridge", cost="3:1").model
+    yield "study-classes", tenfold.fit(table, "sex", models="ridge", cost="3:1", positive="male").model
 
 
 def tags_not_kept() -> set[str]:

@@ -138,9 +138,21 @@ def _no_worse(ours: float, peers: dict[str, Any]) -> tuple[bool | None, str]:
 def _contest(threads: int) -> Contest:
     table, studies = workloads.shared_table("ames.csv"), []
 
+    # The settings that the peer can copy, and not the candidates' own.
+    classes = (
+        tenfold.Ridge,
+        tenfold.Lasso,
+        tenfold.KernelRidge,
+        tenfold.DecisionTreeRegressor,
+        tenfold.RandomForestRegressor,
+    )
+    models = {name: cls() for name, cls in zip(MODELS.split(","), classes, strict=True)}
+
+    models["tree"].set_params(min_samples_leaf=5)
+
     def ours(rows: int | None = None, folds: int = 10) -> Any:
         studies.append(
-            tenfold.fit(table[:rows], "SalePrice", log_target=True, models=MODELS, folds=folds, jobs=threads)
+            tenfold.fit(table[:rows], "SalePrice", log_target=True, models=models, folds=folds, jobs=threads)
         )
         return studies[-1]
 

@@ -25,7 +25,7 @@ def table(kind, classes):
 
 
 def holds_rows(model, frame, path):
-    """Whether an array holds a row, as it is, standardised or as a kernel sees it, or a column in any units."""
+    """Whether an array holds a row, as it is, standardised or as a kernel sees it."""
     with collecting():
         tenfold.save(model, path)
     with zipfile.ZipFile(path) as archive:
@@ -56,21 +56,42 @@ def holds_rows(model, frame, path):
         (name, classes)
         for name, family in FAMILIES.items()
         for classes, estimator in enumerate([family.regressor, family.classifier])
-        if estimator
+        if estimator and name != "blend"
     ],
 )
 def test_no_named_candidate_saves_a_row(name, classes, kind, tmp_path):
     frame = table(kind, classes)
     with collecting():
         study = tenfold.fit(frame, "y", models=name, folds=2)
-    if study.model.name != name:
-        pytest.skip(f"{name} cannot win on this table")
+    assert study.model.name == name
     assert not holds_rows(study.model, frame, tmp_path / "model")
+
+
+def test_nor_does_a_blend_of_those_that_could(tmp_path):
+    frame = table("wide", False)
+    frame["y"] += np.sin(2 * frame["y"])  # so that the members err in different ways
+    with collecting():
+        study = tenfold.fit(frame, "y", models="ridge,kernel,blend", folds=2)
+    assert study.model.name == "blend"
+    assert not holds_rows(study.model, frame, tmp_path / "model")
+
+
+def test_a_wide_bayesian_fit_says_what_it_holds_and_what_a_study_dropped(tmp_path):
+    frame = table("wide", False)
+    with collecting():
+        study = tenfold.fit(frame, "y", models="bayes", folds=2)
+    with pytest.warns(tenfold.TenfoldWarning, match="contains training rows"):
+        tenfold.save(study.models["bayes"], tmp_path / "model")
+    with pytest.raises(tenfold.InputError, match="keeps no posterior"):
+        study.model.estimator.predict_interval(frame)
+    with pytest.raises(tenfold.InputError, match="keeps no totals"):
+        study.model.estimator.partial_fit(frame, frame["y"])
 
 
 def test_the_search_finds_the_rows_of_a_standard_kernel_fit(tmp_path):
     frame = table("tall", False)
-    study = tenfold.fit(frame, "y", models={"own": tenfold.KernelRidge()}, folds=2)
+    with collecting():
+        study = tenfold.fit(frame, "y", models={"own": tenfold.KernelRidge()}, folds=2)
     assert holds_rows(study.model, frame, tmp_path / "model")
     with pytest.warns(tenfold.TenfoldWarning, match="contains training rows"):
         tenfold.save(study.model, tmp_path / "model")

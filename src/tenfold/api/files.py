@@ -33,8 +33,7 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     if predictor.fitted.model.holds_rows:
         notify(
             "holds_rows",
-            f"{printable(path)} contains training rows, as a standard kernel fit must. Share it as you would "
-            'the table, or fit with method="compact".',
+            f"{printable(path)} contains training rows, as this model must. Share it as you would the table.",
         )
 
 

@@ -1,6 +1,6 @@
 """A fitted model as plain data, which predicts by itself."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -30,6 +30,10 @@ class Fit:
     def holds_rows(self) -> bool:
         """Whether a file of this record would reveal training rows."""
         return False
+
+    def for_sharing(self, n_rows: int) -> "Fit":
+        """The same predictions, less any part that only inference needs and that spans the training rows."""
+        return self
 
     def predict(self, table: Table, n_jobs: int | None = None) -> Array:
         """Numbers or, for a classifier, probabilities."""
@@ -121,6 +125,10 @@ class Predictor(Recipe):
             trial = predictor.predict(Table(np.full((1, len(fitted.schema)), np.nan), fitted.schema))
         require(trial.shape == (1, *classes), "one output a class")
         return predictor
+
+    def for_sharing(self) -> "Predictor":
+        fitted = self.fitted
+        return replace(self, fitted=replace(fitted, model=fitted.model.for_sharing(fitted.n_rows)))
 
     def build(self) -> Any:
         return super().build().__tenfold_restore__(self.fitted)

@@ -1,5 +1,7 @@
 """A weighted average of other models."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from tenfold.arrays import Array, Vector
@@ -28,6 +30,9 @@ class BlendFit(Fit):
     @property
     def holds_rows(self) -> bool:
         return any(member.fitted.model.holds_rows for member in self.members.values())
+
+    def for_sharing(self, n_rows: int) -> Fit:
+        return replace(self, members={name: member.for_sharing() for name, member in self.members.items()})
 
     def check(self) -> None:
         require(

@@ -13,7 +13,9 @@ _RECORDS = {
     "data.table": "schema",
     "kernels._algebra": "sum_kernel product_kernel multiple_kernel",
     "kernels._given": "function_kernel precomputed_kernel gram_rows_kernel",
-    "kernels._standard": "linear_kernel polynomial_kernel gaussian_kernel laplacian_kernel matern_kernel periodic_kernel",
+    "kernels._standard": (
+        "linear_kernel polynomial_kernel gaussian_kernel laplacian_kernel matern_kernel periodic_kernel"
+    ),
     "numerics.orthonormal": "orthonormal_basis",
     "predictors.base": "fitted predictor",
     "predictors.bayes.axes": "bayes_prior bayes_axes",

@@ -74,6 +74,10 @@ class BayesianModel(LinearModel[Fit]):
             return posterior
         if "nonzero" in self._model.statistics:
             raise error(f'prior="laplace" gives only the MAP estimate. For {wanted}, use prior="gaussian".')
+        if self._state.n_rows > 1:
+            raise error(
+                f"A study's model of a wide table keeps no posterior. For {wanted}, use study.models."
+            )
         raise error(f"One row cannot tell the scales. For {wanted}, add rows, or give both scales numbers.")
 
     def _coefficients_posterior(self, wanted: str, error: type[Exception] = InputError) -> Posterior:

@@ -8,6 +8,8 @@ BAYES: Family = Family(
     "bayes",
     BayesianRegression,
     BayesianLogistic,
+    # A wide table's posterior spans its rows, so the model that is saved must predict without it.
+    lambda shape: {"predictive": "map"} if shape.classes and shape.terms >= 0.8 * shape.rows else {},
     efforts=(),
     readable=True,
     gives_tests=True,

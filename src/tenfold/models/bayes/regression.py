@@ -154,6 +154,10 @@ class BayesianRegression(
     def _add_batch(self, X: Any, y: Any, sample_weight: Any) -> Self:
         if not self.__sklearn_is_fitted__():
             return self._partial_fit(X, y, sample_weight)
+        if not len(self._model.totals.root):
+            raise InputError(
+                "A study's model of a wide table keeps no totals to add to. Use study.models, or fit."
+            )
         check_same_order(X=X, y=y, sample_weight=sample_weight)
         batch, trial = match_table(X, self._state.schema, type(self).__name__), copy(self)
         if self._skips(batch, y, sample_weight):

@@ -160,7 +160,7 @@ class KernelLogistic(KernelModel[KernelLogisticFit], Classifier[KernelLogisticFi
     def _learn_compact(self, sample: Sample, alphas: Vector | None) -> KernelLogisticFit:
         fit = self._fit_compact(replace(sample, metric="brier"), alphas)
         basis, coefficients = fit.predictor.basis, fit.predictor.coefficients
-        norm = np.sqrt(max(np.vdot(coefficients, basis.combine(basis.centres, coefficients)), 0))
+        norm = np.sqrt(np.abs(np.vdot(coefficients, basis.combine(basis.centres, coefficients))))
         statistics = {"alpha": fit.alpha, "rkhs_norm": float(norm)}
         return KernelLogisticFit(fit.predictor, fit.tuning, None, statistics, relevance=fit.relevance)
 
@@ -209,5 +209,8 @@ class KernelLogistic(KernelModel[KernelLogisticFit], Classifier[KernelLogisticFi
         return self._model.predictor.intercept
 
     def statistics(self) -> pd.Series:
-        """`alpha`, `rkhs_norm`, `deviance`, `null_deviance` and the penalised `objective`; if compact, the first two."""
+        """`alpha`, `rkhs_norm`, `deviance`, `null_deviance` and the penalised `objective`.
+
+        A compact fit has the first two.
+        """
         return pd.Series(self._model.statistics)

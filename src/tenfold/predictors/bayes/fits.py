@@ -1,6 +1,6 @@
 """The Bayesian fits: a MAP estimate and its posterior."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
@@ -63,6 +63,16 @@ class RegressionFit(BayesFit):
         require("noise_scale" in self.statistics, "the noise's scale")
         require(len(self.totals.origin) == len(self.predictor.blueprint) + 1, "totals of the model's terms")
 
+    @property
+    def holds_rows(self) -> bool:
+        """The totals of a wide table are its centred rows."""
+        return len(self.totals.root) >= self.totals.n_rows
+
+    def for_sharing(self, n_rows: int) -> "RegressionFit":
+        if not self.holds_rows:
+            return self
+        return replace(self, posterior=None, totals=replace(self.totals, root=self.totals.root[:0].copy()))
+
 
 @record("bayesian_logistic_fit")
 class LogisticFit(BayesFit):
@@ -75,6 +85,10 @@ class LogisticFit(BayesFit):
         shape = (scores, max(1, scores - 1))
         if self.posterior is not None:
             require(self.posterior.contrasts.shape == shape, "a posterior of each score")
+
+    def for_sharing(self, n_rows: int) -> "LogisticFit":
+        wide = n_rows <= len(self.predictor.blueprint)
+        return replace(self, posterior=None) if wide and not self.averaged else self
 
     def predict(self, table: Table, n_jobs: int | None = None) -> Array:
         if self.posterior is None or not self.averaged:

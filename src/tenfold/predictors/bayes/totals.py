@@ -15,7 +15,8 @@ class Totals:
     """The weighted mean and scatter of the columns [X, y]. Totals of batches add up.
 
     The scatter is rootᵀ @ root. Unlike the lasso's `Moments`, a root is no larger than a wide table, and
-    keeps the digits of small residuals. The mean is `origin`, one of the rows, plus `offset`.
+    keeps the digits of small residuals. The mean is `origin`, plus the `offset` that rounding
+    or later batches left over.
     """
 
     n_rows: int
@@ -78,7 +79,10 @@ def totals_of(design: Matrix, y: Vector, weights: Vector) -> Totals:
     offset = weights @ rows / weight
     rows -= offset
     rows *= np.sqrt(weights)[:, None]
-    return Totals(len(y), weight, float(np.log(weights).sum()), origin, offset, _shortened(rows))
+    mean = origin + offset  # which is kept in that row's place
+    return Totals(
+        len(y), weight, float(np.log(weights).sum()), mean, origin - mean + offset, _shortened(rows)
+    )
 
 
 def _shortened(rows: Matrix) -> Matrix:

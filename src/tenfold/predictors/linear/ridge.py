@@ -1,5 +1,7 @@
 """Ridge fits, of numbers and of classes."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from tenfold.arrays import Matrix, Vector
@@ -49,6 +51,9 @@ class RidgeFit(LinearFit):
         n_terms = len(self.predictor.blueprint)
         require(len(self.scale) == n_terms, "a scale for each term")
         require(self.path.shape == (n_terms + 1, len(self.alphas)), "a path for each term")
+
+    def for_sharing(self, n_rows: int) -> "RidgeFit":
+        return replace(self, spread=None) if n_rows <= len(self.scale) else self
 
 
 @record("logistic_ridge_fit")

@@ -103,7 +103,7 @@ def _winner(final: FinalFits) -> Winner:
     """The winner, as yet without its scores."""
     selection, plan, prepared = final.selection, final.selection.plan, final.selection.plan.prepared
     name, target, time = selection.ranking.winner, prepared.target, prepared.roles.time
-    fit = predictor_of(final.models[name])
+    fit = predictor_of(final.models[name]).for_sharing()
     table = _own_columns(final.training[name](), fit.fitted).table
     lowest, highest = np.fmin.reduce(table.values, axis=0), np.fmax.reduce(table.values, axis=0)
     horizon, clock = None, prepared.dependence.clock
