@@ -69,11 +69,12 @@ def test_no_named_candidate_saves_a_row(name, classes, kind, tmp_path):
 
 def test_nor_does_a_blend_of_those_that_could(tmp_path):
     frame = table("wide", False)
-    frame["y"] += np.sin(2 * frame["y"])  # so that the members err in different ways
-    with collecting():
-        study = tenfold.fit(frame, "y", models="ridge,kernel,blend", folds=2)
-    assert study.model.name == "blend"
-    assert not holds_rows(study.model, frame, tmp_path / "model")
+    frame["y"] += 3 * np.sign(frame["y"])  # so that the members err in different ways
+    for models in ("ridge,kernel,blend", "ridge,bayes,tree,blend"):
+        with collecting():
+            study = tenfold.fit(frame, "y", models=models, folds=2)
+        assert study.model.name == "blend"
+        assert not holds_rows(study.model, frame, tmp_path / "model")
 
 
 def test_a_wide_bayesian_fit_says_what_it_holds_and_what_a_study_dropped(tmp_path):

@@ -81,7 +81,7 @@ class Compact:
 def fit(rows: Rows, alphas: Vector | None, folds: Sequence[Split] | None, rule: str) -> Compact:
     """`alphas` is None for the automatic grid, and `folds` for leave-one-out."""
     sample, squares = rows.sample, Squares.of(rows, Matern(1.0))
-    alphas = sample.weights.sum() * np.logspace(1, -8, 28) if alphas is None else alphas
+    alphas = sample.weights.sum() * np.logspace(1, -8, 19) if alphas is None else alphas
     parts = list(_by_row(squares, alphas) if folds is None else _by_fold(squares, alphas, folds))
     tuning = choose({"alpha": alphas}, _curve(squares, parts, folds is None), rule, sample)
     alpha, spectrum = tuning.value("alpha"), squares.components.spectrum
