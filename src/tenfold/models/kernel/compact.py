@@ -92,8 +92,9 @@ def fit(rows: Rows, alphas: Vector | None, folds: Sequence[Split] | None, rule: 
         held = sample.take(np.concatenate([part for part, _ in parts]))
         values = np.vstack([values[tuning.chosen] for _, values in parts])
         scale, levels = _fit_softmax(values, held, squares.levels)
+        theta, levels = _refine(squares, scale * theta, levels, alpha)
         contrast = np.array([[-1.0], [1.0]]) if len(levels) == 2 else np.eye(len(levels))
-        predictor = squares.components.predictor(scale * theta @ contrast, "logit", levels @ contrast)
+        predictor = squares.components.predictor(theta @ contrast, "logit", levels @ contrast)
     variances = np.bincount(rows.space.blueprint.sources, rows.points.var(axis=0), len(rows.space.schema))
     return Compact(squares, predictor, tuning if len(alphas) > 1 else None, alpha, np.sqrt(variances))
 
@@ -160,3 +161,36 @@ def _fit_softmax(values: Matrix, held: Sample, shares: Vector) -> tuple[float, V
     first = np.append(4.0, np.zeros(len(shares)))
     theta = optimize.minimize(loss, first, jac=True, bounds=bounds, options={"maxiter": 50}).x
     return float(theta[0]), start + theta[1:]
+
+
+def _refine(squares: Squares, theta: Matrix, levels: Vector, alpha: float) -> tuple[Matrix, Vector]:
+    """A few steps toward the least penalised log loss, since least squares lets some classes mask others.
+
+    A step takes time in rows × classes, so large problems get fewer.
+    """
+    sample, spectrum = squares.rows.sample, squares.components.spectrum
+    steps = int(min(25, 300 / len(levels)) * min(1, 12_000 / len(sample)))
+    if steps < 3:
+        return theta, levels
+    # The log loss has at most a quarter of the curvature of least squares, so it takes that much of its penalty.
+    penalty, weights = np.append(np.full(len(theta), alpha / 4), 0)[:, None], sample.weights[:, None]
+    # The components are orthogonal, so these units even out the curvature, given a typical p(1 − p) of 0.05.
+    units = 1 / np.sqrt(np.append(spectrum.values, weights.sum())[:, None] * 0.05 + penalty)
+    design = np.ones((len(sample), len(units)), dtype=np.float32)
+    np.multiply(spectrum.vectors, np.sqrt(spectrum.values), out=design[:, :-1], casting="same_kind")
+    design[:, :-1] /= np.sqrt(weights).astype(np.float32)
+    wanted = weights * targets_of(sample).T
+
+    def loss(flat: Vector) -> tuple[float, Vector]:
+        checkpoint()
+        at = flat.reshape(len(units), -1) * units
+        logs = special.log_softmax((design @ at.astype(np.float32)).astype(float), axis=1)
+        slopes = design.T @ (weights * np.exp(logs) - wanted).astype(np.float32) + penalty * at
+        return float(np.vdot(penalty * at, at) / 2 - np.vdot(wanted, logs)), (slopes * units).ravel()
+
+    start = np.vstack([theta, levels])
+    found = optimize.minimize(
+        loss, (start / units).ravel(), jac=True, method="L-BFGS-B", options={"maxfun": steps}
+    )
+    end = found.x.reshape(start.shape) * units
+    return end[:-1], end[-1]

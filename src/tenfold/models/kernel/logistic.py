@@ -104,7 +104,8 @@ class KernelLogistic(KernelModel[KernelLogisticFit], Classifier[KernelLogisticFi
         separated, it ends before the probabilities are surer than the rows can show, as in `LogisticRidge`.
     method : "standard" or "compact"
         As for `KernelRidge`. "compact" fits the classes' indicators by least squares, with alpha as that
-        fit's penalty, and then a softmax's scale and intercepts to their held-out values.
+        fit's penalty, and then a softmax's scale and intercepts to their held-out values. A few
+        steps on the log loss, at a quarter of that penalty, finish the fit.
     cv : "auto", count, splitter or list of splits
         "auto" is exact leave-one-out for the bandwidth. For alpha it is approximate leave-one-out with
         two classes, and else five folds, or three past 2,000 rows.
