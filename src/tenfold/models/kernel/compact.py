@@ -173,7 +173,9 @@ def _refine(squares: Squares, theta: Matrix, levels: Vector, alpha: float) -> tu
     if steps < 3:
         return theta, levels
     # The log loss has at most a quarter of the curvature of least squares, so it takes that much of its penalty.
-    penalty, weights = np.append(np.full(len(theta), alpha / 4), 0)[:, None], sample.weights[:, None]
+    # Least squares may need next to none, as when rows repeat, but separated classes would then run away.
+    alpha = max(alpha / 4, 1e-3 * float(sample.weights.mean()))
+    penalty, weights = np.append(np.full(len(theta), alpha), 0)[:, None], sample.weights[:, None]
     # The components are orthogonal, so these units even out the curvature, given a typical p(1 − p) of 0.05.
     units = 1 / np.sqrt(np.append(spectrum.values, weights.sum())[:, None] * 0.05 + penalty)
     design = np.ones((len(sample), len(units)), dtype=np.float32)
