@@ -50,6 +50,7 @@ def _estimators() -> Iterator[tuple[str, Any]]:
         + kernels.Linear()
     )
     yield "KernelRidge-algebra", tenfold.KernelRidge(kernel=parts, alpha=1.0)
+    yield "KernelRidge-compact", tenfold.KernelRidge(method="compact")
     terms = "log(flipper_length_mm) * C(sex, 'male') + spline(bill_length_mm, 3) + poly(bill_depth_mm, 2) + island"
     yield "Ridge-formula", tenfold.Ridge(formula=f"{terms} + fourier(year, 1, 4) + rbf(bill_depth_mm, 3)")
     yield "RandomForestClassifier-calibrated", tenfold.RandomForestClassifier(20, calibrate=True)
@@ -76,7 +77,7 @@ def models() -> Iterator[tuple[str, Any]]:
     for target in ("body_mass_g", "species"):
         yield f"study-baseline-{target}", tenfold.fit(PENGUINS, target, models="baseline").model
     yield "study-regression", tenfold.fit(table, "body_mass_g", models="ridge", log_target=True).model
-    yield "study-classes", tenfold.fit(table, "sex", models="ridge", cost="3:1").model
+    yield "study-classes", tenfold.fit(table, "sex", models="ridge", cost="3:1", positive="male").model
 
 
 def tags_not_kept() -> set[str]:
