@@ -125,7 +125,7 @@ def run(setting: Setting, effort: str, seed: int) -> dict[str, float]:
 
 def main(runs: int = 100, default_runs: int = 40) -> int:
     print(
-        "| target | truth | rows | effort | runs | covered | mean headline | mean true error | median width | mean AUC |"
+        "| target | truth | rows | effort | runs | covered | headline | true error | median width | mean AUC |"
     )
     print("|---|---|---|---|---|---|---|---|---|---|")
     missed, covered = False, []

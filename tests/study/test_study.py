@@ -241,10 +241,10 @@ def test_a_job_with_memory_for_one_fit_at_a_time_says_so_and_gives_the_same_resu
 
 
 def test_a_costly_default_is_listed_with_its_reason_and_naming_it_forces_it():
-    digits = Shape(rows=5000, columns=663, numeric=663, terms=663, classes=10, fits=11, dependent=False)
+    digits = Shape(rows=5000, columns=663, numeric=663, terms=663, classes=10, fits=6, dependent=False)
     with collecting() as findings:
         chosen = [each.name for each in choose_candidates(digits, Options("y"))]
         named = [each.name for each in choose_candidates(digits, Options("y", models=("additive", "subset")))]
-    assert chosen == ["baseline", "ridge", "kernel", "tree", "forest"]
+    assert chosen == ["baseline", "ridge", "kernel", "tree", "forest", "boosting", "neural", "blend"]
     assert named == ["baseline", "additive"]
     assert [each.message.split('"')[1] for each in findings] == ["linear", "lasso", "additive", "subset"]

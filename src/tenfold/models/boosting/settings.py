@@ -21,6 +21,7 @@ GROWTHS = ("auto", "symmetric", "best_first")
 _MOST_BINS = 255
 # Fewer rows cannot fill a best-first tree's leaves, and more are seldom served best by shallow trees.
 _FEWEST_FOR_BEST_FIRST, _MOST_FOR_SHALLOW = 2000, 10_000
+_MOST_DRAWN = 100  # columns for each split of a search, which bounds its cost on a wide table
 _DEEP, _SHALLOW, _LEAVES = 6, 4, 31
 # Past this many rows, best-first trees are much the quicker, since each split reads only its own rows.
 _MOST_FOR_SYMMETRIC = 200_000
@@ -63,9 +64,10 @@ def _randomised(growth: Growth, sample: Sample) -> Growth:
     bins = (
         _MOST_BINS if len(sample) > _MOST_FOR_SHALLOW else 63 if len(sample) < _FEWEST_FOR_BEST_FIRST else 127
     )
+    share = min(0.4, _MOST_DRAWN / len(sample.table.schema))
     l2 = max(float(sample.weights.mean()), 1)  # one typical row
     return replace(
-        growth, subsample=0.8, max_features=0.4, l2=l2, noise=float(growth.symmetric), max_bins=bins
+        growth, subsample=0.8, max_features=share, l2=l2, noise=float(growth.symmetric), max_bins=bins
     )
 
 

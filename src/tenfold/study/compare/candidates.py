@@ -12,12 +12,11 @@ from tenfold.estimator.family import TO_PREDICT, Family, Shape
 from tenfold.findings import notify
 from tenfold.models.blend.family import BLEND
 from tenfold.models.foreign.estimators import as_own
-from tenfold.models.forests.family import FOREST
 from tenfold.study.compare.families import BASELINE, FAMILIES, family_of
 from tenfold.study.options import Options
 
-# A default model may cost this many seconds in all, or twice what the forest costs if that is more.
-_SECONDS_A_MODEL = 200
+# A default model may cost this many seconds in all, by its own rough reckoning.
+_SECONDS_A_MODEL = {"quick": 15, "normal": 60, "thorough": 300}
 # On a smaller table most fits spend their time in the interpreter, and threads only queue for it.
 _FEWEST_CELLS_FOR_THREADS = 5000
 
@@ -101,7 +100,7 @@ def useful_jobs(shape: Shape, options: Options) -> int:
 
 
 def _costly(family: Family, shape: Shape) -> str | None:
-    if shape.fits * family.cost(shape) <= max(_SECONDS_A_MODEL, 2 * shape.fits * FOREST.cost(shape)):
+    if shape.fits * family.cost(shape) <= _SECONDS_A_MODEL[shape.effort]:
         return None
     classes = f" and {shape.classes} classes" if shape.classes > 2 else ""
     return f"with {shape.rows:,} rows of {shape.terms:,} terms{classes}, it would take far longer than the others"
