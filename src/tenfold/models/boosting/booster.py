@@ -161,7 +161,8 @@ class Booster:
         self.n_trees += count
 
     def _work(self, rooms: list[Room], grown: Grown, member: Member) -> None:
-        boost(self._binned, self._rows, self._rules, rooms[member.rank], member, grown, self.n_trees)
+        growth = (True, None) if self._rules.symmetric else (None, True)
+        boost(self._binned, self._rows, self._rules, rooms[member.rank], member, grown, self.n_trees, *growth)
 
     def _revise_leaves(self, grown: Grown) -> Array:
         """Give the batch's one tree the leaves of a robust loss, and make it monotonic."""

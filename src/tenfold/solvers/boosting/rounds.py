@@ -22,9 +22,20 @@ from tenfold.solvers.boosting.symmetric import grow_symmetric
 
 @entry
 def boost(
-    binned: Binned, rows: Rows, rules: Rules, room: Room, member: Member, grown: Grown, first_tree: int
+    binned: Binned,
+    rows: Rows,
+    rules: Rules,
+    room: Room,
+    member: Member,
+    grown: Grown,
+    first_tree: int,
+    symmetric: bool | None,
+    best_first: bool | None,
 ) -> None:
-    """Fill `grown` with the next trees. Every member of a team runs this, on its own blocks of rows."""
+    """Fill `grown` with the next trees. Every member of a team runs this, on its own blocks of rows.
+
+    One of the last two is None, so that Numba compiles only the growth that is wanted.
+    """
     prefer_wide_vectors()
     n_blocks, n_train, n_outputs = len(rows.blocks) - 1, len(rows.y), len(rows.scores)
     first, last = member.rank * n_blocks // member.size, (member.rank + 1) * n_blocks // member.size
@@ -38,9 +49,10 @@ def boost(
             return
         units = choose_units(rows, rules)
         fill_cells(rows, rules, units, start, stop, row_seed)
-        if rules.symmetric:
+        n_leaves = 0
+        if symmetric is not None:
             n_leaves = grow_symmetric(binned, rows, rules, room, member, units, grown, at, tree, column_seed)
-        else:
+        if best_first is not None:
             n_leaves = grow_best_first(
                 binned, rows, rules, room, member, units, grown, at, start, stop, column_seed
             )
