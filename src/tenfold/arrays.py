@@ -1,11 +1,14 @@
 """Names for the arrays that pass between layers. The model file checks fields against them."""
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Annotated, Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
+
+_CACHE_LINE = 64
 
 
 @dataclass(frozen=True)
@@ -38,3 +41,10 @@ def row_blocks(n_rows: int, width: int, cells: int = 1 << 17) -> Iterator[slice]
 def spread_rows(n_rows: int, count: int) -> Indices:
     """At most `count` positions from all over a table, in order, and the same ones each time."""
     return np.sort(np.random.default_rng(0).choice(n_rows, min(count, n_rows), replace=False))
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: type) -> Array:
+    """Zeros that begin a line of the cache. What lies across two lines takes twice as long to read."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    room = np.zeros(size + _CACHE_LINE, dtype=np.uint8)
+    return room[-room.ctypes.data % _CACHE_LINE :][:size].view(dtype).reshape(shape)

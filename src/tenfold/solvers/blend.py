@@ -14,7 +14,7 @@ from tenfold.arrays import Array, Matrix, Vector
 # A member with a smaller weight is not worth its size and its time, and one with so many times the best loss has none.
 _LEAST_WEIGHT, _MOST_LOSS = 0.04, 3.0
 # The weights are drawn toward equality, as by so many rows. Without that, few rows pick among near equals by luck.
-_PRIOR_ROWS = 4.0
+_PRIOR_ROWS = 10.0
 _LEAST_CHANCE, _MOST_STEPS = 1e-6, 12
 # The inverse temperature has a normal prior about 1, of this precision. The temperature has these limits.
 _TEMPERATURE_PRECISION, _TEMPERATURES = 25.0, (0.6, 2.0)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tenfold.arrays import Array, Indices, Matrix, Vector, row_blocks
+from tenfold.arrays import Array, Indices, Matrix, Vector, aligned_zeros, row_blocks
 from tenfold.models.inputs import Encoding
 from tenfold.models.trees.coding import PAST_MIDPOINT, ROWS_WORTH_THREADS, learn_bins
 from tenfold.numerics.bins import find_bins
@@ -84,7 +84,7 @@ def _code(encoding: Encoding, held: Matrix, position: int, max_bins: int, n_vers
 
 def _by_row(by_column: Array) -> Array:
     n_columns, n_rows = by_column.shape
-    by_row = np.zeros((n_rows, -(-n_columns // CODES_PER_WORD) * CODES_PER_WORD), dtype=np.uint8)
+    by_row = aligned_zeros((n_rows, -(-n_columns // CODES_PER_WORD) * CODES_PER_WORD), np.uint8)
     for rows in row_blocks(n_rows, n_columns):  # a transpose is much quicker within the cache
         by_row[rows, :n_columns] = by_column[:, rows].T
     return by_row.view("<u8")

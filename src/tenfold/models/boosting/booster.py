@@ -1,12 +1,11 @@
 """One sequence of trees on some training rows, which can be continued, and follows its held-out rows as it grows."""
 
-import math
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
-from tenfold.arrays import Array, Indices, Matrix
+from tenfold.arrays import Array, Indices, Matrix, aligned_zeros
 from tenfold.data.sample import Sample
 from tenfold.errors import InputError
 from tenfold.models.boosting.binning import bin_inputs
@@ -45,7 +44,7 @@ _BLOCKS, _ROWS_WORTH_A_THREAD, _MOST_THREADS = 48, 4000, 16
 # Python has its turn after about so many cells, which take a few tenths of a second.
 _CELLS_A_BATCH = 1e8
 # Lines that are used side by side get this much padding, or they would compete for the same places in the cache.
-_STAGGER, _CACHE_LINE = 72, 64
+_STAGGER = 72
 _NORMALS = np.random.default_rng(0).normal(size=4096).astype(np.float32)
 
 
@@ -274,13 +273,6 @@ def _rows(y: Array, weights: Array, n_held: int, n_outputs: int, rules: Rules) -
     )
 
 
-def _aligned(shape: tuple[int, ...], dtype: type) -> Array:
-    """Zeros that begin a line of the cache. A wide vector that lies across two lines takes twice as long."""
-    size = math.prod(shape) * np.dtype(dtype).itemsize
-    room = np.zeros(size + _CACHE_LINE, dtype=np.uint8)
-    return room[-room.ctypes.data % _CACHE_LINE :][:size].view(dtype).reshape(shape)
-
-
 def _rooms(binned: Binned, rows: Rows, rules: Rules, threads: int) -> list[Room]:
     n_columns, n_planes, n_words = len(binned.n_bins), len(rows.cells), binned.by_row.shape[1]
     if rules.symmetric:
@@ -299,8 +291,8 @@ def _rooms(binned: Binned, rows: Rows, rules: Rules, threads: int) -> list[Room]
             'Lower max_leaf_nodes, or set growth="symmetric".'
         )
     shared = (
-        _aligned(tallies, np.int64),
-        _aligned(running, np.int64),
+        aligned_zeros(tallies, np.int64),
+        aligned_zeros(running, np.int64),
         np.zeros((threads, 2, 8)),
         np.empty(n_listed, dtype=np.uint32),
     )
@@ -310,7 +302,7 @@ def _rooms(binned: Binned, rows: Rows, rules: Rules, threads: int) -> list[Room]
             spare=np.empty(n_listed + 1, dtype=np.uint32),
             words=np.empty((n_words, ROWS_PER_CHUNK + _STAGGER), dtype=np.uint64),
             pairs=np.empty(2 * ROWS_PER_CHUNK, dtype=np.int64),
-            gains=_aligned((ABREAST + 1, 2 * MOST_CODES), np.float32),
+            gains=aligned_zeros((ABREAST + 1, 2 * MOST_CODES), np.float32),
             normals=_NORMALS,
             columns=np.empty(n_columns * (2 - rules.symmetric), dtype=np.int64),
             leaves=np.zeros((rules.max_leaves + 2, 8), dtype=np.int64),

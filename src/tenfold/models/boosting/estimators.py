@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -20,7 +20,7 @@ from tenfold.models.boosting.settings import growths_to_try, monotonic_signs
 from tenfold.models.objective import LOSSES, Objective, class_objective, number_objective
 from tenfold.predictors.trees.boosted import BoostingFit
 from tenfold.resampling.folds import Split
-from tenfold.runtime.parallel import root_seed
+from tenfold.runtime.parallel import blas_threads, root_seed
 from tenfold.store.records import saveable_estimator, with_parameters
 
 # With a given number of trees, the automatic rates add up to this.
@@ -47,6 +47,11 @@ class _Boosting(Staged[BoostingFit]):
     rule: str = "min"
     random_state: Any = 0
     n_jobs: int | None = -1
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        # After checking X, BLAS's idle threads would go on spinning, on the cores that the trees need.
+        with blas_threads(1):
+            return super().fit(X, y, sample_weight, groups)
 
     def _objective(self, sample: Sample) -> Objective:
         raise NotImplementedError
