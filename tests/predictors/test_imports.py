@@ -32,7 +32,16 @@ FOR_FITTING = {
 @pytest.mark.filterwarnings("ignore::tenfold.TenfoldWarning")
 @pytest.mark.parametrize(
     ("name", "classes"),
-    [("linear", 0), ("lasso", 2), ("additive", 2), ("bayes", 2), ("kernel", 0), ("forest", 2)],
+    [
+        ("linear", 0),
+        ("lasso", 2),
+        ("additive", 2),
+        ("bayes", 2),
+        ("kernel", 0),
+        ("forest", 2),
+        ("boosting", 2),
+        ("neural", 0),
+    ],
 )
 def test_the_command_predicts_without_the_code_that_fits(tmp_path, name, classes):
     X, y = mixed_table(n=120, classes=classes)

@@ -1,5 +1,7 @@
 """The command. Private: its interface is the command line."""
 
+import atexit
+import gc
 import sys
 
 from tenfold.cli.commands import app
@@ -9,6 +11,9 @@ from tenfold.errors import TenfoldError
 
 
 def main() -> None:
+    # Imports and figures make many objects and little garbage, so frequent collections would only cost time.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     name_streams()
     try:
         try:

@@ -11,6 +11,7 @@ import matplotlib.figure
 import matplotlib.style
 import pandas as pd
 from markupsafe import Markup
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from tenfold.errors import printable
 from tenfold.interface.summary import format_number
@@ -72,6 +73,9 @@ class Figure:
                 warnings.filterwarnings("ignore", "Glyph .* missing from")
                 figure = matplotlib.figure.Figure(figsize=(self.width, self.height), layout="constrained")
                 self.plot(ax=figure.add_subplot())
+                # Left in place, the layout would make `savefig` draw the figure twice.
+                figure.set_layout_engine(None)
+                ConstrainedLayoutEngine().execute(figure)
                 no_metadata = dict.fromkeys(["Date", "Creator", "Format", "Type"])
                 figure.savefig(text, format="svg", dpi=144, metadata=no_metadata)
         except Exception as error:

@@ -30,7 +30,9 @@ def kernel_with(**options: Any) -> Compiler:
     def compile_lazily(function: Function) -> Function:
         dispatcher: Any = numba.njit(**options)(function)
         with suppress(RuntimeError, OSError):  # no folder that the cache can be written to, or no source
-            dispatcher._cache = _Cache(function)  # what `cache=True` does, with Numba's own class
+            dispatcher._cache = _Cache(
+                function, options.get("_nrt", True)
+            )  # what `cache=True` does, with Numba's own class
         return cast(Function, dispatcher)
 
     return compile_lazily
@@ -44,13 +46,15 @@ def kernel(function: Function) -> Function:
 class _Cache(FunctionCache):  # type: ignore[misc]
     """Numba's cache, except that it notices changes in other files, and a failure costs only a compilation."""
 
-    def __init__(self, function: Callable[..., Any]) -> None:
+    def __init__(self, function: Callable[..., Any], allocates: bool) -> None:
         super().__init__(function)
+        self._allocates = allocates
         self._cache_file._source_stamp = _fingerprint(function.__module__)
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         try:
-            return super().load_overload(signature, context)
+            # Numba would first import its whole compiler, a third of a second, to set up a runtime that allocates.
+            return (super().load_overload if self._allocates else self._load_overload)(signature, context)
         except Exception:  # unpickling a damaged file can raise anything
             self._forget()
             return None

@@ -3,6 +3,4 @@
 from tenfold.estimator.family import EVERY_EFFORT, Family
 from tenfold.models.blend.estimators import BlendClassifier, BlendRegressor
 
-BLEND: Family = Family(
-    "blend", BlendRegressor, BlendClassifier, efforts=EVERY_EFFORT, compiled=True, views=()
-)
+BLEND: Family = Family("blend", BlendRegressor, BlendClassifier, efforts=EVERY_EFFORT, views=())

@@ -31,7 +31,6 @@ BOOSTING: Family = Family(
     _settings,
     memory=_memory,
     spreads_over="threads",
-    compiled=True,
     efforts=EVERY_EFFORT,
     views=("tuning",),
 )

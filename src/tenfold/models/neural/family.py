@@ -23,5 +23,4 @@ NEURAL: Family = Family(
     _settings,
     memory=_memory,
     spreads_over="threads",
-    compiled=True,
 )

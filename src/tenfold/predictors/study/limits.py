@@ -46,7 +46,7 @@ class ResidualSpread:
     def ends(self, level: float) -> Vector:
         """The limits of a residual of size 1. They never leave out the prediction itself."""
         count, upper = len(self.ratios), (1 + level) / 2
-        ends = np.interp([1 - upper, upper], self.ranks, self.ratios)
+        ends = np.interp([(1 - level) / 2, upper], self.ranks, self.ratios)
         # What the residuals' quantiles reach, and what is needed, were the residuals normal. The two differ
         # if the level lies past the last residual, or if dependent rows leave their deviation uncertain.
         reached = special.ndtri(min(upper, max(count, 2) / (max(count, 2) + 1)))
