@@ -39,7 +39,7 @@ def relevance(model: Any, *, most: int = 15, ax: Axes | None = None) -> Axes:
     ax, heights = axes(ax, height=1 + 0.25 * len(top)), -np.arange(len(top))
     ax.barh(heights, top, color=BLUE, height=0.65)
     ax.set_yticks(heights, [label(name, 24) for name in top.index])
-    ax.set_xlabel("relevance: the column's spread over its bandwidth")
+    ax.set_xlabel("spread over bandwidth")
     return ax
 
 

@@ -78,7 +78,7 @@ class Growth:
             if self.symmetric
             else f"best first, {self.max_leaves} leaves"
         )
-        return size + ", derived columns" * bool(self.paired)
+        return size + ", derived" * bool(self.paired)
 
     @property
     def pace(self) -> float:

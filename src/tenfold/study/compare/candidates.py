@@ -18,7 +18,7 @@ from tenfold.study.options import Options
 # A default model may cost this many seconds in all, by its own rough reckoning.
 _SECONDS_A_MODEL = {"quick": 15, "normal": 60, "thorough": 300}
 # On a smaller table most fits spend their time in the interpreter, and threads only queue for it.
-_FEWEST_CELLS_FOR_THREADS = 5000
+_FEWEST_CELLS_FOR_THREADS = 8000
 
 
 @dataclass(frozen=True)
