@@ -49,7 +49,8 @@ def tables() -> list[Table]:
     found = []
     for entry in json.loads((FOLDER / "tables.json").read_text()):
         X = pd.read_csv(next(FOLDER.glob(f"{entry['name']}.*")))
-        X[entry["categorical"]] = X[entry["categorical"]].astype(str).astype("category")
+        # CatBoost refuses a gap in a category, so every library gets it as a level.
+        X[entry["categorical"]] = X[entry["categorical"]].fillna("(missing)").astype(str).astype("category")
         y, n = X.pop(entry["target"]), entry["training_rows"]
         found.append(Table(entry["name"], X[:n], y[:n], X[n:], y[n:], entry["task"] == "classification"))
     return found

@@ -50,7 +50,7 @@ def show(frame: pd.DataFrame) -> None:
 
 def announce_compiling() -> None:
     """Say so, once, if loops have to be compiled."""
-    pending = ["Compiling loops for this machine. This happens once, and takes up to half a minute."]
+    pending = ["Compiling loops for this machine. This happens once, and takes up to a minute."]
 
     def announce() -> None:
         while pending:
