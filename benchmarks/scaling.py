@@ -25,6 +25,8 @@ from sklearn.base import is_classifier
 
 import tenfold
 from benchmarks import workloads
+from benchmarks.contest import OURS
+from benchmarks.rows import boosting
 from tenfold.findings import collecting
 from tenfold.study.compare.families import FAMILIES as MODELS
 
@@ -104,6 +106,11 @@ def _compile(folder: str) -> None:
         _command("fit", PENGUINS, "--target", target, "--folds", "2", "--out", folder)
 
 
+def _boost(n_rows: int, n_columns: int, jobs: int, rows: slice) -> Any:
+    X, y = boosting.table(n_rows, n_columns)
+    return boosting.best_first(OURS, jobs).fit(X[:n_rows][rows], y[:n_rows][rows])
+
+
 def _library_threads() -> dict[str, list[float]]:
     X, y = workloads.linear(100_000, 50, classes=True)
     ames = workloads.shared_table("ames.csv")
@@ -111,8 +118,10 @@ def _library_threads() -> dict[str, list[float]]:
         "a forest of 60 trees; 100,000 × 50": lambda jobs, rows: tenfold.RandomForestClassifier(
             60, n_jobs=jobs
         ).fit(X[rows], y[rows]),
+        "boosting, row B1": partial(_boost, 100_000, 50),
+        "boosting, row B2": partial(_boost, 1_000_000, 28),
         "`tenfold.fit` on Ames": lambda jobs, rows: tenfold.fit(
-            ames[rows], "SalePrice", log_target=True, folds=2 if rows.stop else 10, jobs=jobs
+            ames[rows], "SalePrice", log_target=True, folds=2 if rows.stop else None, jobs=jobs
         ),
     }
     seconds = {}
@@ -157,7 +166,9 @@ def _jobs(tables: dict[str, tuple[str | Path, ...]]) -> None:
             seconds, peak = _command("fit", *words, "--out", folder)
             results = json.loads(Path(folder, "results.json").read_text())
             ran = {each["model"] for each in results["leaderboard"]}
-            absent = [model for model, family in MODELS.items() if family.default and model not in ran]
+            absent = [
+                model for model, family in MODELS.items() if "normal" in family.efforts and model not in ran
+            ]
             size = f"{results['rows']:,} × {len(results['features'])}"
             print(f"| {name} | {size} | {seconds:.0f} s | {peak:.1f} GB | {', '.join(absent)} |", flush=True)
 

@@ -17,6 +17,9 @@ from tenfold.resampling.scores import HeldOut
 from tenfold.study.prepare.rows import MIN_ROWS, Prepared
 
 VALIDATION_SHARE = 0.25
+_MOST_ROWS_IF_THOROUGH = (
+    50_000  # for folds, which cost more than one validation part, and let every row train
+)
 _TEST_SHARE = 0.2  # of a large table, unless --test-size is given
 # Below this share, copies stay together in the outer splits alone. They cannot move the best setting of a
 # model, and its tuning would lose leave-one-out, which is several times quicker than folds.
@@ -71,7 +74,7 @@ def _check_metric(held_out: HeldOut, metric: str) -> None:
 def _split(prepared: Prepared) -> SplitPlan:
     sample, options = prepared.sample, prepared.options
     test = None if prepared.test is None else prepared.test.rows
-    large = len(sample) > MAX_ROWS_FOR_FOLDS
+    large = len(sample) > (_MOST_ROWS_IF_THOROUGH if options.effort == "thorough" else MAX_ROWS_FOR_FOLDS)
     if test is None and (options.test_size is not None or large):
         rest, held = hold_out(sample, options.test_size or _TEST_SHARE, options.seed)
         sample, test = sample.take(rest), sample.take(held)
