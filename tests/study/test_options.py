@@ -231,3 +231,11 @@ def test_a_model_needs_no_base_class():
             return np.zeros(len(X))
 
     assert "zero" in tenfold.fit(mixed_frame(), "y", models={"zero": Zero()}, folds=2).leaderboard.index
+
+
+def test_a_dominant_row_with_a_count_is_named_once():
+    frame = line().assign(n=1)
+    frame.loc[5, ["y", "n"]] = 400, 3
+    with collecting():
+        study = tenfold.fit(frame, "y", counts="n", models="ridge")
+    assert "Row 6 causes" in finding(study, "dominant_rows")["message"]

@@ -78,10 +78,11 @@ def _dominant_rows(results: Results, name: str, scored: HeldOutPredictions) -> s
     weights[worst] = 0
     before = format_number(held_out.score(metric, scored.predictions))
     after = format_number(replace(held_out, weights=weights).score(metric, scored.predictions))
-    numbers = ", ".join(str(row + 1) for row in np.sort(scored.rows.rows[worst]))
+    rows = np.unique(scored.rows.rows[worst])  # the cases of a row with a count may lie in several folds
+    numbers = ", ".join(str(row + 1) for row in rows)
     if scored is results.tested and results.test_source is not None:
         numbers += f" of {printable(results.test_source)}"
-    subject, them = (f"Rows {numbers} cause", "them") if len(worst) > 1 else (f"Row {numbers} causes", "it")
+    subject, them = (f"Rows {numbers} cause", "them") if len(rows) > 1 else (f"Row {numbers} causes", "it")
     return (
         f"{subject} {shares[worst].sum():.0%} of the error of {printable(name)}, whose {metric} would be {after} "
         f"without {them}, not {before}. Nothing was removed: check {them} for mistakes."
