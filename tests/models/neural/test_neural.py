@@ -105,3 +105,10 @@ def test_a_record_whose_parts_do_not_fit_is_refused():
     ):
         with pytest.raises(tenfold.ModelFileError):
             validate(damaged)
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_a_column_whose_range_overflows_is_still_learnt():
+    y = np.tile([-1.0, 1.0], 30)
+    rows = y[:, None] * 1e308
+    assert NeuralNetworkRegressor((8,), max_iter=200).fit(rows, y).score(rows, y) > 0.9

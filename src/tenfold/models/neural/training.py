@@ -109,5 +109,6 @@ def _summary(column: Vector, weights: Vector) -> tuple[float, float, int]:
     lower, median, upper = np.quantile(
         column, [0.25, 0.5, 0.75], weights=weights[known], method="inverted_cdf"
     )
-    spread = np.ptp(column) if count == 2 else upper - lower or np.ptp(column) / 2
-    return median, spread or 1.0, count
+    with np.errstate(over="ignore"):
+        spread = np.ptp(column) if count == 2 else upper - lower or np.ptp(column) / 2
+    return median, min(spread, float(np.finfo(np.float64).max)) or 1.0, count
