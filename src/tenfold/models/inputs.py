@@ -106,10 +106,13 @@ def learn_encoding(
 
 def _with_pairs(inputs: Inputs, values: Matrix, columns: tuple[int, ...]) -> Inputs:
     known = {column: values[~np.isnan(values[:, column]), column] for column in columns}
-    spreads = {column: float(each.std()) for column, each in known.items() if len(each) and np.ptp(each) > 0}
+    with np.errstate(over="ignore", invalid="ignore"):
+        spreads = {
+            column: float(each.std()) for column, each in known.items() if len(each) and np.ptp(each) > 0
+        }
     pairs, factors = [], []
     for first, second in combinations(spreads, 2):
-        ratio = spreads[first] / spreads[second]
+        ratio = spreads[first] / spreads[second] if spreads[second] else np.inf  # tiny squares round to 0
         pairs += [(first, second, operation) for operation in (SUM, DIFFERENCE, PRODUCT, RATIO)]
         factors += [1.0 if 1 / _SAME_UNITS < ratio < _SAME_UNITS or not np.isfinite(ratio) else ratio] * 4
     return replace(inputs, pairs=np.array(pairs, dtype=np.int64).reshape(-1, 3), factors=np.array(factors))

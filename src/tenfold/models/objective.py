@@ -23,7 +23,8 @@ _MAX_STEPS: dict[Link, float] = {"identity": np.inf, "log": 2.0, "logit": 10.0}
 class Objective:
     """Held-out rows are judged by `metric`, which is `factor` times the distribution's loss.
 
-    `compiled` names the compiled form of the distribution's derivatives, if there is one.
+    `compiled` names the compiled form of the distribution's derivatives, if there is one. Under the log link,
+    `stand_in` is the mean of a fold whose targets are all 0.
     """
 
     distribution: Distribution
@@ -31,6 +32,7 @@ class Objective:
     metric: str
     factor: float = 1.0
     compiled: int = GIVEN
+    stand_in: float = 0.0
 
     @property
     def max_step(self) -> float:
@@ -48,7 +50,7 @@ class Objective:
             totals = np.where(sample.class_weights > 0, sample.class_weights, weights.mean() / 2)
             return y.astype(np.float64), self.distribution.link(totals / totals.sum()), 1.0
         if self.link == "log":
-            mean = float(mean_of(y, weights)) or np.finfo(float).tiny
+            mean = float(mean_of(y, weights)) or self.stand_in or np.finfo(float).tiny
             return y / mean, np.log([mean]), 1.0
         robust = isinstance(self.distribution, Quantile)
         start = self.distribution.start(y, weights) if robust else np.array([mean_of(y, weights)])
@@ -67,14 +69,16 @@ def class_objective(n_classes: int) -> Objective:
 
 
 def number_objective(loss: str, quantile: float, sample: Sample) -> Objective:
+    stand_in = 0.0
     if loss in ("poisson", "gamma"):
         _check_positive(loss, sample)
+        stand_in = float(mean_of(sample.y, sample.weights)) / 2
     return {
         "squared": Objective(Normal(), "identity", "mse", 2, SQUARED),
         "absolute": Objective(Quantile(), "identity", "mae", 2),
         "huber": Objective(Huber(), "identity", "mae", 2),
         "quantile": Objective(Quantile(quantile), "identity", "pinball loss"),
-        "poisson": Objective(Poisson(), "log", "deviance", 2),
+        "poisson": Objective(Poisson(), "log", "deviance", 2, stand_in=stand_in),
         "gamma": Objective(Gamma(), "log", "deviance", 2),
     }[loss]
 

@@ -212,3 +212,32 @@ def test_a_record_with_an_index_out_of_range_is_refused():
         replace(inputs, categories=inputs.categories + 1).check_schema(
             to_sample(rows, y, classify=False).table.schema
         )
+
+
+def test_a_series_of_signs_is_read_by_name_and_a_set_is_refused():
+    rows = pd.DataFrame(X[:, 3:5] * [1, -1], columns=["a", "b"])
+    signs = {"b": -1, "a": 1}
+    fits = [GradientBoostingRegressor(10, monotonic_cst=each) for each in (signs, pd.Series(signs))]
+    assert_array_equal(*(each.fit(rows, Y).predict(rows) for each in fits))
+    with pytest.raises(InputError, match="monotonic_cst"):
+        GradientBoostingRegressor(10, monotonic_cst={1, -1}).fit(rows, Y)
+
+
+def test_a_fold_without_a_count_does_not_sink_the_mean_of_the_poisson_fits():
+    counts = 1.0 * (np.arange(200) == 4)
+    predictions = GradientBoostingRegressor(loss="poisson").fit(X[:200], counts).predict(NEW)
+    assert counts.mean() / 3 < predictions.mean() < counts.mean() * 3
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize("scales", [(1, 1e-200), (1e-200, 1), (1e200, 1e200)])
+def test_derived_columns_take_numbers_of_any_size(scales):
+    rows, y = X[:100, :2] * scales, X[:100, :2] @ [2, 1]
+    assert GradientBoostingRegressor(derived_columns=True).fit(rows, y).score(rows, y) > 0.9
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_the_largest_numbers_are_parted_at_any_depth():
+    y = np.tile([-1.0, 1.0], 30)
+    rows = y[:, None] * np.finfo(float).max
+    assert GradientBoostingRegressor(30, max_depth=10**30).fit(rows, y).score(rows, y) > 0.99

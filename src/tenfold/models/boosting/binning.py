@@ -67,7 +67,8 @@ def _code(encoding: Encoding, held: Matrix, position: int, max_bins: int, n_vers
     sample, versions = encoding.sample, list(encoding.versions(position, n_versions))
     weights = sample.weights if sample.weighted else None
     lowest, highest = learn_bins(versions[0], weights, max_bins)
-    middles = highest[:-1] + (lowest[1:] / 2 - highest[:-1] / 2) * PAST_MIDPOINT
+    with np.errstate(over="ignore"):
+        middles = highest[:-1] + (lowest[1:] / 2 - highest[:-1] / 2) * PAST_MIDPOINT
     middles = np.where(middles < lowest[1:], middles, highest[:-1])
     starts = np.append(-np.inf, np.nextafter(middles, np.inf))
     held_codes = find_bins(encoding.columns(held, position), starts).astype(np.uint8)

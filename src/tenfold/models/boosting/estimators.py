@@ -150,7 +150,7 @@ class GradientBoostingRegressor(_Boosting, Regressor[BoostingFit]):
         λ in a leaf's step, −G / (H + λ). "auto" is the mean weight of a row if the size is "auto", and otherwise 1.
     max_bins : "auto" or int
         Numbers are split between at most so many quantile bins, up to 255.
-    monotonic_cst : dict or list, optional
+    monotonic_cst : dict, Series or list, optional
         1 for a column in which predictions may never fall, and −1 for one in which they may never rise.
     derived_columns : bool
         Also try the sums, differences, products and ratios of the six leading columns of numbers.

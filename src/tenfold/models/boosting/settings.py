@@ -1,12 +1,13 @@
 """From an estimator's settings to the ways of growing that it tries."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Set, Sized
 from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from tenfold.arrays import Indices
 from tenfold.data.sample import Sample
@@ -45,7 +46,8 @@ def growths_to_try(model: Any, sample: Sample) -> list[Growth]:
     if depth is not None or leaves is not None:
         depths = [min(depth or MAX_DEPTH, MAX_DEPTH, int(math.log2(leaves or MAX_LEAVES)))]
     symmetric = [Growth(True, 0.0, each, 1 << each, min_leaf=1) for each in depths]
-    best_first = [Growth(False, 0.0, depth or MAX_LEAVES, leaves or _LEAVES, min_leaf=10 if searched else 20)]
+    deepest = min(depth or MAX_LEAVES, MAX_LEAVES)
+    best_first = [Growth(False, 0.0, deepest, leaves or _LEAVES, min_leaf=10 if searched else 20)]
     if growth != "auto":
         tried = symmetric if growth == "symmetric" else best_first
     elif (
@@ -115,7 +117,7 @@ def _share_of_columns(value: object, n_columns: int) -> float:
 
 
 def monotonic_signs(constraints: Any, sample: Sample) -> Indices:
-    """1, −1 or 0 for each column, from a dict by name or a list."""
+    """1, −1 or 0 for each column, from a dict or a Series by name, or a list."""
     schema, signs = sample.table.schema, np.zeros(len(sample.table.schema), dtype=np.int64)
     if constraints is None:
         return signs
@@ -136,8 +138,11 @@ def monotonic_signs(constraints: Any, sample: Sample) -> Indices:
 
 
 def _by_position(constraints: Any, schema: Schema) -> dict[int, Any]:
+    if isinstance(constraints, pd.Series) and not pd.api.types.is_integer_dtype(constraints.index):
+        constraints = constraints.to_dict()
     if not isinstance(constraints, Mapping):
-        if not is_list(constraints) or len(constraints) != len(schema):
+        ordered = is_list(constraints) and isinstance(constraints, Sized) and not isinstance(constraints, Set)
+        if not ordered or len(constraints) != len(schema):
             raise InputError(
                 f"monotonic_cst must be a dict by column name, or a list with a sign for each of the {len(schema):,} "
                 f"columns; got {constraints!r}."
