@@ -123,7 +123,7 @@ def run(setting: Setting, effort: str, seed: int) -> dict[str, float]:
     }
 
 
-def main(runs: int = 100, default_runs: int = 40) -> int:
+def main(runs: int = 80, default_runs: int = 30) -> int:
     print(
         "| target | truth | rows | effort | runs | covered | headline | true error | median width | mean AUC |"
     )
