@@ -52,6 +52,7 @@ def tables() -> list[Table]:
         # CatBoost refuses a gap in a category, so every library gets it as a level.
         X[entry["categorical"]] = X[entry["categorical"]].fillna("(missing)").astype(str).astype("category")
         y, n = X.pop(entry["target"]), entry["training_rows"]
+        X.columns = X.columns.str.replace(r"\W", "_", regex=True)  # LightGBM refuses other characters
         found.append(Table(entry["name"], X[:n], y[:n], X[n:], y[n:], entry["task"] == "classification"))
     return found
 

@@ -66,7 +66,6 @@ def random_walk(rng: np.random.Generator, days: int) -> tuple[pd.DataFrame, pd.D
 
 def dependent_coverage(draw: Callable, seed: int, models: str | None = None) -> float:
     train, fresh, options = draw(np.random.default_rng(seed))
-    quick = {"ridge": tenfold.Ridge(), "forest": tenfold.RandomForestRegressor(40)}
     with collecting():
         model = tenfold.fit(train, "y", effort="quick", models=models, seed=seed, jobs=1, **options).model
         return fresh["y"].between(*model.predict_interval(fresh, level=0.9).T).mean()

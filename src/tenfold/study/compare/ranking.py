@@ -1,7 +1,7 @@
 """The leaderboard: each model's score, and how far it is behind the winner on the same rows."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -10,6 +10,9 @@ from scipy import special
 from tenfold.arrays import Array, Vector
 from tenfold.resampling.bootstrap import Estimate, Resampled, interval, loss_draws, resample
 from tenfold.resampling.scores import LARGER_IS_BETTER, HeldOut, as_score
+
+# In standard errors of a lead. On pure noise, the best of many sizes and weights passes one in a quarter of runs.
+_HANDICAP = 1.5
 
 
 @dataclass(frozen=True)
@@ -61,6 +64,22 @@ class Ranking:
         baseline = self.names.index("baseline")
         full = np.array([self.losses.full[baseline], loss])
         return self.shortfall(full, np.array([self.losses.left_out[baseline], draws]))
+
+    def handicapped(self, names: Collection[str]) -> "Ranking":
+        """Where no model is clearly better than the baseline, these are set back by `_HANDICAP`.
+
+        They are the models that chose a size or weights on these same rows. Such a model can come as near to the
+        baseline as it likes, so any lucky pattern, however faint, would make it the winner.
+        """
+        if self.lead(self.winner, "baseline").lower > 0:
+            return self
+        losses, draws = self.losses, loss_draws(self.held_out, self.losses)
+        errors = np.nan_to_num(draws - draws[self.names.index("baseline")]).std(axis=1)
+        added = _HANDICAP * errors * [name in names for name in self.names]
+        worse = Resampled(
+            losses.drawn + added[:, None], losses.left_out + added[:, None], losses.full + added
+        )
+        return replace(self, losses=worse)
 
     def lead(self, better: str, worse: str) -> Estimate:
         """How much better one model is than another, with no correction for a choice."""

@@ -93,6 +93,9 @@ def select_winner(comparison: Comparison) -> Selection:
         ranked = running | ({} if blend is None else {blend.candidate.name: blend.contender(running, plan)})
         predictions = {name: each.predictions for name, each in ranked.items()}
         ranking = Ranking.of(plan.held_out, prepared.metric, predictions, prepared.options.seed)
+        ranking = ranking.handicapped(
+            [name for name, each in ranked.items() if each.search or each.candidate.blends]
+        )
         selection = Selection(plan, fitter, ranked, blender, ranking, {}, blend)
         wanted = running if plan.by_folds else {*REFERENCES, *(each.name for each in selection.parts)}
         due = [each for name, each in running.items() if name in wanted and name not in refitted]
