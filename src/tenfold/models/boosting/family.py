@@ -11,10 +11,9 @@ _BYTES_A_ROW, _BYTES_AN_OUTPUT = 90, 40
 
 
 def _settings(shape: Shape) -> dict[str, Any]:
-    derived = {"derived_columns": shape.rows <= _MOST_ROWS_DERIVED}
     if shape.effort == "quick":
-        return {**derived, "growth": "symmetric" if shape.rows <= MAX_ROWS_FOR_FOLDS else "best_first"}
-    return derived
+        return {"growth": "symmetric" if shape.rows <= MAX_ROWS_FOR_FOLDS else "best_first"}
+    return {"derived_columns": shape.rows <= _MOST_ROWS_DERIVED}
 
 
 def _memory(model: Any, shape: Shape) -> Memory:
