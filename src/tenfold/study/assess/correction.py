@@ -96,5 +96,5 @@ def _correct(ranking: Ranking, losses: Resampled, choices: _Choices) -> Correcte
     excess = np.clip(excess, -limit, limit)
     corrected = min(own + excess[usable].mean(), choices.full.max())
     # With fewer repeats than resamples, an excess has no resample of its own to widen, and the mean stands in.
-    added = excess if len(excess) == len(own_draws) else excess[usable].mean()
+    added = excess if len(excess) == len(own_draws) else max(excess[usable].mean(), 0)
     return Corrected(float(max(own, corrected)), own_draws + added)
