@@ -50,7 +50,7 @@ class Setting:
 
     def _series(self, rng: np.random.Generator) -> tuple[pd.DataFrame, pd.DataFrame]:
         """A row a day, and many continuations of it, each as long as the stretch that one fold predicts."""
-        ahead = self.rows // 10
+        ahead = self.rows // 20
         day = np.append(np.arange(self.rows), self.rows + np.arange(FRESH_ROWS) % ahead)
         x, noise = rng.normal(size=(2, len(day)))
         if self.truth == "trend":

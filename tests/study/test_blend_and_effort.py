@@ -13,7 +13,7 @@ from tenfold.estimator.base import record_of
 from tenfold.models.neural.training import Training
 from tenfold.resampling.scores import HeldOut
 from tenfold.solvers.blend import learn_mixture
-from tenfold.study.compare.correction import corrected_losses
+from tenfold.study.assess.correction import corrected_losses
 from tenfold.study.compare.ranking import Ranking
 
 pytestmark = pytest.mark.filterwarnings("ignore::tenfold.TenfoldWarning")

@@ -181,7 +181,7 @@ def fit(
     effort : "quick", "normal" or "thorough"
         How much work to spend. It follows the table's shape and held-out scores, and never the clock.
     folds : int, optional
-        The number of outer folds: five, or ten with `effort="thorough"` or with `models`.
+        The number of outer folds: five, or ten with `effort="thorough"`, with `models`, or in time order.
     test, test_size : path or frame; share
         Rows that the winner meets only once, for the headline.
     group, time : str

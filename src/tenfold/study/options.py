@@ -40,7 +40,7 @@ class Options:
 
     def __post_init__(self) -> None:
         check_choice("--effort", self.effort, EVERY_EFFORT)
-        check_count("--folds", self.n_folds, 2)
+        check_count("--folds", self.n_folds(), 2)
         check_count("--seed", self.seed, 0)
         check_flag("--log-target", self.log_target)
         if self.jobs == 0:
@@ -55,12 +55,15 @@ class Options:
         if self.test_size is not None:
             check_number("--test-size", self.test_size, 0, 1, strict=True)
 
-    @property
-    def n_folds(self) -> int:
-        """A few named models can afford ten folds at the normal effort, and all the default ones five."""
+    def n_folds(self, *, in_time: bool = False) -> int:
+        """A few named models can afford ten folds at the normal effort, and all the default ones five.
+
+        Rows in time always get ten, since fewer stretches show too little of how errors grow.
+        """
         if self.folds is not None:
             return self.folds
-        return 10 if self.effort == "thorough" or (self.effort == "normal" and self.models is not None) else 5
+        named = self.effort == "normal" and self.models is not None
+        return 10 if in_time or named or self.effort == "thorough" else 5
 
     def flags(self) -> list[str]:
         """The settings that differ from the defaults, as words of a command."""

@@ -28,7 +28,7 @@ def score_new_subjects(selection: Selection) -> Subjects | None:
     remedy = "If new rows will be of new subjects, name the column in --group, which also chooses the model for them."
     try:
         splits = (
-            make_folds(grouped, options.n_folds, options.seed)
+            make_folds(grouped, options.n_folds(in_time=grouped.times is not None), options.seed)
             if plan.by_folds
             else [hold_out(grouped, VALIDATION_SHARE, options.seed)]
         )

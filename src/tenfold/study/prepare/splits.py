@@ -91,10 +91,11 @@ def _split(prepared: Prepared) -> SplitPlan:
         return SplitPlan(
             prepared, sample, [hold_out(sample, VALIDATION_SHARE, options.seed + 1)], False, test
         )
-    splits = make_folds(sample, options.n_folds, options.seed)
-    if len(splits) < options.n_folds:
+    count = options.n_folds(in_time=sample.times is not None)
+    splits = make_folds(sample, count, options.seed)
+    if len(splits) < count:
         ungrouped = "rows" if sample.times is None else "distinct times"
         unit = ungrouped if sample.groups is None else "groups"
-        message = f"There are too few {unit} for {options.n_folds} folds, so the job uses {len(splits)}."
+        message = f"There are too few {unit} for {count} folds, so the job uses {len(splits)}."
         notify("folds", message, quiet=True)
     return SplitPlan(prepared, sample, splits, True, test)
