@@ -130,6 +130,24 @@ class Table:
         wider = replace(self.schema.with_column(name, kind), given=())
         return Table(np.column_stack([self.values, values]), wider)
 
+    def beside(self, other: "Table") -> "Table":
+        """The same rows, followed by the other table's columns."""
+        a, b = self.schema, other.schema
+        schema = Schema(
+            a.names + b.names, a.kinds + b.kinds, a.levels + b.levels, a.declared + b.declared, a.named
+        )
+        return Table(np.hstack([self.values, other.values]), schema)
+
+    def borrowing(self, column: int, donors: "Table") -> "Table":
+        """The same rows with one column's cells from `donors`, which has as many rows and the same schema."""
+        values = self.values.copy(order="K")
+        values[:, column] = donors.values[:, column]
+        return Table(values, self.schema)
+
+    def local(self, column: int) -> Array:
+        """A column of dates as days since 1970 on the clock that the user wrote."""
+        return np.asarray(self.values[:, column])
+
     def codes(self, column: int) -> Indices:
         """A category's codes, with a gap as one past the last level."""
         values = self.values[:, column]
