@@ -32,7 +32,7 @@ def predict_batches(
     check_level(level)
     request, predictor = replace(request_for(model, overrides), carry=tuple(carry)), predictor_in(model)
     assert predictor is not None
-    schema, tally = predictor.fitted.schema, Tally(model, predictor.fitted)
+    schema, tally = predictor.fitted.source, Tally(model, predictor.fitted)
 
     match: Callable[[Any], Table] = partial(match_table, schema=schema, owner="the model")
     if isinstance(model, StudyModel):
@@ -87,9 +87,13 @@ class Tally:
     """What the batches so far held that training did not."""
 
     def __init__(self, model: Any, fitted: Fitted) -> None:
-        schema = fitted.schema
+        schema = fitted.source
         self._model, self._fitted, self._schema = model, fitted, schema
-        self._unseen: dict[int, set[str]] = {column: set() for column in schema.categories}
+        # Any text is as good as another to a column that is pooled, or only read for what it says.
+        step = fitted.derivation
+        free = () if step is None else (*step.hidden, *step.pooled)
+        closed = (column for column in schema.categories if schema.names[column] not in free)
+        self._unseen: dict[int, set[str]] = {column: set() for column in closed}
         self._gaps, self._outside = np.zeros((2, len(schema)), dtype=bool)
         self.rows = self._rows_outside = self._first_outside = 0
         self._others: dict[tuple[str, tuple[str, ...]], Finding] = {}

@@ -83,7 +83,7 @@ def request_for(model: Any, overrides: Overrides) -> Request:
         winner = model.winner
         return Request(overrides, winner.written_schema, winner.habits or Habits(), winner.target.name)
     if (predictor := predictor_in(model)) is not None:
-        return Request(overrides, predictor.fitted.schema)
+        return Request(overrides, predictor.fitted.source)
     raise InputTypeError(
         f"model must be a study's model or a fitted tenfold estimator; got a {type(model).__name__}."
     )

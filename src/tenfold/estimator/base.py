@@ -38,6 +38,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 
 from tenfold.arrays import Array, Matrix, Vector
 from tenfold.data.convert import to_table
+from tenfold.data.features.derivation import Derivation
 from tenfold.data.formula.grammar import Formula
 from tenfold.data.row_checks import copies_target, report_copied_target, weighted_rows
 from tenfold.data.sample import Sample, check_same_order, to_sample
@@ -236,7 +237,7 @@ class Estimator(BaseEstimator, Generic[Model]):
     @property
     def n_features_in_(self) -> int:
         """The number of columns in training."""
-        return len(self._state.schema.given or self._state.schema)
+        return len(self._state.source.given or self._state.source)
 
     @property
     def feature_names_in_(self) -> Array:
@@ -341,6 +342,12 @@ def without_tests(estimator: Estimator[Any], reason: str) -> None:
     """Take the tests and intervals from the coefficients of a fitted model, which predicts as before."""
     state = estimator._state
     estimator._fitted = replace(state, findings=(*state.findings, Finding(WITHHELD, (), reason, quiet=True)))
+
+
+def taking_sources(estimator: AnyEstimator, step: Derivation | None) -> AnyEstimator:
+    """Let a fit to derived columns take the columns from which `step` made them."""
+    estimator._fitted = estimator._state.after(step)
+    return estimator
 
 
 def withhold(reason: str, columns: Iterable[str] = (), *, quiet: bool = False) -> None:

@@ -6,6 +6,7 @@ from numbers import Integral
 from typing import Any, Literal, NamedTuple
 
 from tenfold.data.blueprint import MAX_LEVELS
+from tenfold.data.features.part import Form
 from tenfold.data.sample import Sample
 from tenfold.estimator.base import Estimator
 from tenfold.estimator.tuning import can_leave_rows_out
@@ -85,6 +86,8 @@ class Family:
     # Whether even a tiny fit spends its time in compiled code, so that threads speed it up.
     compiled: bool = False
 
+    # The form in which it takes derived columns that go round, such as the hour.
+    form: Form = "smooth"
     # What a quick fit can find in a column that is on trial: a "trend", or a "level" that wanders.
     # Of the families that are running, the last of each kind is the scout.
     scout: Literal["trend", "level"] | None = None

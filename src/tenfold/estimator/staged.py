@@ -7,12 +7,13 @@ are needed, and the model is the mean of the fold fits. The main job hands such 
 import math
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from tenfold.arrays import Array, Mask
 from tenfold.data.sample import Sample
+from tenfold.data.table import Table
 from tenfold.estimator.base import Estimator, Model
 from tenfold.estimator.family import MAX_ROWS_FOR_FOLDS
 from tenfold.estimator.tuning import Curve
@@ -64,6 +65,25 @@ class FoldFits:
     final: Callable[[], Predictor]
 
 
+@dataclass(frozen=True)
+class Folds:
+    """Splits of a sample. If each has columns of its own, `tables` gives those of its training and held-out rows."""
+
+    sample: Sample
+    splits: Sequence[Split]
+    tables: Callable[[int], tuple[Table, Table]] | None = None
+
+    def __len__(self) -> int:
+        return len(self.splits)
+
+    def rows(self, fold: int) -> tuple[Sample, Sample]:
+        train, held = map(self.sample.take, self.splits[fold])
+        if self.tables is None:
+            return train, held
+        first, second = (table.recode(self.sample.table.schema) for table in self.tables(fold))
+        return replace(train, table=first), replace(held, table=second)
+
+
 class Staged(Estimator[Model]):
     n_jobs: int | None
 
@@ -71,7 +91,7 @@ class Staged(Estimator[Model]):
         """Whether its settings leave its size to held-out rows."""
         raise NotImplementedError
 
-    def _search(self, sample: Sample, folds: Sequence[Split]) -> FoldSearch:
+    def _search(self, folds: Folds) -> FoldSearch:
         raise NotImplementedError
 
 
@@ -110,11 +130,12 @@ def fit_on_folds(
     sample: Sample,
     folds: Sequence[Split],
     progress: Callable[[float], None] = _ignore,
+    tables: Callable[[int], tuple[Table, Table]] | None = None,
 ) -> FoldFits:
     own, token = sample.compact(), _progress.set(progress)
     try:
         with collecting() as findings, blas_threads(estimator.n_jobs):
-            search = estimator._search(own, folds)
+            search = estimator._search(Folds(own, folds, tables))
     finally:
         _progress.reset(token)
     relay(findings)

@@ -63,7 +63,7 @@ class Encoding:
         codes = self.sample.table.codes(self.inputs.categories[lookup])
         whole, weights = self.columns(self.sample.table.values, position), _relative(self.sample.weights)
         for version in range(count if self.sample.times is None else 1):
-            turns = _turns(self.sample, task_rng(self.seed, 1, version))
+            turns = turns_of(self.sample, task_rng(self.seed, 1, version))
             means, n_turns = _earlier_means(codes, turns, self.targets[self.target_of[lookup]], weights)
             yield np.where(n_turns[codes] < _COMMON, means, whole)
             if (n_turns[codes] >= _COMMON).all():
@@ -131,7 +131,7 @@ def _targets(sample: Sample, y: Vector, seed: int) -> Matrix:
     return task_rng(seed, 2).normal(size=(_MOST_TARGETS, sample.n_classes))[:, sample.y]
 
 
-def _turns(sample: Sample, rng: np.random.Generator) -> Array:
+def turns_of(sample: Sample, rng: np.random.Generator) -> Array:
     """A row may learn from the rows whose turn is strictly before its own."""
     if sample.groups is None:
         return rng.permutation(len(sample)) if sample.times is None else sample.times

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from tenfold.arrays import Array, Mask
+from tenfold.arrays import Array, Mask, Matrix
 from tenfold.data.convert import match_table
+from tenfold.data.features.derivation import Derivation
 from tenfold.data.table import UNSEEN, Schema, Table
 from tenfold.errors import quote, quote_all
 from tenfold.findings import Finding, collecting, notify
@@ -53,7 +54,8 @@ class Fit:
 class Fitted:
     """All that fitting leaves on an estimator. `model` is the family's own record.
 
-    `had_gaps` is of the rows that were fitted.
+    `had_gaps` is of the rows that were fitted. If the main job derived columns, `schema` is of the table that
+    the model met, and `derivation` makes that from the user's own.
     """
 
     schema: Schema
@@ -62,6 +64,26 @@ class Fitted:
     n_rows: int
     findings: tuple[Finding, ...]
     model: Fit
+    derivation: Derivation | None = None
+
+    @property
+    def source(self) -> Schema:
+        """The columns that new rows must have."""
+        return self.schema if self.derivation is None else self.derivation.given
+
+    def after(self, step: Derivation | None) -> "Fitted":
+        """The same fit, which takes the columns from which `step` made its own."""
+        return self if step is None else replace(self, derivation=step.only(self.schema.names))
+
+    def by_source(self, amounts: Matrix) -> Matrix:
+        """Amounts for the model's columns, as sums for the user's. One with two sources is halved between them."""
+        if self.derivation is None:
+            return amounts
+        shares = np.zeros((len(self.schema), len(self.source)))
+        for column, name in enumerate(self.schema.names):
+            sources = self.derivation.sources[name]
+            shares[column, [self.source.names.index(each) for each in sources]] = 1 / len(sources)
+        return amounts @ shares
 
     @property
     def dropped_for(self) -> set[str]:
@@ -76,16 +98,21 @@ class Fitted:
     def check(self) -> None:
         require(len(self.had_gaps) == len(self.schema), "a mark of gaps for each column")
         require(self.classes is None or self.classes.ndim == 1, "a list of classes")
+        require(
+            self.derivation is None or all(map(self.derivation.makes, self.schema.names)), "derived columns"
+        )
 
     @property
     def feature_names(self) -> Array:
         if not self.schema.named:
             raise AttributeError("feature_names_in_ exists only after fitting on a frame.")
-        return np.array(self.schema.given or self.schema.names, dtype=object)
+        return np.array(self.source.given or self.source.names, dtype=object)
 
     def table(self, X: Any, owner: str = "the model", *, allow_sparse: bool = False) -> Table:
         """New rows under the training schema, with a warning for what training never saw."""
-        schema = self.schema
+        schema, step = self.schema, self.derivation
+        if step is not None and not step.has_made(X):
+            X = step.apply(match_table(X, step.given, owner))
         matched = match_table(X, schema, owner, allow_sparse=allow_sparse)
         table = matched.recode(schema)
         unseen = {}
@@ -98,6 +125,7 @@ class Fitted:
             listed = "; ".join(where[:8]) + (f"; and {len(where) - 8} more columns" if where[8:] else "")
             notify("unseen_levels", f"Levels unseen in training {self.model.fallback}: {listed}.", unseen)
         gapped = schema.names_of(table.has_gaps & ~self.had_gaps)
+        gapped = gapped if step is None else step.sources_of(gapped)
         if names := [name for name in gapped if name not in self.dropped_for]:
             message = f"Training had no gaps in {quote_all(names)}, so gaps there {self.model.fallback}."
             notify("new_gaps", message, names)
@@ -122,7 +150,10 @@ class Predictor(Recipe):
         fitted.model.check_schema(fitted.schema)
         predictor = cls(tag, settings, fitted)
         with collecting(), np.errstate(all="ignore"):
-            trial = predictor.predict(Table(np.full((1, len(fitted.schema)), np.nan), fitted.schema))
+            blank = Table(np.full((1, len(fitted.source)), np.nan), fitted.source)
+            table = blank if fitted.derivation is None else fitted.derivation.apply(blank)
+            predictor.check_within(table.schema)
+            trial = predictor.predict(match_table(table, fitted.schema, "the model").recode(fitted.schema))
         require(trial.shape == (1, *classes), "one output a class")
         return predictor
 

@@ -6,6 +6,10 @@ A file never names a module: nothing outside these tables can be imported on its
 _RECORDS = {
     "data.bases": "orthogonal_polynomials powers natural_spline fourier_basis radial_basis",
     "data.blueprint": "category_coding blueprint",
+    "data.features.calendar": "calendar_cycle days_between",
+    "data.features.derivation": "derivation",
+    "data.features.levels": "level_statistics",
+    "data.features.text": "vocabulary text_score text_length",
     "data.formula.design": "formula_blueprint",
     "data.formula.factors": "numeric_factor category_factor gap_factor",
     "data.read.settings": "habits",

@@ -1,6 +1,5 @@
 """Everything that a study found, for the report and the output files to read."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,6 +16,7 @@ from tenfold.predictors.study.target import Roles, Target
 from tenfold.resampling.bootstrap import Estimate
 from tenfold.resampling.scores import HeldOut
 from tenfold.study.options import Options
+from tenfold.study.prepare.fold_rows import Training
 
 WinningModel = RegressionModel | ClassificationModel
 
@@ -63,7 +63,7 @@ class Results:
     tested: HeldOutPredictions | None
     refitted_on_test: bool
     models: dict[str, Estimator[Any]]
-    training: dict[str, Callable[[], Sample]]
+    training: dict[str, Training]
     model: WinningModel
     subjects: Indices | None  # of each row of the table, if they repeat
     findings: tuple[Finding, ...] = ()

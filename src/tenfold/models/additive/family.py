@@ -18,4 +18,5 @@ ADDITIVE: Family = Family(
     gives_tests=True,
     readable=True,
     views=("effects", "tuning"),
+    form="plain",
 )

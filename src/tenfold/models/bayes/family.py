@@ -14,4 +14,5 @@ BAYES: Family = Family(
     readable=True,
     gives_tests=True,
     views=("coefficients", "tuning"),
+    form="linear",
 )

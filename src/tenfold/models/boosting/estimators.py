@@ -1,6 +1,5 @@
 """Gradient boosting (Friedman 2001), with symmetric or best-first trees."""
 
-from collections.abc import Sequence
 from dataclasses import KW_ONLY, replace
 from typing import Any, Self
 
@@ -11,7 +10,7 @@ from tenfold.arrays import Array, Vector
 from tenfold.data.sample import Sample
 from tenfold.errors import InputError
 from tenfold.estimator.base import Classifier, Regressor
-from tenfold.estimator.staged import FoldSearch, Staged, own_folds
+from tenfold.estimator.staged import Folds, FoldSearch, Staged, own_folds
 from tenfold.interface.settings import check_choice, check_count, check_flag, check_number, is_auto, is_list
 from tenfold.interface.summary import Part
 from tenfold.models.boosting.booster import Growth
@@ -19,7 +18,6 @@ from tenfold.models.boosting.search import HIGHEST_RATE, Job
 from tenfold.models.boosting.settings import growths_to_try, monotonic_signs
 from tenfold.models.objective import LOSSES, Objective, class_objective, number_objective
 from tenfold.predictors.trees.boosted import BoostingFit
-from tenfold.resampling.folds import Split
 from tenfold.runtime.parallel import blas_threads, root_seed
 from tenfold.store.records import saveable_estimator, with_parameters
 
@@ -75,8 +73,8 @@ class _Boosting(Staged[BoostingFit]):
         signs, seed = monotonic_signs(self.monotonic_cst, sample), root_seed(self.random_state)
         return Job(sample, self._objective(sample), signs, sizes, derives, seed, self.n_jobs), growths
 
-    def _search(self, sample: Sample, folds: Sequence[Split]) -> FoldSearch:
-        job, growths = self._job(sample)
+    def _search(self, folds: Folds) -> FoldSearch:
+        job, growths = self._job(folds.sample)
         return job.search(growths, folds, self.rule)
 
     def _learn(self, sample: Sample) -> BoostingFit:
@@ -84,7 +82,7 @@ class _Boosting(Staged[BoostingFit]):
         if len(sample) == 1 or not (job.sizes is None or is_list(self.n_estimators)):
             growth = replace(growths[0], rate=growths[0].rate or HIGHEST_RATE)
             return job.record([job.fit(growth, (job.sizes or [1])[0])], growth)
-        fit = job.search(growths, own_folds(self.cv, sample, job.seed), self.rule).final_fit()
+        fit = job.search(growths, Folds(sample, own_folds(self.cv, sample, job.seed)), self.rule).final_fit()
         assert isinstance(fit, BoostingFit)
         return fit
 
@@ -112,11 +110,11 @@ class _Boosting(Staged[BoostingFit]):
         gains = np.zeros(len(self._state.schema))
         for member in self._model.members:
             np.add.at(gains, member.inputs.sources, member.gains[:, None])
-        return gains / (gains.sum() or 1)
+        return self._state.by_source(gains / (gains.sum() or 1))
 
     def _describe(self) -> list[Part]:
         model = self._model
-        shares = pd.Series(self.feature_importances_, self._state.schema.names, name="share of the gain")
+        shares = pd.Series(self.feature_importances_, self._state.source.names, name="share of the gain")
         averaged = [f"It is the mean of {len(model.members)} fits, one for each fold."] * (
             len(model.members) > 1
         )

@@ -32,4 +32,5 @@ BOOSTING: Family = Family(
     spreads_over="threads",
     efforts=EVERY_EFFORT,
     views=("tuning",),
+    form="plain",
 )

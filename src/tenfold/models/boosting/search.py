@@ -11,14 +11,13 @@ from scipy import stats
 
 from tenfold.arrays import Array, Indices, Matrix
 from tenfold.data.sample import Sample
-from tenfold.estimator.staged import FoldSearch, is_near_best, is_partition, report_progress
+from tenfold.estimator.staged import Folds, FoldSearch, is_near_best, is_partition, report_progress
 from tenfold.estimator.tuning import Curve, choose, curve_from_folds, join_curves
 from tenfold.models.boosting.booster import Booster, Growth
 from tenfold.models.objective import Objective
 from tenfold.numerics.probabilities import from_scores
 from tenfold.predictors.trees.boosted import BoostedSum, BoostingFit
 from tenfold.predictors.tuning import Tuning
-from tenfold.resampling.folds import Split
 from tenfold.runtime.parallel import run_tasks
 from tenfold.solvers.responses import Huber, Quantile
 
@@ -115,7 +114,7 @@ class Job:
         }
         return BoostingFit(tuple(members), self.objective.link, shift, settings, tuning)  # type: ignore[arg-type]
 
-    def search(self, growths: Sequence[Growth], folds: Sequence[Split], rule: str) -> FoldSearch:
+    def search(self, growths: Sequence[Growth], folds: Folds, rule: str) -> FoldSearch:
         """Try each growth on every fold."""
         if not growths[0].rate:
             rate = self._choose_rate(growths[0], folds)
@@ -139,7 +138,7 @@ class Job:
         tuning = replace(tuning, metric=self.objective.metric)
         trials, at = options[tuning.chosen]
         growth, members = trials[0].booster.growth, [trial.booster.first(sizes[at]) for trial in trials]
-        near = is_near_best(curve, sum(len(held) for _, held in folds))
+        near = is_near_best(curve, sum(len(held) for _, held in folds.splits))
         scores = {
             option: np.concatenate([trial.scores[at] for trial in trials])
             for option, (trials, at) in enumerate(options)
@@ -147,11 +146,11 @@ class Job:
         }
         # A curve whose best point moved may have let go of the scores that the rule now wants.
         if tuning.chosen not in scores:
-            parts = (self.sample.table.values[held] for _, held in folds)
+            parts = (folds.rows(fold)[1].table.values for fold in range(len(folds)))
             scores[tuning.chosen] = np.concatenate(list(map(BoostedSum.scores, members, parts)))
 
         def final_fit() -> BoostingFit:
-            averaged = self.sizes is None and is_partition(folds, self.sample)
+            averaged = self.sizes is None and is_partition(folds.splits, self.sample)
             kept = members if averaged else [self.fit(growth, sizes[at])]
             return self.record(kept, growth, tuning, self._shift(folds, scores[tuning.chosen], kept))
 
@@ -165,9 +164,9 @@ class Job:
     def _booster(self, train: Sample, held: Matrix, growth: Growth, index: int) -> Booster:
         return Booster(train, held, self.objective, growth, self.signs, self.seed + index, self.n_jobs)
 
-    def _run(self, growth: Growth, folds: Sequence[Split]) -> tuple[list[Trial], Curve]:
+    def _run(self, growth: Growth, folds: Folds) -> tuple[list[Trial], Curve]:
         def start(index: int) -> Trial:
-            train, held = map(self.sample.take, folds[index])
+            train, held = folds.rows(index)
             return Trial(self._booster(train, held.table.values, growth, index), held, self.objective)
 
         trials = run_tasks(start, range(len(folds)), self.n_jobs)
@@ -180,9 +179,9 @@ class Job:
             trial.booster.finish()
         return trials, curve
 
-    def _choose_rate(self, growth: Growth, folds: Sequence[Split]) -> float:
-        count = 1 + int(np.searchsorted(np.cumsum([len(held) for _, held in folds]), _PILOT_ROWS))
-        curve = self._run(replace(growth, rate=HIGHEST_RATE), folds[:count])[1]
+    def _choose_rate(self, growth: Growth, folds: Folds) -> float:
+        count = 1 + int(np.searchsorted(np.cumsum([len(held) for _, held in folds.splits]), _PILOT_ROWS))
+        curve = self._run(replace(growth, rate=HIGHEST_RATE), replace(folds, splits=folds.splits[:count]))[1]
         return max(HIGHEST_RATE * SIZES[int(curve.error.argmin())] / _TREES_AIMED_AT, _LOWEST_RATE)
 
     def _leading_numbers(self, trials: list[Trial], curve: Curve) -> tuple[int, ...]:
@@ -194,12 +193,12 @@ class Job:
         usable = [column for column in leading if kinds[column] == "number" and not self.signs[column]]
         return tuple(usable[:_COLUMNS_PAIRED]) if len(usable) > 1 else ()
 
-    def _shift(self, folds: Sequence[Split], scores: Matrix, members: Sequence[BoostedSum]) -> float:
+    def _shift(self, folds: Folds, scores: Matrix, members: Sequence[BoostedSum]) -> float:
         """Trees draw a quantile toward the training rows' middle. This puts its share of held-out rows below it."""
         distribution = self.objective.distribution
         if not isinstance(distribution, Quantile) or isinstance(distribution, Huber):
             return 0.0
-        held = np.concatenate([rows for _, rows in folds])
+        held = np.concatenate([rows for _, rows in folds.splits])
         residuals, weights = self.sample.y[held] - scores[:, 0], self.sample.weights[held]
         if len(members) > 1:  # their mean lacks the part of each one's error in which they differ
             rows = self.sample.thinned(_ROWS_COMPARED).table.values

@@ -52,7 +52,14 @@ FOREST: Family = Family(
     compiled=True,
     scout="level",
     views=("out_of_bag", "tuning"),
+    form="plain",
 )
 BAGGING: Family = Family(
-    None, BaggingRegressor, BaggingClassifier, memory=_memory, spreads_over="cluster", views=FOREST.views
+    None,
+    BaggingRegressor,
+    BaggingClassifier,
+    memory=_memory,
+    spreads_over="cluster",
+    views=FOREST.views,
+    form="plain",
 )

@@ -24,5 +24,12 @@ def _cost(shape: Shape) -> float:
 
 
 LASSO: Family = Family(
-    "lasso", Lasso, LogisticLasso, _settings, cost=_cost, readable=True, views=("path", "tuning")
+    "lasso",
+    Lasso,
+    LogisticLasso,
+    _settings,
+    cost=_cost,
+    readable=True,
+    views=("path", "tuning"),
+    form="linear",
 )

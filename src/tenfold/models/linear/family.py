@@ -30,4 +30,5 @@ LINEAR: Family = Family(
     weighted_tests={"covariance": "HC3"},
     reference="the plain linear model",
     views=("coefficients", "tests"),
+    form="linear",
 )

@@ -14,6 +14,7 @@ from tenfold.data.sample import Sample
 from tenfold.errors import InputError
 from tenfold.estimator.base import Classifier, Regressor
 from tenfold.estimator.staged import (
+    Folds,
     FoldSearch,
     Staged,
     is_near_best,
@@ -29,7 +30,6 @@ from tenfold.models.objective import Objective, class_objective, number_objectiv
 from tenfold.numerics.probabilities import from_scores
 from tenfold.predictors.network import Network, NetworkFit
 from tenfold.predictors.tuning import Tuning
-from tenfold.resampling.folds import Split
 from tenfold.runtime.parallel import blas_threads, root_seed, run_tasks
 from tenfold.solvers.network import position_of
 from tenfold.store.records import saveable_estimator, with_parameters
@@ -89,7 +89,9 @@ class _NeuralNetwork(Staged[NetworkFit]):
     def _learn(self, sample: Sample) -> NetworkFit:
         schedule = self._schedule(len(sample))
         if is_auto(self.max_iter) and len(sample) > 1:
-            fit = self._search(sample, own_folds(self.cv, sample, root_seed(self.random_state))).final_fit()
+            fit = self._search(
+                Folds(sample, own_folds(self.cv, sample, root_seed(self.random_state)))
+            ).final_fit()
             assert isinstance(fit, NetworkFit)
             return fit
         return self._record([self._on_all(sample, schedule, schedule.total)], sample, schedule.total, None)
@@ -108,19 +110,16 @@ class _NeuralNetwork(Staged[NetworkFit]):
         epochs = steps * self._schedule(len(sample)).batch / len(sample)
         return NetworkFit(tuple(members), self._objective(sample).link, steps, epochs, tuning)
 
-    def _search(self, sample: Sample, folds: Sequence[Split]) -> FoldSearch:
+    def _search(self, folds: Folds) -> FoldSearch:
         """All folds go through a cycle together. Training ends after a cycle that was worse than the last."""
-        schedule, objective, seed = (
-            self._schedule(len(sample)),
-            self._objective(sample),
-            root_seed(self.random_state),
-        )
-        held = [sample.take(test) for _, test in folds]
+        sample, seed = folds.sample, root_seed(self.random_state)
+        schedule, objective = self._schedule(len(sample)), self._objective(sample)
+        held = [folds.rows(fold)[1] for fold in range(len(folds))]
         steps: list[int] = []
-        found: list[list[tuple[Network, Matrix, float]]] = [[] for _ in folds]
+        found: list[list[tuple[Network, Matrix, float]]] = [[] for _ in held]
 
         def start(fold: int) -> Training:
-            return Training(sample.take(folds[fold][0]), objective, schedule, seed + fold)
+            return Training(folds.rows(fold)[0], objective, schedule, seed + fold)
 
         def advance(fold: int) -> None:
             for count in steps[len(found[fold]) :]:
@@ -147,7 +146,7 @@ class _NeuralNetwork(Staged[NetworkFit]):
         near = np.flatnonzero(is_near_best(curve, sum(map(len, held)))).tolist()
 
         def final_fit() -> NetworkFit:
-            averaged = is_partition(folds, sample)
+            averaged = is_partition(folds.splits, sample)
             return self._record(
                 members if averaged else [self._on_all(sample, schedule, count)], sample, count, tuning
             )

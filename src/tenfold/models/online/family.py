@@ -3,4 +3,4 @@
 from tenfold.estimator.family import Family
 from tenfold.models.online.perceptron import Perceptron
 
-PERCEPTRON: Family = Family(classifier=Perceptron, views=("coefficients",))
+PERCEPTRON: Family = Family(classifier=Perceptron, views=("coefficients",), form="linear")

@@ -24,4 +24,5 @@ RIDGE: Family = Family(
     efforts=EVERY_EFFORT,
     readable=True,
     views=("path", "tuning"),
+    form="linear",
 )

@@ -4,5 +4,11 @@ from tenfold.estimator.family import Family
 from tenfold.models.robust.regression import RobustRegression
 
 ROBUST: Family = Family(
-    "robust", RobustRegression, efforts=(), readable=True, gives_tests=True, views=("coefficients",)
+    "robust",
+    RobustRegression,
+    efforts=(),
+    readable=True,
+    gives_tests=True,
+    views=("coefficients",),
+    form="linear",
 )

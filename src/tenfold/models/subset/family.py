@@ -13,5 +13,12 @@ def _settings(shape: Shape) -> dict[str, Any]:
 
 
 SUBSET: Family = Family(
-    "subset", SubsetRegression, None, _settings, efforts=(), readable=True, views=("coefficients", "tuning")
+    "subset",
+    SubsetRegression,
+    None,
+    _settings,
+    efforts=(),
+    readable=True,
+    views=("coefficients", "tuning"),
+    form="linear",
 )

@@ -30,4 +30,5 @@ TREE: Family = Family(
     scout="level",
     readable=True,
     views=("tree", "tuning"),
+    form="plain",
 )

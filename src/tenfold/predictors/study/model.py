@@ -82,9 +82,9 @@ class StudyModel:
 
     def table(self, X: Any, positions: Indices | None = None) -> Table:
         """Internal. New rows, with a warning for those outside what training saw. `positions` are theirs in a file."""
-        table = self._winner.estimator.fitted.table(self._winner.match(X))
-        outside = self._winner.outside(table)
-        if names := table.schema.names_of(np.flatnonzero(outside.any(axis=0))):
+        given = self._winner.match(X)
+        table, outside = self._winner.estimator.fitted.table(given), self._winner.outside(given)
+        if names := given.schema.names_of(np.flatnonzero(outside.any(axis=0))):
             rows = (np.arange(len(table)) if positions is None else positions)[outside.any(axis=1)]
             report_outside(names, len(rows), rows[0])
         return table
@@ -140,7 +140,7 @@ class Winner:
 
     @property
     def schema(self) -> Schema:
-        return self.estimator.fitted.schema
+        return self.estimator.fitted.source
 
     @property
     def written_schema(self) -> Schema:
@@ -166,6 +166,10 @@ class Winner:
     def check(self) -> None:
         require(len(self.lowest) == len(self.highest) == len(self.schema), "a range for each column")
         require(self.horizon is None or self.horizon.column < len(self.schema), "a column of times")
+        met = self.estimator.fitted.schema.names
+        require(
+            self.horizon is None or self.schema.names[self.horizon.column] in met, "a time that is a feature"
+        )
         if self.horizon is not None and self.clock is not None and self.clock.numeric:
             require(set(self.clock.columns) <= set(self.schema.names), "the columns of the clock")
         own, classes = self.estimator.fitted.classes, self.target.classes
@@ -193,7 +197,7 @@ class RegressionModel(StudyModel):
 
     def check(self) -> None:
         require(self._winner.target.classes is None, "a regression target")
-        self._spread.check_schema(self._winner.schema)
+        self._spread.check_schema(self._winner.estimator.fitted.schema)
 
     @lazy_on_dask
     def predict(self, X: Any) -> Vector:
@@ -226,7 +230,8 @@ class RegressionModel(StudyModel):
         sizes, horizon = self._spread.sizes(table, modelled), self._winner.horizon
         if horizon is None:
             return sizes
-        return sizes * horizon.widening(times_of(table, horizon.column, self._winner.clock))
+        column = table.schema.names.index(self._winner.schema.names[horizon.column])
+        return sizes * horizon.widening(times_of(table, column, self._winner.clock))
 
     def covers(self, table: Table, y: Vector, modelled: Vector) -> Mask:
         """Internal. Whether each target, on that scale, lies within its limits at `CHECKED_LEVEL`."""

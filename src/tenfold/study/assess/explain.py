@@ -8,8 +8,7 @@ import pandas as pd
 from tenfold.arrays import Array, Indices
 from tenfold.assess._inspection import importance_frame, partial_dependence
 from tenfold.data.convert import to_frame
-from tenfold.data.table import Table
-from tenfold.findings import collecting
+from tenfold.data.features.calendar import Cycle
 from tenfold.runtime.parallel import task_rng
 from tenfold.study.prepare.splits import held_out_of
 from tenfold.study.results import Results
@@ -33,24 +32,21 @@ class Explanation:
 def explain(results: Results) -> Explanation | None:
     """None if the table has more than `MOST_COLUMNS`."""
     scored, options = results.scored, results.options
-    schema = scored.fits[0].fitted.schema
+    schema = scored.fits[0].fitted.source
     if len(schema) > MOST_COLUMNS:
         return None
     budget = int(np.clip(_CELLS // len(schema) ** 2, _FEWEST_ROWS, _MOST_ROWS))
     used = np.sort(task_rng(options.seed, 6).permutation(len(scored.rows))[:budget])
     rows, folds = scored.rows.take(used), scored.held_out.folds[used]
     # Each row is predicted by the fit that did not see it, and may take its shuffled value from any fold.
-    with collecting():
-        parts = [(scored.fits[fold], folds == fold) for fold in np.unique(folds)]
-        recoded = [fit.fitted.table(rows.table) for fit, _ in parts]
+    parts = [(scored.fits[fold], folds == fold) for fold in np.unique(folds)]
+    table = rows.table.compact()
 
     def shuffled(column: int, order: Indices) -> Array:
         predictions = np.empty_like(scored.predictions[used])
-        for (fit, inside), table in zip(parts, recoded, strict=True):
-            values = table.values[inside]
-            values[:, column] = table.values[order[inside], column]
-            with collecting():
-                predictions[inside] = fit.predict(Table(values, table.schema), rows.classes)
+        changed = table.borrowing(column, table.take(order))
+        for fit, inside in parts:
+            predictions[inside] = fit.predict_rows(changed.take(inside), rows.classes)
         return results.target.bounded(predictions)
 
     repeats = int(np.clip(20_000 // (len(rows) * len(schema)), 1, 5))
@@ -60,7 +56,14 @@ def explain(results: Results) -> Explanation | None:
     frame = to_frame(rows.table)
     # A column whose importance is within its noise would draw a flat line that says nothing.
     clear = importance.index[importance["importance"] > 2 * importance["std_error"]]
-    leading = [name for name in clear if frame[name].nunique() > 1]
+    # A few texts or dates would show nothing of prose or a calendar, which have figures of their own.
+    step = results.model.winner.estimator.fitted.derivation
+    read = (
+        ()
+        if step is None
+        else (*step.hidden, *(each.sources[0] for each in step.parts if isinstance(each, Cycle)))
+    )
+    leading = [name for name in clear if name not in read and frame[name].nunique() > 1]
     drawn = leading[:_COLUMNS_DRAWN]
     dependences = [partial_dependence(results.model, frame, name, points=12, max_rows=200) for name in drawn]
     if results.target.positive == 0:  # of two classes, the figure shows the last

@@ -8,6 +8,7 @@ import numpy as np
 from tenfold.arrays import Array
 from tenfold.data.convert import match_table
 from tenfold.data.sample import Sample
+from tenfold.data.table import Table
 from tenfold.estimator.base import predictor_of
 from tenfold.findings import collecting, relay
 from tenfold.predictors.base import Fitted, Predictor
@@ -96,7 +97,7 @@ def _scope(plan: SplitPlan, subjects: Subjects | None) -> Scope:
 
 def _own_columns(rows: Sample, fitted: Fitted) -> Sample:
     """A winner with a formula is given only the columns that the formula uses."""
-    return replace(rows, table=match_table(rows.table, fitted.schema, "the winner"))
+    return replace(rows, table=match_table(rows.table, fitted.source, "the winner"))
 
 
 def _winner(final: FinalFits) -> Winner:
@@ -104,13 +105,17 @@ def _winner(final: FinalFits) -> Winner:
     selection, plan, prepared = final.selection, final.selection.plan, final.selection.plan.prepared
     name, target, time = selection.ranking.winner, prepared.target, prepared.roles.time
     fit = predictor_of(final.models[name]).for_sharing()
-    table = _own_columns(final.training[name](), fit.fitted).table
+    table = _own_columns(final.training[name].given(), fit.fitted).table
     lowest, highest = np.fmin.reduce(table.values, axis=0), np.fmax.reduce(table.values, axis=0)
     horizon, clock = None, prepared.dependence.clock
-    if columns := time_columns(table.schema, time, clock):
+    step = fit.fitted.derivation
+    for hidden in () if step is None else step.hidden:  # a calendar holds for any year
+        lowest[table.schema.names.index(hidden)], highest[table.schema.names.index(hidden)] = -np.inf, np.inf
+    if time_columns(fit.fitted.schema, time, clock) and (columns := time_columns(table.schema, time, clock)):
         column = columns[0]
         growth = error_growth(plan, selection.best) if target.classes is None else 0.0
         optional = prepared.offers_time and column == len(table.schema) - 1
+        optional &= step is None or not any(time in part.sources for part in step.parts)
         last = float(np.nanmax(times_of(table, column, clock)))
         horizon = Horizon(column, last, reach_of(plan), growth, optional)
         if clock is None or not clock.numeric:
@@ -126,8 +131,9 @@ def _learn_limits(
 ) -> tuple[Callable[[Winner], RegressionModel], HeldOutPredictions]:
     """What gives a winner its limits and, for a log target, its way back to the original units."""
     rows, held_out, own = compared.rows, compared.held_out, compared.predictions
-    options, times = plan.prepared.options, time_columns(winner.schema, winner.roles.time, winner.clock)
-    spread, sizes = learn_spread(rows, own, times, options.seed, options.jobs)
+    options, fitted = plan.prepared.options, winner.estimator.fitted
+    times = time_columns(fitted.schema, winner.roles.time, winner.clock)
+    spread, sizes = learn_spread(_as_met(rows, plan, fitted), own, times, options.seed, options.jobs)
     compared = replace(compared, covered=spread.covers(rows.y - own, sizes))
     spread = replace(spread, ratios=spread.ratios * drift_at_end(plan, rows.y - own))
     if not winner.target.log:
@@ -135,6 +141,15 @@ def _learn_limits(
     factor, bands = learn_smearing(held_out, own, sizes)
     in_units = smeared(held_out, own, None if bands is None else bands.of(sizes))
     return lambda winner: RegressionModel(winner, factor, spread, bands), replace(compared, in_units=in_units)
+
+
+def _as_met(held: Sample, plan: SplitPlan, fitted: Fitted) -> Sample:
+    """The held-out rows with the winner's own columns, each as its fold derived them, without its target."""
+    if fitted.derivation is None:
+        return held
+    with collecting():
+        tables = [fitted.table(plan.rows.held(fold, None).table) for fold in range(len(plan.splits))]
+    return replace(held, table=Table(np.vstack([table.values for table in tables]), fitted.schema))
 
 
 def _corrected(selection: Selection, compared: HeldOutPredictions) -> tuple[dict[str, Estimate], Estimate]:
@@ -164,6 +179,9 @@ def _test(
     own, test = predictions[model.name], _own_columns(test, fits[model.name].fitted)
     tested = HeldOutPredictions(test, held_out_of(test, target), (fits[model.name],), own, own)
     if isinstance(model, RegressionModel):
-        covered = model.covers(test.table, test.y, own)
-        tested = replace(tested, in_units=model.in_units(test.table, own), covered=covered)
+        with collecting():
+            table = model.winner.estimator.fitted.table(test.table)
+        tested = replace(
+            tested, in_units=model.in_units(table, own), covered=model.covers(table, test.y, own)
+        )
     return tested, predictions

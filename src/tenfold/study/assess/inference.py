@@ -12,14 +12,16 @@ from typing import Any
 from sklearn.base import clone
 
 from tenfold.arrays import Indices
+from tenfold.data.features.derivation import Derivation
 from tenfold.data.sample import Sample
 from tenfold.errors import InputError
-from tenfold.estimator.base import Estimator, fit_sample, state_of, without_tests
+from tenfold.estimator.base import Estimator, fit_sample, state_of, taking_sources, without_tests
 from tenfold.estimator.family import TO_PREDICT
 from tenfold.findings import collecting
 from tenfold.study.compare.families import family_of
 from tenfold.study.options import Options
 from tenfold.study.prepare.dependence import joined
+from tenfold.study.prepare.fold_rows import Training
 from tenfold.study.results import Results
 
 _FITTED_TO_PREDICT = (
@@ -48,7 +50,7 @@ def withhold_wrong_tests(
 def shown_models(results: Results) -> dict[str, Estimator[Any]]:
     """The study's models, with a second fit in place of each that has lost its tests."""
     return {
-        name: _second_fit(model, _by_subject(results.training[name](), results.subjects))
+        name: _second_fit(model, results.training[name], results.subjects)
         if state_of(model).withheld == _FITTED_TO_PREDICT
         else model
         for name, model in results.models.items()
@@ -61,8 +63,23 @@ def _by_subject(sample: Sample, subjects: Indices | None) -> Sample:
     )
 
 
-def _second_fit(model: Estimator[Any], sample: Sample) -> Estimator[Any]:
+def _with_every_level(training: Training, step: Derivation | None) -> tuple[Sample, Derivation | None]:
+    """A fit's rows and step, with each pooled column as it was given, in place of all that was made of it."""
+    sample = training()
+    if step is None or not step.pooled:
+        return sample, step
+    names = sample.table.schema.names
+    others = [at for at, name in enumerate(names) if set(step.sources[name]).isdisjoint(step.pooled)]
+    given = training.given().table
+    table = sample.table.select(others).beside(given.select([*map(given.schema.names.index, step.pooled)]))
+    table = table.select([table.schema.names.index(name) for name in names if name in table.schema.names])
+    return replace(sample, table=table), replace(step, pooled=())
+
+
+def _second_fit(model: Estimator[Any], training: Training, subjects: Indices | None) -> Estimator[Any]:
     """The same model, set up for tests. If that is refused or would take long, the model itself."""
+    sample, step = _with_every_level(training, state_of(model).derivation)
+    sample = _by_subject(sample, subjects)
     settings = _settings_for_tests(model, sample)
     terms = sum(max(len(levels), 1) for levels in sample.table.schema.levels)
     # Newton's method makes some ten passes where least squares makes one.
@@ -72,7 +89,7 @@ def _second_fit(model: Estimator[Any], sample: Sample) -> Estimator[Any]:
     fresh: Estimator[Any] = clone(model).set_params(**settings)
     with collecting():  # the fit keeps its own findings
         try:
-            return fit_sample(fresh, sample.renumbered())
+            return taking_sources(fit_sample(fresh, sample.renumbered()), step)
         except InputError:
             return model
 
@@ -85,7 +102,8 @@ def _settings_for_tests(model: Estimator[Any], sample: Sample) -> dict[str, Any]
     state, own = state_of(model), model.get_params(deep=False)
     mattered = {
         "missing": state.had_gaps.any(),
-        "max_levels": any(each.kind == "levels_pooled" for each in state.findings),
+        "max_levels": any(each.kind == "levels_pooled" for each in state.findings)
+        or bool(state.derivation and state.derivation.pooled),
     }
     defaults = type(model)().get_params(deep=False)
     settings = {name: defaults[name] for name in TO_PREDICT if mattered[name] and defaults[name] != own[name]}

@@ -12,6 +12,7 @@ from tenfold.study.assess.scoring import assess_once
 from tenfold.study.assess.smearing import smeared
 from tenfold.study.compare.stages import Selection
 from tenfold.study.prepare.dependence import joined
+from tenfold.study.prepare.fold_rows import FoldRows
 from tenfold.study.prepare.splits import VALIDATION_SHARE
 
 
@@ -34,7 +35,7 @@ def score_new_subjects(selection: Selection) -> Subjects | None:
         )
     except InputError:  # copies or times tie the subjects together
         splits = []
-    again, winner = replace(plan, splits=splits), selection.ranking.winner
+    again, winner = replace(plan, rows=plan.fold_rows(plan.sample, splits)), selection.ranking.winner
     with collecting():
         scored = selection.fitter.cross_validate_again(selection.parts, again) if splits else {}
     if len(scored) < len(selection.parts):
@@ -49,7 +50,7 @@ def score_new_subjects(selection: Selection) -> Subjects | None:
     notify("repeated_subjects", f"{found}, {effect}. {remedy}", [column], quiet=True)
     if not scored:
         return None
-    held_out = replace(plan, sample=grouped, splits=splits).held_out
+    held_out = replace(plan, rows=FoldRows(grouped, splits)).held_out
     own = scored[winner].predictions
     scores = assess_once(held_out, own, target, smeared(held_out, own) if target.log else own, options.seed)
     return Subjects(column, count, {metric: (*score,) for metric, score in scores.items()})

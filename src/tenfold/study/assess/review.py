@@ -40,7 +40,9 @@ def relay_model_findings(selection: Selection) -> None:
             # A loser's details stand in its own part of the report, and in its `findings_`.
             short = shorten(finding.message, 200, placeholder=" ...")
             message = finding.message if wins else short
-            notify(finding.kind, f"{printable(', '.join(names))}: {message}", finding.columns, quiet=True)
+            step = selection.fits[names[0]].fitted.derivation
+            columns = finding.columns if step is None else step.sources_of(finding.columns)
+            notify(finding.kind, f"{printable(', '.join(names))}: {message}", columns, quiet=True)
 
 
 def review(results: Results, predictions: Mapping[str, Array]) -> None:

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from tenfold.arrays import Array, Vector
-from tenfold.data.sample import Sample
 from tenfold.models.blend.estimators import blend_of
 from tenfold.predictors.base import Fitted, Predictor
 from tenfold.predictors.blend import blended
@@ -14,6 +13,7 @@ from tenfold.resampling.scores import HeldOut
 from tenfold.solvers.blend import Mixture, learn_mixture
 from tenfold.study.compare.candidates import Candidate
 from tenfold.study.compare.fitting import Contender
+from tenfold.study.prepare.fold_rows import FoldRows
 from tenfold.study.prepare.splits import SplitPlan
 
 
@@ -38,9 +38,9 @@ class Blend:
         pairs = zip(self.members, self.mixture.weights.tolist(), strict=True)
         return {name: weight for name, weight in sorted(pairs, key=lambda pair: -pair[1]) if weight}
 
-    def predictor(self, fits: Mapping[str, Predictor], sample: Sample) -> Predictor:
+    def predictor(self, fits: Mapping[str, Predictor], rows: FoldRows) -> Predictor:
         """The blend of these fits of its members."""
-        sample, used = sample.compact(), [fits[name].fitted for name in self.weights]
+        sample, used = rows.train(None, None).compact(), [fits[name].fitted for name in self.weights]
         fit = blend_of(list(self.members), self.mixture, fits.__getitem__, sample.classes)
         n_rows = max(each.n_rows for each in used)
         fitted = Fitted(sample.table.schema, sample.table.has_gaps, sample.classes, n_rows, (), fit)
@@ -49,16 +49,16 @@ class Blend:
             **estimator.get_params(deep=False),
             "estimators": {name: each.estimator for name, each in self.members.items()},
         }
-        return Predictor(type(estimator), settings, fitted)
+        return rows.with_step(Predictor(type(estimator), settings, fitted), None)
 
     def contender(self, contenders: Mapping[str, Contender], plan: SplitPlan) -> Contender:
         """The same weights on the members' fits to each split of a plan."""
-        used, sample = {name: contenders[name] for name in self.members if name in self.weights}, plan.sample
-        whole = self.predictor({name: each.fits[0] for name, each in used.items()}, sample)
+        used = {name: contenders[name] for name in self.members if name in self.weights}
+        whole = self.predictor({name: each.fits[0] for name, each in used.items()}, plan.rows)
 
         def on_fold(fold: int) -> Predictor:
             fit = replace(whole.fitted.model, members={name: each.fits[fold] for name, each in used.items()})  # type: ignore[type-var]
-            return replace(whole, fitted=replace(whole.fitted, model=fit))
+            return plan.rows.with_step(replace(whole, fitted=replace(whole.fitted, model=fit)), fold)
 
         weights = np.array([self.weights[name] for name in used])
         predictions = blended([each.predictions for each in used.values()], weights, self.mixture.temperature)

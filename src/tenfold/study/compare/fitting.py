@@ -2,14 +2,15 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
 
-from tenfold.arrays import Array, Indices
+from tenfold.arrays import Array
 from tenfold.data.sample import Sample
+from tenfold.data.table import Table
 from tenfold.errors import InputError, TenfoldError, printable, quote
 from tenfold.estimator.staged import FoldFits, fit_on_folds, shares_folds
 from tenfold.findings import Finding, collecting, notify
@@ -18,12 +19,13 @@ from tenfold.predictors.base import Predictor
 from tenfold.runtime.cluster import ClusterError
 from tenfold.runtime.parallel import has_cluster, run_tasks
 from tenfold.study.compare.candidates import Candidate
+from tenfold.study.prepare.fold_rows import FoldRows
 from tenfold.study.prepare.splits import SplitPlan
 
 # Called with the steps done and the steps in all.
 Progress = Callable[[int, int], None]
-# A candidate, its training rows or None for all, and the rows to predict or None.
-Task = tuple[Candidate, Indices | None, Indices | None]
+# A candidate, and its fold or None for all the rows.
+Task = tuple[Candidate, int | None]
 Result = TypeVar("Result")
 
 # A search on one split takes about as long as so many other fits.
@@ -78,10 +80,7 @@ class Fitter:
         def follow(share: float) -> None:
             self.progress(before + int(share * steps), self.total)
 
-        estimator: Any = candidate.estimator
-        search, findings, failure = _guarded(
-            partial(fit_on_folds, estimator, plan.sample, plan.splits, follow)
-        )
+        search, findings, failure = _guarded(partial(_search_folds, candidate, plan.rows, follow))
         self.done += steps
         self.progress(self.done, self.total)
         if search is None or not np.isfinite(search.predictions).all():
@@ -92,8 +91,8 @@ class Fitter:
         )
 
     def _split_by_split(self, candidates: Sequence[Candidate], plan: SplitPlan) -> dict[str, Contender]:
-        tasks = [(candidate, *split) for split in plan.splits for candidate in candidates]
-        attempts = self.attempt_all(tasks, plan.sample)
+        tasks = [(candidate, fold) for fold in range(len(plan.splits)) for candidate in candidates]
+        attempts = self.attempt_all(tasks, plan.rows)
         contenders = {}
         for index, candidate in enumerate(candidates):
             own = attempts[index :: len(candidates)]
@@ -112,10 +111,10 @@ class Fitter:
         self.total += sum(steps_of(each, plan) for each in candidates)
         return self.cross_validate(candidates, plan)
 
-    def refit(self, contenders: Sequence[Contender], sample: Sample) -> dict[str, Attempt]:
+    def refit(self, contenders: Sequence[Contender], rows: FoldRows) -> dict[str, Attempt]:
         """Each one's fit to all the rows on which it was compared."""
         plain = [each.candidate for each in contenders if each.search is None]
-        attempts = self.attempt_all([(each, None, None) for each in plain], sample)
+        attempts = self.attempt_all([(each, None) for each in plain], rows)
         found = {each.name: attempt for each, attempt in zip(plain, attempts, strict=True)}
         for each in contenders:
             if each.search is not None:
@@ -124,14 +123,17 @@ class Fitter:
                 self._count(None)
         return found
 
-    def attempt_all(self, tasks: Sequence[Task], sample: Sample) -> list[Attempt]:
+    def attempt_all(self, tasks: Sequence[Task], rows: FoldRows) -> list[Attempt]:
         """With few tasks, one long fit would leave the other threads idle. So a model that can spread its own
         work over the threads is fitted by itself, and the others start with the last, which is the slowest.
         """
-        few = len({id(task[1]) for task in tasks}) == 1
+        folds = {fold for _, fold in tasks}
+        if None in folds:
+            rows.step(None)  # learnt once, here, and not by each thread or worker
+        few = len(folds) == 1
         spreading = ("cluster",) if has_cluster() else ("cluster", "threads")
         alone = [few and task[0].family.spreads_over in spreading for task in tasks]
-        work = partial(_attempt, sample)
+        work = partial(_attempt, rows)
         together = [task for task, apart in zip(tasks, alone, strict=True) if not apart]
         order = slice(None, None, -1 if few else 1)
         finished = iter(run_tasks(work, together[order], self.at_once, self._count, portable=True)[order])
@@ -150,12 +152,26 @@ def steps_of(candidate: Candidate, plan: SplitPlan) -> int:
     return len(plan.splits) * (_STEPS_A_SEARCH if shares_folds(candidate.estimator) else 1)
 
 
-def _attempt(sample: Sample, task: Task) -> Attempt:
-    candidate, train, test = task
+def _search_folds(candidate: Candidate, rows: FoldRows, follow: Callable[[float], None]) -> FoldFits:
+    estimator: Any = candidate.estimator
+    if rows.plan.is_empty:
+        return fit_on_folds(estimator, rows.sample, rows.splits, follow)
+    form = candidate.family.form
+
+    def tables(fold: int) -> tuple[Table, Table]:
+        return rows.train(fold, form).table, rows.held(fold, form).table
+
+    search = fit_on_folds(estimator, rows.train(None, form), rows.splits, follow, tables)
+    fits = tuple(rows.with_step(fit, fold) for fold, fit in enumerate(search.fits))
+    return replace(search, fits=fits, final=lambda: rows.with_step(search.final(), None))
+
+
+def _attempt(rows: FoldRows, task: Task) -> Attempt:
+    (candidate, fold), form = task, task[0].family.form
 
     def work() -> tuple[Predictor, Array | None]:
-        fit = fit_copy(candidate.estimator, sample if train is None else sample.take(train))
-        return fit, None if test is None else predict_rows(fit, sample.take(test))
+        fit = fit_copy(candidate.estimator, rows.train(fold, form))
+        return rows.with_step(fit, fold), None if fold is None else predict_rows(fit, rows.held(fold, form))
 
     result, findings, failure = _guarded(work)
     fit, predictions = result or (None, None)

@@ -61,7 +61,7 @@ class Selection(Comparison):
 
 def line_up(plan: SplitPlan) -> Lineup:
     options = plan.prepared.options
-    shape = Shape.of(plan.sample, len(plan.splits) + 1, options.effort)
+    shape = Shape.of(plan.rows.train(None, "linear"), len(plan.splits) + 1, options.effort)
     chosen = choose_candidates(shape, options)
     candidates, blender = (
         [each for each in chosen if not each.blends],
@@ -99,7 +99,7 @@ def select_winner(comparison: Comparison) -> Selection:
         selection = Selection(plan, fitter, ranked, blender, ranking, {}, blend)
         wanted = running if plan.by_folds else {*REFERENCES, *(each.name for each in selection.parts)}
         due = [each for name, each in running.items() if name in wanted and name not in refitted]
-        attempts = fitter.refit(due, plan.sample)
+        attempts = fitter.refit(due, plan.rows)
         refitted |= {name: each.fit for name, each in attempts.items() if each.fit is not None}
         for name in sorted(attempts.keys() - refitted):
             report_failure(name, str(attempts[name].failure))
@@ -107,6 +107,6 @@ def select_winner(comparison: Comparison) -> Selection:
         if attempts.keys() <= refitted.keys():
             fits = {name: refitted.get(name, each.fits[0]) for name, each in running.items()}
             if blend is not None:
-                fits[blend.candidate.name] = blend.predictor(fits, plan.sample)
+                fits[blend.candidate.name] = blend.predictor(fits, plan.rows)
             return replace(selection, fits=fits)
     raise TenfoldError("Not even the baseline could be fitted to this table.")

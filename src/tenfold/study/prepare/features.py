@@ -5,7 +5,8 @@ from collections.abc import Collection
 
 import numpy as np
 
-from tenfold.arrays import Indices, Vector
+from tenfold.arrays import Indices
+from tenfold.data.features.kinds import text_kind
 from tenfold.data.table import Table
 from tenfold.errors import InputError, plural, quote, quote_all
 from tenfold.findings import notify
@@ -26,7 +27,7 @@ def usable_columns(table: Table, rows: Indices, keep: Collection[str], *, needed
             usable.append(column)
         elif (used == used[0]).all() or np.isnan(used).all():
             constant.append(name)
-        elif reason := _identifier(values, name, schema.kinds[column]):
+        elif reason := _identifier(table, column):
             identifiers[column] = reason
         else:
             usable.append(column)
@@ -57,10 +58,11 @@ def usable_columns(table: Table, rows: Indices, keep: Collection[str], *, needed
     return usable
 
 
-def _identifier(values: Vector, name: str, kind: str) -> str | None:
+def _identifier(table: Table, column: int) -> str | None:
     """Why a column only names its rows, if it does."""
+    values, name, kind = table.values[:, column], table.schema.names[column], table.schema.kinds[column]
     seen = values[~np.isnan(values)]
-    if kind == "category" and len(np.unique(seen)) > max(0.9 * len(seen), 15):
+    if kind == "category" and text_kind(table, column) == "identifier":
         return "nearly every row has its own text, like an identifier"
     if kind != "number" or len(seen) < len(values) or (seen[:100] % 1).any() or (seen % 1).any():
         return None

@@ -10,10 +10,12 @@ from tenfold.data.sample import Sample
 from tenfold.errors import InputError, plural
 from tenfold.estimator.family import MAX_ROWS_FOR_FOLDS
 from tenfold.findings import notify
+from tenfold.models.features.plan import FeaturePlan
 from tenfold.predictors.study.target import Target
 from tenfold.resampling.bootstrap import resampling_units
 from tenfold.resampling.folds import Split, hold_out, make_folds
 from tenfold.resampling.scores import HeldOut
+from tenfold.study.prepare.fold_rows import FoldRows
 from tenfold.study.prepare.rows import MIN_ROWS, Prepared
 
 VALIDATION_SHARE = 0.25
@@ -31,10 +33,40 @@ class SplitPlan:
     """The rows that choose and fit the model, their splits, and the rows that only test it."""
 
     prepared: Prepared
-    sample: Sample
-    splits: list[Split]
+    rows: FoldRows
     by_folds: bool
     test: Sample | None
+
+    @property
+    def sample(self) -> Sample:
+        """With the user's own columns. `rows` has those that are derived from them."""
+        return self.rows.sample
+
+    @property
+    def splits(self) -> list[Split]:
+        return self.rows.splits
+
+    @property
+    def offers_time(self) -> bool:
+        """Whether the rows' time may yet become a feature. The test rows must have it too."""
+        is_spare = (
+            self.prepared.offers_time and self.prepared.roles.time not in self.sample.table.schema.names
+        )
+        return is_spare and (self.test is None or self.test.times is not None)
+
+    def fold_rows(self, sample: Sample, splits: list[Split]) -> FoldRows:
+        """Other rows or splits, from which the same columns are derived afresh."""
+        options = self.prepared.options
+        return FoldRows.of(sample, splits, self.rows.plan, options.seed, options.jobs)
+
+    def with_time(self) -> "SplitPlan":
+        add = self.prepared.with_time
+        test = None if self.test is None else add(self.test)
+        return replace(self, rows=self.fold_rows(add(self.sample), self.splits), test=test)
+
+    def deriving(self, features: FeaturePlan) -> "SplitPlan":
+        options = self.prepared.options
+        return replace(self, rows=FoldRows.of(self.sample, self.splits, features, options.seed, options.jobs))
 
     @property
     def held_rows(self) -> Sample:
@@ -56,7 +88,7 @@ def held_out_of(rows: Sample, target: Target, folds: Indices | None = None) -> H
 def plan_splits(prepared: Prepared) -> SplitPlan:
     plan = _split(prepared)
     if prepared.roles.group is None and prepared.dependence.copies < _FEW_COPIES * len(prepared.sample):
-        plan = replace(plan, sample=replace(plan.sample, groups=None))
+        plan = replace(plan, rows=FoldRows(replace(plan.sample, groups=None), plan.splits))
     _check_metric(plan.held_out, prepared.metric)
     return plan
 
@@ -88,9 +120,8 @@ def _split(prepared: Prepared) -> SplitPlan:
             "The rows left after setting the test rows aside have a single class. Use fewer test rows."
         )
     if large:
-        return SplitPlan(
-            prepared, sample, [hold_out(sample, VALIDATION_SHARE, options.seed + 1)], False, test
-        )
+        validation = hold_out(sample, VALIDATION_SHARE, options.seed + 1)
+        return SplitPlan(prepared, FoldRows(sample, [validation]), False, test)
     count = options.n_folds(in_time=sample.times is not None)
     splits = make_folds(sample, count, options.seed)
     if len(splits) < count:
@@ -98,4 +129,4 @@ def _split(prepared: Prepared) -> SplitPlan:
         unit = ungrouped if sample.groups is None else "groups"
         message = f"There are too few {unit} for {count} folds, so the job uses {len(splits)}."
         notify("folds", message, quiet=True)
-    return SplitPlan(prepared, sample, splits, True, test)
+    return SplitPlan(prepared, FoldRows(sample, splits), True, test)
