@@ -19,6 +19,7 @@ from .models.blend.estimators import BlendClassifier as BlendClassifier
 from .models.blend.estimators import BlendRegressor as BlendRegressor
 from .models.boosting.estimators import GradientBoostingClassifier as GradientBoostingClassifier
 from .models.boosting.estimators import GradientBoostingRegressor as GradientBoostingRegressor
+from .models.features.transformer import DerivedColumns as DerivedColumns
 from .models.forests.bagging import BaggingClassifier as BaggingClassifier
 from .models.forests.bagging import BaggingRegressor as BaggingRegressor
 from .models.forests.forest import RandomForestClassifier as RandomForestClassifier

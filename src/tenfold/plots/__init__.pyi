@@ -21,6 +21,7 @@ from ._online import mistakes as mistakes
 from ._paths import coefficient_path as coefficient_path
 from ._paths import kernel_tuning as kernel_tuning
 from ._paths import tuning_curve as tuning_curve
+from ._time import along_time as along_time
 from ._trees import decision_regions as decision_regions
 from ._trees import oob_curve as oob_curve
 from ._trees import tree as tree

@@ -75,6 +75,13 @@ class Fitted:
         """The same fit, which takes the columns from which `step` made its own."""
         return self if step is None else replace(self, derivation=step.only(self.schema.names))
 
+    def made_of(self, columns: list[int]) -> list[int]:
+        """The model's columns that come from some of the user's."""
+        if self.derivation is None:
+            return columns
+        names, sources = {self.source.names[column] for column in columns}, self.derivation.sources
+        return [at for at, name in enumerate(self.schema.names) if not names.isdisjoint(sources[name])]
+
     def by_source(self, amounts: Matrix) -> Matrix:
         """Amounts for the model's columns, as sums for the user's. One with two sources is halved between them."""
         if self.derivation is None:

@@ -38,12 +38,13 @@ class Grid:
     header: list[str]
     rows: list[list[str]]
     caption: str
+    wraps: bool = False  # its cells are prose, and not numbers
 
     @classmethod
-    def of(cls, frame: pd.DataFrame, caption: str = "") -> "Grid":
+    def of(cls, frame: pd.DataFrame, caption: str = "", *, wraps: bool = False) -> "Grid":
         header = [printable(name) for name in (frame.index.name or "", *frame.columns)]
         rows = [[format_number(cell) for cell in row] for row in frame.itertuples(name=None)]
-        return cls(header, rows, caption)
+        return cls(header, rows, caption, wraps)
 
 
 @dataclass(frozen=True)

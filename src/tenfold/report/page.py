@@ -13,6 +13,7 @@ from tenfold.interface.summary import format_number
 from tenfold.predictors.study.model import assessment_frame
 from tenfold.report import words
 from tenfold.report.blocks import Block, Figure, Grid, Paragraph
+from tenfold.report.derived import derived_blocks, time_blocks
 from tenfold.report.errors import error_blocks
 from tenfold.report.views import family_blocks
 from tenfold.runtime.parallel import blas_threads
@@ -48,7 +49,7 @@ def render(results: Results) -> str:
         sections: dict[str, list[Block]] = {
             "How well does it predict?": _score(results),
             "Which model is best?": _leaderboard(results),
-            "Where does it go wrong?": error_blocks(results),
+            "Where does it go wrong?": [*error_blocks(results), *time_blocks(results)],
             "What drives the predictions?": _drivers(results),
             "Each model's own view": family_blocks(results),
             "Methods": [Paragraph(words.methods(results)), Paragraph(words.command(results), "command")],
@@ -143,7 +144,7 @@ def _drivers(results: Results) -> list[Block]:
             height=max(2.0, 0.7 + 0.22 * min(len(importance), _MOST_BARS)),
         ),
     ]
-    return blocks + [_dependence(frame) for frame in explanation.dependences]
+    return blocks + [_dependence(frame) for frame in explanation.dependences] + derived_blocks(results)
 
 
 def _dependence(frame: pd.DataFrame) -> Figure:

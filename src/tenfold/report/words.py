@@ -146,7 +146,7 @@ def methods(results: Results) -> str:
         f"The models {', '.join(results.leaderboard.index)} were ranked by their held-out "
         f"{metric_phrase(results, results.metric)}.",
         split(results),
-        "Encoding, filling of gaps and scaling were learnt from training rows only.",
+        "Encoding, derived columns, filling of gaps and scaling were learnt from training rows only.",
         f"Intervals come from {RESAMPLES:,} bootstrap resamples of the held-out {units}.",
     ]
     if results.tested is None:

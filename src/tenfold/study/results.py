@@ -7,6 +7,7 @@ import pandas as pd
 
 from tenfold.arrays import Array, Indices, Mask
 from tenfold.data.sample import Sample
+from tenfold.data.table import Kind
 from tenfold.estimator.base import Estimator
 from tenfold.findings import Finding
 from tenfold.predictors.base import Predictor
@@ -51,6 +52,7 @@ class Results:
     options: Options
     target: Target
     roles: Roles
+    time_kind: Kind | None
     metric: str
     sample: Sample
     by_folds: bool

@@ -10,7 +10,7 @@ from tenfold.data.blueprint import MAX_LEVELS
 from tenfold.data.features.calendar import hours_of
 from tenfold.data.features.part import FEWEST_ROWS
 from tenfold.data.features.text import distinct_texts
-from tenfold.data.features.tokens import count_tokens, count_words
+from tenfold.data.features.tokens import WITHOUT_SPACES, count_tokens, count_words
 from tenfold.data.table import Table
 
 TextKind = Literal["levels", "many levels", "prose", "time of day", "identifier"]
@@ -21,8 +21,7 @@ _NEARLY_ALL = 0.9
 _ROWS_READ, _CHARACTERS_READ = 2000, 2000
 # Prose shares words of letters between rows. "Customer 1041" shares only one, and a serial number none.
 _FEWEST_SHARED_WORDS, _LEAST_SHARE_OF_WORDS, _WORDS_OF_A_SENTENCE = 5, 0.2, 5
-_WITHOUT_SPACES = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}]"
-_CHARACTERS_A_WORD = 2  # in those scripts
+_CHARACTERS_A_WORD = 2  # in a script without spaces
 
 
 def text_kind(table: Table, column: int) -> TextKind:
@@ -47,7 +46,7 @@ def text_kind(table: Table, column: int) -> TextKind:
 def _shared_words_a_text(rows: Table) -> float:
     """The mean number of words in a text, or 0 if the texts have no vocabulary in common."""
     texts = pc.utf8_slice_codeunits(distinct_texts(rows, rows.schema.names[0])[1], 0, _CHARACTERS_READ)
-    unspaced = pc.mean(pc.count_substring_regex(texts, _WITHOUT_SPACES)).as_py()
+    unspaced = pc.mean(pc.count_substring_regex(texts, WITHOUT_SPACES)).as_py()
     if unspaced > pc.mean(pc.utf8_length(texts)).as_py() / 2:
         return float(unspaced / _CHARACTERS_A_WORD)
     tokens = count_tokens(texts)

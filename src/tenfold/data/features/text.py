@@ -7,6 +7,7 @@ from itertools import pairwise
 from typing import Annotated, Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
@@ -14,7 +15,14 @@ from scipy import sparse
 
 from tenfold.arrays import Array, Indices, Layout, Matrix, Vector
 from tenfold.data.features.part import Part
-from tenfold.data.features.tokens import Counts, as_strings, count_runs, count_tokens, count_words
+from tenfold.data.features.tokens import (
+    WITHOUT_SPACES,
+    Counts,
+    as_strings,
+    count_runs,
+    count_tokens,
+    count_words,
+)
 from tenfold.data.table import Table
 from tenfold.store.records import record, require
 
@@ -139,6 +147,22 @@ class TextScore(Part):
 
     def values(self, table: Table) -> Matrix:
         return self.tf_idf(table).times(self.coefficients) + self.intercepts
+
+    def word_weights(self) -> pd.DataFrame:
+        """How much each known word moves each score over all the rows: its effect, by the root of its frequency.
+
+        Its effect includes that of its runs. In a script without spaces, pairs of characters stand for words.
+        """
+        pairs = pc.match_substring_regex(self.runs.terms, f"^{WITHOUT_SPACES}{{2}}$")
+        words = pa.concat_arrays([self.words.terms, self.runs.terms.filter(pairs)])
+        idf = np.append(self.words.idf, self.runs.idf[pairs.to_numpy(zero_copy_only=False)])
+        own = count_words(words).over(self.words.terms) @ sparse.diags_array(
+            _WEIGHT_OF_WORDS * self.words.idf
+        )
+        spelt = count_runs(words).over(self.runs.terms) @ sparse.diags_array(self.runs.idf)
+        effects = sparse.hstack([own, spelt], format="csr") @ self.coefficients
+        frame = pd.DataFrame(effects * np.exp(-idf / 2)[:, None], words.to_pylist(), self.names)
+        return frame[~frame.index.duplicated()]
 
 
 @record("text_length")

@@ -16,6 +16,8 @@ from scipy import sparse
 from tenfold.arrays import Array
 
 LONGEST_RUN = 4
+# A character of a script that puts no space between words.
+WITHOUT_SPACES = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}]"
 _BETWEEN_WORDS = r"[^\pL\pM\pN]+"
 _SPACE = ord(" ")
 

@@ -9,12 +9,11 @@ import numpy as np
 import pandas as pd
 
 from tenfold.arrays import Array, Matrix, Vector
-from tenfold.data.convert import match_table
 from tenfold.data.sample import Sample, check_same_order, to_known_target
 from tenfold.errors import InputError
 from tenfold.estimator.base import Classifier, Estimator, Regressor
 from tenfold.estimator.tuning import can_leave_rows_out, choose
-from tenfold.findings import notify
+from tenfold.findings import collecting, notify
 from tenfold.interface.settings import check_choice, check_count, check_flag, check_level, is_auto, is_list
 from tenfold.interface.summary import Part
 from tenfold.models.forests import out_of_bag
@@ -127,7 +126,7 @@ class BaggedEstimator(Estimator[Bagged]):
             raise AttributeError(
                 "feature_importances_ exists only for the default trees. Use importance(X, y)."
             )
-        return self._model.impurity_shares
+        return self._state.by_source(self._model.impurity_shares)
 
     def importance(self, X: Any, y: Any, *, columns: Any = None) -> pd.DataFrame:
         """How much a member's out-of-bag error rises when a column is shuffled, averaged over the members.
@@ -145,7 +144,8 @@ class BaggedEstimator(Estimator[Bagged]):
         `importance` and `std_error` by source column, largest first, in the units of `oob_error_`. The
         standard error is over the members: it says whether there are enough of them, and is not a test.
         """
-        (results, sample), sets = self._training_rows(X, y), column_sets(columns, self._state.schema)
+        (results, sample), sets = self._training_rows(X, y), column_sets(columns, self._state.source)
+        sets = {label: self._state.made_of(own) for label, own in sets.items()}
         found = rises_in_error(self._model.members, results.seeds, sample, list(sets.values()), self.n_jobs)
         if not len(found):
             raise InputError("Importance needs a row that some member left out. Raise n_estimators.")
@@ -207,7 +207,8 @@ class BaggedEstimator(Estimator[Bagged]):
     def _training_rows(self, X: Any, y: Any) -> tuple[OutOfBag, Sample]:
         check_same_order(X=X, y=y)
         results, state = self._out_of_bag(), self._state
-        table = match_table(X, state.schema, type(self).__name__).recode(state.schema)
+        with collecting():  # other rows are refused below
+            table = self._table(X)
         target = to_known_target(y, state.classes, len(table))
         return results, out_of_bag.training_rows(results, table, target, state.classes)
 

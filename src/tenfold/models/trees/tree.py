@@ -101,7 +101,8 @@ class _DecisionTree(Estimator[PrunedTree]):
         nodes = self._model.nodes
         splits, totals = np.flatnonzero(nodes.is_split), nodes.impurities * (nodes.weights / nodes.weights[0])
         falls = np.maximum(totals[splits] - totals[nodes.child[splits]] - totals[nodes.child[splits] + 1], 0)
-        return as_shares(np.bincount(nodes.routes.links[splits, COLUMN] - 1, falls, self.n_features_in_))
+        by_column = np.bincount(nodes.routes.links[splits, COLUMN] - 1, falls, len(self._state.schema))
+        return self._state.by_source(as_shares(by_column))
 
     @property
     def nodes_(self) -> pd.DataFrame:

@@ -67,6 +67,7 @@ def assess_winner(final: FinalFits) -> Results:
         options=prepared.options,
         target=target,
         roles=prepared.roles,
+        time_kind=prepared.time_kind,
         metric=prepared.metric,
         sample=final.sample,
         by_folds=plan.by_folds,
