@@ -269,5 +269,7 @@ def _separate_test(test: Any, prepared: Prepared, training: pd.DataFrame) -> Sep
         frame, source, _ = open_table(test, "the test table", request)
     relay(replace(each, message=f"In the test table: {each.message}") for each in findings)
     features = partial(match_table, schema=schema, owner="the model")
-    rows = prepare_new(frame, source, features, target, roles, prepared.dependence.clock)
+    rows = prepare_new(
+        frame, source, features, target, roles, prepared.dependence.clock, time_zone=prepared.time_zone
+    )
     return SeparateTest(source, rows, check_apart(prepared, training, rows, frame))

@@ -70,7 +70,8 @@ def read_table(
     Returns
     -------
     pandas.DataFrame
-        Columns of int64, float64, booleans, datetime64 or text.
+        Columns of int64, float64, booleans, datetime64 or text. Times keep their offset from UTC. If it
+        differs between rows, the column holds `datetime` objects.
     """
     overrides = Overrides.of(sheet, encoding, separator, decimal, header, day_first, gaps, text)
     request = Request(overrides) if model is None else replace(request_for(model, overrides), every=True)

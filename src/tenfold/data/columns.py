@@ -9,8 +9,11 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
-from tenfold.arrays import Vector
+from tenfold.arrays import Mask, Vector
+from tenfold.data.stamps import Stamps, stamps_of, stamps_of_text
 from tenfold.data.table import Kind
+from tenfold.data.zone_rules import in_zone
+from tenfold.data.zones import Zone, as_days, local_days
 from tenfold.errors import InputError, InputTypeError, quote
 from tenfold.findings import notify
 
@@ -20,10 +23,19 @@ _YEAR_2, _YEAR_9999 = (np.datetime64(year, "D").astype(np.int64) for year in ("0
 
 
 class Column(NamedTuple):
+    """Dates have a `zone` and, unless it is naive, each row's offset. See `Table`."""
+
     values: Vector
     kind: Kind
     levels: tuple[str, ...] = ()
     declared: bool = False
+    zone: Zone | None = None
+    offsets: Vector | None = None
+
+    @property
+    def local(self) -> Vector:
+        """Dates on the clock that the user wrote."""
+        return self.values if self.offsets is None else local_days(self.values, self.offsets)
 
 
 def level_name(value: object) -> str:
@@ -35,27 +47,40 @@ def level_name(value: object) -> str:
     return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
 
 
-def convert_column(series: pd.Series, name: str, kind: Kind | None = None) -> Column:
-    """A column as the kind that its type implies or, at prediction, as the kind that it had in training."""
+def convert_column(
+    series: pd.Series, name: str, kind: Kind | None = None, zone: Zone | None = None
+) -> Column:
+    """A column as the kind that its type implies or, at prediction, as the kind and in the zone of training."""
     found = _kind_of(series, name)
     if (kind or found) == "category":
         return _category(series, name)
+    if (kind or found) == "date":
+        return date_column(
+            stamps_of(series) if found == "date" else _parse_dates(series, name, found), name, zone
+        )
     if kind is None or kind == found or {kind, found} == {"number", "boolean"}:
-        values = _days(series) if found == "date" else _numbers(series)
-    else:
-        values = _parse(series, name, kind, found)
-    return Column(_real_dates(values, name) if (kind or found) == "date" else values, kind or found)
+        return Column(_numbers(series), kind or found)
+    return Column(_parse(series, name, kind, found), kind)
 
 
-def _real_dates(days: Vector, name: str) -> Vector:
+def date_column(stamps: Stamps, name: str, zone: Zone | None = None) -> Column:
+    """Times in `zone`, or else in their own."""
+    stamps = _real_dates(stamps, name)
+    zone = zone or stamps.zone
+    days, offsets = in_zone(stamps, zone, name)
+    return Column(days, "date", zone=zone, offsets=offsets)
+
+
+def _real_dates(stamps: Stamps, name: str) -> Stamps:
     """Databases write their last date for "not yet", and their first for "never". Neither is a time."""
+    days = as_days(stamps.moments)
     placeholder = (days >= _YEAR_9999) | (days < _YEAR_2)
     if not placeholder.any():
-        return days
+        return stamps
     date = np.datetime64(int(np.floor(days[placeholder][0])), "D")
     message = f"In {quote(name)}, {date} stands for no date, so it is taken as a gap."
     notify("placeholder_date", message, [name])
-    return np.where(placeholder, np.nan, days)
+    return stamps._replace(moments=np.where(placeholder, np.datetime64("NaT", "us"), stamps.moments))
 
 
 def _kind_of(series: pd.Series, name: str) -> Kind:
@@ -84,23 +109,6 @@ def _numbers(series: pd.Series) -> Vector:
     elif types.is_object_dtype(series.dtype):
         series = series.where(series.notna(), np.nan)
     return np.asarray(series.to_numpy(dtype=np.float64, na_value=np.nan))
-
-
-def _days(series: pd.Series) -> Vector:
-    if isinstance(series.dtype, pd.PeriodDtype):
-        series = pd.Series(series.array.asfreq("us", how="start").asi8.view("datetime64[us]"))
-    elif not isinstance(series.dtype, np.dtype | pd.DatetimeTZDtype) or series.dtype == object:
-        # Unless it is told the unit, pandas 2 counts nanoseconds, which reach only from 1677 to 2262.
-        series = series.astype(object).astype("datetime64[us, UTC]")
-    moments = pd.to_datetime(series, utc=True).dt.tz_localize(None).to_numpy(dtype="datetime64[us]")
-    return np.asarray((moments - np.datetime64(0, "us")) / np.timedelta64(1, "D"))
-
-
-def _iso_date(cell: object) -> datetime.datetime | None:
-    try:
-        return datetime.datetime.fromisoformat(cell) if isinstance(cell, str) else None
-    except ValueError:
-        return None
 
 
 def _category(series: pd.Series, name: str) -> Column:
@@ -139,19 +147,27 @@ def _parse(series: pd.Series, name: str, kind: Kind, found: Kind) -> Vector:
     """A column that arrives as another kind than it had in training: text is parsed, the rest refused."""
     cells = series.astype(object)
     parsed: Any = pd.Series(np.nan, index=series.index)
-    if found == "category" and kind == "date":
-        parsed = _days(pd.to_datetime(cells, format="ISO8601", errors="coerce", utc=True))
-        missed = np.isnan(parsed) & cells.notna().to_numpy()  # pandas 2 misses dates such as 9999-12-31
-        parsed[missed] = _days(pd.Series([_iso_date(cell) for cell in cells[missed]], dtype=object))
-    elif found == "category":
+    if found == "category":
         if kind == "boolean":
             cells = cells.map(lambda cell: {"true": 1, "false": 0}.get(str(cell).lower(), cell))
         parsed = pd.to_numeric(cells, errors="coerce")
     values = np.asarray(parsed, dtype=np.float64)
-    failed = np.flatnonzero(np.isnan(values) & series.notna().to_numpy())
+    _refuse_unread(series, np.isnan(values), name, kind)
+    return values
+
+
+def _parse_dates(series: pd.Series, name: str, found: Kind) -> Stamps:
+    """The same, for a column that held dates."""
+    unread = np.full(len(series), np.datetime64("NaT", "us"))
+    stamps = stamps_of_text(series) if found == "category" else Stamps.naive(unread)
+    _refuse_unread(series, np.isnat(stamps.moments), name, "date")
+    return stamps
+
+
+def _refuse_unread(series: pd.Series, gaps: Mask, name: str, kind: Kind) -> None:
+    failed = np.flatnonzero(gaps & series.notna().to_numpy())
     if len(failed):
         raise InputError(
             f"Column {quote(name)} held {kind}s in training, but row {failed[0] + 1} has "
             f"{quote(series.iloc[failed[0]])}. Correct the cell, or leave it empty."
         )
-    return values

@@ -11,10 +11,13 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from tenfold.data.columns import convert_column
+from tenfold.data.columns import Column, convert_column
+from tenfold.data.stamps import Stamps
 from tenfold.data.table import Kind, Schema, Table
+from tenfold.data.zone_rules import in_zone
+from tenfold.data.zones import UTC, as_moments
 from tenfold.errors import InputError, InputTypeError, quote, quote_all, suggestion
-from tenfold.findings import notify
+from tenfold.findings import collecting, notify, relay
 
 
 def to_table(X: Any, *, allow_sparse: bool = False) -> Table:
@@ -43,7 +46,7 @@ def narrow_table(
         used = tuple(choose(given))
         convert = _from_array if frame is None else _from_frame
         table = _checked(convert(_pick(cells, given, used), used, None))
-    return table if used == given else Table(table.values, replace(table.schema, given=given))
+    return table if used == given else replace(table, schema=replace(table.schema, given=given))
 
 
 def _array_names(array: Any) -> list[str]:
@@ -61,16 +64,17 @@ def _pick(cells: Any, given: Sequence[str], used: Sequence[str]) -> Any:
 
 
 def match_table(X: Any, schema: Schema, owner: str, *, allow_sparse: bool = False) -> Table:
-    """X with the columns and kinds of `schema`, and still with its own levels.
+    """X with the columns, kinds and zones of `schema`, and still with its own levels.
 
     A frame is matched by name, and an array by position. `owner` names the model in messages.
     """
     if isinstance(X, Table):
-        return X if X.schema.names == schema.names else X.select(_positions(X.schema.names, schema.names))
+        same = X.schema.names == schema.names
+        return _in_zones(X if same else X.select(_positions(X.schema.names, schema.names)), schema)
     frame = as_frame(X, schema.names if schema.named else None)
     if frame is not None and schema.named:
         found = _positions([str(name) for name in frame.columns], schema.names)
-        return _checked(_from_frame(frame.iloc[:, found], schema.names, schema.kinds))
+        return _checked(_from_frame(frame.iloc[:, found], schema.names, schema))
     cells = _as_array(X, allow_sparse) if frame is None else frame
     given = schema.given or schema.names
     if cells.shape[1] != len(given):
@@ -82,7 +86,27 @@ def match_table(X: Any, schema: Schema, owner: str, *, allow_sparse: bool = Fals
         notify("unnamed_columns", message)
     convert = _from_array if frame is None else _from_frame
     used = _pick(cells, given, schema.names) if schema.given else cells
-    return _checked(convert(used, schema.names, schema.kinds))
+    return _checked(convert(used, schema.names, schema))
+
+
+def _in_zones(table: Table, schema: Schema) -> Table:
+    """A table that was converted without the schema, with its dates in the schema's zones."""
+    for name, zone in schema.zones.items():
+        if table.schema.zones.get(name, zone) == zone:
+            continue
+        column, values = schema.names.index(name), table.values.copy(order="K")
+        values[:, column], own = in_zone(_stamps(table, column), zone, name)
+        offsets = {other: each for other, each in (table.offsets | {name: own}).items() if each is not None}
+        table = Table(values, replace(table.schema, zones=table.schema.zones | {name: zone}), offsets)
+    return table
+
+
+def _stamps(table: Table, column: int) -> Stamps:
+    moments, offsets = as_moments(table.values[:, column]), table.offsets_of(column)
+    if offsets is None:
+        return Stamps.naive(moments)
+    zone = table.schema.zones.get(table.schema.names[column])
+    return Stamps(moments, offsets, zone if zone and zone.name else None)
 
 
 def as_frame(X: Any, wanted: Sequence[str] | None = None) -> pd.DataFrame | None:
@@ -158,39 +182,56 @@ def _as_array(X: Any, allow_sparse: bool) -> Any:
     return array
 
 
-def _from_array(array: Any, names: Sequence[str], kinds: Sequence[Kind] | None) -> Table:
+def _from_array(array: Any, names: Sequence[str], trained: Schema | None) -> Table:
     if sparse.issparse(array):
-        if array.dtype.kind not in "fiub" or not _all_numbers(kinds):
+        if array.dtype.kind not in "fiub" or not _all_numbers(trained):
             raise InputError("Sparse input must hold real numbers, for a model of numeric columns only.")
         values = sparse.csr_array(array, dtype=np.float64)
         if not values.has_canonical_format:
             values = values.copy()
             values.sum_duplicates()
         table = _numeric(values, names)
-    elif array.dtype.kind in "fiu" and _all_numbers(kinds):
+    elif array.dtype.kind in "fiu" and _all_numbers(trained):
         table = _numeric(np.asarray(array, dtype=np.float64), names)
     else:
-        table = _from_frame(pd.DataFrame(array), names, kinds)
-    return Table(table.values, replace(table.schema, named=False))
+        table = _from_frame(pd.DataFrame(array), names, trained)
+    return replace(table, schema=replace(table.schema, named=False))
 
 
-def _from_frame(frame: pd.DataFrame, names: Sequence[str], kinds: Sequence[Kind] | None) -> Table:
+def _from_frame(frame: pd.DataFrame, names: Sequence[str], trained: Schema | None) -> Table:
     plain = all(isinstance(dtype, np.dtype) and dtype.kind in "fiu" for dtype in frame.dtypes)
-    if plain and _all_numbers(kinds):
+    if plain and _all_numbers(trained):
         return _numeric(frame.to_numpy(dtype=np.float64), names)
     values = np.empty(frame.shape, order="F")
-    found, levels, declared = [], [], []
+    found, levels, declared, zones, offsets = [], [], [], {}, {}
     for index, (name, (_, series)) in enumerate(zip(names, frame.items(), strict=True)):
-        column = convert_column(series, name, None if kinds is None else kinds[index])
+        column = convert_column(series, name) if trained is None else _as_trained(series, trained, index)
         values[:, index] = column.values
         found.append(column.kind)
         levels.append(column.levels)
         declared += [name] * column.declared
-    return Table(values, Schema(tuple(names), tuple(found), tuple(levels), tuple(declared)))
+        if column.zone is not None:
+            zones[name] = column.zone
+        if column.offsets is not None:
+            offsets[name] = column.offsets
+    return Table(
+        values, Schema(tuple(names), tuple(found), tuple(levels), tuple(declared), zones=zones), offsets
+    )
 
 
-def _all_numbers(kinds: Sequence[Kind] | None) -> bool:
-    return kinds is None or set(kinds) <= {"number"}
+def _as_trained(series: pd.Series, schema: Schema, column: int) -> Column:
+    name, kind = schema.names[column], schema.kinds[column]
+    if kind != "date" or name in schema.zones:
+        return convert_column(series, name, kind, schema.zones.get(name))
+    # A model of format 1 took every time in UTC. Nothing is known, or said, of its training zone.
+    with collecting() as findings:
+        converted = convert_column(series, name, kind, UTC)
+    relay(each for each in findings if each.kind != "time_zone")
+    return converted
+
+
+def _all_numbers(trained: Schema | None) -> bool:
+    return trained is None or set(trained.kinds) <= {"number"}
 
 
 def _numeric(values: Any, names: Sequence[str]) -> Table:
@@ -220,7 +261,7 @@ def to_frame(table: Table) -> pd.DataFrame:
         if kind == "category":
             values = np.array([*schema.levels[column], None])[table.codes(column)]
         elif kind == "date":
-            values = np.round(values * 86_400e6).astype("datetime64[us]")
+            values = _stamps(table, column).to_series()
         elif kind == "boolean":
             values = pd.array(values, dtype="boolean")
         columns[name] = values

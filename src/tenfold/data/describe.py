@@ -18,7 +18,7 @@ def describe_columns(frame: pd.DataFrame) -> pd.DataFrame:
 
 
 def _range(column: Column) -> str:
-    seen = column.values[~np.isnan(column.values)]
+    seen = column.local[~np.isnan(column.values)]
     if len(seen) == 0:
         return "empty"
     if column.kind == "category":
@@ -29,5 +29,6 @@ def _range(column: Column) -> str:
         return f"{int(seen.sum()):,} true, {int(len(seen) - seen.sum()):,} false"
     ends = np.array([seen.min(), seen.max()])
     if column.kind == "date":
-        return " to ".join(np.datetime_as_string(np.round(ends * 86400).astype("datetime64[s]"), unit="auto"))
+        span = " to ".join(np.datetime_as_string(np.round(ends * 86400).astype("datetime64[s]"), unit="auto"))
+        return span if column.offsets is None else f"{span} ({column.zone})"
     return f"{ends[0]:.10g} to {ends[1]:.10g}"

@@ -29,6 +29,7 @@ class Sample:
     `y` holds numbers or, if there are `classes`, int64 positions in them. `rows` are positions among
     the `n_given` rows that the caller passed. `groups` (codes) and `times` decide the kind of folds
     and of standard errors, and `metric` names the score that tuning should use in place of the default.
+    If the times are dates with a zone, `time_offsets` are their offsets, as in a `Table`.
 
     A subclass may keep its rows elsewhere. A family that accepts one reads them only through the methods
     here, and takes a shortcut that needs the arrays only if the sample is `in_memory`.
@@ -45,6 +46,7 @@ class Sample:
     groups: Indices | None = None
     times: Vector | None = None
     metric: str | None = None
+    time_offsets: Vector | None = None
 
     def __len__(self) -> int:
         return len(self.y)
@@ -113,6 +115,7 @@ class Sample:
             rows=self.rows[rows],
             groups=None if self.groups is None else self.groups[rows],
             times=None if self.times is None else self.times[rows],
+            time_offsets=None if self.time_offsets is None else self.time_offsets[rows],
         )
 
     def without(self, marks: Callable[["Sample"], Mask]) -> "Sample":

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from copy import copy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import compress
 from typing import Any, Literal
@@ -10,7 +10,8 @@ from typing import Any, Literal
 import numpy as np
 from scipy import sparse
 
-from tenfold.arrays import Array, Indices, Mask
+from tenfold.arrays import Array, Indices, Mask, Vector
+from tenfold.data.zones import NAIVE, Zone, as_moments, local_days
 from tenfold.store.records import record, require
 
 Kind = Literal["number", "boolean", "date", "category"]
@@ -26,6 +27,9 @@ class Schema:
     `declared` names the categories whose order of levels the user gave; the others' are sorted.
     An array has no names (`named` is false), so its columns are matched by position. If a model
     uses only some of the columns that it was given, `given` names them all.
+
+    `zones` has the zone of each column of dates. Files of format 1 have none, and their models take
+    every time in UTC.
     """
 
     names: tuple[str, ...]
@@ -34,6 +38,7 @@ class Schema:
     declared: tuple[str, ...] = ()
     named: bool = True
     given: tuple[str, ...] = ()
+    zones: dict[str, Zone] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.names)
@@ -43,6 +48,8 @@ class Schema:
         require(len(set(self.names)) == len(self.names), "distinct column names")
         require(all(len(set(levels)) == len(levels) for levels in self.levels), "distinct levels")
         require(not self.given or set(self.names) <= set(self.given), "columns among those given")
+        dates = {name for name, kind in zip(self.names, self.kinds, strict=True) if kind == "date"}
+        require(set(self.zones) <= dates, "zones only for dates")
 
     @cached_property
     def categories(self) -> tuple[int, ...]:
@@ -58,11 +65,15 @@ class Schema:
         kinds = tuple(self.kinds[column] for column in columns)
         levels = tuple(self.levels[column] for column in columns)
         declared = tuple(name for name in self.declared if name in names)
-        return Schema(names, kinds, levels, declared, self.named)
+        zones = {name: self.zones[name] for name in names if name in self.zones}
+        return Schema(names, kinds, levels, declared, self.named, zones=zones)
 
-    def with_column(self, name: str, kind: Kind, levels: tuple[str, ...] = ()) -> "Schema":
+    def with_column(
+        self, name: str, kind: Kind, levels: tuple[str, ...] = (), zone: Zone | None = None
+    ) -> "Schema":
         names, kinds = (*self.names, name), (*self.kinds, kind)
-        return replace(self, names=names, kinds=kinds, levels=(*self.levels, levels))
+        zones = self.zones if zone is None else self.zones | {name: zone}
+        return replace(self, names=names, kinds=kinds, levels=(*self.levels, levels), zones=zones)
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,10 +84,14 @@ class Table:
     A table has learnt nothing from its rows, so it can be sliced into folds. `values` may be the
     caller's own array, in either memory order, and must never be written to. It is a CSR array
     only for estimators that accept sparse input; such a table has numbers only, and no gaps.
+
+    A date with a zone is held in UTC, so that order and differences are right. `offsets` has, by the
+    column's name, the seconds by which each row's local clock is ahead of that.
     """
 
     values: Any
     schema: Schema
+    offsets: dict[str, Vector] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return int(self.values.shape[0])
@@ -120,33 +135,57 @@ class Table:
         return complete
 
     def take(self, rows: Array | slice) -> "Table":
-        return Table(self.values[rows], self.schema)
+        return Table(
+            self.values[rows], self.schema, {name: each[rows] for name, each in self.offsets.items()}
+        )
 
     def select(self, columns: Sequence[int]) -> "Table":
-        return Table(self.values[:, list(columns)], self.schema.select(columns))
+        schema = self.schema.select(columns)
+        offsets = {name: self.offsets[name] for name in schema.names if name in self.offsets}
+        return Table(self.values[:, list(columns)], schema, offsets)
 
-    def with_column(self, name: str, kind: Kind, values: Array) -> "Table":
-        """The same rows with one more column, which is not a category."""
-        wider = replace(self.schema.with_column(name, kind), given=())
-        return Table(np.column_stack([self.values, values]), wider)
+    def with_column(
+        self, name: str, kind: Kind, values: Array, zone: Zone | None = None, offsets: Vector | None = None
+    ) -> "Table":
+        """The same rows with one more column, which is not a category. Dates may have a zone and offsets."""
+        wider = replace(self.schema.with_column(name, kind, zone=zone), given=())
+        added = {} if offsets is None else {name: offsets}
+        return Table(np.column_stack([self.values, values]), wider, self.offsets | added)
 
     def beside(self, other: "Table") -> "Table":
         """The same rows, followed by the other table's columns."""
         a, b = self.schema, other.schema
-        schema = Schema(
-            a.names + b.names, a.kinds + b.kinds, a.levels + b.levels, a.declared + b.declared, a.named
-        )
-        return Table(np.hstack([self.values, other.values]), schema)
+        columns = a.names + b.names, a.kinds + b.kinds, a.levels + b.levels, a.declared + b.declared
+        schema = Schema(*columns, a.named, zones=a.zones | b.zones)
+        return Table(np.hstack([self.values, other.values]), schema, self.offsets | other.offsets)
+
+    def above(self, other: "Table") -> "Table":
+        """These rows, followed by those of a table with the same schema."""
+        offsets = {name: np.append(each, other.offsets[name]) for name, each in self.offsets.items()}
+        return Table(np.vstack([self.values, other.values]), self.schema, offsets)
 
     def borrowing(self, column: int, donors: "Table") -> "Table":
         """The same rows with one column's cells from `donors`, which has as many rows and the same schema."""
         values = self.values.copy(order="K")
         values[:, column] = donors.values[:, column]
-        return Table(values, self.schema)
+        name = self.schema.names[column]
+        offsets = {other: each for other, each in self.offsets.items() if other != name}
+        if name in donors.offsets:
+            offsets[name] = donors.offsets[name]
+        return Table(values, self.schema, offsets)
+
+    def offsets_of(self, column: int) -> Vector | None:
+        """Each row's offset, if the column has a zone. Rows that were made without offsets get the zone's."""
+        name = self.schema.names[column]
+        if name in self.offsets:
+            return self.offsets[name]
+        zone = self.schema.zones.get(name, NAIVE)
+        return None if zone.is_naive else zone.offsets_at(as_moments(self.values[:, column]))
 
     def local(self, column: int) -> Array:
         """A column of dates as days since 1970 on the clock that the user wrote."""
-        return np.asarray(self.values[:, column])
+        days, offsets = np.asarray(self.values[:, column]), self.offsets_of(column)
+        return days if offsets is None else local_days(days, offsets)
 
     def codes(self, column: int) -> Indices:
         """A category's codes, with a gap as one past the last level."""
@@ -178,4 +217,4 @@ class Table:
             position = {level: code for code, level in enumerate(schema.levels[column])}
             lookup = [position.get(level, UNSEEN) for level in self.schema.levels[column]]
             values[:, column] = np.array([*lookup, np.nan, UNSEEN])[self.codes(column)]
-        return Table(values, schema)
+        return Table(values, schema, self.offsets)

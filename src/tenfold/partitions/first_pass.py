@@ -15,7 +15,8 @@ from tenfold.data.formula.grammar import Formula
 from tenfold.data.row_checks import copies_target, report_copied_target
 from tenfold.data.sample import Sample, report_incomplete, to_classes, to_weights
 from tenfold.data.table import Kind, Schema
-from tenfold.errors import InputError, quote_all
+from tenfold.data.zones import NAIVE, Zone, joined_zone
+from tenfold.errors import InputError, quote, quote_all
 from tenfold.estimator.passes import combined
 from tenfold.findings import Finding, collecting, relay
 from tenfold.partitions.frames import add_up, delayed_partitions, series_beside
@@ -68,7 +69,7 @@ def _check_text(frame: pd.DataFrame, schema: Schema) -> None:
     """Dask takes a frame's types from its first rows, where a column of text may have only gaps."""
     others = {name for name, kind in zip(schema.names, schema.kinds, strict=True) if kind != "category"}
     labels = [label for label, dtype in frame.dtypes.items() if str(label) in others and dtype.kind in "OU"]
-    if names := sorted(name for name, kind in _kinds_in(labels, (frame,)) if kind == "category"):
+    if names := sorted(name for name, kind, _ in _kinds_in(labels, (frame,)) if kind == "category"):
         raise InputError(
             f"There is text in {quote_all(names)}, but not by the Dask frame's dtypes, which come from its "
             "first rows. Correct the cells, or give the type when you read the table."
@@ -185,14 +186,27 @@ def _with_kinds_of_objects(schema: Schema, dtypes: pd.Series, parts: list[Any]) 
     if not labels:
         return schema
     found = add_up(partial(_kinds_in, labels), [(part,) for part in parts], operator.or_) or set()
-    kinds = list(schema.kinds)
+    kinds, zones = list(schema.kinds), dict(schema.zones)
     for name in map(str, labels):
-        own = [kind for column, kind in found if column == name] or ["number"]
-        kinds[schema.names.index(name)] = own[0] if len(own) == 1 else "category"
-    return replace(schema, kinds=tuple(kinds))
+        own = {kind for column, kind, _ in found if column == name} or {"number"}
+        kind = kinds[schema.names.index(name)] = own.pop() if len(own) == 1 else "category"
+        zones.pop(name, None)
+        if kind == "date":
+            zones[name] = _zone_of(name, {zone for column, _, zone in found if column == name})
+    return replace(schema, kinds=tuple(kinds), zones=zones)
 
 
-def _kinds_in(labels: list[Any], part: RawPartition) -> set[tuple[str, Kind]]:
+def _zone_of(name: str, zones: set[Zone]) -> Zone:
+    if (zone := joined_zone(zones)) is None:
+        raise InputError(
+            f"The partitions have {quote(name)} in different time zones ({quote_all(sorted(map(str, zones)))}). "
+            "Convert them to one, or give each time a fixed offset."
+        )
+    return zone
+
+
+def _kinds_in(labels: list[Any], part: RawPartition) -> set[tuple[str, Kind, Zone]]:
     cells = {str(label): part[0][label].dropna() for label in labels}
     with collecting():
-        return {(name, convert_column(each, name).kind) for name, each in cells.items() if len(each)}
+        columns = {name: convert_column(each, name) for name, each in cells.items() if len(each)}
+    return {(name, column.kind, column.zone or NAIVE) for name, column in columns.items()}

@@ -13,10 +13,10 @@ import pandas as pd
 from tenfold.arrays import Array, Combine, Indices, Mask, Term, spread_rows
 from tenfold.data.blueprint import Blueprint
 from tenfold.data.convert import match_table
-from tenfold.data.formula.design import check_reference
+from tenfold.data.formula.design import check_reference, referenced
 from tenfold.data.formula.grammar import Formula
 from tenfold.data.sample import Sample, check_same_order, to_classes, to_numbers, to_weights
-from tenfold.data.table import Schema, Table
+from tenfold.data.table import Schema
 from tenfold.errors import InputError
 from tenfold.estimator.passes import Design, MeasuredFold, combine_each, totals
 from tenfold.findings import collecting
@@ -153,8 +153,8 @@ class PartitionedSample(Sample):
     def check_formula(self, formula: Formula) -> None:
         """Only the reference levels are left to check, since the first pass has evaluated every factor."""
         schema = self.table.schema
-        for name in (name for name in formula.references if name in schema.names):
-            check_reference(formula, name, self.columns.levels(schema, schema.names.index(name))[1])
+        for name, (column, part) in referenced(formula, schema).items():
+            check_reference(formula, name, self.columns.levels(schema, column, part)[1])
 
     def measured_folds(
         self, cv: object, default: int, random_state: Any, learn: Callable[[Sample], Blueprint]
@@ -237,7 +237,7 @@ def naming_partition(number: int) -> Iterator[None]:
 
 
 def _stacked(first: Sample, second: Sample) -> Sample:
-    table = Table(np.vstack([first.table.values, second.table.values]), first.table.schema)
+    table = first.table.above(second.table)
     y, weights = np.append(first.y, second.y), np.append(first.weights, second.weights)
     folds = None if first.groups is None or second.groups is None else np.append(first.groups, second.groups)
     return Sample(table, y, weights, np.arange(len(y)), len(y), first.classes, folds)

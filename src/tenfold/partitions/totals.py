@@ -10,7 +10,14 @@ import pandas as pd
 from tenfold.arrays import Array, Mask, Vector
 from tenfold.data.blueprint import Blueprint, blueprint_of, coding_of, column_means
 from tenfold.data.formula import design
-from tenfold.data.formula.factors import CategoryFactor, NumericFactor, learn_numeric
+from tenfold.data.formula.calendar import Part
+from tenfold.data.formula.factors import (
+    CategoryFactor,
+    NumericFactor,
+    column_of,
+    learn_numeric,
+    levels_schema,
+)
 from tenfold.data.formula.grammar import Factor, Formula
 from tenfold.data.sample import Sample
 from tenfold.data.table import Schema, Table
@@ -26,7 +33,8 @@ class ColumnTotals:
 
     `filled` and `empty` are the weights of each column's values and of its gaps. `tallies` has the weight
     of each level, by name, or of each number that a formula takes for a level. `factors` are the formula's
-    numeric ones, and `classes` has the weight of each class.
+    numeric ones, and `classes` has the weight of each class. `parts` tallies the parts of dates that
+    the formula takes for categories.
     """
 
     n_rows: int
@@ -37,6 +45,7 @@ class ColumnTotals:
     tallies: dict[int, pd.Series]
     factors: dict[Factor, NumericFactor]
     classes: pd.Series
+    parts: dict[tuple[int, Part], pd.Series]
 
     @classmethod
     def of(cls, sample: Sample, formula: Formula | None) -> "ColumnTotals | None":
@@ -48,10 +57,13 @@ class ColumnTotals:
         for column in np.flatnonzero(table.has_gaps).tolist():
             gaps = np.isnan(table.values[:, column])
             filled[column], empty[column] = weights @ ~gaps, weights @ gaps
-        counted, factors = set(schema.categories), {}
+        counted, factors, parts = set(schema.categories), {}, {}
         for factor in () if formula is None else formula.factors:
             column = schema.names.index(factor.column)
-            if factor.function == "C" or schema.kinds[column] == "boolean":
+            if factor.function == "C" and factor.part:
+                numbers = column_of(table, column, factor.part)
+                parts[column, factor.part] = pd.Series(weights).groupby(numbers).sum()
+            elif factor.function == "C" or schema.kinds[column] == "boolean":
                 counted.add(column)
             if factor.function != "C" and column not in schema.categories:
                 with np.errstate(over="ignore", invalid="ignore"):  # applying the blueprint names the term
@@ -62,7 +74,7 @@ class ColumnTotals:
         else:
             classes = pd.Series(sample.class_weights, pd.Index(sample.classes, dtype=object))
         means, least = column_means(table, weights), float(weights.min())
-        return cls(len(sample), least, filled, empty, means, tallies, factors, classes[classes > 0])
+        return cls(len(sample), least, filled, empty, means, tallies, factors, classes[classes > 0], parts)
 
     def __add__(self, other: "ColumnTotals") -> "ColumnTotals":
         filled = self.filled + other.filled
@@ -79,6 +91,7 @@ class ColumnTotals:
                 for factor, learnt in self.factors.items()
             },
             _added(self.classes, other.classes),
+            {key: _added(tally, other.parts[key]) for key, tally in self.parts.items()},
         )
 
     @property
@@ -103,15 +116,19 @@ class ColumnTotals:
         """Rows that have a gap wherever these do, and say nothing else."""
         return Table(np.tile(np.where(self.has_gaps, np.nan, 0.0), (n_rows, 1)), schema)
 
-    def levels(self, schema: Schema, column: int) -> tuple[Vector | None, Table]:
+    def levels(self, schema: Schema, column: int, part: Part | None = None) -> tuple[Vector | None, Table]:
         """As `design.category_of`, with one row for each level."""
+        if part is not None:
+            values = np.sort(self.parts[column, part].index.to_numpy(dtype=np.float64))
+            codes = np.arange(len(values), dtype=np.float64)
+            return values, Table(codes[:, None], levels_schema(schema, column, values, part))
         tally, alone = self.tallies[column], schema.select([column])
         cells = np.arange(len(alone.levels[0])) if column in schema.categories else tally.index
         return design.category_of(Table(np.array(cells, dtype=np.float64)[:, None], alone), 0)
 
-    def level_weights(self, schema: Schema, column: int) -> Vector:
+    def level_weights(self, schema: Schema, column: int, part: Part | None = None) -> Vector:
         """The weight of each level, and then of the gaps."""
-        tally = self.tallies[column]
+        tally = self.tallies[column] if part is None else self.parts[column, part]
         if column in schema.categories:
             return np.append(tally.reindex(list(schema.levels[column]), fill_value=0.0), self.empty[column])
         return np.append(tally.sort_index(), self.empty[column])
@@ -137,13 +154,13 @@ class _Learner(design.Learner):
     def _numeric(self, factor: Factor, column: int) -> NumericFactor:
         return self.totals.factors[factor]
 
-    def _category(self, column: int, contrasted: bool) -> CategoryFactor:
+    def _category(self, column: int, part: Part | None, contrasted: bool) -> CategoryFactor:
         totals, schema = self.totals, self.table.schema
-        values, alone = totals.levels(schema, column)
-        weights, least = totals.level_weights(schema, column), totals.least_weight
+        values, alone = totals.levels(schema, column, part)
+        weights, least = totals.level_weights(schema, column, part), totals.least_weight
         reference = self._reference(alone, contrasted)
         coding = coding_of(alone.schema, 0, weights, least, reference=reference, max_levels=self.max_levels)
-        return CategoryFactor(column, values, coding)
+        return CategoryFactor(column, values, coding, part)
 
 
 def check_additive(formula: Formula, schema: Schema) -> None:

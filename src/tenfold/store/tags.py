@@ -11,6 +11,7 @@ _RECORDS = {
     "data.read.settings": "habits",
     "data.scaling": "scaling",
     "data.table": "schema",
+    "data.zones": "zone",
     "kernels._algebra": "sum_kernel product_kernel multiple_kernel",
     "kernels._given": "function_kernel precomputed_kernel gram_rows_kernel",
     "kernels._standard": (

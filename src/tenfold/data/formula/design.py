@@ -12,6 +12,7 @@ from tenfold.arrays import Mask, Matrix, Vector
 from tenfold.data.blueprint import GAP_LEVEL, Blueprint, learn_coding, notify_filled
 from tenfold.data.columns import level_name
 from tenfold.data.formula import factors
+from tenfold.data.formula.calendar import Part
 from tenfold.data.formula.factors import CategoryFactor, GapFactor, LearntFactor, NumericFactor
 from tenfold.data.formula.grammar import Factor, Formula, parse
 from tenfold.data.formula.tokens import Token
@@ -53,8 +54,11 @@ class FormulaBlueprint(Blueprint):
         return self.names
 
     def references(self, schema: Schema) -> dict[str, str]:
-        coded = ((each.column, each.coding) for each in self.factors if isinstance(each, CategoryFactor))
-        return {schema.names[at]: coding.reference for at, coding in coded if coding.reference is not None}
+        return {
+            factors.part_name(schema.names[each.column], each.part): each.coding.reference
+            for each in self.factors
+            if isinstance(each, CategoryFactor) and each.coding.reference is not None
+        }
 
     def uses(self, n_columns: int) -> Mask:
         used = np.zeros((len(self), n_columns), dtype=bool)
@@ -64,7 +68,7 @@ class FormulaBlueprint(Blueprint):
 
     def level_counts(self) -> dict[int, int]:
         categories = (each for each in self.factors if isinstance(each, CategoryFactor))
-        return {each.column: each.coding.n_levels for each in categories}
+        return {each.column: each.coding.n_levels for each in categories if each.part is None}
 
     def blocks(self) -> Iterator[tuple[tuple[int, ...], slice]]:
         """Each product, and its columns in the design."""
@@ -114,15 +118,32 @@ def check_formula(formula: Formula, sample: Sample) -> None:
                 f"{quote(factor.name)} needs {plural(needed, 'distinct value')}, but the training rows have "
                 f"{found:,}. Ask for a smaller basis, or use C().",
             )
-    for name in formula.references:
-        if name in position:
-            check_reference(formula, name, category_of(table, position[name])[1])
+    for name, (column, part) in referenced(formula, table.schema).items():
+        check_reference(formula, name, category_of(table, column, part)[1])
+
+
+def referenced(formula: Formula, schema: Schema) -> dict[str, tuple[int, Part | None]]:
+    """The column, and any part of its dates, of each category that is given a reference level."""
+    position = _positions(schema)
+    sources = {
+        factors.part_name(factor.column, factor.part): (position[factor.column], factor.part)
+        for factor in formula.factors
+        if factor.function == "C" or not factor.part
+    }
+    return {name: sources[name] for name in formula.references if name in sources}
 
 
 def check_kinds(formula: Formula, schema: Schema) -> None:
-    categories = {schema.names[column] for column in schema.categories}
+    kinds = dict(zip(schema.names, schema.kinds, strict=True))
     for factor in formula.factors:
-        if factor.function != "C" and (factor.function or factor.steps) and factor.column in categories:
+        kind = kinds[factor.column]
+        if factor.part and kind != "date":
+            message = (
+                f"{factor.part}() needs dates, but {quote(factor.column)} is a {kind}. Convert it with "
+                "pandas.to_datetime, or read the file with tenfold.read_table."
+            )
+            raise formula.mistake(factor, message)
+        if factor.function != "C" and (factor.function or factor.steps) and kind == "category":
             message = f"{quote(factor.name)} needs numbers, but {quote(factor.column)} is a category."
             raise formula.mistake(factor, message)
 
@@ -242,7 +263,9 @@ class Learner:
         contrasted = (reference and not whole) if discrete else None
         if (factor, contrasted) not in self.known:
             learnt = (
-                self._numeric(factor, column) if contrasted is None else self._category(column, contrasted)
+                self._numeric(factor, column)
+                if contrasted is None
+                else self._category(column, factor.part, contrasted)
             )
             self.known[factor, contrasted] = self._keep(learnt, factors.labels_of(factor, learnt))
         return self.known[factor, contrasted]
@@ -255,11 +278,11 @@ class Learner:
         named = _level(token, alone.compact().schema.levels[0]) if token and contrasted else None
         return contrasted if named is None else named
 
-    def _category(self, column: int, contrasted: bool) -> CategoryFactor:
-        values, alone = category_of(self.table, column)
+    def _category(self, column: int, part: Part | None, contrasted: bool) -> CategoryFactor:
+        values, alone = category_of(self.table, column, part)
         reference = self._reference(alone, contrasted)
         coding = learn_coding(alone, 0, self.weights, reference=reference, max_levels=self.max_levels)
-        return CategoryFactor(column, values, coding)
+        return CategoryFactor(column, values, coding, part)
 
     def blueprint(self) -> FormulaBlueprint:
         terms = tuple(name for name, _, _ in self.columns)
@@ -286,10 +309,10 @@ def _positions(schema: Schema) -> dict[str, int]:
     return {name: column for column, name in enumerate(schema.names)}
 
 
-def category_of(table: Table, column: int) -> tuple[Vector | None, Table]:
+def category_of(table: Table, column: int, part: Part | None = None) -> tuple[Vector | None, Table]:
     natural = table.schema.kinds[column] == "category"
-    values = None if natural else factors.distinct(factors.column_of(table, column))
-    return values, factors.as_category(table, column, values)
+    values = None if natural else factors.distinct(factors.column_of(table, column, part))
+    return values, factors.as_category(table, column, values, part)
 
 
 def _level(token: Token, levels: tuple[str, ...]) -> str | None:

@@ -1,5 +1,6 @@
 """One factor of a formula as columns of numbers: what is learnt for it, and how that is replayed."""
 
+from dataclasses import replace
 from typing import TypeAlias
 
 import numpy as np
@@ -8,7 +9,8 @@ from tenfold.arrays import Indices, Matrix, Vector
 from tenfold.data import bases
 from tenfold.data.blueprint import CategoryCoding
 from tenfold.data.columns import level_name
-from tenfold.data.formula.grammar import Factor, Step
+from tenfold.data.formula.calendar import LEVELS, PARTS, Part, part_of
+from tenfold.data.formula.grammar import Factor, Step, part_in
 from tenfold.data.table import UNSEEN, Kind, Schema, Table
 from tenfold.errors import InputError, plural, quote, quote_all
 from tenfold.findings import notify
@@ -32,6 +34,10 @@ class NumericFactor:
 
     def check_schema(self, schema: Schema) -> None:
         require(schema.kinds[self.column] != "category", "numbers under a numeric factor")
+        require(
+            not part_in(self.steps) or schema.kinds[self.column] == "date", "dates under a part of a date"
+        )
+        require(all(step not in PARTS for step, _ in self.steps[1:]), "a part of a date as the first step")
 
     def apply(self, table: Table) -> Matrix:
         x = transformed(table, self.column, self.steps)
@@ -46,11 +52,15 @@ class NumericFactor:
 
 @record("category_factor")
 class CategoryFactor:
-    """A column as indicators. If it is not a category by nature, its levels are the distinct `values`."""
+    """A column as indicators. If it is not a category by nature, its levels are the distinct `values`.
+
+    With a `part`, the values are those of that part of a date.
+    """
 
     column: int
     values: Vector | None
     coding: CategoryCoding
+    part: Part | None = None
 
     def __len__(self) -> int:
         return len(self.coding.labels)
@@ -60,10 +70,13 @@ class CategoryFactor:
         levels = schema.levels[self.column] if self.values is None else self.values
         n_slots = len(levels) + 2  # one each for a gap and an unseen level
         require(self.coding.column == 0 and len(self.coding.slots) == n_slots, "a slot for each level")
+        if self.part is not None:
+            require(schema.kinds[self.column] == "date", "dates under a part of a date")
+            require(np.isin(levels, list(LEVELS[self.part])).all(), "the levels of a part of a date")
 
     def apply(self, table: Table) -> Matrix:
         indicators = np.zeros((len(table), len(self)), order="F")
-        self.coding.write(as_category(table, self.column, self.values), indicators)
+        self.coding.write(as_category(table, self.column, self.values, self.part), indicators)
         return indicators
 
 
@@ -86,15 +99,21 @@ class GapFactor:
 LearntFactor: TypeAlias = NumericFactor | CategoryFactor | GapFactor
 
 
-def column_of(table: Table, column: int) -> Vector:
+def column_of(table: Table, column: int, part: Part | None = None) -> Vector:
+    """A column's numbers, or those of one part of its dates."""
+    if part is not None:
+        return part_of(table.local(column), part)
     values = table.values
     return np.asarray(values[:, [column]].toarray()[:, 0] if table.is_sparse else values[:, column])
 
 
 def transformed(table: Table, column: int, steps: tuple[Step, ...], rows: Indices | None = None) -> Vector:
     """A column after each step in turn. `rows` are the table's places among those that the user gave."""
-    x = original = column_of(table, column)
+    part = part_in(steps)
+    x = original = column_of(table, column, part)
     for done, (transform, shift) in enumerate(steps, 1):
+        if transform == part:
+            continue
         x = x + shift
         if len(bad := np.flatnonzero(x <= 0 if transform == "log" else x < 0)):
             name = table.schema.names[column]
@@ -102,11 +121,26 @@ def transformed(table: Table, column: int, steps: tuple[Step, ...], rows: Indice
             raise InputError(
                 f"{quote(Factor(name, steps[:done]).name)} is undefined in {plural(len(bad), 'row')}: "
                 f"{transform}() needs values {need}, and in row {(bad if rows is None else rows[bad])[0] + 1} "
-                f"{quote(name)} is {original[bad[0]]:g}. Correct those rows, or add a constant, as in "
+                f"{quote(part_name(name, part))} is {original[bad[0]]:g}. Correct those rows, or add a constant, as in "
                 f"{transform}(x + 1), or use spline()."
             )
         x = np.log(x) if transform == "log" else np.sqrt(x)
     return x
+
+
+def part_name(column: str, part: Part | None) -> str:
+    return column if part is None else f"{part}({column})"
+
+
+def on_its_own(factor: NumericFactor, table: Table) -> tuple[NumericFactor, Table]:
+    """The factor, and a table of just the variable to draw it against: its column, or its part of a date."""
+    part, alone = part_in(factor.steps), table.select([factor.column])
+    if part is None:
+        return replace(factor, column=0), alone
+    schema = Schema((part_name(alone.schema.names[0], part),), ("number",), ((),))
+    return replace(factor, column=0, steps=factor.steps[1:]), Table(
+        column_of(alone, 0, part)[:, None], schema
+    )
 
 
 def distinct(x: Vector) -> Vector:
@@ -153,24 +187,32 @@ def _learn_basis(factor: Factor, x: Vector, weights: Vector) -> bases.Basis | No
 def labels_of(factor: Factor, learnt: NumericFactor | CategoryFactor) -> list[str]:
     """The name of each of a factor's columns."""
     if isinstance(learnt, CategoryFactor):
-        return [f"{factor.column}[{label}]" for label in learnt.coding.labels]
+        return [f"{part_name(factor.column, learnt.part)}[{label}]" for label in learnt.coding.labels]
     if isinstance(learnt.basis, bases.Fourier):
         orders = range(1, learnt.basis.order + 1)
         return [f"{factor.name}[{wave}{order}]" for order in orders for wave in ("sin", "cos")]
     return [factor.name] if learnt.basis is None else [f"{factor.name}[{k + 1}]" for k in range(len(learnt))]
 
 
-def as_category(table: Table, column: int, values: Vector | None) -> Table:
-    """One column as a table of one category. With `values`, its numbers are taken as those levels."""
+def as_category(table: Table, column: int, values: Vector | None, part: Part | None = None) -> Table:
+    """One column, or a part of its dates, as a table of one category. `values` are the numbers that are levels."""
     if values is None:
         return table.select([column])
-    name, kind, x = table.schema.names[column], table.schema.kinds[column], column_of(table, column)
+    schema, x = levels_schema(table.schema, column, values, part), column_of(table, column, part)
     codes = np.where(np.isin(x, values), np.searchsorted(values, x), np.where(np.isnan(x), np.nan, UNSEEN))
     if len(unseen := np.unique(x[codes == UNSEEN])):
-        listed = quote_all(_level_names(unseen, kind), most=3)
-        message = f"Levels unseen in training get the training average: {listed} in {quote(name)}."
-        notify("unseen_levels", message, [name])
-    return Table(codes[:, None], Schema((name,), ("category",), (_level_names(values, kind),)))
+        listed = quote_all(levels_schema(table.schema, column, unseen, part).levels[0], most=3)
+        message = f"Levels unseen in training get the training average: {listed} in {quote(schema.names[0])}."
+        notify("unseen_levels", message, [table.schema.names[column]])
+    return Table(codes[:, None], schema)
+
+
+def levels_schema(schema: Schema, column: int, values: Vector, part: Part | None) -> Schema:
+    """The schema of one category, whose levels name some `values` of a column or of a part of its dates."""
+    name = part_name(schema.names[column], part)
+    if part is None:
+        return Schema((name,), ("category",), (_level_names(values, schema.kinds[column]),))
+    return Schema((name,), ("category",), (tuple(LEVELS[part][int(value)] for value in values),), (name,))
 
 
 def _level_names(values: Vector, kind: Kind) -> tuple[str, ...]:

@@ -5,9 +5,11 @@
     product  = crossing {"*" crossing}
     crossing = atom {":" atom}
     atom     = "(" sum ")" | "." | variable | function "(" variable {"," [name "="] value} ")"
-    variable = column | ("log" | "sqrt") "(" variable [("+" | "-") number] ")"
+    variable = column | part "(" column ")" | ("log" | "sqrt") "(" variable [("+" | "-") number] ")"
+    part     = "hour" | "weekday" | "month"
 
 Outside parentheses, a sum may also hold 1 or 0, which stand for the intercept and its absence.
+A part of a date is a category where it stands alone or in C(), and a number inside any other function.
 """
 
 import math
@@ -16,6 +18,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal, TypeAlias
 
 from tenfold.data.columns import level_name
+from tenfold.data.formula.calendar import PARTS, Part
 from tenfold.data.formula.tokens import Token, mistake, tokenize
 from tenfold.errors import InputError, quote, quote_all, suggestion
 
@@ -41,8 +44,13 @@ _HINTS = {
     "/": 'For b within a, write "a + a:b". For a ratio, add it to the table as a column.',
 }
 
-# A transform, and the number that is added before it.
-Step: TypeAlias = tuple[Literal["log", "sqrt"], float]
+# A transform, and the number that is added before it. A part of a date can only be the first step.
+Step: TypeAlias = tuple[Literal["log", "sqrt"] | Part, float]
+
+
+def part_in(steps: tuple[Step, ...]) -> Part | None:
+    """The part of a date with which the steps begin, if they do."""
+    return next((part for part in PARTS if steps and steps[0][0] == part), None)
 
 
 @dataclass(frozen=True)
@@ -56,13 +64,19 @@ class Factor:
     at: int = field(default=0, compare=False)
 
     @property
+    def part(self) -> Part | None:
+        return part_in(self.steps)
+
+    @property
     def name(self) -> str:
         name = self.column
         for transform, shift in self.steps:
             added = f" {'+' if shift > 0 else '-'} {level_name(abs(shift))}" if shift else ""
             name = f"{transform}({name}{added})"
         shown = [_spell(argument) for argument in self.arguments if argument is not False]
-        return f"{self.function}({', '.join([name, *shown])})" if self.function else name
+        if not self.function or (self.function == "C" and self.part):
+            return name
+        return f"{self.function}({', '.join([name, *shown])})"
 
 
 def _spell(argument: Any) -> str:
@@ -75,7 +89,7 @@ def _spell(argument: Any) -> str:
 class Formula:
     """Each term is a product of factors. As in R, main effects come first, then pairs, and so on.
 
-    `references` holds the token of each level that `C` names, by column.
+    `references` holds the token of each level that `C` names, by column or by a part such as "hour(t)".
     """
 
     text: str
@@ -103,6 +117,11 @@ def parse(
     if len(text) > _MOST_LETTERS:
         raise InputError(f'The formula is over {_MOST_LETTERS:,} characters long. Use "." for every column.')
     return _Parser(text, columns, categories, intercept).formula()
+
+
+def _is_part(variable: Factor) -> bool:
+    """Whether it is a part of a date, with no transform around it."""
+    return variable.part is not None and len(variable.steps) == 1
 
 
 # An ordered set of terms, each a set of factors' numbers.
@@ -220,7 +239,8 @@ class _Parser:
         elif self.name_before("(") and self.next.text in _PARAMETERS:
             factors = [self.call(depth)]
         else:
-            factors = [self.variable(depth)]
+            variable = self.variable(depth)
+            factors = [replace(variable, function="C") if _is_part(variable) else variable]
         return {frozenset([self.numbers.setdefault(factor, len(self.numbers))]): None for factor in factors}
 
     def variable(self, depth: int) -> Factor:
@@ -236,8 +256,10 @@ class _Parser:
             return Factor(token.text, at=token.at)
         if token.text in _PARAMETERS:
             raise self.fail(token, f'{token.text}() cannot go inside a function. Cross terms with ":".')
+        if part := next((part for part in PARTS if part == token.text), None):
+            return self.part(token, part, depth)
         if token.text not in _TRANSFORMS:
-            functions = quote_all([*_TRANSFORMS, *_PARAMETERS])
+            functions = quote_all([*_TRANSFORMS, *_PARAMETERS, *PARTS], most=20)
             raise self.fail(
                 token, f"There is no function {quote(token.text)}. The functions are {functions}."
             )
@@ -247,6 +269,14 @@ class _Parser:
         self.expect(")")
         step: Step = ("log" if token.text == "log" else "sqrt", shift)
         return Factor(inner.column, (*inner.steps, step), at=token.at)
+
+    def part(self, token: Token, part: Part, depth: int) -> Factor:
+        self.spend(self.expect("("), 1, depth + 1)
+        inner = self.variable(depth + 1)
+        if inner.steps:
+            raise self.fail(token, f"{part}() takes a column of dates itself, not a function of one.")
+        self.expect(")")
+        return Factor(inner.column, ((part, 0.0),), at=token.at)
 
     def call(self, depth: int) -> Factor:
         token, _ = self.tokens.pop(), self.expect("(")
@@ -269,12 +299,12 @@ class _Parser:
 
     def category(self, token: Token, variable: Factor, reference: Token | None) -> Factor:
         """A reference belongs to the column, so that `C(g, "a") + g:x` uses it in both terms."""
-        if variable.steps:
+        if variable.steps and not _is_part(variable):
             raise self.fail(token, "C() takes a column itself, not a function of one.")
-        if reference and self.references.setdefault(variable.column, reference).text != reference.text:
-            raise self.fail(reference, f"{quote(variable.column)} already has another reference level.")
-        function = "" if variable.column in self.categories else "C"
-        return Factor(variable.column, function=function, at=token.at)
+        if reference and self.references.setdefault(variable.name, reference).text != reference.text:
+            raise self.fail(reference, f"{quote(variable.name)} already has another reference level.")
+        function = "" if variable.column in self.categories and not variable.steps else "C"
+        return replace(variable, function=function, at=token.at)
 
     def argument(self, name: str) -> Any:
         token = self.next

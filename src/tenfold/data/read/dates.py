@@ -9,9 +9,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tenfold.arrays import Array, Mask
+from tenfold.arrays import Array, Mask, Vector
 from tenfold.data.read.cells import Strings, extract, flags, matches, to_numpy
 from tenfold.data.read.parsed import Parsed, best_readings
+from tenfold.data.zones import SECONDS_A_DAY, as_duration
 
 _MONTHS = (
     "jan january januar janvier enero",
@@ -66,6 +67,7 @@ def written_dates(
     orders = [True, False] if day_first is None else [day_first]
     readings = {order: np.full(len(cells), _NO_DATE) for order in orders}
     left, remark, warning = wanted.copy(), "", ""
+    offsets = np.full(len(cells), np.nan)
     sides = np.zeros(2, dtype=bool)  # whether some short year is from 50 to 68, and some from 69 to 99
     for form in (*_FORMS, *_MONTH_FORMS, *[_COMPACT] * sure):
         rows = np.flatnonzero(left)
@@ -79,6 +81,7 @@ def written_dates(
             continue
         for order in orders:
             readings[order][rows[valid]] = moments[order]
+        offsets[rows[valid]] = _offsets(part["zone"])
         left[rows[valid]] = False
         if matches(part["year"], r"^\d\d$").any():
             remark = "In {}, years of two digits are taken to lie from 1969 to 2068."
@@ -93,8 +96,6 @@ def written_dates(
                     "In {}, the last two digits are taken for the year, but the first two would fit better. "
                     "If 24-01-31 is in 2024, write the years with four digits."
                 )
-        elif matches(part["zone"], "[1-9]").any():
-            remark = "In {}, times with a zone are converted to UTC."
     if sure and (serial := left & matches(cells, _SERIAL)).any():
         seconds = np.round(to_numpy(pc.cast(cells.filter(serial), pa.float64())) * 86400)
         for values in readings.values():
@@ -106,7 +107,9 @@ def written_dates(
         return Parsed({None: np.full(len(cells), _NO_DATE)}, wanted)
     if len(parsed.readings) > 1 and not matches(cells, r"^\d\d?[-/]").any():  # no country writes 12.31.2024
         parsed = replace(parsed, readings={True: parsed.readings[True]})
-    return replace(parsed, remark=remark, warning=warning)
+    return replace(
+        parsed, remark=remark, warning=warning, offsets=None if np.isnan(offsets).all() else offsets
+    )
 
 
 def _year_may_lead(part: dict[str, Any], readings: Iterable[Array]) -> bool:
@@ -144,7 +147,17 @@ def _times(part: dict[str, Any]) -> tuple[Array, Mask]:
     halves = matches(part["half"], "m")
     valid = (hour <= np.where(halves, 12, 24)) & (minute < 60) & (second <= 60)
     hour = np.where(halves, hour % 12 + 12 * matches(part["half"], "p"), hour)
-    zone = _integers(pc.utf8_rpad(pc.replace_substring_regex(part["zone"], r"\D", ""), 4, "0"))
-    offset = (zone // 100 * 60 + zone % 100) * np.where(matches(part["zone"], "-"), -1, 1)
+    offsets = np.nan_to_num(_offsets(part["zone"]))
+    valid &= np.abs(offsets) < SECONDS_A_DAY
     micro = _integers(pc.utf8_rpad(part["fraction"], 9, "0")) // 1000
-    return (((hour * 60 + minute - offset) * 60 + second) * 10**6 + micro).astype("timedelta64[us]"), valid
+    clock = (((hour * 60 + minute) * 60 + second) * 10**6 + micro).astype("timedelta64[us]")
+    return clock - as_duration(offsets), valid
+
+
+def _offsets(zones: Strings) -> Vector:
+    """Text such as z or +02:00 in seconds, and NaN where there is none."""
+    coded = zones.dictionary_encode()
+    distinct = coded.dictionary
+    digits = _integers(pc.utf8_rpad(pc.replace_substring_regex(distinct, r"\D", ""), 4, "0"))
+    seconds = (digits // 100 * 3600 + digits % 100 * 60) * np.where(matches(distinct, "-"), -1, 1)
+    return np.asarray(np.where(matches(distinct, "."), seconds, np.nan)[to_numpy(coded.indices)])

@@ -18,6 +18,7 @@ from tenfold.data.read.conventions import Conventions
 from tenfold.data.read.notes import Notes
 from tenfold.data.read.parsed import Parsed
 from tenfold.data.read.settings import Request, numeric_markers
+from tenfold.data.stamps import Stamps
 from tenfold.data.table import Kind
 from tenfold.errors import InputError, plural, quote, quote_all
 from tenfold.findings import notify
@@ -128,6 +129,8 @@ class FrameBuilder:
                 self.notes.add("date_order", values.warning, column.name, quiet=False)
             parsed, values = values, self.conventions.settle(column, values)
             self._check_unit(column, parsed.unit, values)
+            if parsed.offsets is not None:
+                return Stamps(values, parsed.offsets).to_series()
         if not isinstance(values, np.ndarray):
             return values
         if values.dtype.kind in "iuf":

@@ -6,6 +6,7 @@ the frame's `attrs`, as one string, since pandas copies `attrs` deeply at every 
 
 import json
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -72,4 +73,4 @@ def _without_markers(table: Table, markers: tuple[str, ...]) -> Table:
         codes = [code for code, level in enumerate(levels) if level_key(level) in keys]
         wanted = numeric_markers(markers) if kind == "number" else codes
         marked[:, column] = np.isin(table.values[:, column], wanted)
-    return Table(np.where(marked, np.nan, table.values), table.schema) if marked.any() else table
+    return replace(table, values=np.where(marked, np.nan, table.values)) if marked.any() else table

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from tenfold.arrays import Array, Indices, Mask
+from tenfold.arrays import Array, Indices, Mask, Vector
 
 # A decimal mark, or whether the day comes first. None: the cells read the same either way.
 Convention = Any
@@ -16,7 +16,8 @@ class Parsed:
     """`readings` has two entries if the cells leave the convention open. `strays` are cells that did not parse.
 
     `unit` stood beside the numbers. `remark` is a sentence for the user, with {} for the columns, and
-    `warning` is one that must not go unseen.
+    `warning` is one that must not go unseen. If some dates have a zone, the readings are in UTC, and
+    `offsets` are the seconds by which each cell's clock is ahead of it, or NaN for a cell with no zone.
     """
 
     readings: dict[Convention, Array]
@@ -24,6 +25,7 @@ class Parsed:
     unit: str = ""
     remark: str = ""
     warning: str = ""
+    offsets: Vector | None = None
 
     @property
     def first_doubt(self) -> int:
@@ -33,7 +35,8 @@ class Parsed:
 
     def take(self, rows: Indices) -> "Parsed":
         readings = {convention: values[rows] for convention, values in self.readings.items()}
-        return replace(self, readings=readings, strays=self.strays[rows])
+        offsets = None if self.offsets is None else self.offsets[rows]
+        return replace(self, readings=readings, strays=self.strays[rows], offsets=offsets)
 
 
 def best_readings(readings: dict[Convention, Array], counts: Array) -> Parsed:

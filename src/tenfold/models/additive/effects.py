@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from tenfold.arrays import Vector
-from tenfold.data.formula.factors import CategoryFactor, NumericFactor, distinct
+from tenfold.data.formula.factors import CategoryFactor, NumericFactor, distinct, on_its_own
 from tenfold.data.table import Table
 from tenfold.models.additive.design import Design, Span
 from tenfold.models.additive.reml import Smoothed
@@ -42,13 +42,11 @@ def _curve(
     if isinstance(factor, CategoryFactor):
         points, deciles, is_date, raw = factor.coding.labels, np.empty(0), False, np.eye(len(factor))
     else:
-        table = design.sample.table
-        alone = table.select([factor.column])
+        factor, alone = on_its_own(factor, design.sample.table)
         x = alone.values[~np.isnan(alone.values)]
         points, is_date = _grid(distinct(x)), alone.schema.kinds[0] == "date"
         deciles = np.quantile(x, np.linspace(0, 1, 11)) if len(x) else x
-        cells = np.broadcast_to(points[:, None], (len(points), len(table.schema)))
-        raw = factor.apply(Table(cells, table.schema))
+        raw = factor.apply(Table(points[:, None], alone.schema))
     own = span.columns
     rows = (raw - design.center[own]) @ span.mixing
     effect = np.column_stack([rows @ fit.theta[own] for fit in fits])

@@ -4,8 +4,10 @@ import numpy as np
 import pandas as pd
 
 from tenfold.arrays import Matrix, Vector
-from tenfold.data.columns import convert_column
+from tenfold.data.columns import Column, date_column
+from tenfold.data.stamps import Stamps, stamps_of, stamps_of_text
 from tenfold.data.table import Schema, Table
+from tenfold.data.zones import NAIVE, as_moments
 from tenfold.store.records import record, require
 
 # The number that each count reaches on 1970-01-01, and its step in a day.
@@ -50,34 +52,59 @@ class Clock:
         digits = np.where(values[:, 0] < 1e6, 100 * values[:, 0] + 1, values[:, 0])
         return _civil(digits // 10_000, digits // 100 % 100, digits % 100)
 
-    def days(self, frame: pd.DataFrame) -> Vector | None:
+    def dates(self, frame: pd.DataFrame) -> Column | None:
         """Each row's time, unless the frame lacks it or holds it as dates already."""
-        if self.form == "index":
-            own = isinstance(frame.index, pd.DatetimeIndex | pd.PeriodIndex) and self.name not in frame
-            return convert_column(frame.index.to_series(), self.name).values if own else None
+        if not self.numeric:
+            stamps = self._stamps(frame)
+            return None if stamps is None else date_column(stamps, self.name)
+        if (cells := self._cells(frame)) is None:
+            return None
+        numbers = cells.apply(pd.to_numeric, errors="coerce").to_numpy(np.float64, na_value=np.nan)
+        return Column(self.of_numbers(numbers), "date", zone=NAIVE)
+
+    def days(self, frame: pd.DataFrame) -> Vector | None:
+        """The same times as days since 1970."""
+        dates = self.dates(frame)
+        return None if dates is None else dates.values
+
+    def dated(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """The frame with dates under `name`. A column that is written in another way stays as it is."""
+        stamps = self._stamps(frame)
+        if stamps is None or (
+            self.name in frame and (np.isnat(stamps.moments) & frame[self.name].notna()).any()
+        ):
+            return frame
+        dated = frame.copy(deep=False)
+        dated[self.name] = stamps.to_series().set_axis(frame.index)
+        return dated
+
+    def _cells(self, frame: pd.DataFrame) -> pd.DataFrame | None:
         named = {str(name): name for name in frame.columns}
         if not set(self.columns) <= set(named):
             return None
         cells = frame[[named[name] for name in self.columns]]
-        if any(dtype.kind == "M" for dtype in cells.dtypes):
-            return None
-        if self.numeric:
-            numbers = cells.apply(pd.to_numeric, errors="coerce")
-            return self.of_numbers(numbers.to_numpy(np.float64, na_value=np.nan))
-        text = cells.iloc[:, 0].astype(object)
-        if self.form == "quarter":
-            parts = text.astype(str).str.extract(_QUARTER).astype(np.float64)
-            return _civil(parts[0].fillna(parts[3]).to_numpy(), 3 * parts[1].fillna(parts[2]).to_numpy() - 2)
-        return convert_column(pd.to_datetime(text, format=self.form, errors="coerce", utc=True), self.name)[0]
+        return None if any(_holds_dates(column) for _, column in cells.items()) else cells
 
-    def dated(self, frame: pd.DataFrame) -> pd.DataFrame:
-        """The frame with dates under `name`. A column that is written in another way stays as it is."""
-        days = self.days(frame)
-        if days is None or (self.name in frame and (np.isnan(days) & frame[self.name].notna()).any()):
-            return frame
-        dated = frame.copy(deep=False)
-        dated[self.name] = np.round(days * 86_400e6).astype("datetime64[us]")
-        return dated
+    def _stamps(self, frame: pd.DataFrame) -> Stamps | None:
+        """The times as they are written, each with its own offset or with none."""
+        if self.numeric:
+            days = self.days(frame)
+            return None if days is None else Stamps.naive(as_moments(days))
+        if self.form == "index":
+            own = isinstance(frame.index, pd.DatetimeIndex | pd.PeriodIndex) and self.name not in frame
+            return stamps_of(frame.index.to_series()) if own else None
+        if (cells := self._cells(frame)) is None:
+            return None
+        text = cells.iloc[:, 0].astype(object)
+        if self.form != "quarter":
+            return stamps_of_text(text, self.form)
+        parts = text.astype(str).str.extract(_QUARTER).astype(np.float64)
+        year, quarter = parts[0].fillna(parts[3]).to_numpy(), parts[1].fillna(parts[2]).to_numpy()
+        return Stamps.naive(as_moments(_civil(year, 3 * quarter - 2)))
+
+
+def _holds_dates(column: pd.Series) -> bool:
+    return bool(column.dtype.kind == "M" or pd.api.types.infer_dtype(column) == "datetime")
 
 
 def time_columns(schema: Schema, time: str | None, clock: Clock | None) -> list[int]:

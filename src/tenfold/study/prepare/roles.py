@@ -6,8 +6,10 @@ import numpy as np
 import pandas as pd
 
 from tenfold.arrays import Indices, Vector
-from tenfold.data.columns import Column, convert_column
+from tenfold.data.columns import Column, convert_column, date_column
+from tenfold.data.stamps import stamps_of_text
 from tenfold.data.table import Table
+from tenfold.data.zones import Zone
 from tenfold.errors import InputError, plural, quote
 from tenfold.findings import notify
 from tenfold.predictors.study.target import Roles, numbers_of
@@ -25,17 +27,18 @@ def read_groups(frame: pd.DataFrame, rows: Indices, name: str) -> Indices:
     return np.asarray(pd.factorize(column.values)[0], dtype=np.int64)
 
 
-def read_times(frame: pd.DataFrame, rows: Indices, name: str) -> Column:
-    """Dates, numbers, or the positions of ordered levels."""
+def read_times(frame: pd.DataFrame, rows: Indices, name: str, zone: Zone | None = None) -> Column:
+    """Dates, numbers, or the positions of ordered levels. `zone` is that of training, if these rows are new."""
     column = frame[name].iloc[rows]
     _refuse_gaps(column.isna().to_numpy(), rows, name, "--time")
-    found = convert_column(column, name)
+    found = convert_column(column, name, zone=zone)
     if found.kind == "category" and not (found.declared and column.cat.ordered):
-        dates = parse_dates(column)
-        if dates.notna().all():
-            found = convert_column(dates, name)
+        dates = stamps_of_text(column)
+        unread = np.isnat(dates.moments)
+        if not unread.any():
+            found = date_column(dates, name, zone)
         elif pd.to_numeric(column.astype(object), errors="coerce").isna().all():
-            first = np.argmax(dates.isna())
+            first = np.argmax(unread)
             raise InputError(
                 f"--time needs dates or numbers, but {quote(name)} has {quote(column.iloc[first])} in row "
                 f"{rows[first] + 1}. Write the times as numbers, or as dates such as 2024-03-31."
@@ -44,11 +47,6 @@ def read_times(frame: pd.DataFrame, rows: Indices, name: str) -> Column:
         _refuse_gaps(np.isnan(found.values), rows, name, "--time")
         return found
     return Column(numbers_of(column, name, rows, "A --time column that does not hold dates"), "number")
-
-
-def parse_dates(text: pd.Series) -> pd.Series:
-    """Text such as 2024-03-31 as dates, and any other as gaps."""
-    return pd.to_datetime(text.astype(object), format="ISO8601", errors="coerce", utc=True)
 
 
 def _refuse_gaps(gaps: np.ndarray, rows: Indices, name: str, flag: str) -> None:

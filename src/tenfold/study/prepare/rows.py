@@ -13,6 +13,7 @@ from tenfold.data.names import find_column, find_columns
 from tenfold.data.read.settings import Habits
 from tenfold.data.sample import Sample
 from tenfold.data.table import Kind, Schema, Table
+from tenfold.data.zones import Zone
 from tenfold.errors import InputError, plural, printable, quote, quote_all
 from tenfold.findings import notify
 from tenfold.predictors.study.clock import Clock
@@ -41,7 +42,8 @@ class Prepared:
     """The labelled rows of a table. `sample.rows` are their positions in it.
 
     `time_kind` is what `sample.times` hold, and `offers_time` whether they may yet become a feature.
-    `habits` say how the table's file was written, if it had one.
+    `habits` say how the table's file was written, if it had one. `time_zone` is that of the times, if they
+    are dates.
     """
 
     source: str
@@ -55,12 +57,15 @@ class Prepared:
     offers_time: bool
     habits: Habits | None = None
     test: SeparateTest | None = None
+    time_zone: Zone | None = None
 
     def with_time(self, rows: Sample) -> Sample:
         """The rows with their time as a last feature."""
         assert self.time_kind is not None
         assert rows.times is not None
-        return replace(rows, table=rows.table.with_column(str(self.roles.time), self.time_kind, rows.times))
+        name = str(self.roles.time)
+        table = rows.table.with_column(name, self.time_kind, rows.times, self.time_zone, rows.time_offsets)
+        return replace(rows, table=table)
 
 
 def prepare(frame: pd.DataFrame, source: str, options: Options) -> Prepared:
@@ -108,16 +113,19 @@ def prepare(frame: pd.DataFrame, source: str, options: Options) -> Prepared:
     # Costs act through the threshold, so a model is tuned to get its probabilities right.
     tuning = None if metric == "cost" else row_loss_name(metric)
     sample = replace(_sample(frame, table, rows, target, roles, new_classes=False), metric=tuning)
-    time_kind = None if roles.time is None else read_times(frame, rows, roles.time).kind
+    times = None if roles.time is None else read_times(frame, rows, roles.time)
+    time_kind, zone = (None, None) if times is None else (times.kind, times.zone)
     others = frame.drop(columns=[name, *roles.columns.values()])
     sample, dependence = find_dependence(sample, others, roles, shuffled=shuffled, seed=options.seed)
     if dependence.time is not None:
-        roles, time_kind = replace(roles, time=dependence.time), "date"
+        roles, time_kind, zone = replace(roles, time=dependence.time), "date", dependence.zone
     offers_time = time_kind in ("number", "date") and roles.time not in (*drop, *table.schema.names)
     offers_time &= not (
         dependence.clock and dependence.clock.numeric
     )  # its numbers are features, or unwanted
-    return Prepared(source, options, sample, target, roles, metric, dependence, time_kind, offers_time)
+    return Prepared(
+        source, options, sample, target, roles, metric, dependence, time_kind, offers_time, time_zone=zone
+    )
 
 
 def _too_few(count: int, source: str, roles: Roles) -> InputError:
@@ -148,9 +156,14 @@ def _features(
 
 def _time_alone(frame: pd.DataFrame, rows: Indices, name: str) -> Table:
     """The features of a bare series."""
-    times, values = read_times(frame, rows, name), np.full((len(frame), 1), np.nan)
+    times = read_times(frame, rows, name)
+    values, offsets = np.full((len(frame), 1), np.nan), {}
     values[rows, 0] = times.values
-    return Table(values, Schema((name,), (times.kind,), (times.levels,)))
+    if times.offsets is not None:
+        offsets[name] = np.zeros(len(frame))
+        offsets[name][rows] = times.offsets
+    zones = {} if times.zone is None else {name: times.zone}
+    return Table(values, Schema((name,), (times.kind,), (times.levels,), zones=zones), offsets)
 
 
 def _weights_as_counts(frame: pd.DataFrame, table: Table, rows: Indices, target: str, roles: Roles) -> Roles:
@@ -178,6 +191,7 @@ def prepare_new(
     clock: Clock | None,
     *,
     new_classes: bool = False,
+    time_zone: Zone | None = None,
 ) -> Sample:
     """Further labelled rows, read as training rows were. `features` picks the model's columns."""
     names = column_names(frame)
@@ -196,7 +210,7 @@ def prepare_new(
     rows = labelled_rows(frame, source, target.name, roles)
     if len(rows) == 0:
         raise InputError(f"{printable(source)} has no row with a value of {quote(target.name)} to score.")
-    return _sample(frame, features(given), rows, target, roles, new_classes=new_classes)
+    return _sample(frame, features(given), rows, target, roles, new_classes=new_classes, time_zone=time_zone)
 
 
 def check_apart(prepared: Prepared, frame: pd.DataFrame, test: Sample, test_frame: pd.DataFrame) -> Roles:
@@ -239,11 +253,19 @@ def labelled_rows(frame: pd.DataFrame, source: str, target: str, roles: Roles) -
 
 
 def _sample(
-    frame: pd.DataFrame, table: Table, rows: Indices, target: Target, roles: Roles, *, new_classes: bool
+    frame: pd.DataFrame,
+    table: Table,
+    rows: Indices,
+    target: Target,
+    roles: Roles,
+    *,
+    new_classes: bool,
+    time_zone: Zone | None = None,
 ) -> Sample:
     rows, weights = cases(frame, rows, roles)
     groups = None if roles.group is None else read_groups(frame, rows, roles.group)
-    times = None if roles.time is None else read_times(frame, rows, roles.time).values
+    times = None if roles.time is None else read_times(frame, rows, roles.time, time_zone)
     y = target.encode(frame[target.name].iloc[rows], rows, new_classes=new_classes)
     table = table if np.array_equal(rows, np.arange(len(table))) else table.take(rows)
-    return Sample(table, y, weights, rows, len(frame), target.classes, groups, times)
+    sample = Sample(table, y, weights, rows, len(frame), target.classes, groups)
+    return sample if times is None else replace(sample, times=times.values, time_offsets=times.offsets)

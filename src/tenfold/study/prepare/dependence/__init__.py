@@ -15,6 +15,7 @@ from scipy.sparse.csgraph import connected_components
 
 from tenfold.arrays import Indices
 from tenfold.data.sample import Sample
+from tenfold.data.zones import Zone
 from tenfold.errors import plural, quote
 from tenfold.findings import collecting, notify
 from tenfold.predictors.study.clock import Clock
@@ -29,7 +30,7 @@ class Dependence:
     """What the screen found: how many rows are copies, the date that orders the rows, and the subjects.
 
     `subjects` are codes, one for each row of the table, of the values of the column `subject`. `clock` reads a
-    `time` that is no column of dates.
+    `time` that is no column of dates, and `zone` is the time's.
     """
 
     copies: int = 0
@@ -37,6 +38,7 @@ class Dependence:
     subject: str | None = None
     subjects: Indices | None = None
     clock: Clock | None = None
+    zone: Zone | None = None
 
 
 def find_dependence(
@@ -59,7 +61,8 @@ def find_dependence(
         serial = None if shuffled or roles.time else find_serial_date(distinct, columns, seed)
         subject = None if roles.group or roles.counts else find_subjects(distinct, columns, seed)
     if serial is not None:
-        sample = replace(sample, times=serial.times[sample.rows])
+        offsets = None if serial.offsets is None else serial.offsets[sample.rows]
+        sample = replace(sample, times=serial.times[sample.rows], time_offsets=offsets)
         message = (
             f"The rows are in the order of {quote(serial.column)}, and neighbours have similar errors "
             f"(correlation {serial.correlation:.2f}), so later rows are predicted from earlier ones, as with "
@@ -76,8 +79,8 @@ def find_dependence(
         )
         notify("duplicates", message, quiet=True)
     name, subjects = subject or (None, None)
-    time, clock = (None, None) if serial is None else (serial.column, serial.clock)
-    return sample, Dependence(copies, time, name, subjects, clock)
+    time, clock, zone = (None, None, None) if serial is None else (serial.column, serial.clock, serial.zone)
+    return sample, Dependence(copies, time, name, subjects, clock, zone)
 
 
 def joined(groups: Indices | None, others: Indices) -> Indices:

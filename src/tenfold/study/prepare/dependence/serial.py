@@ -13,8 +13,9 @@ import pandas as pd
 from scipy import stats
 
 from tenfold.arrays import Vector
-from tenfold.data.columns import convert_column
+from tenfold.data.columns import Column, convert_column
 from tenfold.data.sample import Sample
+from tenfold.data.zones import Zone
 from tenfold.predictors.study.clock import Clock
 from tenfold.runtime.parallel import task_rng
 from tenfold.study.prepare.dependence.calendars import FEWEST_DATES, ordered_times, share_in_order
@@ -27,23 +28,25 @@ _FARTHEST_LAG = 8
 
 
 class Serial(NamedTuple):
-    """`times` has a value for each row of the table."""
+    """`times` has a value for each row of the table, and so has `offsets` if they have a zone."""
 
     column: str
     clock: Clock | None
     times: Vector
     correlation: float
+    zone: Zone | None
+    offsets: Vector | None
 
 
 def find_serial_date(sample: Sample, columns: pd.DataFrame, seed: int) -> Serial | None:
     found = []
     screened = columns if len(sample) == len(columns) else columns.iloc[sample.rows]
     for name, clock in ordered_times(screened):
-        times = clock.days(columns) if clock else convert_column(columns[name], name).values
-        times = pd.Series(times).ffill().bfill().to_numpy()  # a row without a date lies with its neighbour
+        dates = _dates(columns, name, clock)
+        times = dates.values
         correlation = _serial_correlation(_errors_by_date(replace(sample, times=times[sample.rows]), seed))
         if correlation is not None:
-            found.append(Serial(name, clock, times, correlation))
+            found.append(Serial(name, clock, times, correlation, dates.zone, dates.offsets))
     # Of an order's date and its delivery's, the file follows one exactly. Of a date and its year, take the date.
     return max(
         found,
@@ -54,6 +57,16 @@ def find_serial_date(sample: Sample, columns: pd.DataFrame, seed: int) -> Serial
         ),
         default=None,
     )
+
+
+def _dates(columns: pd.DataFrame, name: str, clock: Clock | None) -> Column:
+    """Every row's date. A row without one lies with its neighbour."""
+    dates = convert_column(columns[name], name) if clock is None else clock.dates(columns)
+    assert dates is not None
+    dated_rows = pd.Series(np.arange(len(columns))).mask(np.isnan(dates.values))
+    nearest = dated_rows.ffill().bfill().to_numpy(dtype=np.int64)
+    offsets = None if dates.offsets is None else dates.offsets[nearest]
+    return dates._replace(values=dates.values[nearest], offsets=offsets)
 
 
 def _errors_by_date(sample: Sample, seed: int) -> Vector:
