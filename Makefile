@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.installed
 
-.PHONY: demo test lint format docs keep-release bench accuracy scaling calibrate simulate check-release
+.PHONY: demo test lint format docs keep-release bench accuracy derived scaling calibrate simulate check-release
 
 $(READY): pyproject.toml
 	$(PYTHON) -m venv $(VENV)
@@ -54,6 +54,10 @@ bench: .venv-bench/.installed
 # `make accuracy EFFORTS=quick` runs the named efforts.
 accuracy: .venv-bench/.installed
 	.venv-bench/bin/python -m benchmarks.accuracy $(EFFORTS)
+
+# `make derived PARTS=texts=1000000` runs the named parts.
+derived: $(READY)
+	$(BIN)/python -m benchmarks.derived $(PARTS)
 
 scaling: .venv-bench/.installed
 	.venv-bench/bin/python -m benchmarks.scaling $(PARTS)

@@ -35,5 +35,5 @@ def rides(n=900, seed=0, zone=None):
     rng = np.random.default_rng(seed)
     at = pd.Series(pd.Timestamp("2024-01-01") + pd.to_timedelta(rng.integers(360 * 24, size=n), "h"))
     at = at if zone is None else at.dt.tz_localize("UTC").dt.tz_convert(zone)
-    count = 10.0 * at.dt.hour.isin([17, 18, 19]) + 5 * (at.dt.weekday == 6) + rng.normal(size=n) / 2
+    count = 10.0 * at.dt.hour.isin([17, 18, 19]) + 5 * (at.dt.day_of_week == 6) + rng.normal(size=n) / 2
     return pd.DataFrame({"at": at, "wind": rng.normal(size=n), "count": count})

@@ -41,7 +41,9 @@ def test_places_in_cycles_are_those_of_pandas():
     days = to_table(at.to_frame("at")).values[:, 0]
     for unit in ("hour", "weekday", "day", "month"):
         number, turn = place_in_cycle(days, unit)
-        np.testing.assert_array_equal(np.floor(number), getattr(at.dt, unit))
+        np.testing.assert_array_equal(
+            np.floor(number), getattr(at.dt, unit.replace("weekday", "day_of_week"))
+        )
         assert 0 <= turn.min() < 0.1 < 0.85 < turn.max() < 1
 
 

@@ -7,6 +7,7 @@ import pandas as pd
 from matplotlib import dates
 from matplotlib.axes import Axes
 
+from tenfold.arrays import Array
 from tenfold.data.columns import convert_column
 from tenfold.data.sample import check_same_order, to_numbers
 from tenfold.errors import InputError, plural
@@ -26,7 +27,8 @@ def along_time(times: Any, y: Any, predictions: Any, *, ax: Axes | None = None) 
     at, is_date = found.values, found.kind == "date"
     if found.kind == "category" or len(at) != len(actual) or np.isnan(at).any():
         raise InputError(f"times must be a date or a number for each of the {plural(len(actual), 'row')}.")
-    stretch, unit = at, ""
+    stretch: Array = at
+    unit = ""
     if len(np.unique(at)) > _MOST_POINTS:
         span = np.ptp(at)
         fitting = (

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal, get_args
 
 from tenfold.arrays import Matrix
-from tenfold.data.table import Schema, Table
+from tenfold.data.table import Kind, Schema, Table
 from tenfold.store.records import require
 
 # How a model wants a quantity that goes round, such as the hour. A tree or a spline bends a "plain" number by
@@ -29,7 +29,8 @@ class Part:
 
     @property
     def schema(self) -> Schema:
-        return Schema(self.names, ("number",) * len(self.names), ((),) * len(self.names))
+        kind: Kind = "number"
+        return Schema(self.names, (kind,) * len(self.names), ((),) * len(self.names))
 
     def names_for(self, form: Form) -> tuple[str, ...]:
         return self.names

@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tenfold.arrays import Array
+from tenfold.data.blueprint import MAX_LEVELS
 from tenfold.data.read.cells import GAPS, TEXT_GAPS, Strings, flags, map_foreign, matches, tidy
 from tenfold.data.read.notes import Notes
 from tenfold.errors import quote, quote_all
@@ -92,7 +93,8 @@ def _merge_forms(cells: list[str | None], keys: list[str], counts: Array, name: 
             if level != cell:
                 message = "In {}, levels that differ only in Unicode form are one level."
                 notes.add("levels_merged", message, name)
-    if alike := [group for group in groups.values() if len(group) > 1]:
+    # Among many levels, or in prose, such pairs are the rule, and the main job reads their spelling.
+    if len(groups) <= MAX_LEVELS and (alike := [group for group in groups.values() if len(group) > 1]):
         more = f", as do {len(alike) - 1:,} more sets" if alike[1:] else ""
         notes.say(
             "similar_levels",

@@ -95,8 +95,8 @@ def survey(table: Table, outputs: list[str]) -> tuple[FeaturePlan, list[Offer]]:
     if spans := [Between(pair, names.of(pair[1], [f"days since {pair[0]}"])) for pair in pairs]:
         offers.append(Offer(f"the days between {quote_all(dates[:_MOST_DATES_PAIRED])}", tuple(spans)))
     # Short cycles repeat often enough to be sure of, so the long ones are judged apart from them.
-    units: list[Unit]
-    for units in (["hour", "weekday"], ["month"], ["day"]):
+    together: list[list[Unit]] = [["hour", "weekday"], ["month"], ["day"]]
+    for units in together:
         for name in dates:
             if cycles := tuple(_cycles(table, name, units, names)):
                 described = " and ".join(_IN_WORDS[each.unit] for each in cycles)

@@ -76,6 +76,20 @@ class DerivedColumns(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         return np.array(self.sources_.index, dtype=object)
 
     @property
+    def n_features_in_(self) -> int:
+        """The number of columns in training."""
+        self._require_fit()
+        return len(self._step.given)
+
+    @property
+    def feature_names_in_(self) -> Array:
+        """The names of the columns in training, if they had names."""
+        self._require_fit()
+        if not self._step.given.named:
+            raise AttributeError("feature_names_in_ exists only after fitting on a frame.")
+        return np.array(self._step.given.names, dtype=object)
+
+    @property
     def sources_(self) -> pd.Series:
         """For each column of the output, by name, the columns of X that it is made of."""
         self._require_fit()
@@ -102,10 +116,8 @@ class DerivedColumns(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         usable = table.select([at for at, name in enumerate(schema.names) if name not in names])
         base, offers = survey(usable, output_labels(sample.classes))
         plan, used = replace(base, hidden=(*base.hidden, *names)).taking(*offers), sample.weights > 0
-        step, made = (
-            (learnt := learn_derivation(plan, sample.take(used), root_seed(self.random_state))).step,
-            learnt.made,
-        )
+        learnt = learn_derivation(plan, sample.take(used), root_seed(self.random_state))
+        step, made = learnt.step, learnt.made
         if not used.all():  # a row of weight 0 taught nothing, and is scored as a new one
             made = [part.values(table) for part in step.parts]
             for values, own in zip(made, learnt.made, strict=True):
@@ -118,10 +130,6 @@ class DerivedColumns(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         if self._is_sparse:
             with collecting():
                 self._blueprint = learn_blueprint(self._shown(derived).take(used), sample.weights[used])
-        self.n_features_in_ = len(schema)
-        vars(self).pop("feature_names_in_", None)
-        if schema.named:
-            self.feature_names_in_ = np.array(schema.names, dtype=object)
         return table, derived
 
     def _sample(self, X: Any, y: Any, sample_weight: Any, groups: Any, times: Any) -> Sample:
@@ -157,8 +165,11 @@ class DerivedColumns(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         return frame.set_axis(X.index) if isinstance(X, pd.DataFrame) else frame
 
     def _require_fit(self) -> None:
-        if not hasattr(self, "n_features_in_"):
+        if not self.__sklearn_is_fitted__():
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_step")
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

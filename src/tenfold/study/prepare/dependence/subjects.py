@@ -86,7 +86,11 @@ def _look_like_subjects(codes: Indices, sizes: Indices, is_text: bool) -> bool:
     balanced = sizes.var() < 0.25 * sizes.mean()  # values drawn at random would have a variance near the mean
     if len(sizes) < _ENOUGH_WITHOUT_TRAITS:
         return bool(in_runs and balanced)
-    return bool(in_runs or (sizes.mean() <= _MOST_ROWS_WITHOUT_TRAITS and (is_text or balanced)))
+    # Text that people type, such as a job title, is mostly seen once, beside a few very common spellings.
+    typed = np.mean(sizes == 1) > 0.5 and sizes.max() > _MOST_ROWS_WITHOUT_TRAITS * sizes.mean()
+    return bool(
+        in_runs or (sizes.mean() <= _MOST_ROWS_WITHOUT_TRAITS and ((is_text and not typed) or balanced))
+    )
 
 
 def _traits(values: Matrix, columns: list[int], codes: Indices) -> list[int]:
