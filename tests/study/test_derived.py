@@ -212,3 +212,54 @@ def test_the_report_shows_time_its_patterns_and_the_words(prose, tmp_path):
         page = (tmp_path / "report.html").read_text()
         assert "could not be drawn" not in page
         assert all(each in page for each in wanted)
+
+
+def shifts(n=400):
+    rng = np.random.default_rng(0)
+    hour = rng.integers(24, size=n)
+    start = [f"{each}:{minute}" for each, minute in zip(hour, rng.choice(["00", "30"], n), strict=True)]
+    load = 3 * np.sin(2 * np.pi * hour / 24) + rng.normal(size=n)
+    return pd.DataFrame({"start": start, "wind": rng.normal(size=n), "load": load})
+
+
+def test_prose_is_tried_again_once_the_calendar_has_explained_the_noise():
+    texts, table = reviews()[0], rides(400)
+    daily = 6 * np.sin(2 * np.pi * table["at"].dt.hour / 24)
+    count = daily + 2 * (texts["mood"] == "happy") + table.pop("wind") / 2
+    study = tenfold.fit(table.assign(text=texts["text"], count=count), "count", models="ridge", folds=3)
+    assert '"text"' in said(study, "derived")
+    assert '"text"' not in said(study, "not_derived")
+
+
+def test_a_calendar_of_the_index_is_read_from_the_index_of_new_rows():
+    table = rides().drop_duplicates("at").set_index("at").sort_index()
+    table["count"] += np.sin(np.arange(len(table)) / 20)  # neighbours are alike, so the rows are a series
+    study = tenfold.fit(table, "count", models="tree", folds=3)
+    assert '"at"' in said(study, "derived")
+    assert np.array_equal(study.model.predict(table), study.model.predict(table.reset_index()))
+
+
+def test_prose_is_still_prose_when_its_rows_count_several_cases():
+    study = tenfold.fit(reviews()[0].assign(cases=6), "mood", counts="cases", models="ridge", folds=3)
+    assert 'words, runs of characters and length of "text"' in said(study, "derived")
+
+
+def test_a_formula_can_name_a_time_of_day_whose_hour_is_derived():
+    models = {"own": tenfold.LinearRegression(formula="wind + start"), "ridge": tenfold.Ridge()}
+    study = tenfold.fit(shifts(), "load", models=models, folds=3)
+    assert '"start"' in said(study, "derived")
+    assert "own" in study.leaderboard.index
+
+
+def test_a_time_of_day_is_no_subject_and_has_no_false_gaps_in_a_file(tmp_path):
+    study = tenfold.fit(shifts(), "load", models="ridge", folds=3, out=tmp_path)
+    assert study.new_subjects is None
+    shifts().to_csv(tmp_path / "new.csv", index=False)
+    command = [sys.executable, "-m", "tenfold", "predict", tmp_path / "model.tenfold", tmp_path / "new.csv"]
+    assert "gaps" not in subprocess.run(command, capture_output=True, text=True, check=True).stderr
+
+
+def test_a_step_that_pools_a_column_twice_is_damaged(jobs):
+    step = jobs.model.winner.estimator.fitted.derivation
+    with pytest.raises(tenfold.ModelFileError, match="pooled once"):
+        replace(step, pooled=step.pooled * 2).check()

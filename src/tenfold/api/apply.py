@@ -126,6 +126,9 @@ class Tally:
         """A few rows with every unseen level and gap, on which the estimator says what it would of the file."""
         levels = list(self._schema.levels)
         values = np.zeros((1 + max(map(len, self._unseen.values()), default=0), len(levels)))
+        for column in set(self._schema.categories) - set(self._unseen):
+            # It may list no level, and then its 0 would be a gap. Prose, titles and times of day can all hold this.
+            levels[column] = ("00:00",)
         for column, unseen in self._unseen.items():
             values[: len(unseen), column] = len(levels[column]) + np.arange(len(unseen))
             levels[column] = (*levels[column], *sorted(unseen))

@@ -31,6 +31,7 @@ class Derivation:
         kinds = dict(zip(self.given.names, self.given.kinds, strict=True))
         require(set(self.hidden) <= set(kinds), "hidden columns among those given")
         require(all(kinds.get(name) == "category" for name in self.pooled), "pooled categories")
+        require(len(set(self.pooled)) == len(self.pooled), "each column pooled once")
         for part in self.parts:
             part.check_sources(tuple(kinds.get(name, "") for name in part.sources))
         require(

@@ -124,7 +124,7 @@ class Winner:
         """X with the model's columns. If it lacks a time that the study added, it is taken to be of the latest."""
         schema, horizon = self.schema, self.horizon
         frame = as_frame(X, schema.names)
-        if frame is not None and self.clock is not None and horizon is not None and horizon.optional:
+        if frame is not None and self.clock is not None and self._needs_dates(self.clock):
             frame = self.clock.dated(frame)
         if horizon is None or not horizon.optional or not _lacks(X if frame is None else frame, schema):
             X = X if frame is None else frame
@@ -137,6 +137,11 @@ class Winner:
         )
         notify("no_time", message, [name])
         return table.with_column(name, schema.kinds[-1], np.full(len(table), horizon.latest))
+
+    def _needs_dates(self, clock: Clock) -> bool:
+        """Whether the study made a column of dates with this clock, for its trend or for its calendar."""
+        kinds = dict(zip(self.schema.names, self.schema.kinds, strict=True))
+        return kinds.get(clock.name) == "date" or (self.horizon is not None and self.horizon.optional)
 
     @property
     def schema(self) -> Schema:

@@ -1,6 +1,10 @@
 """Choosing the derived columns. Two quick models try each offer, before the comparison itself."""
 
+from collections import deque
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
+
+import numpy as np
 
 from tenfold.arrays import Array
 from tenfold.data.features.levels import RARE_LEVEL
@@ -16,6 +20,7 @@ from tenfold.study.compare.candidates import Candidate, choose_candidates, usefu
 from tenfold.study.compare.fitting import Fitter
 from tenfold.study.compare.gains import best_of, gain_in_words, gain_over
 from tenfold.study.compare.memory import fits_at_once
+from tenfold.study.options import Options
 from tenfold.study.prepare.fold_rows import FoldRows
 from tenfold.study.prepare.splits import SplitPlan
 
@@ -25,7 +30,7 @@ def derive_columns(plan: SplitPlan) -> SplitPlan:
     prepared, options = plan.prepared, plan.prepared.options
     time = str(prepared.roles.time) if plan.offers_time and prepared.time_kind == "date" else None
     wider = plan if time is None else plan.with_time()
-    base, offers = survey(wider.sample.table, output_labels(plan.sample.classes))
+    base, offers = _survey(wider.sample, options)
     if not offers:
         return plan.deriving(base)
     # Every offer is made once on every fold. A trial then only picks its columns.
@@ -46,6 +51,17 @@ def derive_columns(plan: SplitPlan) -> SplitPlan:
         )
         notify("levels_pooled", message, step.pooled, quiet=True)
     return result
+
+
+def _survey(sample: Sample, options: Options) -> tuple[FeaturePlan, list[Offer]]:
+    """The survey of the user's own rows. Repeated for each case that it counts, prose would pass for levels."""
+    once = np.unique(sample.rows, return_index=True)[1]
+    table = sample.table if len(once) == len(sample) else sample.table.take(once)
+    base, offers = survey(table, output_labels(sample.classes))
+    own = options.models.values() if isinstance(options.models, Mapping) else ()
+    if any(getattr(model, "formula", None) for model in own):  # it may name the column that would be replaced
+        offers = [replace(offer, replaces=()) for offer in offers]
+    return base, offers
 
 
 @dataclass(frozen=True)
@@ -75,22 +91,34 @@ class _Trials:
     def choose(
         self, base: FeaturePlan, offers: list[Offer], keep: tuple[str, ...]
     ) -> tuple[FeaturePlan, list[Offer]]:
-        """What is taken, and the offers that are left."""
-        chosen, left = base, []
-        for offer in offers:
-            gain = self._gain(chosen, chosen.taking(offer))
+        """What is taken, and the offers that are left.
+
+        A gain can be lost in the noise that a later offer explains, so those left are tried again after any is taken.
+        """
+        taken: set[Offer] = set()
+
+        def plan(*more: Offer) -> FeaturePlan:
+            # In the order of the offers, which is that of the columns that the folds have already.
+            return base.taking(*(each for each in offers if each in taken or each in more))
+
+        waiting, failures = deque(offers), 0
+        while failures < len(waiting):
+            offer = waiting.popleft()
+            gain = self._gain(plan(), plan(offer))
             if gain.lower > 0:
                 reason = f"since they {gain_in_words(gain, self.plan.prepared.metric)}"
             elif set(offer.sources) <= set(base.hidden) & set(keep):
                 reason = "as --keep asks"
-            elif offer is offers[-1] and not self._has_columns(chosen):
+            elif offer is offers[-1] and not self._has_columns(plan()):
                 reason = "since there is nothing else to predict from"
             else:
-                left.append(offer)
+                waiting.append(offer)
+                failures += 1
                 continue
-            chosen = chosen.taking(offer)
+            taken.add(offer)
+            failures = 0
             notify("derived", f"Columns are derived from {offer.words}, {reason}.", offer.sources, quiet=True)
-        return chosen, left
+        return plan(), [offer for offer in offers if offer not in taken]
 
     def settle_time(self, chosen: FeaturePlan, time: str) -> FeaturePlan:
         """The time stood in every trial, so that no cycle could pass for its trend. It stays only if it too gains.

@@ -13,6 +13,7 @@ from scipy import stats
 
 from tenfold.arrays import Indices, Matrix, Vector
 from tenfold.data.columns import convert_column
+from tenfold.data.features.kinds import text_kind
 from tenfold.data.sample import Sample
 from tenfold.errors import InputError
 from tenfold.runtime.parallel import task_rng
@@ -41,6 +42,8 @@ def find_subjects(sample: Sample, columns: pd.DataFrame, seed: int) -> tuple[str
     for name in columns.columns:
         if name in position:
             values, kind = sample.table.values[:, position[name]], schema.kinds[position[name]]
+            if kind == "category" and text_kind(sample.table, position[name]) == "time of day":
+                continue
         else:
             try:
                 values, kind = convert_column(columns[name].iloc[sample.rows], name)[:2]
