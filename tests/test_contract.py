@@ -60,6 +60,7 @@ def assert_same(subject, actual, expected):
 def test_every_public_estimator_is_under_contract():
     public = [getattr(tenfold, name) for name in tenfold.__all__]
     estimators = {each for each in public if isinstance(each, type) and issubclass(each, BaseEstimator)}
+    estimators.remove(tenfold.DerivedColumns)  # it predicts nothing, and has scikit-learn's checks of its own
     assert estimators == {type(subject.tuned) for subject in SUBJECTS}
 
 

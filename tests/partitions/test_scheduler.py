@@ -8,9 +8,9 @@ from sklearn.dummy import DummyRegressor
 
 import tenfold
 from support import command, mixed_frame
-from tenfold.data.sample import Sample
 from tenfold.runtime import parallel
 from tenfold.runtime.cluster import _Session
+from tenfold.study.prepare.fold_rows import FoldRows
 
 OPTIONS = {"models": "ridge,forest", "folds": 4}
 
@@ -34,7 +34,7 @@ def test_a_cluster_gives_the_same_results_and_gets_the_table_once(cluster, at_ho
     )
     with pytest.importorskip("distributed").get_task_stream(cluster.client) as stream:
         assert_same_study(tenfold.fit(mixed_frame(), "y", scheduler=cluster.client, **OPTIONS), at_home)
-    assert sum(isinstance(value, Sample) for value in sent) == 1
+    assert sum(isinstance(value, FoldRows) for value in sent) == 1
     # Three candidates on four folds, two refits, and then the final forest's trees.
     assert len(stream.data) > 3 * 4 + 2
     assert len({task["worker"] for task in stream.data}) == 2

@@ -263,3 +263,13 @@ def test_a_step_that_pools_a_column_twice_is_damaged(jobs):
     step = jobs.model.winner.estimator.fitted.derivation
     with pytest.raises(tenfold.ModelFileError, match="pooled once"):
         replace(step, pooled=step.pooled * 2).check()
+
+
+def test_levels_that_only_the_folds_find_rare_trouble_no_model():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"firm": (rng.permutation(550) % 110).astype(str), "x": rng.normal(size=550)})
+    study = tenfold.fit(
+        table.assign(y=table["x"] + rng.normal(size=550)), "y", models="boosting,neural", folds=2
+    )
+    assert set(study.leaderboard.index) == {"baseline", "boosting", "neural"}
+    assert study.assessment.loc["r2", "estimate"] > 0.3

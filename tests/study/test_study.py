@@ -23,6 +23,7 @@ from tenfold.study.compare.candidates import choose_candidates
 from tenfold.study.compare.families import FAMILIES
 from tenfold.study.compare.fitting import Fitter
 from tenfold.study.options import Options
+from tenfold.study.prepare.fold_rows import FoldRows
 from tenfold.study.prepare.rows import prepare
 from tenfold.study.prepare.splits import SplitPlan
 
@@ -67,7 +68,9 @@ def test_with_the_shared_choices_fixed_changing_held_out_rows_does_not_change_th
         changed.loc[test, ["a", "b", "region", "y"]] = [1e6, np.nan, "atlantis", frame["y"].iloc[0]]
         candidates, fitter = choose_candidates(Shape.of(sample, 2), options), Fitter(1, lambda *_: None, 0)
         fits = [
-            fitter.cross_validate(candidates, SplitPlan(each, each.sample, [split], True, None)).values()
+            fitter.cross_validate(
+                candidates, SplitPlan(each, FoldRows(each.sample, [split]), True, None)
+            ).values()
             for each in (prepared, prepare(changed, "table", options))
         ]
         assert len(fits[0]) >= len(FAMILIES) - 3

@@ -192,6 +192,11 @@ class Table:
         values = self.values[:, column]
         return np.where(np.isnan(values), len(self.schema.levels[column]), values).astype(np.int64)
 
+    def without_unseen(self) -> "Table":
+        """The same rows with a gap for each `UNSEEN`, so that a model can learn from them."""
+        is_category = np.isin(np.arange(len(self.schema)), self.schema.categories)
+        return replace(self, values=np.where(is_category & (self.values == UNSEEN), np.nan, self.values))
+
     def compact(self) -> "Table":
         """The same rows, under a schema that has only the levels that occur in them."""
         levels = list(self.schema.levels)

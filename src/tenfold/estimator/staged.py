@@ -80,7 +80,10 @@ class Folds:
         train, held = map(self.sample.take, self.splits[fold])
         if self.tables is None:
             return train, held
-        first, second = (table.recode(self.sample.table.schema) for table in self.tables(fold))
+        # A fold may pool levels as rare that all the rows together do not.
+        first, second = (
+            table.recode(self.sample.table.schema).without_unseen() for table in self.tables(fold)
+        )
         return replace(train, table=first), replace(held, table=second)
 
 

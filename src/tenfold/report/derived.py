@@ -24,6 +24,8 @@ def time_blocks(results: Results) -> list[Block]:
     if times is None:
         return []
     outcome, actual, predicted = _outcome(results)
+    if results.time_kind == "date" and results.roles.time in results.scored.rows.table.schema.names:
+        times = local_days(results.scored.rows.table, results.roles.time)
     at = np.round(times * 86_400).astype("datetime64[s]") if results.time_kind == "date" else times
     reading = (
         f"This is {outcome}, with each stretch predicted from the rows before it; a lasting gap between the lines "

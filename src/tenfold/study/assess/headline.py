@@ -150,7 +150,9 @@ def _as_met(held: Sample, plan: SplitPlan, fitted: Fitted) -> Sample:
         return held
     with collecting():
         tables = [fitted.table(plan.rows.held(fold, None).table) for fold in range(len(plan.splits))]
-    return replace(held, table=Table(np.vstack([table.values for table in tables]), fitted.schema))
+    return replace(
+        held, table=Table(np.vstack([table.values for table in tables]), fitted.schema).without_unseen()
+    )
 
 
 def _corrected(selection: Selection, compared: HeldOutPredictions) -> tuple[dict[str, Estimate], Estimate]:
