@@ -13,6 +13,7 @@ from sklearn.base import clone
 
 from tenfold.arrays import Indices
 from tenfold.data.features.derivation import Derivation
+from tenfold.data.features.levels import LevelStatistics
 from tenfold.data.sample import Sample
 from tenfold.errors import InputError
 from tenfold.estimator.base import Estimator, fit_sample, state_of, taking_sources, without_tests
@@ -63,15 +64,23 @@ def _by_subject(sample: Sample, subjects: Indices | None) -> Sample:
     )
 
 
+def _summarised(step: Derivation | None) -> list[str]:
+    """The columns of many levels that a fit met only as a pool, or through their means of the target."""
+    if step is None:
+        return []
+    described = (part.sources[0] for part in step.parts if isinstance(part, LevelStatistics))
+    return list(dict.fromkeys([*step.pooled, *described]))
+
+
 def _with_every_level(training: Training, step: Derivation | None) -> tuple[Sample, Derivation | None]:
-    """A fit's rows and step, with each pooled column as it was given, in place of all that was made of it."""
+    """A fit's rows and step, with each summarised column as it was given, in place of all that was made of it."""
     sample = training()
-    if step is None or not step.pooled:
+    if step is None or not (whole := _summarised(step)):
         return sample, step
     names = sample.table.schema.names
-    others = [at for at, name in enumerate(names) if set(step.sources[name]).isdisjoint(step.pooled)]
+    others = [at for at, name in enumerate(names) if set(step.sources[name]).isdisjoint(whole)]
     given = training.given().table
-    table = sample.table.select(others).beside(given.select([*map(given.schema.names.index, step.pooled)]))
+    table = sample.table.select(others).beside(given.select([*map(given.schema.names.index, whole)]))
     table = table.select([table.schema.names.index(name) for name in names if name in table.schema.names])
     return replace(sample, table=table), replace(step, pooled=())
 
@@ -103,7 +112,7 @@ def _settings_for_tests(model: Estimator[Any], sample: Sample) -> dict[str, Any]
     mattered = {
         "missing": state.had_gaps.any(),
         "max_levels": any(each.kind == "levels_pooled" for each in state.findings)
-        or bool(state.derivation and state.derivation.pooled),
+        or bool(_summarised(state.derivation)),
     }
     defaults = type(model)().get_params(deep=False)
     settings = {name: defaults[name] for name in TO_PREDICT if mattered[name] and defaults[name] != own[name]}

@@ -16,6 +16,7 @@ from tenfold.findings import collecting, notify
 from tenfold.models.features.learning import output_labels
 from tenfold.models.features.plan import FeaturePlan, Offer, survey
 from tenfold.resampling.bootstrap import Estimate
+from tenfold.runtime.parallel import running_on
 from tenfold.study.compare.candidates import Candidate, choose_candidates, useful_jobs
 from tenfold.study.compare.fitting import Fitter
 from tenfold.study.compare.gains import best_of, gain_in_words, gain_over
@@ -146,7 +147,7 @@ class _Trials:
         if features not in self.tried:
             rows = self.plan.rows.narrowed(features)
             is_bare = not features.parts and set(rows.sample.table.schema.names) <= set(features.hidden)
-            with collecting():
+            with collecting(), running_on(None):  # each trial would send a cluster another table
                 found = self.fitter.cross_validate(
                     self.scouts[: 1 if is_bare else None], replace(self.plan, rows=rows)
                 )
