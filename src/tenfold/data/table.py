@@ -30,6 +30,8 @@ class Schema:
 
     `zones` has the zone of each column of dates. Files of format 1 have none, and their models take
     every time in UTC.
+
+    `durations` names the columns of numbers that are spans of time, in days. Files of format 1 do not say: None.
     """
 
     names: tuple[str, ...]
@@ -39,6 +41,7 @@ class Schema:
     named: bool = True
     given: tuple[str, ...] = ()
     zones: dict[str, Zone] = field(default_factory=dict)
+    durations: tuple[str, ...] | None = None
 
     def __len__(self) -> int:
         return len(self.names)

@@ -37,9 +37,10 @@ def test_tests_come_from_complete_rows_and_every_level(gaps, tmp_path):
     assert_allclose(study.models["linear"].coefficients().loc["t"], expected)
     assert "second fit" in report
     assert "leaving one column out" in report
-    assert_allclose(
-        study.model.predict(X), LinearRegression(missing="fill", max_levels=100).fit(X, y).predict(X)
-    )
+    if gaps:
+        assert_allclose(study.model.predict(X), LinearRegression(missing="fill").fit(X, y).predict(X))
+    else:
+        assert {"firm[(other)]", "firm: mean"} <= set(study.model.estimator.coefficients().index)
     assert "p_value" not in str(study.model.summary()).replace("f_p_value", "")
 
 

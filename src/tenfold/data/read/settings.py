@@ -73,6 +73,7 @@ class Habits:
     day_first: bool | None = None
     gaps: tuple[str, ...] = ()
     units: dict[str, str] = field(default_factory=dict)
+    labels: dict[str, str] = field(default_factory=dict)  # what Stata, SPSS or SAS says that each column is
 
     def check(self) -> None:
         require(self.decimal in (None, *DECIMALS), "a decimal mark")
