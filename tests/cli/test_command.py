@@ -115,9 +115,9 @@ def test_bad_input_gets_one_message_and_status_2_before_any_work(change, words, 
 
 
 def test_predict_writes_no_csv_under_another_formats_name(penguins, tmp_path):
-    result = command("predict", penguins[0] / "model.tenfold", PENGUINS, "--out", tmp_path / "new.xlsx")
+    result = command("predict", penguins[0] / "model.tenfold", PENGUINS, "--out", tmp_path / "new.xls")
     assert (result.exit_code, list(tmp_path.iterdir())) == (2, [])
-    assert "predict writes CSV" in result.stderr
+    assert "predict does not write .xls" in result.stderr
 
 
 def test_predict_never_overwrites_its_input(penguins, tmp_path):

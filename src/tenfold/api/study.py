@@ -11,7 +11,9 @@ from pandas.api.types import is_list_like
 
 from tenfold.api.outputs import check_writable, held_out_frame, write_outputs
 from tenfold.api.tables import is_path, labelled_request, open_table
-from tenfold.data.convert import match_table
+from tenfold.data.convert import column_names, match_table
+from tenfold.data.names import find_column
+from tenfold.data.read.frame_text import type_text
 from tenfold.data.read.settings import Overrides, Request
 from tenfold.errors import InputError, InputTypeError
 from tenfold.estimator.base import Estimator, findings_frame
@@ -21,6 +23,7 @@ from tenfold.interface.summary import Summary
 from tenfold.predictors.study.model import ClassificationModel, RegressionModel, assessment_frame
 from tenfold.report import words
 from tenfold.report.page import render
+from tenfold.resampling.scores import REGRESSION_METRICS
 from tenfold.runtime.cluster import connected
 from tenfold.runtime.parallel import blas_threads
 from tenfold.store.atomic import replacing_text
@@ -29,6 +32,7 @@ from tenfold.study.compare.candidates import check_models
 from tenfold.study.compare.fitting import Progress
 from tenfold.study.options import Options, as_names
 from tenfold.study.prepare.rows import Prepared, SeparateTest, check_apart, prepare, prepare_new
+from tenfold.study.prepare.target import MOST_NUMBERED_CLASSES
 from tenfold.study.results import Results
 from tenfold.study.run import run_study
 
@@ -198,7 +202,8 @@ def fit(
     scheduler : address, "local" or a Dask client
         Run the fits on a Dask cluster. It needs the extra `dask`, and gives the same results.
     sheet, encoding, separator, decimal, header, day_first, gaps, text : optional
-        How to read the file, as in `read_table`. The model remembers what later files need of these.
+        How to read the file, as in `read_table`; `decimal`, `day_first`, `gaps` and `text` also serve a frame's text.
+        The model remembers what later files need of these.
     progress : function, optional
         Called with the number of steps done and the number in all.
     """
@@ -214,10 +219,12 @@ def fit(
                 "the table, and name that column."
             )
     reading = Overrides.of(sheet, encoding, separator, decimal, header, day_first, gaps, text)
-    if not is_path(table) and reading.flags() and (reading.gaps or reading.text or not is_path(test)):
-        raise InputError(
-            f"{reading.flags()[0]} says how to read a file, but the table is a frame. Leave it out."
-        )
+    if (
+        not is_path(table)
+        and not is_path(test)
+        and (flags := replace(reading, decimal=None, day_first=None, gaps=(), text=()).flags())
+    ):
+        raise InputError(f"{flags[0]} says how to read a file, but the table is a frame. Leave it out.")
     options = Options(
         str(target),
         check_models(models),
@@ -247,6 +254,8 @@ def fit(
         # A stray cell is no error in a column that will not be used as numbers.
         lenient = (*options.drop, *options.categorical, *([] if group is None else [str(group)]))
         frame, source, habits = open_table(table, "the table", Request(reading, lenient=lenient, jobs=jobs))
+        if not is_path(table):
+            frame, habits = type_text(frame, reading, _as_given(frame, options))
         prepared = replace(prepare(frame, source, options), habits=habits)
         if test is not None:
             prepared = replace(prepared, test=_separate_test(test, prepared, frame))
@@ -259,9 +268,23 @@ def fit(
     return Study(results)
 
 
+def _as_given(frame: pd.DataFrame, options: Options) -> list[str]:
+    """The columns of a frame whose text names things, and so is never typed."""
+    names = column_names(frame)
+    target = frame.iloc[:, names.index(find_column(options.target, names, "the table"))]
+    of_numbers = options.task == "regression" or options.log_target or options.metric in REGRESSION_METRICS
+    has_classes = options.task == "classification" or not (
+        of_numbers or target.nunique() > MOST_NUMBERED_CLASSES
+    )
+    group = [] if options.group is None else [str(options.group)]
+    return [*options.drop, *options.categorical, *group, *[options.target] * has_classes]
+
+
 def _separate_test(test: Any, prepared: Prepared, training: pd.DataFrame) -> SeparateTest:
     reading, habits = prepared.options.reading, prepared.habits
-    if habits is not None:  # where the table lies in its file is not a thing that the two must share
+    if (
+        habits is not None and habits.columns
+    ):  # where the table lies in its file is not a thing that the two must share
         reading = replace(reading, sheet=None, header=None, text=())
     schema, target, roles = prepared.sample.table.schema, prepared.target, prepared.roles
     with collecting() as findings:

@@ -9,6 +9,7 @@ import pandas as pd
 
 from tenfold.api.files import predictor_in
 from tenfold.data.convert import as_frame
+from tenfold.data.read.frame_text import note_text, text_as_trained
 from tenfold.data.read.settings import Habits, Overrides, Request
 from tenfold.data.read.source import source_name
 from tenfold.data.read.stages import read_frame
@@ -75,7 +76,9 @@ def read_table(
     """
     overrides = Overrides.of(sheet, encoding, separator, decimal, header, day_first, gaps, text)
     request = Request(overrides) if model is None else replace(request_for(model, overrides), every=True)
-    return read_frame(source, request)[0]
+    frame = read_frame(source, request)[0]
+    note_text(frame)
+    return frame
 
 
 def request_for(model: Any, overrides: Overrides) -> Request:
@@ -103,6 +106,8 @@ def open_table(table: Any, role: str, request: Request) -> Opened:
         raise InputTypeError(
             f"Give {role} as a path, or as a pandas, polars or Arrow frame; got a {type(table).__name__}."
         )
+    if request.schema is not None:
+        frame = text_as_trained(frame, request.schema, request.habits, request.optional)
     return Opened(frame, role)
 
 
@@ -111,6 +116,6 @@ def labelled_request(
 ) -> Request:
     """How to read further rows that have the target, as the training rows were read."""
     kind: Kind = "number" if target.classes is None else "category"
-    labelled = schema.with_column(target.name, kind, tuple(target.labels))
+    labelled = schema.with_column(target.name, kind, tuple(target.labels), duration=target.duration)
     optional = tuple(roles.columns.values())
     return Request(overrides, labelled, habits or Habits(), target.name, optional)

@@ -43,8 +43,8 @@ def inspect(path: str, reading: dict[str, Any]) -> None:
         print(load(path).summary())
         return
     with collecting() as findings:
-        frame, source, _ = open_table(path, "the table", Request(Overrides.of(**reading)))
-        columns = describe_columns(frame)
+        frame, source, habits = open_table(path, "the table", Request(Overrides.of(**reading)))
+        columns = describe_columns(frame, habits.labels if habits else {})
     say(f"{source}: {plural(len(frame), 'row')}, {plural(frame.shape[1], 'column')}", "bold")
     say()
     list_findings(findings)

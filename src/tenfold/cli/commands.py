@@ -90,13 +90,13 @@ def fit(
 def predict(
     model: ModelPath,
     table: TablePath,
-    out: Annotated[str | None, _option("FILE", "Write here, and not to standard output.")] = None,
+    out: Annotated[str | None, _option("FILE", "Write here: CSV, or .parquet or .xlsx.")] = None,
     level: Annotated[float, _option("SHARE", "The coverage of the prediction intervals.")] = 0.9,
     carry: Annotated[list[str] | None, _option("A,B", "Columns to copy to the output.")] = None,
     *,
     reading: dict[str, Any],
 ) -> None:
-    """Write CSV with a prediction for each row, and its interval or its probabilities."""
+    """Write a prediction for each row, and its interval or its probabilities."""
     from tenfold.cli import predicting
 
     predicting.predict(model, table, out, level, carry or [], reading)

@@ -10,13 +10,28 @@ import pandas as pd
 from tenfold.api import apply
 from tenfold.api.csv_output import write_csv
 from tenfold.api.files import load
+from tenfold.api.typed_output import write_parquet, write_workbook
 from tenfold.cli.terminal import announce_compiling
 from tenfold.data.read.settings import Overrides
 from tenfold.errors import InputError
-from tenfold.store.atomic import protect_inputs, replacing_text
+from tenfold.store.atomic import protect_inputs, replacing, replacing_text
 
+_TYPED_FORMATS = {".parquet": write_parquet, ".pq": write_parquet, ".xlsx": write_workbook}
 _OTHER_FORMATS = (
-    *(".parquet", ".pq", ".feather", ".arrow", ".xlsx", ".xlsm", ".xls", ".ods", ".json", ".jsonl", ".tsv"),
+    *(
+        ".feather",
+        ".arrow",
+        ".xlsm",
+        ".xls",
+        ".ods",
+        ".json",
+        ".jsonl",
+        ".tsv",
+        ".dta",
+        ".sav",
+        ".sas7bdat",
+        ".xpt",
+    ),
     *(".gz", ".zip", ".bz2", ".xz", ".zst"),
 )
 
@@ -24,8 +39,8 @@ _OTHER_FORMATS = (
 def predict(
     model: str, table: str, out: str | None, level: float, carry: list[str], reading: dict[str, Any]
 ) -> None:
-    if out is not None and (suffix := Path(out).suffix.lower()) in _OTHER_FORMATS:
-        raise InputError(f"predict writes CSV, which a {suffix} file would not open as. End --out in .csv.")
+    if (suffix := Path(out or "").suffix.lower()) in _OTHER_FORMATS:
+        raise InputError(f"predict does not write {suffix} files. End --out in .csv, .parquet or .xlsx.")
     announce_compiling()
     batches = apply.predict_batches(load(model), table, level, carry, Overrides.of(**reading))
     if out is None or out == "-":
@@ -34,6 +49,10 @@ def predict(
         _write_batches(batches, sys.stdout)
         return
     protect_inputs(out, (model, table))
+    if suffix in _TYPED_FORMATS:
+        with replacing(out) as binary:
+            _TYPED_FORMATS[suffix](batches, binary)
+        return
     with replacing_text(out) as stream:
         _write_batches(batches, stream)
 

@@ -4,6 +4,7 @@ import datetime
 from decimal import Decimal
 from numbers import Real
 from typing import Any, NamedTuple
+from uuid import UUID
 
 import numpy as np
 import pandas as pd
@@ -18,7 +19,19 @@ from tenfold.errors import InputError, InputTypeError, quote
 from tenfold.findings import notify
 
 _NUMERIC_OBJECTS = ("floating", "integer", "mixed-integer-float", "decimal")
-_SCALARS = (str, bytes, Real, Decimal, np.bool_, datetime.date, datetime.time, pd.Interval, pd.Period)
+_SCALARS = (
+    str,
+    bytes,
+    Real,
+    Decimal,
+    np.bool_,
+    datetime.date,
+    datetime.time,
+    datetime.timedelta,
+    UUID,
+    pd.Interval,
+    pd.Period,
+)
 _YEAR_2, _YEAR_9999 = (np.datetime64(year, "D").astype(np.int64) for year in ("0002", "9999"))
 
 
@@ -91,7 +104,7 @@ def _kind_of(series: pd.Series, name: str) -> Kind:
         raise InputError(f"Complex data not supported: column {quote(name)} holds complex numbers.")
     if types.is_bool_dtype(dtype):
         return "boolean"
-    if types.is_numeric_dtype(dtype) or dtype.kind == "m":
+    if types.is_numeric_dtype(dtype) or is_duration(series):
         return "number"
     if dtype.kind == "M" or isinstance(dtype, pd.PeriodDtype):
         return "date"
@@ -103,9 +116,31 @@ def _kind_of(series: pd.Series, name: str) -> Kind:
     return "boolean" if inferred == "boolean" else "category"
 
 
+def is_duration(series: pd.Series) -> bool:
+    if types.is_object_dtype(series.dtype):
+        return types.infer_dtype(series) in ("timedelta", "timedelta64") and bool(series.notna().any())
+    return bool(series.dtype.kind == "m")
+
+
+def check_duration(series: pd.Series, name: str, *, trained: bool) -> None:
+    """A plain number does not say its unit, so it cannot stand for a duration, nor a duration for it."""
+    if is_duration(series) == trained or not (filled := series.notna().to_numpy()).any():
+        return
+    row = int(np.argmax(filled))
+    held = "durations" if trained else "plain numbers"
+    remedy = (
+        'Give durations, as with pd.to_timedelta(values, unit="min").'
+        if trained
+        else "Give numbers in the unit of training."
+    )
+    raise InputError(
+        f"Column {quote(name)} held {held} in training, but row {row + 1} has {quote(series.iloc[row])}. {remedy}"
+    )
+
+
 def _numbers(series: pd.Series) -> Vector:
-    if series.dtype.kind == "m":
-        series = series.dt.total_seconds() / 86400
+    if is_duration(series):
+        series = (pd.to_timedelta(series) if series.dtype.kind == "O" else series).dt.total_seconds() / 86400
     elif types.is_object_dtype(series.dtype):
         series = series.where(series.notna(), np.nan)
     return np.asarray(series.to_numpy(dtype=np.float64, na_value=np.nan))

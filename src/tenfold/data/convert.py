@@ -9,9 +9,10 @@ from typing import Any
 import narwhals.stable.v1 as nw
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from scipy import sparse
 
-from tenfold.data.columns import Column, convert_column
+from tenfold.data.columns import Column, check_duration, convert_column, is_duration
 from tenfold.data.stamps import Stamps
 from tenfold.data.table import Kind, Schema, Table
 from tenfold.data.zone_rules import in_zone
@@ -115,6 +116,7 @@ def as_frame(X: Any, wanted: Sequence[str] | None = None) -> pd.DataFrame | None
         return X
     if type(X).__module__.startswith("pyarrow") and hasattr(X, "column_names"):
         _refuse_repeats(X.column_names, X.column_names)
+        X = pa.table(X)  # narwhals does not know a `RecordBatch`
     other = nw.from_native(X, eager_only=True, pass_through=True)
     if not isinstance(other, nw.DataFrame):
         if hasattr(X, "collect") or hasattr(X, "compute"):
@@ -123,6 +125,14 @@ def as_frame(X: Any, wanted: Sequence[str] | None = None) -> pd.DataFrame | None
     if wanted and set(wanted) <= set(other.columns):
         other = other[list(wanted)]
     frame = other.to_pandas()
+    for name, dtype in other.schema.items():
+        # A gap turns whole numbers into floats, in which the last digits of a long code would be lost.
+        if (
+            dtype in (nw.Int64, nw.UInt64)
+            and frame[name].dtype.kind == "f"
+            and frame[name].abs().max() >= 2**53
+        ):
+            frame[name] = pd.array(other[name].to_list(), dtype=str(dtype))
     for name, dtype in frame.dtypes.items():
         # Only an ordered dictionary or an enum declares an order; the others list levels as first seen.
         if isinstance(dtype, pd.CategoricalDtype) and not dtype.ordered:
@@ -203,24 +213,27 @@ def _from_frame(frame: pd.DataFrame, names: Sequence[str], trained: Schema | Non
     if plain and _all_numbers(trained):
         return _numeric(frame.to_numpy(dtype=np.float64), names)
     values = np.empty(frame.shape, order="F")
-    found, levels, declared, zones, offsets = [], [], [], {}, {}
+    found, levels, declared, durations, zones, offsets = [], [], [], [], {}, {}
     for index, (name, (_, series)) in enumerate(zip(names, frame.items(), strict=True)):
         column = convert_column(series, name) if trained is None else _as_trained(series, trained, index)
         values[:, index] = column.values
         found.append(column.kind)
         levels.append(column.levels)
         declared += [name] * column.declared
+        if column.kind == "number" and is_duration(series):
+            durations.append(name)
         if column.zone is not None:
             zones[name] = column.zone
         if column.offsets is not None:
             offsets[name] = column.offsets
-    return Table(
-        values, Schema(tuple(names), tuple(found), tuple(levels), tuple(declared), zones=zones), offsets
-    )
+    columns = tuple(names), tuple(found), tuple(levels), tuple(declared)
+    return Table(values, Schema(*columns, zones=zones, durations=tuple(durations)), offsets)
 
 
 def _as_trained(series: pd.Series, schema: Schema, column: int) -> Column:
     name, kind = schema.names[column], schema.kinds[column]
+    if kind == "number" and schema.durations is not None:
+        check_duration(series, name, trained=name in schema.durations)
     if kind != "date" or name in schema.zones:
         return convert_column(series, name, kind, schema.zones.get(name))
     # A model of format 1 took every time in UTC. Nothing is known, or said, of its training zone.
@@ -231,12 +244,12 @@ def _as_trained(series: pd.Series, schema: Schema, column: int) -> Column:
 
 
 def _all_numbers(trained: Schema | None) -> bool:
-    return trained is None or set(trained.kinds) <= {"number"}
+    return trained is None or (set(trained.kinds) <= {"number"} and not trained.durations)
 
 
 def _numeric(values: Any, names: Sequence[str]) -> Table:
     kind: Kind = "number"
-    return Table(values, Schema(tuple(names), (kind,) * len(names), ((),) * len(names)))
+    return Table(values, Schema(tuple(names), (kind,) * len(names), ((),) * len(names), durations=()))
 
 
 def _checked(table: Table) -> Table:
@@ -262,6 +275,8 @@ def to_frame(table: Table) -> pd.DataFrame:
             values = np.array([*schema.levels[column], None])[table.codes(column)]
         elif kind == "date":
             values = _stamps(table, column).to_series()
+        elif name in (schema.durations or ()):
+            values = np.round(values * 86_400e6).astype("timedelta64[us]")
         elif kind == "boolean":
             values = pd.array(values, dtype="boolean")
         columns[name] = values

@@ -3,18 +3,29 @@
 import numpy as np
 import pandas as pd
 
-from tenfold.data.columns import Column, convert_column
+from tenfold.data.columns import Column, convert_column, is_duration
 from tenfold.errors import plural, quote_all
 
 
-def describe_columns(frame: pd.DataFrame) -> pd.DataFrame:
-    """Each column's `type`, number of `gaps`, and `range`: its ends, or its commonest levels."""
+def describe_columns(frame: pd.DataFrame, labels: dict[str, str]) -> pd.DataFrame:
+    """Each column's `type`, number of `gaps`, and `range`: its ends, or its commonest levels. Some have a `label`."""
     rows = []
     for name, series in frame.items():
         column = convert_column(series, str(name))
-        kind = "text" if column.kind == "category" else column.kind
-        rows.append((kind, int(np.isnan(column.values).sum()), _range(column)))
-    return pd.DataFrame(rows, index=pd.Index(frame.columns, name="column"), columns=["type", "gaps", "range"])
+        kind: str = "text" if column.kind == "category" else column.kind
+        span = _range(column)
+        if is_duration(series) and series.notna().any():
+            kind, span = "duration", f"{series.dropna().min()} to {series.dropna().max()}"
+        elif column.declared and series.cat.ordered:
+            kind, span = (
+                "ordered",
+                f"{plural(len(column.levels), 'level')}: {quote_all(column.levels, most=5)}",
+            )
+        rows.append((kind, int(np.isnan(column.values).sum()), span))
+    described = pd.DataFrame(
+        rows, index=pd.Index(frame.columns, name="column"), columns=["type", "gaps", "range"]
+    )
+    return described.assign(label=[labels.get(name, "") for name in frame.columns]) if labels else described
 
 
 def _range(column: Column) -> str:

@@ -68,15 +68,25 @@ class Schema:
         kinds = tuple(self.kinds[column] for column in columns)
         levels = tuple(self.levels[column] for column in columns)
         declared = tuple(name for name in self.declared if name in names)
+        durations = self.durations and tuple(name for name in self.durations if name in names)
         zones = {name: self.zones[name] for name in names if name in self.zones}
-        return Schema(names, kinds, levels, declared, self.named, zones=zones)
+        return Schema(names, kinds, levels, declared, self.named, zones=zones, durations=durations)
 
     def with_column(
-        self, name: str, kind: Kind, levels: tuple[str, ...] = (), zone: Zone | None = None
+        self,
+        name: str,
+        kind: Kind,
+        levels: tuple[str, ...] = (),
+        zone: Zone | None = None,
+        *,
+        duration: bool = False,
     ) -> "Schema":
         names, kinds = (*self.names, name), (*self.kinds, kind)
         zones = self.zones if zone is None else self.zones | {name: zone}
-        return replace(self, names=names, kinds=kinds, levels=(*self.levels, levels), zones=zones)
+        durations = (*(self.durations or ()), name) if duration else self.durations
+        return replace(
+            self, names=names, kinds=kinds, levels=(*self.levels, levels), zones=zones, durations=durations
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -148,10 +158,17 @@ class Table:
         return Table(self.values[:, list(columns)], schema, offsets)
 
     def with_column(
-        self, name: str, kind: Kind, values: Array, zone: Zone | None = None, offsets: Vector | None = None
+        self,
+        name: str,
+        kind: Kind,
+        values: Array,
+        zone: Zone | None = None,
+        offsets: Vector | None = None,
+        *,
+        duration: bool = False,
     ) -> "Table":
         """The same rows with one more column, which is not a category. Dates may have a zone and offsets."""
-        wider = replace(self.schema.with_column(name, kind, zone=zone), given=())
+        wider = replace(self.schema.with_column(name, kind, zone=zone, duration=duration), given=())
         added = {} if offsets is None else {name: offsets}
         return Table(np.column_stack([self.values, values]), wider, self.offsets | added)
 
@@ -159,7 +176,9 @@ class Table:
         """The same rows, followed by the other table's columns."""
         a, b = self.schema, other.schema
         columns = a.names + b.names, a.kinds + b.kinds, a.levels + b.levels, a.declared + b.declared
-        schema = Schema(*columns, a.named, zones=a.zones | b.zones)
+        schema = Schema(
+            *columns, a.named, zones=a.zones | b.zones, durations=(a.durations or ()) + (b.durations or ())
+        )
         return Table(np.hstack([self.values, other.values]), schema, self.offsets | other.offsets)
 
     def above(self, other: "Table") -> "Table":

@@ -49,6 +49,8 @@ def partial_dependence(frame: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
 
     Of more than ten classes, it shows the ten that move most.
     """
+    if frame.index.dtype.kind == "m":
+        frame = frame.set_axis((frame.index / pd.Timedelta(days=1)).rename(f"{frame.index.name}, in days"))
     moving = np.sort(np.argsort(-np.ptp(frame.to_numpy(), axis=0), kind="stable")[: len(COLOURS)])
     ax, shown = axes(ax), frame.iloc[:, 1:] if frame.shape[1] == 2 else frame.iloc[:, moving]
     levels = frame.attrs.get("levels", frame.index.dtype.kind not in "ifM")

@@ -24,8 +24,9 @@ def time_blocks(results: Results) -> list[Block]:
     if times is None:
         return []
     outcome, actual, predicted = _outcome(results)
-    if results.time_kind == "date" and results.roles.time in results.scored.rows.table.schema.names:
-        times = local_days(results.scored.rows.table, results.roles.time)
+    table = results.scored.rows.table
+    if (results.roles.time, "date") in zip(table.schema.names, table.schema.kinds, strict=True):
+        times = local_days(table, str(results.roles.time))
     at = np.round(times * 86_400).astype("datetime64[s]") if results.time_kind == "date" else times
     reading = (
         f"This is {outcome}, with each stretch predicted from the rows before it; a lasting gap between the lines "
@@ -97,8 +98,8 @@ def _words(results: Results, text: TextScore) -> Grid:
 
     if len(target.labels) > 2:
         rows = {
-            f"toward {quote(label)}": leading(weights.iloc[:, code].to_numpy())
-            for code, label in enumerate(target.labels[:_MOST_CLASSES])
+            f"toward {quote(target.labels[code])}": leading(weights.iloc[:, code].to_numpy())
+            for code in target.shown[:_MOST_CLASSES]
         }
     else:
         sides = [f"toward {quote(label)}" for label in target.labels] or [

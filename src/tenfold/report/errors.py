@@ -96,7 +96,9 @@ def _classification(results: Results, widening: float) -> list[Block]:
     labels, counts = np.array(target.labels, dtype=object), np.bincount(y, minlength=len(target.labels))
     decided = decide(chances, costs)
     confusion = assess.confusion(y, decided, sample_weight=weights if scored.rows.weighted else None)
-    confusion = replace(confusion, matrix=confusion.matrix.rename(index=labels.item, columns=labels.item))
+    shown = [code for code in target.shown if code in confusion.matrix.index]
+    named = confusion.matrix.loc[shown, shown].rename(index=labels.item, columns=labels.item)
+    confusion = replace(confusion, matrix=named)
     at = "" if costs is None else f", at the threshold {costs.threshold:.3g} that the costs imply"
     reading = (
         f"Each row is an actual class and each column a prediction{at}, so mistakes lie off the diagonal."
@@ -108,7 +110,7 @@ def _classification(results: Results, widening: float) -> list[Block]:
         return [*_two_class_figures(results, widening), matrix, _two_class_rates(results, decided, widening)]
 
     commonest = np.sort(np.argsort(-counts, kind="stable")[: min(_MOST_CURVES, np.count_nonzero(counts))])
-    curves = {labels[code]: _roc(scored, code, widening) for code in commonest}
+    curves = {labels[code]: _roc(scored, code, widening) for code in target.shown if code in commonest}
     reading = (
         "The nearer a curve bends to the top left corner, the better that class is told from the others."
     )
@@ -117,7 +119,7 @@ def _classification(results: Results, widening: float) -> list[Block]:
     calibration = _calibration(right, chances.max(axis=1), weights, "the most probable class", widening)
     blocks = [calibration, roc, matrix]
     if confusion.positive is None:
-        rates = confusion.rates["estimate"].unstack()[["sensitivity", "specificity", "precision"]]
+        rates = confusion.rates["estimate"].unstack().loc[shown, ["sensitivity", "specificity", "precision"]]
         rates = rates.assign(rows=counts[rates.index]).rename(index=labels.item)
         blocks.append(Grid.of(rates, "Each class against the rest."))
     return blocks

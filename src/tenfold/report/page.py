@@ -52,6 +52,7 @@ def render(results: Results) -> str:
             "Where does it go wrong?": [*error_blocks(results), *time_blocks(results)],
             "What drives the predictions?": _drivers(results),
             "Each model's own view": family_blocks(results),
+            "What the columns are": _labels(results),
             "Methods": [Paragraph(words.methods(results)), Paragraph(words.command(results), "command")],
         }
         findings = [
@@ -145,6 +146,14 @@ def _drivers(results: Results) -> list[Block]:
         ),
     ]
     return blocks + [_dependence(frame) for frame in explanation.dependences] + derived_blocks(results)
+
+
+def _labels(results: Results) -> list[Block]:
+    """The variable labels of a file from Stata, SPSS or SAS."""
+    habits, names = results.model.winner.habits, [results.target.name, *results.sample.table.schema.names]
+    labels = {name: habits.labels[name] for name in names if habits is not None and name in habits.labels}
+    frame = pd.Series(labels, name="label", dtype=object).rename_axis("column").to_frame()
+    return [Grid.of(frame, wraps=True)] if labels else []
 
 
 def _dependence(frame: pd.DataFrame) -> Figure:

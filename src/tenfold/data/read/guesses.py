@@ -14,6 +14,7 @@ import pandas as pd
 from scipy import sparse
 
 from tenfold.data.convert import match_table
+from tenfold.data.read.frame_text import text_as_trained
 from tenfold.data.read.levels import level_key
 from tenfold.data.read.settings import DECIMALS, Habits, numeric_markers
 from tenfold.data.table import Schema, Table
@@ -49,6 +50,8 @@ def as_trained(X: Any, schema: Schema, habits: Habits | None, owner: str) -> Any
         for name, clash in _clashes(json.loads(X.attrs[_KEY]), schema, habits):
             message = f"In {quote(name)}, {clash}, so the predictions may be wrong."
             notify("read_otherwise", f"{message} Read the file with read_table(path, model=model).", [name])
+    if isinstance(X, pd.DataFrame):
+        X = text_as_trained(X, schema, habits)
     return _without_markers(match_table(X, schema, owner), habits.gaps) if habits.gaps else X
 
 

@@ -74,6 +74,7 @@ class Habits:
     gaps: tuple[str, ...] = ()
     units: dict[str, str] = field(default_factory=dict)
     labels: dict[str, str] = field(default_factory=dict)  # what Stata, SPSS or SAS says that each column is
+    typed: tuple[str, ...] = ()  # of a frame, the columns whose text was read as a file's is
 
     def check(self) -> None:
         require(self.decimal in (None, *DECIMALS), "a decimal mark")

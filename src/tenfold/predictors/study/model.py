@@ -64,11 +64,12 @@ class StudyModel:
         if target.log:
             parts.append("It models the logarithm, and predicts the mean in the original units.")
         if target.classes is not None:
-            parts.append(f"Classes: {quote_all(target.labels, most=20)}.")
+            parts.append(f"Classes: {quote_all([target.labels[code] for code in target.shown], most=20)}.")
         if target.costs is not None:
             positive = quote(target.labels[target.positive])
             parts.append(f"It predicts {positive} from a probability of {target.costs.threshold:.3g}.")
         columns = pd.Series(winner.schema.kinds, index=winner.schema.names)
+        columns[list(winner.schema.durations or ())] = "duration"
         scope = winner.headline_scope
         parts += [f"Expected scores on {scope.words()}, with 95% intervals:", self.assessment]
         if scope.subjects is not None:

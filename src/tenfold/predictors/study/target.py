@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from tenfold.arrays import Array, Indices
-from tenfold.data.columns import convert_column, level_name
+from tenfold.data.columns import check_duration, convert_column, level_name
 from tenfold.errors import InputError, plural, quote, quote_all
 from tenfold.findings import notify
 from tenfold.numerics.probabilities import Costs
@@ -15,7 +15,8 @@ from tenfold.store.records import record, require
 class Target:
     """What a study predicts. `positive` is a position in `classes`, and `cost` is (miss, false alarm).
 
-    If no value was negative, the target is `nonnegative`, and neither is any prediction or limit.
+    If no value was negative, the target is `nonnegative`, and neither is any prediction or limit. A `duration`
+    is predicted in days. `order` has the positions of the classes, if the user declared an order for them.
     """
 
     name: str
@@ -24,11 +25,19 @@ class Target:
     positive: int = 1
     cost: tuple[float, float] | None = None
     nonnegative: bool = False
+    duration: bool = False
+    order: tuple[int, ...] | None = None
 
     def check(self) -> None:
         require(self.positive in (0, 1) and (self.classes is None or self.classes.ndim == 1), "valid classes")
         two = self.classes is not None and len(self.classes) == 2
         require(self.cost is None or (two and min(self.cost) > 0), "positive costs, of two classes")
+        require(sorted(self.shown) == list(range(len(self.labels))), "each class once in their order")
+
+    @property
+    def shown(self) -> list[int]:
+        """The positions of the classes, in the order in which a reader expects them."""
+        return list(range(len(self.labels)) if self.order is None else self.order)
 
     @property
     def task(self) -> str:
@@ -68,6 +77,8 @@ class Target:
                 missed = plural(int((codes < 0).sum()), "row is", "rows are")
                 notify("unseen_class", f"{clash} So {missed} scored as missed.", [self.name])
             return np.where(codes < 0, len(known), codes)
+        if self.duration:
+            check_duration(column, self.name, trained=True)
         values = numbers_of(column, self.name, rows, "A regression target")
         if self.log and (values <= 0).any():
             first = np.argmax(values <= 0)

@@ -68,4 +68,6 @@ def explain(results: Results) -> Explanation | None:
     dependences = [partial_dependence(results.model, frame, name, points=12, max_rows=200) for name in drawn]
     if results.target.positive == 0:  # of two classes, the figure shows the last
         dependences = [each.iloc[:, ::-1] for each in dependences]
+    elif len(results.target.labels) > 2:
+        dependences = [each.iloc[:, results.target.shown] for each in dependences]
     return Explanation(importance, len(rows), dependences)

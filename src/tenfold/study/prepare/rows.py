@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from tenfold.arrays import Indices
-from tenfold.data.columns import convert_column, level_name
+from tenfold.data.columns import convert_column, is_duration, level_name
 from tenfold.data.convert import column_names, to_table
 from tenfold.data.names import find_column, find_columns
 from tenfold.data.read.settings import Habits
@@ -58,13 +58,21 @@ class Prepared:
     habits: Habits | None = None
     test: SeparateTest | None = None
     time_zone: Zone | None = None
+    time_is_duration: bool = False
 
     def with_time(self, rows: Sample) -> Sample:
         """The rows with their time as a last feature."""
         assert self.time_kind is not None
         assert rows.times is not None
         name = str(self.roles.time)
-        table = rows.table.with_column(name, self.time_kind, rows.times, self.time_zone, rows.time_offsets)
+        table = rows.table.with_column(
+            name,
+            self.time_kind,
+            rows.times,
+            self.time_zone,
+            rows.time_offsets,
+            duration=self.time_is_duration,
+        )
         return replace(rows, table=table)
 
 
@@ -124,7 +132,17 @@ def prepare(frame: pd.DataFrame, source: str, options: Options) -> Prepared:
         dependence.clock and dependence.clock.numeric
     )  # its numbers are features, or unwanted
     return Prepared(
-        source, options, sample, target, roles, metric, dependence, time_kind, offers_time, time_zone=zone
+        source,
+        options,
+        sample,
+        target,
+        roles,
+        metric,
+        dependence,
+        time_kind,
+        offers_time,
+        time_zone=zone,
+        time_is_duration=roles.time in frame and is_duration(frame[roles.time]),
     )
 
 

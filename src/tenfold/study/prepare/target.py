@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from tenfold.arrays import Array, Indices
-from tenfold.data.columns import convert_column, level_name
+from tenfold.data.columns import convert_column, is_duration, level_name
 from tenfold.data.sample import to_classes
 from tenfold.errors import InputError, plural, quote, quote_all, suggestion
 from tenfold.findings import notify
@@ -16,7 +16,7 @@ from tenfold.study.options import Options
 from tenfold.study.prepare.nines import refuse_nines
 
 MAX_CLASSES = 100
-_MOST_NUMBERED_CLASSES = 10
+MOST_NUMBERED_CLASSES = 10
 _YES = ("yes", "y", "true", "t", "1")
 
 
@@ -41,7 +41,7 @@ def learn_target(
     if values is not None and not (kept or categorical or options.task == "classification"):
         refuse_nines(values, name)
     task = options.task or ("classification" if categorical else _infer_task(values, name, options))
-    target = Target(name, log=options.log_target)
+    target = Target(name, log=options.log_target, duration=is_duration(column))
     if task == "classification":
         target = _class_target(column, name, options)
     elif options.positive is not None or options.cost is not None:
@@ -50,6 +50,13 @@ def learn_target(
         )
     elif not target.log:
         target = replace(target, nonnegative=bool(target.encode(column, rows).min() >= 0))
+    if target.duration:
+        notify(
+            "units",
+            f"{quote(name)} is a duration, so its predictions and errors are in days.",
+            [name],
+            quiet=True,
+        )
     if options.metric is not None and options.metric not in metrics_of(target):
         raise InputError(
             f"--metric {options.metric} does not suit {task}. Choose from {quote_all(metrics_of(target))}."
@@ -63,7 +70,7 @@ def _infer_task(values: Array | None, name: str, options: Options) -> str:
     if options.log_target or options.metric in REGRESSION_METRICS:
         return "regression"
     distinct = np.unique(values)
-    few = len(distinct) <= min(_MOST_NUMBERED_CLASSES, len(values) / 5) and (distinct % 1 == 0).all()
+    few = len(distinct) <= min(MOST_NUMBERED_CLASSES, len(values) / 5) and (distinct % 1 == 0).all()
     if len(distinct) > 2 and not few:
         return "regression"
     if distinct.tolist() == [0, 1]:
@@ -128,7 +135,11 @@ def _class_target(column: pd.Series, name: str, options: Options) -> Target:
         positive = labels.index(wanted if wanted in labels else matches[0])
     elif options.cost is not None:
         _check_plainly_positive(Target(name, classes), column)
-    return Target(name, classes, positive=positive, cost=options.cost)
+    order = None
+    if isinstance(column.dtype, pd.CategoricalDtype) and column.cat.ordered:
+        declared = convert_column(once, name).levels
+        order = tuple(labels.index(level) for level in declared if level in labels)
+    return Target(name, classes, positive=positive, cost=options.cost, order=order)
 
 
 def _check_plainly_positive(target: Target, column: pd.Series) -> None:
