@@ -157,6 +157,27 @@ def test_a_row_alone_equals_the_row_in_a_batch(subject):
     assert_allclose(alone, outputs(model, X)[:12], rtol=1e-9, atol=1e-12)
 
 
+@pytest.mark.parametrize("seed", [0, 1])
+def test_contributions_add_up_alone_and_after_saving(subject, seed, tmp_path):
+    X, y = table_for(subject, seed)
+    model, rows = clone(subject.tuned).fit(X, y), X[3:9]
+    found, expected = model.contributions(rows), outputs(model, rows)
+    assert list(found) == ["(base)", *X]
+    assert found.index.equals(rows.index)
+    if expected.ndim == 2:
+        expected = expected[:, 1] if expected.shape[1] == 2 else expected.max(axis=1)
+    assert_allclose(found.sum(axis=1), expected, atol=1e-9)
+    tenfold.save(model, tmp_path / "model")
+    assert_allclose(tenfold.load(tmp_path / "model").contributions(rows[2:3]), found[2:3], atol=1e-7)
+
+
+def test_dicts_are_predicted_as_their_frame(subject):
+    X, y = table_for(subject)
+    model = clone(subject.tuned).fit(X, y)
+    assert_allclose(outputs(model, X[:9].to_dict("records")), outputs(model, X[:9]))
+    assert_allclose(outputs(model, X.iloc[0].to_dict()), outputs(model, X[:1]))
+
+
 def test_any_number_of_threads(subject):
     X, y = table_for(subject, 1)
     results = []

@@ -17,19 +17,23 @@ from tenfold.data.read.stages import read_batches
 from tenfold.data.table import Table
 from tenfold.errors import InputError, quote_all
 from tenfold.findings import Finding, collecting, notify, relay
-from tenfold.interface.settings import check_level
+from tenfold.interface.settings import check_count, check_level
 from tenfold.predictors.base import Fitted
+from tenfold.predictors.explain.frame import reason_frame
 from tenfold.predictors.study.model import ClassificationModel, RegressionModel, StudyModel, report_outside
 
 _TALLIED = ("unseen_levels", "new_gaps", "outside_range")
+_MOST_REASONS = 1000
 _MOST_LEVELS = 1000  # unseen ones that are remembered for a column
 
 
 def predict_batches(
-    model: Any, source: str, level: float, carry: Sequence[str], overrides: Overrides
+    model: Any, source: str, level: float, carry: Sequence[str], overrides: Overrides, explain: int = 0
 ) -> Iterator[pd.DataFrame]:
-    """The output of `tenfold predict`, a batch at a time: the carried columns, then each row's prediction."""
+    """The output of `tenfold predict`, a batch at a time: the carried columns, the predictions and any reasons."""
     check_level(level)
+    if check_count("--explain", explain, 0) > _MOST_REASONS:
+        raise InputError(f"--explain takes at most {_MOST_REASONS:,} reasons; got {explain:,}.")
     request, predictor = replace(request_for(model, overrides), carry=tuple(carry)), predictor_in(model)
     assert predictor is not None
     schema, tally = predictor.fitted.source, Tally(model, predictor.fitted)
@@ -42,6 +46,8 @@ def predict_batches(
             with collecting() as findings:
                 table = match(frame)
                 predicted = prediction_frame(model, table, level)
+                if explain:
+                    predicted = predicted.join(reason_frame(model.contributions(table), explain))
         except InputError as error:
             if tally.rows == 0:
                 raise

@@ -1,7 +1,5 @@
 """The files that the main job writes."""
 
-import json
-import math
 import os
 import tempfile
 from collections.abc import Sequence
@@ -13,6 +11,7 @@ import pandas as pd
 
 from tenfold.api.csv_output import write_csv
 from tenfold.api.files import save
+from tenfold.api.json_output import as_json
 from tenfold.arrays import Array
 from tenfold.errors import InputError, ModelFileError, printable
 from tenfold.estimator.base import findings_frame
@@ -59,7 +58,7 @@ def write_outputs(results: Results, folder: str | os.PathLike[str]) -> None:
         with replacing_text(report) as stream:
             stream.write(page)
         with replacing_text(summary) as stream:
-            stream.write(json.dumps(_plain(results_record(results)), indent=2, allow_nan=False) + "\n")
+            stream.write(as_json(results_record(results)) + "\n")
         with replacing_text(held_out) as stream:
             write_csv(held_out_frame(results), stream)
         try:
@@ -113,16 +112,6 @@ def results_record(results: Results) -> dict[str, Any]:
         "versions": words.versions(),
         "seed": results.options.seed,
     }
-
-
-def _plain(value: Any) -> Any:
-    """JSON has no NaN or infinity: an undefined number is null."""
-    if isinstance(value, dict):
-        return {key: _plain(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_plain(item) for item in value]
-    value = value.item() if isinstance(value, np.generic) else value
-    return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
 def held_out_frame(results: Results) -> pd.DataFrame:

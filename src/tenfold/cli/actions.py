@@ -1,26 +1,53 @@
-"""What `evaluate` and `inspect` do: call the library, and print."""
+"""What `evaluate`, `drift` and `inspect` do: call the library, and print."""
 
 from typing import Any
 
 import pandas as pd
 
+from tenfold.api import json_output
+from tenfold.api.drift import drift_of_file
 from tenfold.api.evaluate import evaluate_table
 from tenfold.api.files import load
 from tenfold.api.tables import open_table
 from tenfold.cli.terminal import announce_compiling, list_findings, say, show
 from tenfold.data.describe import describe_columns
 from tenfold.data.read.settings import Overrides, Request
-from tenfold.errors import plural
-from tenfold.findings import collecting
+from tenfold.errors import plural, quote
+from tenfold.findings import Finding, collecting, relay
 from tenfold.interface.summary import format_number
+from tenfold.predictors.study.drift import SHIFTED
 from tenfold.report import words
 from tenfold.store.archive import looks_like_model
 
 
-def evaluate(model: str, table: str, reading: dict[str, Any]) -> None:
+def evaluate(model: str, table: str, reading: dict[str, Any], *, as_json: bool) -> bool:
+    """Whether the model did worse than it promised, by the metric that chose it."""
     announce_compiling()
     loaded = load(model)
-    scores, n_rows, coverage = evaluate_table(loaded, table, Overrides.of(**reading))
+    with collecting() as findings:
+        scores, n_rows, coverage = evaluate_table(loaded, table, Overrides.of(**reading))
+    relay(findings)
+    metric = loaded.winner.metric
+    verdict = scores.loc[metric, "verdict"]
+    if as_json:
+        result = {
+            "metric": metric,
+            "verdict": verdict,
+            "scores": scores.to_dict("index"),
+            "coverage": coverage,
+        }
+        _print_json(loaded, n_rows, result, findings)
+    else:
+        _show_scores(loaded, scores, n_rows, coverage)
+    return bool(verdict == "worse")
+
+
+def _print_json(model: Any, n_rows: int, result: dict[str, Any], findings: list[Finding]) -> None:
+    notes = [{"kind": each.kind, "columns": list(each.columns), "message": each.message} for each in findings]
+    print(json_output.as_json({"model": model.name, "rows": n_rows, **result, "findings": notes}))
+
+
+def _show_scores(loaded: Any, scores: pd.DataFrame, n_rows: int, coverage: float | None) -> None:
     text = scores.drop(columns="verdict").map(format_number)
     say(f"{loaded.name} on {plural(n_rows, 'new row')}, with 95% intervals", "bold")
     say()
@@ -36,6 +63,34 @@ def evaluate(model: str, table: str, reading: dict[str, Any]) -> None:
     say(words.promise(loaded.winner))
     if coverage is not None:
         say(f"The 90% prediction intervals hold {coverage:.1%} of these rows.")
+
+
+def drift(model: str, table: str, reading: dict[str, Any], *, as_json: bool) -> bool:
+    """Whether a column or the predictions have shifted."""
+    announce_compiling()
+    loaded = load(model)
+    with collecting() as findings:
+        verdicts, n_rows = drift_of_file(loaded, table, Overrides.of(**reading))
+    relay(findings)
+    shifted = verdicts[verdicts["verdict"] == SHIFTED]
+    if as_json:
+        verdict = SHIFTED if len(shifted) else verdicts["verdict"].iloc[0]
+        _print_json(
+            loaded,
+            n_rows,
+            {"verdict": verdict, "columns": verdicts.reset_index().to_dict("records")},
+            findings,
+        )
+        return len(shifted) > 0
+    say(f"{plural(n_rows, 'new row')} against the training rows of {loaded.name}", "bold")
+    say()
+    show(verdicts[["shift", "verdict"]].round(2))
+    say()
+    for name, reason in verdicts["reason"][verdicts["reason"] != ""].items():
+        say(f"{quote(name)}: {reason}.")
+    if len(shifted) == 0:
+        say("Nothing has clearly shifted.")
+    return len(shifted) > 0
 
 
 def inspect(path: str, reading: dict[str, Any]) -> None:

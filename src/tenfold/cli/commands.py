@@ -12,6 +12,10 @@ app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_
 
 TablePath = Annotated[str, typer.Argument(metavar="TABLE", help="The table's file, or - for standard input.")]
 ModelPath = Annotated[str, typer.Argument(metavar="MODEL", help="A model file, such as model.tenfold.")]
+AsJson = Annotated[bool, typer.Option("--json", metavar="", help="Print the result as JSON, for a program.")]
+Strict = Annotated[
+    bool, typer.Option("--strict", metavar="", help="Exit with status 1 if the verdict is worse, or shifted.")
+]
 
 
 def _option(metavar: str, text: str) -> object:
@@ -93,23 +97,50 @@ def predict(
     out: Annotated[str | None, _option("FILE", "Write here: CSV, or .parquet or .xlsx.")] = None,
     level: Annotated[float, _option("SHARE", "The coverage of the prediction intervals.")] = 0.9,
     carry: Annotated[list[str] | None, _option("A,B", "Columns to copy to the output.")] = None,
+    explain: Annotated[int, _option("K", "Add the K columns that contribute most to each prediction.")] = 0,
     *,
     reading: dict[str, Any],
 ) -> None:
     """Write a prediction for each row, and its interval or its probabilities."""
     from tenfold.cli import predicting
 
-    predicting.predict(model, table, out, level, carry or [], reading)
+    predicting.predict(model, table, out, level, carry or [], explain, reading)
 
 
 @app.command()
 @with_reading_flags
 @guarded
-def evaluate(model: ModelPath, table: TablePath, *, reading: dict[str, Any]) -> None:
+def evaluate(
+    model: ModelPath,
+    table: TablePath,
+    json: AsJson = False,
+    strict: Strict = False,
+    *,
+    reading: dict[str, Any],
+) -> None:
     """Score a saved model on new labelled rows, beside the scores that it promised."""
     from tenfold.cli import actions
 
-    actions.evaluate(model, table, reading)
+    if actions.evaluate(model, table, reading, as_json=json) and strict:
+        raise typer.Exit(1)
+
+
+@app.command()
+@with_reading_flags
+@guarded
+def drift(
+    model: ModelPath,
+    table: TablePath,
+    json: AsJson = False,
+    strict: Strict = False,
+    *,
+    reading: dict[str, Any],
+) -> None:
+    """Compare new rows with a saved model's training rows. They need no target."""
+    from tenfold.cli import actions
+
+    if actions.drift(model, table, reading, as_json=json) and strict:
+        raise typer.Exit(1)
 
 
 @app.command()

@@ -34,7 +34,10 @@ def guarded(command: Callable[Arguments, None]) -> Callable[Arguments, None]:
         def work() -> None:
             try:
                 with collecting() as findings:
-                    command(*arguments, **options)
+                    try:
+                        command(*arguments, **options)
+                    except typer.Exit as verdict:  # its status comes after the notices
+                        failures.append(verdict)
                 sys.stdout.flush()
                 for finding in findings:
                     label = "note" if finding.quiet else "warning"
@@ -51,7 +54,7 @@ def guarded(command: Callable[Arguments, None]) -> Callable[Arguments, None]:
             while thread.is_alive():
                 thread.join(0.1)
         if failures:
-            _fail(failures[0])
+            _fail(failures[-1])
 
     return run
 

@@ -37,12 +37,18 @@ _OTHER_FORMATS = (
 
 
 def predict(
-    model: str, table: str, out: str | None, level: float, carry: list[str], reading: dict[str, Any]
+    model: str,
+    table: str,
+    out: str | None,
+    level: float,
+    carry: list[str],
+    explain: int,
+    reading: dict[str, Any],
 ) -> None:
     if (suffix := Path(out or "").suffix.lower()) in _OTHER_FORMATS:
         raise InputError(f"predict does not write {suffix} files. End --out in .csv, .parquet or .xlsx.")
     announce_compiling()
-    batches = apply.predict_batches(load(model), table, level, carry, Overrides.of(**reading))
+    batches = apply.predict_batches(load(model), table, level, carry, Overrides.of(**reading), explain)
     if out is None or out == "-":
         if not sys.stdout.isatty() and hasattr(sys.stdout, "reconfigure"):
             sys.stdout.reconfigure(encoding="utf-8", newline="")

@@ -6,6 +6,7 @@ from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from tenfold.arrays import Array, Indices, Mask, Matrix, Vector
 from tenfold.data.scaling import mean_of
@@ -82,6 +83,11 @@ class Blueprint(ABC):
     def uses(self, n_columns: int) -> Mask:
         """For each term and each of the table's columns, whether the term depends on the column."""
 
+    def shares(self, n_columns: int) -> Any:
+        """Terms × columns, sparse: how each term is shared among the columns that it is made of."""
+        uses = self.uses(n_columns)
+        return sparse.csr_array(uses / np.maximum(uses.sum(axis=1, keepdims=True), 1))
+
     @abstractmethod
     def level_counts(self) -> dict[int, int]:
         """How many levels each category keeps, with its reference, by the position of its column."""
@@ -127,6 +133,17 @@ class ColumnBlueprint(Blueprint):
 
     def level_counts(self) -> dict[int, int]:
         return {coding.column: coding.n_levels for coding in self.categories}
+
+    def shares(self, n_columns: int) -> Any:
+        return sparse.eye_array(n_columns, format="csr")[self.sources]
+
+    def means(self) -> Vector:
+        """Each term's training mean, except that the marks of gaps in numbers get 0."""
+        means, starts = np.zeros(len(self)), np.cumsum(self._widths) - self._widths
+        means[starts[self._widths > 0]] = self.fills[self._widths > 0]
+        for coding in self.categories:
+            means[self.sources == coding.column] = coding.shares
+        return means
 
     @cached_property
     def _widths(self) -> Indices:

@@ -13,6 +13,7 @@ import pyarrow as pa
 from scipy import sparse
 
 from tenfold.data.columns import Column, check_duration, convert_column, is_duration
+from tenfold.data.records import as_records, plain_table, records_frame
 from tenfold.data.stamps import Stamps
 from tenfold.data.table import Kind, Schema, Table
 from tenfold.data.zone_rules import in_zone
@@ -67,11 +68,15 @@ def _pick(cells: Any, given: Sequence[str], used: Sequence[str]) -> Any:
 def match_table(X: Any, schema: Schema, owner: str, *, allow_sparse: bool = False) -> Table:
     """X with the columns, kinds and zones of `schema`, and still with its own levels.
 
-    A frame is matched by name, and an array by position. `owner` names the model in messages.
+    A frame or a dict is matched by name, and an array by position. `owner` names the model in messages.
     """
     if isinstance(X, Table):
         same = X.schema.names == schema.names
         return _in_zones(X if same else X.select(_positions(X.schema.names, schema.names)), schema)
+    if (records := as_records(X)) is not None:
+        return plain_table(records, schema) or _checked(
+            _from_frame(records_frame(records, schema), schema.names, schema)
+        )
     frame = as_frame(X, schema.names if schema.named else None)
     if frame is not None and schema.named:
         found = _positions([str(name) for name in frame.columns], schema.names)

@@ -59,6 +59,11 @@ class Schema:
         """The positions of the category columns."""
         return tuple(column for column, kind in enumerate(self.kinds) if kind == "category")
 
+    @cached_property
+    def level_codes(self) -> tuple[dict[str, int], ...]:
+        """For each column, the code of each of its levels."""
+        return tuple({level: code for code, level in enumerate(levels)} for levels in self.levels)
+
     def names_of(self, columns: Array) -> list[str]:
         """The names at some positions, or where a mask is true."""
         return [self.names[column] for column in np.arange(len(self))[columns]]

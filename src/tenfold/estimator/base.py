@@ -29,6 +29,7 @@ import inspect
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any, ClassVar, Generic, Self, TypeVar, cast
 
 import numpy as np
@@ -50,6 +51,7 @@ from tenfold.interface.lazy import PREDICTING, is_dask, lazy_on_dask, partitions
 from tenfold.interface.settings import check_choice
 from tenfold.interface.summary import Part, Summary
 from tenfold.predictors.base import WITHHELD, Fit, Fitted, Predictor
+from tenfold.predictors.explain.frame import contribution_frame, is_own_scale
 from tenfold.predictors.tuning import Tuning
 from tenfold.runtime.parallel import blas_threads
 from tenfold.store.records import require
@@ -152,8 +154,11 @@ class Estimator(BaseEstimator, Generic[Model]):
                     f"y has only one class, {quote(sample.classes[0])}. A classifier needs two or more."
                 )
             model = self._learn_rows(sample)
+            typical = model.typical(sample)
         schema, had_gaps = sample.table.schema, sample.table.has_gaps
-        self._fitted = Fitted(schema, had_gaps, sample.classes, len(sample), tuple(findings), model)
+        self._fitted = Fitted(
+            schema, had_gaps, sample.classes, len(sample), tuple(findings), model, typical=typical
+        )
         relay(findings)
         return self
 
@@ -233,6 +238,21 @@ class Estimator(BaseEstimator, Generic[Model]):
 
     def _predict_table(self, table: Table) -> Array:
         return self._state.model.predict(table, getattr(self, "n_jobs", None))
+
+    def contributions(self, X: Any, *, label: Any = None, scale: str = "response") -> pd.DataFrame:
+        """Each row's prediction, parted into `(base)` and what each column adds to that.
+
+        Parameters
+        ----------
+        label : class, optional
+            The class whose probability is explained: by default the second of two, or else the most probable.
+        scale : "response" or "link"
+            Add up to the prediction, or to the model's own score, such as the log odds.
+        """
+        # A classifier without probabilities has only its scores.
+        own = is_own_scale(scale) or (self._classifies and not hasattr(self, "predict_proba"))
+        explain = partial(predictor_of(self).contributions, own_scale=own)
+        return contribution_frame(self._state, self._table(X), explain, X, self._state.classes, label)
 
     @property
     def n_features_in_(self) -> int:

@@ -144,7 +144,15 @@ def fit_on_folds(
     relay(findings)
 
     def as_predictor(fit: Fit, n_rows: int) -> Predictor:
-        fitted = Fitted(own.table.schema, own.table.has_gaps, own.classes, n_rows, tuple(findings), fit)
+        fitted = Fitted(
+            own.table.schema,
+            own.table.has_gaps,
+            own.classes,
+            n_rows,
+            tuple(findings),
+            fit,
+            typical=fit.typical(own),
+        )
         return Predictor(type(estimator), estimator.get_params(deep=False), fitted)
 
     def predictions(option: int) -> Array:

@@ -52,7 +52,15 @@ class Streaming(Estimator[Model]):
                 sample = replace(sample, table=_with_known_levels(sample.table))
             model = self._learn_batch(None if before is None else self._model, sample)
         if before is None:
-            before = Fitted(sample.table.schema, sample.table.has_gaps, sample.classes, 0, (), model)
+            before = Fitted(
+                sample.table.schema,
+                sample.table.has_gaps,
+                sample.classes,
+                0,
+                (),
+                model,
+                typical=model.typical(sample),
+            )
         merged = _merged(before.findings, findings)
         self._fitted = replace(before, n_rows=before.n_rows + len(sample), findings=merged, model=model)
         relay(findings)

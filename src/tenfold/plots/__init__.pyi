@@ -8,6 +8,8 @@ from ._assessment import decisions as decisions
 from ._assessment import learning_curve as learning_curve
 from ._assessment import precision_recall as precision_recall
 from ._assessment import roc as roc
+from ._contributions import contributions as contributions
+from ._contributions import waterfall as waterfall
 from ._effects import importance as importance
 from ._effects import partial_dependence as partial_dependence
 from ._effects import relevance as relevance

@@ -8,15 +8,19 @@ import numpy as np
 from tenfold.arrays import Array, Mask, Matrix
 from tenfold.data.convert import match_table
 from tenfold.data.features.derivation import Derivation
+from tenfold.data.sample import Sample
 from tenfold.data.table import UNSEEN, Schema, Table
 from tenfold.errors import quote, quote_all
 from tenfold.findings import Finding, collecting, notify
-from tenfold.numerics.probabilities import over_all_classes
+from tenfold.numerics.probabilities import over_all_classes, probabilities
+from tenfold.predictors.explain.sampling import QUANTILES, column_quantiles, sampled_shapley
+from tenfold.predictors.explain.shares import Contributions, too_old
 from tenfold.store.codec import Recipe
 from tenfold.store.records import class_of, record, require, saveable
 from tenfold.store.tags import ESTIMATOR_TAGS
 
 WITHHELD = "no_inference"
+_ROWS_FOR_QUANTILES = 2000
 
 
 class Fit:
@@ -39,6 +43,30 @@ class Fit:
     def predict(self, table: Table, n_jobs: int | None = None) -> Array:
         """Numbers or, for a classifier, probabilities."""
         raise NotImplementedError
+
+    def typical(self, sample: Sample) -> Matrix | None:
+        """What `contributions` need to know of the training rows, if this record does not hold it already."""
+        few = sample.thinned(_ROWS_FOR_QUANTILES)
+        return column_quantiles(few.table, few.weights)
+
+    def contributions(self, table: Table, typical: Matrix | None, n_jobs: int | None) -> Contributions:
+        """Of each column, on the model's own scale. A family that has no exact method gets sampled ones."""
+        if typical is None:
+            raise too_old("the quantiles of its columns, which contributions need")
+        require(typical.shape == (QUANTILES, len(table.schema)), "quantiles of each column")
+
+        def scores(rows: Table) -> Matrix:
+            predictions = self.predict(rows, n_jobs)
+            if predictions.ndim == 1:
+                return predictions[:, None]
+            logs = np.log(np.maximum(predictions, 1e-300))
+            return np.diff(logs) if logs.shape[1] == 2 else logs - logs.mean(axis=1, keepdims=True)
+
+        return sampled_shapley(scores, table, typical)
+
+    def from_own_scale(self, scores: Matrix, n_classes: int) -> Matrix:
+        """The number or the probabilities that totals on that scale stand for."""
+        return probabilities(scores) if n_classes else scores
 
     def check_schema(self, schema: Schema) -> None:
         """Refuse a loaded record that would misread, or read outside, a table of these columns."""
@@ -65,6 +93,7 @@ class Fitted:
     findings: tuple[Finding, ...]
     model: Fit
     derivation: Derivation | None = None
+    typical: Matrix | None = None  # see `Fit.typical`
 
     @property
     def source(self) -> Schema:
@@ -123,7 +152,7 @@ class Fitted:
         matched = match_table(X, schema, owner, allow_sparse=allow_sparse)
         table = matched.recode(schema)
         unseen = {}
-        for column in schema.categories:
+        for column in schema.categories if schema.categories and (table.values == UNSEEN).any() else ():
             codes = np.unique(matched.values[table.values[:, column] == UNSEEN, column]).astype(int)
             if len(codes):
                 unseen[schema.names[column]] = [matched.schema.levels[column][code] for code in codes]
@@ -183,6 +212,36 @@ class Predictor(Recipe):
         """The same for rows under any schema, such as a fold's, where an unseen level is no news."""
         with collecting():
             return self.predict(self.fitted.table(X), classes)
+
+    def contributions(
+        self, table: Table, classes: Array | None = None, *, own_scale: bool = False
+    ) -> Contributions:
+        """Of the model's own columns, to what `predict` gives or else on its own scale."""
+        fitted = self.fitted
+        found = fitted.model.contributions(table, fitted.typical, self.settings.get("n_jobs"))
+        if own_scale:
+            return found
+
+        def outputs(scores: Matrix) -> Matrix:
+            if fitted.classes is None:
+                return fitted.model.from_own_scale(scores, 0)
+            chances = fitted.model.from_own_scale(scores, len(fitted.classes))
+            return over_all_classes(
+                chances,
+                np.isin(fitted.classes if classes is None else classes, fitted.classes),
+                fitted.n_rows,
+            )
+
+        return found.through(outputs).reaching(self.predict(table, classes).reshape(len(table), -1))
+
+    def contributions_within(self, table: Table, classes: Array | None) -> Contributions:
+        """The same, as a member of another model, and of that model's columns."""
+        with collecting():
+            own = self.fitted.table(table)
+        places = np.equal.outer(
+            np.array(own.schema.names, dtype=object), np.array(table.schema.names, dtype=object)
+        )
+        return self.contributions(own, classes).among(places.astype(np.float64))
 
     def check_within(self, schema: Schema) -> None:
         """Refuse a loaded member of another model, whose columns are `schema`, if it needs any others."""

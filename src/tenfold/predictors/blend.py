@@ -4,10 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from tenfold.arrays import Array, Vector
+from tenfold.arrays import Array, Matrix, Vector
+from tenfold.data.sample import Sample
 from tenfold.data.table import Schema, Table
 from tenfold.numerics.probabilities import tempered
 from tenfold.predictors.base import Fit, Predictor
+from tenfold.predictors.explain.shares import Contributions, weighted_sum
 from tenfold.store.records import record, require
 
 
@@ -53,6 +55,16 @@ class BlendFit(Fit):
     def check_schema(self, schema: Schema) -> None:
         for member in self.members.values():
             member.check_within(schema)
+
+    def typical(self, sample: Sample) -> None:
+        """It needs nothing more."""
+
+    def contributions(self, table: Table, typical: Matrix | None, n_jobs: int | None) -> Contributions:
+        members = [member.contributions_within(table, self.classes) for member in self.members.values()]
+        return weighted_sum(members, np.array([self.weights[name] for name in self.members]))
+
+    def from_own_scale(self, scores: Matrix, n_classes: int) -> Matrix:
+        return scores if self.temperature == 1 else tempered(np.maximum(scores, 0), self.temperature)
 
     def predict(self, table: Table, n_jobs: int | None = None) -> Array:
         predictions = [member.predict_rows(table, self.classes) for member in self.members.values()]

@@ -44,6 +44,7 @@ _RECORDS = {
     "predictors.study.clock": "clock",
     "predictors.study.limits": "residual_spread horizon smearing_bands",
     "predictors.study.model": "winner regression_model classification_model",
+    "predictors.study.profile": "column_profile profile",
     "predictors.study.scope": "subjects scope",
     "predictors.study.target": "target roles",
     "predictors.trees.bagged": "forest_calibration out_of_bag bagging_fit",

@@ -165,7 +165,8 @@ class Grower:
             self._lists = np.empty(4 * len(self._lists))
             return self.grow(seed, bootstrap, groups)
         links, values = self._grown.links[: self._n_nodes].copy(), self._grown.values[: self._n_nodes].copy()
-        return Tree(links, values, self._lists[:used].copy())
+        weights = self._grown.statistics[: self._n_nodes, grower.WEIGHT].astype(np.float32)
+        return Tree(links, values, self._lists[:used].copy(), weights)
 
     def statistics(self) -> Matrix:
         """`Grown.statistics` of the last tree, in the problem's units."""

@@ -7,7 +7,9 @@ import pandas as pd
 from scipy import special
 
 from tenfold.arrays import Array, Matrix, Vector
+from tenfold.data.sample import Sample
 from tenfold.data.table import Table
+from tenfold.predictors.explain.shares import Contributions
 from tenfold.predictors.linear.predictor import LinearFit, LinearPredictor
 from tenfold.predictors.tuning import Tuning
 from tenfold.store.records import record, require
@@ -70,6 +72,17 @@ class AdditiveFit(LinearFit):
         require(self.covariance is None or self.covariance.shape == (width + 1, width + 1), "a covariance")
         require(all(len(term.edf) == n_scores for term in self.terms), "effects on each score")
 
+    def typical(self, sample: Sample) -> None:
+        """It needs nothing more."""
+
+    def contributions(self, table: Table, typical: Matrix | None, n_jobs: int | None) -> Contributions:
+        return LinearFit.contributions(self, table, self.center[None], n_jobs)
+
+    def from_own_scale(self, scores: Matrix, n_classes: int) -> Matrix:
+        return (
+            _against_the_rest(scores) if n_classes > 2 else LinearFit.from_own_scale(self, scores, n_classes)
+        )
+
     def predict(self, table: Table, n_jobs: int | None = None) -> Array:
         return additive_predictions(self.predictor, table)
 
@@ -77,5 +90,9 @@ class AdditiveFit(LinearFit):
 def additive_predictions(predictor: LinearPredictor, table: Table) -> Array:
     if len(predictor.intercept) == 1:
         return predictor.predict(table)
-    # Each class's chance against the rest, rescaled to sum to 1.
-    return np.asarray(special.softmax(special.log_expit(predictor.scores(table)), axis=1))
+    return _against_the_rest(predictor.scores(table))
+
+
+def _against_the_rest(scores: Matrix) -> Matrix:
+    """Each class's chance against the rest, rescaled to sum to 1."""
+    return np.asarray(special.softmax(special.log_expit(scores), axis=1))

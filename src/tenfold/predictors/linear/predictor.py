@@ -7,18 +7,21 @@ from typing import Literal
 import numpy as np
 
 from tenfold.arrays import Array, Matrix, Vector, row_blocks
-from tenfold.data.blueprint import Blueprint
+from tenfold.data.blueprint import Blueprint, ColumnBlueprint
+from tenfold.data.sample import Sample
 from tenfold.data.scaling import Scaling
 from tenfold.data.table import Schema, Table
 from tenfold.errors import InputError
 from tenfold.findings import collecting, relay
 from tenfold.numerics.probabilities import probabilities
 from tenfold.predictors.base import Fit
+from tenfold.predictors.explain.shares import Contributions, too_old
 from tenfold.runtime.parallel import checkpoint
 from tenfold.store.records import record, require
 
 # Parts of 16 MB are long enough to hide the cost of a call for each of a blueprint's columns.
 _PART_CELLS = 1 << 21
+_ROWS_FOR_MEANS = 20_000
 
 Link = Literal["identity", "logit"]
 
@@ -79,6 +82,31 @@ class LinearFit(Fit):
 
     def predict(self, table: Table, n_jobs: int | None = None) -> Array:
         return self.predictor.predict(table)
+
+    def typical(self, sample: Sample) -> Matrix | None:
+        """The mean of each term, as one row. A plain design without gaps has it in its fills."""
+        blueprint = self.predictor.blueprint
+        if isinstance(blueprint, ColumnBlueprint) and not blueprint.gapped.any():
+            return None
+        few = sample.thinned(_ROWS_FOR_MEANS)
+        with collecting():
+            sums = sum(few.weights[rows] @ design for rows, design in design_parts(blueprint, few.table))
+        return np.asarray(sums / few.weights.sum())[None]
+
+    def contributions(self, table: Table, typical: Matrix | None, n_jobs: int | None) -> Contributions:
+        """A term gives its coefficient times its distance from its mean, shared among its columns."""
+        blueprint, coefficients = self.predictor.blueprint, self.predictor.coefficients
+        if typical is None and not isinstance(blueprint, ColumnBlueprint):
+            raise too_old("the means of its formula's terms, which contributions need")
+        means = (
+            blueprint.means()
+            if typical is None and isinstance(blueprint, ColumnBlueprint)
+            else np.ravel(typical)
+        )
+        require(len(means) == len(blueprint), "a mean for each term")
+        shares, apart = blueprint.shares(len(table.schema)), blueprint.apply(table) - means
+        parts = np.stack([(apart * each) @ shares for each in coefficients.T], axis=2)
+        return Contributions(means @ coefficients + self.predictor.intercept, parts)
 
     def check_schema(self, schema: Schema) -> None:
         self.predictor.blueprint.check_schema(schema)

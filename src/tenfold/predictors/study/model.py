@@ -1,29 +1,40 @@
 """A study's winner as a predictor: in the target's own units, with its intervals and its threshold."""
 
+from collections.abc import Iterable
 from dataclasses import replace
-from functools import cached_property
-from typing import Any
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from tenfold.arrays import Array, Indices, Mask, Matrix, Vector
+from tenfold.arrays import Array, Indices, Mask, Matrix, Vector, spread_rows
 from tenfold.data.convert import as_frame, match_table
 from tenfold.data.read.guesses import as_trained
 from tenfold.data.read.settings import Habits
+from tenfold.data.records import as_records, plain_table, records_frame
 from tenfold.data.table import Schema, Table
-from tenfold.errors import plural, quote, quote_all
+from tenfold.errors import InputError, plural, quote, quote_all
 from tenfold.findings import notify
 from tenfold.interface.lazy import lazy_on_dask
 from tenfold.interface.settings import check_choice, check_level
 from tenfold.interface.summary import Part, Summary
 from tenfold.numerics.probabilities import decide
 from tenfold.predictors.base import Predictor
+from tenfold.predictors.explain.frame import contribution_frame, is_own_scale
+from tenfold.predictors.explain.shares import Contributions, too_old
 from tenfold.predictors.study.clock import Clock, time_columns, times_of
 from tenfold.predictors.study.limits import Bands, Horizon, ResidualSpread
+from tenfold.predictors.study.profile import Profile
 from tenfold.predictors.study.scope import Scope
 from tenfold.predictors.study.target import Roles, Target
 from tenfold.store.records import record, require
+
+if TYPE_CHECKING:
+    from tenfold.predictors.study.drift import Tally
+
+# Of each batch, drift predicts so many rows, which tell a mean to within a seventieth of a standard deviation.
+_ROWS_PREDICTED = 5000
 
 
 class StudyModel:
@@ -78,6 +89,35 @@ class StudyModel:
         parts += ["Columns:", columns]
         return Summary.of(f"{winner.name}: {target.task} of {quote(target.name)}", *parts)
 
+    def contributions(self, X: Any, *, label: Any = None, scale: str = "response") -> pd.DataFrame:
+        """Each row's prediction, parted into `(base)` and what each column adds to that.
+
+        Parameters
+        ----------
+        label : class, optional
+            The class whose probability is explained: by default the positive one of two, or else the most probable.
+        scale : "response" or "link"
+            Add up to the prediction, or to the model's own score, such as the log odds or the target's logarithm.
+        """
+        winner, own = self._winner, is_own_scale(scale)
+        fitted, target = winner.estimator.fitted, winner.target
+        explain = partial(winner.estimator.contributions, own_scale=True) if own else self._contributions
+        classes = fitted.classes if own else target.classes
+        return contribution_frame(fitted, self.table(X), explain, X, classes, label, target.positive)
+
+    def _contributions(self, table: Table) -> Contributions:
+        return self._winner.estimator.contributions(table, self._winner.target.classes)
+
+    def drift(self, X: Any) -> pd.DataFrame:
+        """How far these rows have shifted from the training rows. They need no target.
+
+        Returns
+        -------
+        A row for each column, and one for `(prediction)`, with the size of the `shift`, a `verdict` of "stable",
+        "shifted" or "too few rows", and the `reason`.
+        """
+        return self._winner.tally([X]).verdicts()
+
     def __repr__(self) -> str:
         return f"<tenfold model: {self.name}, predicting {quote(self._winner.target.name)}>"
 
@@ -115,6 +155,7 @@ class Winner:
     scope: Scope | None = None
     horizon: Horizon | None = None  # if the time is a feature
     clock: Clock | None = None  # if the time was found in something other than dates
+    profile: Profile | None = None
 
     @property
     def headline_scope(self) -> Scope:
@@ -124,7 +165,13 @@ class Winner:
     def match(self, X: Any) -> Table:
         """X with the model's columns. If it lacks a time that the study added, it is taken to be of the latest."""
         schema, horizon = self.schema, self.horizon
-        frame = as_frame(X, schema.names)
+        if (records := as_records(X)) is not None:
+            if not (self.habits and self.habits.gaps) and (table := plain_table(records, schema)):
+                return table
+            X = records_frame(
+                records, self.written_schema, schema.names[-1:] if horizon and horizon.optional else ()
+            )
+        frame = None if isinstance(X, Table) else as_frame(X, schema.names)
         if frame is not None and self.clock is not None and self._needs_dates(self.clock):
             frame = self.clock.dated(frame)
         if horizon is None or not horizon.optional or not _lacks(X if frame is None else frame, schema):
@@ -159,6 +206,26 @@ class Winner:
             schema, kinds=tuple("category" if name == clock.name else kind for name, kind in kinds)
         )
 
+    def outputs(self, table: Table) -> Array:
+        """What drift watches: each row's number on the model's scale, or its probabilities. Of two, one says all."""
+        outputs = self.target.bounded(self.estimator.predict_rows(table, self.target.classes))
+        return outputs[:, self.target.positive] if outputs.shape[1:] == (2,) else outputs
+
+    def tally(self, batches: Iterable[Any]) -> "Tally":
+        from tenfold.predictors.study.drift import (
+            Tally,  # it imports scipy.stats, which predicting does without
+        )
+
+        if self.profile is None:
+            raise too_old("a summary of its training rows, which drift needs")
+        tally = Tally(self.profile, self.schema)
+        for batch in batches:
+            if len(table := self.match(batch)):
+                tally.add(table, self.outputs(table.take(spread_rows(len(table), _ROWS_PREDICTED))))
+        if tally.n_rows == 0:
+            raise InputError("There are no rows to compare with the training rows.")
+        return tally
+
     def outside(self, table: Table) -> Mask:
         """Which cells lie outside the training range."""
         outside: Mask = (table.values < self.lowest) | (table.values > self.highest)
@@ -178,6 +245,15 @@ class Winner:
         )
         if self.horizon is not None and self.clock is not None and self.clock.numeric:
             require(set(self.clock.columns) <= set(self.schema.names), "the columns of the clock")
+        if self.profile is not None:
+            sizes = [len(each.cells) - 1 if each.watch == "levels" else None for each in self.profile.columns]
+            require(len(sizes) == len(self.schema), "a profile of each column")
+            require(
+                all(size in (None, len(own)) for size, own in zip(sizes, self.schema.levels, strict=True)),
+                "a count for each level",
+            )
+            count = len(self.target.labels)
+            require(self.profile.means.shape[1] == (count if count > 2 else 1), "a mean for each output")
         own, classes = self.estimator.fitted.classes, self.target.classes
         are_known = own is not None and classes is not None and np.isin(own, classes).all()
         require(own is classes or are_known, "the target's classes")
@@ -226,6 +302,13 @@ class RegressionModel(StudyModel):
         # The mean of a skewed target can lie beyond the upper limit of a low level.
         lower, upper = np.minimum(limits[:, 0], predictions), np.maximum(limits[:, 1], predictions)
         return predictions, target.bounded(np.column_stack([lower, upper]))
+
+    def _contributions(self, table: Table) -> Contributions:
+        target = self._winner.target
+        found = StudyModel._contributions(self, table).through(
+            lambda own: _exp(own) * self._smearing if target.log else target.bounded(own)
+        )
+        return found.reaching(self.in_units(table, self.modelled(table))[:, None])
 
     def modelled(self, table: Table) -> Vector:
         """Internal. Predictions on the scale that the estimator was fitted on."""

@@ -7,11 +7,13 @@ from scipy import special
 from scipy.special import log_softmax
 
 from tenfold.arrays import Array, Indices, Matrix, Vector
+from tenfold.data.sample import Sample
 from tenfold.data.table import Schema, Table
 from tenfold.errors import InputError, plural
 from tenfold.findings import notify
 from tenfold.numerics.design_effect import design_effect
 from tenfold.predictors.base import Fit
+from tenfold.predictors.explain.shares import Contributions
 from tenfold.predictors.trees.committee import Committee
 from tenfold.predictors.trees.ensemble import Ensemble
 from tenfold.predictors.tuning import Tuning
@@ -134,6 +136,15 @@ class Bagged(Fit):
         self.members.check_schema(schema)
         require(1 <= self.max_features <= len(schema) and self.min_leaf >= 1, "settings within their range")
         require(self.impurity_shares is None or len(self.impurity_shares) == len(schema), "a share a column")
+
+    def typical(self, sample: Sample) -> None:
+        """It needs nothing more."""
+
+    def contributions(self, table: Table, typical: Matrix | None, n_jobs: int | None) -> Contributions:
+        return self.members.contributions(table, n_jobs)
+
+    def from_own_scale(self, scores: Matrix, n_classes: int) -> Matrix:
+        return self.finish(np.maximum(scores, 0) if n_classes else scores)
 
     def predict(self, table: Table, n_jobs: int | None = None) -> Array:
         return self.finish(self.members.predict(table, n_jobs))

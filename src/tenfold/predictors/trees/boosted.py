@@ -5,10 +5,13 @@ from functools import cached_property
 import numpy as np
 
 from tenfold.arrays import Array, Matrix, Vector, row_blocks
+from tenfold.data.sample import Sample
 from tenfold.data.table import Schema, Table
 from tenfold.numerics.probabilities import Link, from_scores
 from tenfold.predictors.base import Fit
+from tenfold.predictors.explain.shares import Contributions, weighted_sum
 from tenfold.predictors.inputs import Inputs
+from tenfold.predictors.trees.shapley import tree_shapley
 from tenfold.predictors.trees.split_lists import SplitLists
 from tenfold.predictors.tuning import Tuning
 from tenfold.runtime.parallel import run_tasks
@@ -35,6 +38,18 @@ class BoostedSum:
 
     def scores(self, values: Matrix) -> Matrix:
         return self.start + self.unit * self.trees.sums(self.inputs.apply(values))
+
+    def contributions(self, values: Matrix, n_jobs: int | None) -> Contributions:
+        """All the inputs of one column act as one. A pair of columns has its own Shapley value, and each gets half."""
+        pairs, players = np.unique(np.sort(self.inputs.sources), axis=0, return_inverse=True)
+        numbers = np.full(len(self.inputs), -1)
+        found = tree_shapley(
+            *self.trees.as_nodes(), self.inputs.apply(values), numbers, players.ravel(), n_jobs
+        )
+        parts = np.zeros((values.shape[1], len(values), len(self.start)))
+        for column in pairs.T:
+            np.add.at(parts, column, self.unit / 2 * found.parts.swapaxes(0, 1))
+        return Contributions(self.start + self.unit * found.base, parts.swapaxes(0, 1))
 
 
 @record("boosting_fit")
@@ -75,6 +90,17 @@ class BoostingFit(Fit):
 
         parts = run_tasks(mean_scores, row_blocks(len(table), self._width, _CELLS_A_TASK), n_jobs)
         return np.concatenate([np.empty((0, len(self.members[0].start))), *parts])
+
+    def typical(self, sample: Sample) -> None:
+        """It needs nothing more."""
+
+    def contributions(self, table: Table, typical: Matrix | None, n_jobs: int | None) -> Contributions:
+        members = [member.contributions(table.values, n_jobs) for member in self.members]
+        mean = weighted_sum(members, np.full(len(members), 1 / len(members)))
+        return Contributions(mean.base + self.shift, mean.parts)
+
+    def from_own_scale(self, scores: Matrix, n_classes: int) -> Matrix:
+        return from_scores(scores, self.link).reshape(len(scores), -1)
 
     def predict(self, table: Table, n_jobs: int | None = None) -> Array:
         return from_scores(self.scores(table, n_jobs), self.link)

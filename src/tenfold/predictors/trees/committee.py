@@ -7,6 +7,7 @@ import numpy as np
 from tenfold.arrays import Array, Mask
 from tenfold.data.table import Schema, Table
 from tenfold.predictors.base import Predictor
+from tenfold.predictors.explain.shares import Contributions, weighted_sum
 from tenfold.runtime.parallel import checkpoint
 from tenfold.store.records import record, require
 
@@ -50,6 +51,22 @@ class Committee:
         else:
             shares[:, classes] = outputs
         return shares
+
+    def contributions(self, table: Table, n_jobs: int | None) -> Contributions:
+        def of_member(index: int) -> Contributions:
+            member = self.estimators[index]
+            found, classes = member.contributions_within(table, None), member.fitted.classes
+            if classes is None:
+                return found
+            places = np.eye(self.n_classes)[classes]
+            return Contributions(found.base @ places, found.parts @ places).reaching(
+                self.predict_one(index, table)
+            )
+
+        total = of_member(0)
+        for index in range(1, len(self)):
+            total = weighted_sum([total, of_member(index)], np.array([index, 1]) / (index + 1))
+        return total
 
     def each(self, table: Table, chosen: Iterable[Array | None]) -> Iterator[Array]:
         for index, bits in enumerate(chosen):

@@ -10,30 +10,39 @@ from numpy.typing import NDArray
 
 from tenfold.arrays import Array, Indices, Layout, Matrix, Vector
 from tenfold.data.table import Schema, Table
+from tenfold.predictors.explain.shares import Contributions, too_old, weighted_sum
 from tenfold.predictors.trees import traversal
 from tenfold.predictors.trees.layout import CHILD, COLUMN, MASK_BITS, SIDES
+from tenfold.predictors.trees.shapley import Trees, tree_shapley
 from tenfold.predictors.trees.traversal import ROOM_FOR_WALKERS, ROWS_IN_STEP, Block
 from tenfold.runtime.parallel import checkpoint, run_tasks, thread_count
 from tenfold.store.records import record, require
 
 Links = Annotated[NDArray[np.uint32], Layout("uint32", 2)]
+Weights = Annotated[NDArray[np.float32], Layout("float32", 1)]
 # The centre and the scale of leaves whose squares are wanted.
 Squares = tuple[float, float] | None
 
 # A block should stay in cache while every tree visits it, and yet repay fetching each tree.
 CELLS_PER_BLOCK = 1 << 19
 MOST_ROWS_PER_BLOCK = 1 << 14
+# Contributions take the trees a few at a time, with about so many outputs of nodes.
+_LEAF_CELLS = 1 << 20
 
 
 class Tree(NamedTuple):
     links: Links
     values: Vector
     lists: Vector
+    weights: Weights | None = None
 
 
 @record("tree_ensemble")
 class Ensemble:
-    """Trees end to end. Positions within a tree count from its own starts. `n_classes` may be 0."""
+    """Trees end to end. Positions within a tree count from its own starts. `n_classes` may be 0.
+
+    `weights` are each node's training weight, for contributions. Files of format 1 have none.
+    """
 
     links: Links
     values: Vector
@@ -41,14 +50,20 @@ class Ensemble:
     node_starts: Indices
     list_starts: Indices
     n_classes: int
+    weights: Weights | None = None
 
     @classmethod
     def of(cls, trees: Iterable[Tree], n_classes: int, expected: int = 1) -> "Ensemble":
         """Copy in each tree as it comes, with room for the `expected` number, so that none is held twice."""
-        room: list[Array] = [np.empty((0, 3), dtype=np.uint32), np.empty(0), np.empty(0)]
-        starts = [[0], [0], [0]]
+        room: list[Array] = [
+            np.empty((0, 3), dtype=np.uint32),
+            np.empty(0),
+            np.empty(0),
+            np.empty(0, dtype=np.float32),
+        ]
+        starts = [[0], [0], [0], [0]]
         for count, tree in enumerate(trees, 1):
-            for k, part in enumerate(list[Array](tree)):
+            for k, part in enumerate(each for each in tree if each is not None):
                 start, end = starts[k][-1], starts[k][-1] + len(part)
                 if end > len(room[k]):  # spare room costs nothing until it is written to
                     size = end + end * max(expected - count, 0) * 5 // (4 * count)
@@ -56,8 +71,16 @@ class Ensemble:
                     room[k][:start] = filled
                 room[k][start:end] = part
                 starts[k].append(end)
-        links, values, lists = (each[: own[-1]] for each, own in zip(room, starts, strict=True))
-        return cls(links, values, lists, np.array(starts[1]), np.array(starts[2]), n_classes)
+        links, values, lists, weights = (each[: own[-1]] for each, own in zip(room, starts, strict=True))
+        return cls(
+            links,
+            values,
+            lists,
+            np.array(starts[1]),
+            np.array(starts[2]),
+            n_classes,
+            weights if len(weights) else None,
+        )
 
     def __len__(self) -> int:
         return len(self.node_starts) - 1
@@ -109,6 +132,54 @@ class Ensemble:
             tree = Ensemble.of([self.tree(index)], self.n_classes)
             yield self._shaped(tree._walk(block, bits[None], None))
 
+    def contributions(self, table: Table, n_jobs: int | None) -> Contributions:
+        """To the mean of the trees' numbers or probabilities."""
+        if self.weights is None:
+            raise too_old("the sizes of its trees' nodes, which contributions need")
+        found = []
+        for index in range(
+            0,
+            len(self),
+            step := max(_LEAF_CELLS * len(self) // (len(self.values) * max(self.n_classes, 1)), 1),
+        ):
+            some = range(index, min(index + step, len(self)))
+            trees, nodes = (
+                Ensemble.of(map(self.tree, some), self.n_classes),
+                self.node_starts[[some.start, some.stop]],
+            )
+            found.append(trees.shapley(trees._leaves(), self.weights[slice(*nodes)], table, n_jobs))
+        mean = weighted_sum(found, np.full(len(found), 1 / len(self)))
+        if self.n_classes != 2:
+            return mean
+        return Contributions(np.append(1 - mean.base, mean.base), mean.parts * [-1, 1])
+
+    def shapley(self, leaves: Matrix, weights: Array, table: Table, n_jobs: int | None) -> Contributions:
+        """To the sum of the trees, if these are their outputs × nodes and their nodes' weights."""
+        schema = table.schema
+        n_levels = np.array(
+            [len(schema.levels[at]) if at in schema.categories else -1 for at in range(len(schema))]
+        )
+        trees = Trees(self.links, self.values, self.lists, self.node_starts, self.list_starts, weights)
+        return tree_shapley(trees, leaves, table.values, n_levels, np.arange(len(schema)), n_jobs)
+
+    def _leaves(self) -> Matrix:
+        """Outputs × nodes: each leaf's number, or its share of each class."""
+        if self.n_classes <= 2:
+            return self.values[None]
+        shares, leaves = (
+            np.zeros((self.n_classes, len(self.values))),
+            np.flatnonzero(self.links[:, COLUMN] == 0),
+        )
+        pure, mixed = leaves[self.links[leaves, SIDES] == 0], leaves[self.links[leaves, SIDES] > 0]
+        shares[self.values[pure].astype(np.int64), pure] = 1
+        starts = (
+            self.links[mixed, SIDES] + self.list_starts[np.searchsorted(self.node_starts, mixed, "right") - 1]
+        )
+        pairs = self.lists[starts].astype(np.int64) // 2
+        firsts = _pair_positions(starts, pairs)
+        shares[self.lists[firsts].astype(np.int64), np.repeat(mixed, pairs)] = self.lists[firsts + 1]
+        return shares
+
     def _shaped(self, means: Matrix) -> Array:
         if self.n_classes == 2:
             second = np.clip(means, 0, 1)
@@ -147,6 +218,10 @@ class Ensemble:
 
     def check(self) -> None:
         require(self.links.shape == (len(self.values), 3), "three links and a value for each node")
+        if self.weights is not None:
+            require(
+                len(self.weights) == len(self.values) and (self.weights >= 0).all(), "a weight for each node"
+            )
         require(len(self.node_starts) == len(self.list_starts) > 1, "at least one tree")
         require(self.n_classes == 0 or self.n_classes >= 2, "no classes, or at least two")
         for starts, total in ((self.node_starts, len(self.values)), (self.list_starts, len(self.lists))):
@@ -204,10 +279,17 @@ def _check_tree(tree: Tree, n_classes: int) -> None:
         lengths = _list_lengths(tree.lists, positions)
         require((lengths % 2 == 0).all() and lengths.sum() < len(tree.lists), "pairs of a class and a share")
         pairs = lengths // 2
-        firsts = np.repeat(positions + 1 - 2 * (np.cumsum(pairs) - pairs), pairs) + 2 * np.arange(pairs.sum())
+        firsts = _pair_positions(positions, pairs)
         classes, shares = np.append(values, tree.lists[firsts]), tree.lists[firsts + 1]
         require(((classes >= 0) & (classes < n_classes)).all(), "leaves of classes that exist")
         require((np.isfinite(shares) & (shares >= 0)).all(), "shares of classes in each leaf")
+
+
+def _pair_positions(starts: Indices, pairs: Indices) -> Indices:
+    """Where each pair begins, in the lists at `starts` that have so many."""
+    return np.asarray(
+        np.repeat(starts + 1 - 2 * (np.cumsum(pairs) - pairs), pairs) + 2 * np.arange(pairs.sum())
+    )
 
 
 def _list_lengths(lists: Vector, positions: Array) -> Indices:

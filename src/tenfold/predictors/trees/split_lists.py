@@ -12,6 +12,8 @@ from numpy.typing import NDArray
 
 from tenfold.arrays import Array, Indices, Layout, Matrix, Vector
 from tenfold.numerics.bins import fill_bins
+from tenfold.predictors.trees.layout import CHILD, COLUMN, SIDES
+from tenfold.predictors.trees.shapley import Trees
 from tenfold.runtime.intrinsics import prefer_wide_vectors
 from tenfold.runtime.loops import Unsigned, entry
 from tenfold.store.records import record, require
@@ -105,6 +107,39 @@ class SplitLists:
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_coding"}
+
+    def as_nodes(self) -> tuple[Trees, Matrix]:
+        """The trees in the forests' layout, and their outputs × nodes."""
+        n_trees, n_splits = self.columns.shape
+        n_leaves, trees = self.values.shape[2], np.arange(n_trees)[:, None]
+        # The s-th node to be split has the children 2s + 1 and 2s + 2.
+        nodes = np.empty((n_trees, n_leaves - 1), dtype=np.int64)
+        node_of = np.zeros((n_trees, n_leaves), dtype=np.int64)  # of each leaf
+        if self.parted is None:
+            nodes[:], splits = (
+                np.arange(n_leaves - 1),
+                np.repeat(np.arange(n_splits), 1 << np.arange(n_splits)),
+            )
+            for split in range(n_splits):
+                node_of = 2 * node_of + 1 + (np.arange(n_leaves) >> split & 1)
+        else:
+            splits = np.arange(n_splits)
+            for split, parted in enumerate(self.parted.T):
+                nodes[:, split] = node_of[trees[:, 0], parted]
+                node_of[trees[:, 0], parted], node_of[:, split + 1] = 2 * split + 1, 2 * split + 2
+        shape = n_trees, 2 * n_leaves - 1
+        links, (thresholds, weights) = np.zeros((*shape, 3), dtype=np.uint32), np.zeros((2, *shape))
+        links[trees, nodes, CHILD] = 2 * np.arange(n_leaves - 1) + 1
+        links[trees, nodes, COLUMN] = self.columns[:, splits] + 1
+        links[trees, nodes, SIDES] = 2 * ~self.gaps_left[:, splits]
+        thresholds[trees, nodes], weights[trees, node_of] = self.thresholds[:, splits], self.weights
+        leaves = np.zeros((self.n_outputs, *shape))
+        leaves[:, trees, node_of] = self.values.transpose(1, 0, 2)
+        starts = np.arange(n_trees + 1) * shape[1]
+        flat = Trees(
+            links.reshape(-1, 3), thresholds.ravel(), np.zeros(1), starts, 0 * starts, weights.ravel()
+        )
+        return flat, leaves.reshape(self.n_outputs, -1)
 
     def sums(self, numbers: Matrix) -> Matrix:
         """Each row's sum of its leaves, as rows × outputs."""

@@ -5,9 +5,11 @@ from functools import cached_property
 
 import numpy as np
 
-from tenfold.arrays import Array, Indices, Mask, Vector
+from tenfold.arrays import Array, Indices, Mask, Matrix, Vector
+from tenfold.data.sample import Sample
 from tenfold.data.table import Schema, Table
 from tenfold.predictors.base import Fit
+from tenfold.predictors.explain.shares import Contributions
 from tenfold.predictors.trees.ensemble import Ensemble, Tree, lists_levels
 from tenfold.predictors.trees.layout import CHILD, COLUMN, SIDES
 from tenfold.predictors.tuning import Tuning
@@ -92,7 +94,7 @@ def route_ensemble(tree: Tree) -> Ensemble:
     leaves = np.flatnonzero(tree.links[:, COLUMN] == 0)
     tree.links[leaves, CHILD] = tree.values[leaves] = leaves
     tree.links[leaves, SIDES] = 0
-    return Ensemble.of([tree], 0)
+    return Ensemble.of([tree._replace(weights=None)], 0)
 
 
 @record("decision_tree_fit")
@@ -115,6 +117,16 @@ class PrunedTree(Fit):
 
     def check_schema(self, schema: Schema) -> None:
         self.nodes.routes.check_schema(schema)
+
+    def typical(self, sample: Sample) -> None:
+        """It needs nothing more."""
+
+    def contributions(self, table: Table, typical: Matrix | None, n_jobs: int | None) -> Contributions:
+        nodes = self.nodes
+        return nodes.routes.shapley(nodes.predictions.reshape(len(nodes), -1).T, nodes.weights, table, n_jobs)
+
+    def from_own_scale(self, scores: Matrix, n_classes: int) -> Matrix:
+        return scores
 
     def predict(self, table: Table, n_jobs: int | None = None) -> Array:
         return self.nodes.predictions[self.nodes.leaves_of(table, n_jobs)]

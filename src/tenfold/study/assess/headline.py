@@ -21,6 +21,7 @@ from tenfold.study.assess.correction import corrected_losses
 from tenfold.study.assess.final_fits import FinalFits
 from tenfold.study.assess.horizon import drift_at_end, error_growth, for_next_stretch, latest, reach_of
 from tenfold.study.assess.new_subjects import score_new_subjects
+from tenfold.study.assess.profiling import learn_profile
 from tenfold.study.assess.scoring import ORIGINAL_SCALE, assess_once, in_original_units, plain_scores
 from tenfold.study.assess.smearing import learn_smearing, smeared
 from tenfold.study.assess.spread import learn_spread
@@ -106,7 +107,8 @@ def _winner(final: FinalFits) -> Winner:
     selection, plan, prepared = final.selection, final.selection.plan, final.selection.plan.prepared
     name, target, time = selection.ranking.winner, prepared.target, prepared.roles.time
     fit = predictor_of(final.models[name]).for_sharing()
-    table = _own_columns(final.training[name].given(), fit.fitted).table
+    rows = _own_columns(final.training[name].given(), fit.fitted)
+    table = rows.table
     lowest, highest = np.fmin.reduce(table.values, axis=0), np.fmax.reduce(table.values, axis=0)
     horizon, clock = None, prepared.dependence.clock
     step = fit.fitted.derivation
@@ -122,9 +124,10 @@ def _winner(final: FinalFits) -> Winner:
         if clock is None or not clock.numeric:
             highest[column] += horizon.reach  # rows that far ahead are what the model was tested on
     roles, metric = prepared.roles, prepared.metric
-    return Winner(
+    winner = Winner(
         name, fit, target, roles, metric, {}, lowest, highest, prepared.habits, horizon=horizon, clock=clock
     )
+    return replace(winner, profile=learn_profile(winner, rows, selection.best.predictions))
 
 
 def _learn_limits(

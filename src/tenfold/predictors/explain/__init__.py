@@ -1,0 +1,1 @@
+"""Parting a prediction into what each column contributes."""

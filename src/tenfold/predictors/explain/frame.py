@@ -1,0 +1,90 @@
+"""Contributions as users get them: a frame by row and by their own columns."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from tenfold.arrays import Array, Indices, Matrix, row_blocks
+from tenfold.data.columns import level_name
+from tenfold.data.table import Table
+from tenfold.errors import InputError, quote, suggestion
+from tenfold.findings import collecting
+from tenfold.interface.settings import check_choice
+from tenfold.predictors.base import Fitted
+from tenfold.predictors.explain.shares import Contributions
+
+BASE = "(base)"
+
+
+def is_own_scale(scale: str) -> bool:
+    return check_choice("scale", scale, ("response", "link")) == "link"
+
+
+def contribution_frame(
+    fitted: Fitted,
+    table: Table,
+    explain: Callable[[Table], Contributions],
+    X: Any,
+    classes: Array | None = None,
+    label: Any = None,
+    positive: int = 1,
+) -> pd.DataFrame:
+    """`explain` gives the contributions of some of the table's rows, and X only lends its index.
+
+    Without a `label`, they are to the `positive` of two classes, or to each row's most probable of more.
+    """
+    wanted, source = _position(label, classes), fitted.source
+    values = np.empty((len(table), 1 + len(source)))
+    with collecting():  # making the table has said all that there is to say
+        for rows in row_blocks(
+            len(table), len(table.schema) * (1 if classes is None else len(classes)), 1 << 20
+        ):
+            part = table.take(rows)
+            found = explain(Table(part.values.toarray(), part.schema) if part.is_sparse else part)
+            picked = _pick(found, classes, wanted, positive)
+            values[rows] = np.column_stack([picked[:, 0], fitted.by_source(picked[:, 1:])])
+    index = X.index if isinstance(X, pd.DataFrame) else None
+    frame = pd.DataFrame(values, index, [BASE, *source.names])
+    return (
+        frame.reindex(columns=[BASE, *dict.fromkeys(source.given)], fill_value=0.0) if source.given else frame
+    )
+
+
+def _pick(found: Contributions, classes: Array | None, wanted: int | None, positive: int) -> Matrix:
+    """The base and the parts of one output for each row."""
+    count, sign = len(found.parts), 1
+    chosen: Indices
+    if len(found.base) == 1:  # a number, or the log odds of the second class
+        chosen = np.zeros(count, dtype=np.int64)
+        sign = -1 if classes is not None and (positive if wanted is None else wanted) == 0 else 1
+    elif wanted is None and len(found.base) > 2:
+        chosen = found.totals.argmax(axis=1)
+    else:
+        chosen = np.full(count, positive if wanted is None else wanted)
+    return sign * np.column_stack([found.base[chosen], found.parts[np.arange(count), :, chosen]])
+
+
+def _position(label: Any, classes: Array | None) -> int | None:
+    if label is None:
+        return None
+    if classes is None:
+        raise InputError("label names a class, but this model predicts a number. Leave it out.")
+    labels = [level_name(each) for each in classes.tolist()]
+    if level_name(label) not in labels:
+        raise InputError(f"The model has no class {quote(label)}. {suggestion(label, labels)}")
+    return labels.index(level_name(label))
+
+
+def reason_frame(contributions: pd.DataFrame, count: int) -> pd.DataFrame:
+    """Each row's `count` largest contributions, up or down. A column that contributes nothing is no reason."""
+    names, values = np.array(contributions.columns[1:], dtype=object), contributions.to_numpy()[:, 1:]
+    order = np.argsort(-np.abs(values), axis=1, kind="stable")
+    columns: dict[str, Any] = {}
+    for rank in range(count):
+        place = order[:, min(rank, len(names) - 1)]
+        amounts = values[np.arange(len(values)), place] * (rank < len(names))
+        columns[f"reason_{rank + 1}"] = np.where(amounts != 0, names[place], None)
+        columns[f"contribution_{rank + 1}"] = np.where(amounts != 0, amounts, np.nan)
+    return pd.DataFrame(columns)
