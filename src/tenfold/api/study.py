@@ -246,7 +246,10 @@ def fit(
     with collecting() as findings, blas_threads(1), connected(scheduler, jobs):
         # A stray cell is no error in a column that will not be used as numbers.
         lenient = (*options.drop, *options.categorical, *([] if group is None else [str(group)]))
-        frame, source, habits = open_table(table, "the table", Request(reading, lenient=lenient, jobs=jobs))
+        codes = (*lenient[len(options.drop) :], *([options.target] if task == "classification" else []))
+        undecided = options.target if task is None else None
+        request = Request(reading, target=undecided, lenient=lenient, jobs=jobs, codes=codes)
+        frame, source, habits = open_table(table, "the table", request)
         prepared = replace(prepare(frame, source, options), habits=habits)
         if test is not None:
             prepared = replace(prepared, test=_separate_test(test, prepared, frame))

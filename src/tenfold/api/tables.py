@@ -113,4 +113,5 @@ def labelled_request(
     kind: Kind = "number" if target.classes is None else "category"
     labelled = schema.with_column(target.name, kind, tuple(target.labels))
     optional = tuple(roles.columns.values())
-    return Request(overrides, labelled, habits or Habits(), target.name, optional)
+    codes = () if roles.group is None else (roles.group,)
+    return Request(overrides, labelled, habits or Habits(), target.name, optional, codes=codes)

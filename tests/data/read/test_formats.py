@@ -169,6 +169,7 @@ def test_what_is_past_a_limit_is_refused(read, monkeypatch):
         ("wild/AirQualityUCI.csv", (9357, 15), {"M": 1, "O": 1, "f": 13}, 16_701),
         ("wild/600519_gbk.csv", (4581, 15), {"M": 1, "O": 2, "f": 10, "i": 2}, 148),
         ("wild/nst-est2019-01.xlsx", (57, 13), {"O": 1, "i": 12}, 0),
+        ("wild/co2_mm_mlo.txt", (682, 7), {"i": 3, "f": 4}, 0),
         ("mnist5k.csv.gz", (5000, 785), {"i": 785}, 0),
         ("ames.csv", (1460, 81), {"O": 43, "i": 35, "f": 3}, 6965),  # MasVnrType's 864 "None" are no gaps
     ],

@@ -203,3 +203,33 @@ def test_a_lone_year_above_other_numbers_is_a_name(read):
     assert "--header none" in read.warnings
     for data in ("Mali,2019\nPeru,2004\nChad,16\n", "ash,2019\nelm,32\nash,16\n", "2019\n32\n16\n"):
         assert len(read(data)) == 3
+
+
+def test_an_unnamed_first_column_of_years_is_kept(read):
+    frame = read(",a,b\n" + "".join(f"{year},{year % 7}.5,x\n" for year in range(2001, 2031)))
+    assert frame["column_1"].tolist() == list(range(2001, 2031))
+
+
+@pytest.mark.parametrize("count", [3, 400])
+@pytest.mark.parametrize("mark", [" ", ","])
+def test_comments_above_a_table_are_left_out(read, count, mark):
+    comments = "# one two\n#\n# some words, about the data\n" * count
+    rows = "1958 3 315.7\n1958 4 317.4\n1958 5 317.5\n".replace(" ", mark)
+    assert read(comments + "#\n" + rows).shape == (3, 3)
+    assert list(read(comments + "year month co2\n".replace(" ", mark) + rows)) == ["year", "month", "co2"]
+
+
+def test_words_parted_by_single_spaces(read):
+    frame = read("colour size shape kind\nred big round a\nblue small flat b\nred small flat a\n")
+    assert list(frame) == ["colour", "size", "shape", "kind"]
+    assert read("full name\nAnn Lee\nBo Chan\n").shape == (2, 1)
+    assert "--separator space" in read.warnings
+
+
+@pytest.mark.parametrize("label", ["Subtotal", "North Total", "Total North"])
+def test_a_subtotal_among_the_rows_gets_a_warning(read, label):
+    table = "area,n\nNorth,1\nNorth,2\n{},3\nSouth,4\nSouth,7\n"
+    assert len(read(table.format(label))) == 5
+    assert f'line 4, labelled "{label}"' in read.warnings
+    read(table.format("Total Recall"))
+    assert not read.warnings

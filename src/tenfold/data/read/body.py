@@ -8,6 +8,7 @@ import numpy as np
 from tenfold.arrays import Indices
 from tenfold.data.read.cells import Cells, Grid, Row, look_of, trim
 from tenfold.data.read.header import Header
+from tenfold.data.read.subtotals import subtotal_rows
 from tenfold.errors import InputError, plural, quote
 from tenfold.findings import notify
 
@@ -29,7 +30,9 @@ def data_rows(grid: Grid, header: Header, *, row_for_row: bool = False) -> Itera
     width = len(header.written)
     keep_empty = width == 1 or (row_for_row and grid.sheet is None)
     held, empty, repeats = Cells.of([], width), 0, 0
+    subtotals: dict[int, str] = {}
     for block in grid.blocks(header.start, width):
+        subtotals |= dict(sorted(subtotal_rows(block).items())[: _TAIL - len(subtotals)])
         filled = np.delete(np.arange(len(held)), _empty_rows(held) if keep_empty else [])
         if len(filled) > _TAIL:
             yield _regular(held.between(0, filled[-_TAIL]), header, grid)
@@ -42,6 +45,13 @@ def data_rows(grid: Grid, header: Header, *, row_for_row: bool = False) -> Itera
     yield _regular(held.between(0, int(np.searchsorted(held.lines, last_line, "right"))), header, grid)
     if keep_empty and width > 1:
         empty += int((held.lines[_empty_rows(held)] > last_line).sum())
+    if among := [line for line in subtotals if line < last_line]:
+        others = ", and others like it" if among[1:] else ""
+        notify(
+            "totals_kept",
+            f"Kept {grid.unit} {among[0]}, labelled {quote(subtotals[among[0]])}{others}. "
+            "A row that adds up other rows misleads a model, so remove any such.",
+        )
     if empty:
         notify("empty_rows", f"Left out {plural(empty, f'empty {grid.unit}')}.", quiet=True)
     if repeats:
@@ -111,7 +121,13 @@ def _start_of_notes(rows: list[Row], ragged: dict[int, list[str]]) -> int:
         apart = row.line > rows[index - 1].line + 1 and text not in above
         alone = row.line in ragged or sum(map(bool, row.cells)) == 1
         marked = _NOTE.match(text) and not any(map(_NOTE.match, above))
-        if marked or (prose and apart) or (alone and (prose or apart) and len(row.cells) > 1):
+        aside = not any(above) and (prose or apart or column == 0)  # in a column that the table leaves empty
+        if (
+            marked
+            or (aside and sum(map(bool, row.cells)) == 1)
+            or (prose and apart)
+            or (alone and (prose or apart) and len(row.cells) > 1)
+        ):
             return index
     return len(rows)
 

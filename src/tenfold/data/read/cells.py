@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import zip_longest
 from typing import Any, NamedTuple
 
@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tenfold.arrays import Array, Indices, Mask
+from tenfold.data.read.stored import Stored
 
 Strings = Any  # an Arrow array of text, in one chunk or several
 
@@ -44,11 +45,16 @@ class Row(NamedTuple):
 
 @dataclass(frozen=True)
 class Cells:
-    """Rows as columns of text. `ragged` has, by line, the rows that had another number of fields."""
+    """Rows as columns of text. `ragged` has, by line, the rows that had another number of fields.
+
+    A sheet's `stored` has the values of its typed cells, under the names of the table's columns. It
+    covers the whole sheet and is indexed by line, so that it needs no change when rows are left out.
+    """
 
     table: Any
     lines: Indices
     ragged: dict[int, list[str]] = field(default_factory=dict)
+    stored: dict[str, Stored] = field(default_factory=dict)
 
     @classmethod
     def of(cls, rows: Sequence[Row], width: int) -> "Cells":
@@ -63,7 +69,8 @@ class Cells:
     def join(cls, parts: Sequence["Cells"]) -> "Cells":
         table = pa.concat_tables([part.table for part in parts])
         ragged = {line: cells for part in parts for line, cells in part.ragged.items()}
-        return cls(table, np.concatenate([part.lines for part in parts]), ragged)
+        stored = next((part.stored for part in parts if part.stored), {})
+        return cls(table, np.concatenate([part.lines for part in parts]), ragged, stored)
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -74,7 +81,14 @@ class Cells:
 
     def in_order(self) -> "Cells":
         order = np.argsort(self.lines)
-        return Cells(self.table.take(order), self.lines[order], self.ragged)
+        return replace(self, table=self.table.take(order), lines=self.lines[order])
+
+    def select(self, positions: Sequence[int]) -> "Cells":
+        return replace(self, table=self.table.select(positions), ragged={})
+
+    def stored_at(self, position: int) -> Stored | None:
+        """A column's typed cells, row for row, or None outside a sheet."""
+        return self.stored[self.table.field(position).name].take(self.lines) if self.stored else None
 
     def between(self, start: int, stop: int) -> "Cells":
         return self._with(self.table.slice(start, stop - start), self.lines[start:stop])
@@ -88,7 +102,9 @@ class Cells:
 
     def _with(self, table: Any, lines: Indices) -> "Cells":
         kept = set(lines.tolist()) if self.ragged else set()
-        return Cells(table, lines, {line: row for line, row in self.ragged.items() if line in kept})
+        return Cells(
+            table, lines, {line: row for line, row in self.ragged.items() if line in kept}, self.stored
+        )
 
     def rows_equal_to(self, cells: Sequence[str]) -> Indices:
         """The rows that have these cells, spaces aside. Each column looks only at the rows still in question."""

@@ -1,4 +1,4 @@
-"""One column of text as numbers, dates, booleans or levels, judged from all of its cells."""
+"""One column of text as numbers, dates, durations, booleans or levels, judged from all of its cells."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -11,13 +11,15 @@ import pyarrow.compute as pc
 
 from tenfold.arrays import Array, Mask
 from tenfold.data.read.cells import GAPS, TEXT_GAPS, Strings, flags, matches, to_numpy, trim_all
+from tenfold.data.read.codes import are_lots, are_versions, end_in_zeros, spellings_differ, would_lose_digits
 from tenfold.data.read.dates import iso_dates, written_dates
+from tenfold.data.read.durations import shows_durations, written_durations
 from tenfold.data.read.levels import known_levels, new_levels
 from tenfold.data.read.notes import Notes
-from tenfold.data.read.numbers import are_codes, comma_numbers, plain_numbers, written_numbers
+from tenfold.data.read.numbers import comma_numbers, plain_numbers, written_numbers
 from tenfold.data.read.parsed import Parsed
 from tenfold.data.read.settings import Overrides, Request
-from tenfold.data.table import Kind
+from tenfold.data.read.stored import Stored
 from tenfold.errors import InputError, plural, quote
 from tenfold.runtime.parallel import cached_without_lock
 
@@ -28,26 +30,23 @@ _SAMPLE = 1000
 
 @dataclass(frozen=True)
 class Column:
-    """`place` words a row's position in the file, such as "line 7"."""
+    """`place` words a row's position in the file, such as "line 7". `stored` has a sheet's typed cells."""
 
     name: str
     cells: Strings
     place: Callable[[int], str]
     request: Request
     notes: Notes
+    stored: Stored | None = None
 
     def guess(self, *, lenient: bool = False) -> Any:
         """A `Parsed` for numbers and dates, whose convention the other columns may have to settle; else the values."""
         parsed = self._quick("number") or self._quick("date")
-        parsed = parsed or self._mostly("number") or self._mostly("date")
+        parsed = parsed or self._durations() or self._mostly("number") or self._mostly("date")
         if parsed is None:
             return self.levels() if (booleans := self._booleans(sure=False)) is None else booleans
         values = next(iter(parsed.readings.values()))
-        if values.dtype.kind != "M" and not parsed.unit and are_codes(self._trimmed, values):
-            message = (
-                "Read {} as text, since leading zeros or the last of many digits would be lost in a number."
-            )
-            self.notes.add("codes", message, self.name)
+        if self._are_codes(parsed, values):
             return self.levels()
         if self._may_be_addresses(parsed):
             unit = quote(parsed.unit)
@@ -56,7 +55,7 @@ class Column:
             return self.levels()
         if not parsed.strays.any():
             return self._noting_gaps(parsed)
-        what = "dates" if values.dtype.kind == "M" else "numbers"
+        what = {"M": "dates", "m": "durations"}.get(values.dtype.kind, "numbers")
         if not lenient and self._are_faults(parsed.strays):
             remedy = f", or read the column as text with --text {quote(self.name)}"
             raise self._stray(parsed, f"holds {what}", remedy)
@@ -66,8 +65,8 @@ class Column:
             self.notes.say("mixed_types", message, self.name)
         return self.levels()
 
-    def as_kind(self, kind: Kind, levels: Sequence[str]) -> Any:
-        """The same, as the kind that the column had in training."""
+    def as_kind(self, kind: str, levels: Sequence[str]) -> Any:
+        """The same, as the kind that the column had in training: one of a schema's, or "duration"."""
         if kind == "category":
             known = known_levels(self._distinct[0], levels, self.request.gaps, self.name, self.notes)
             return self._spread(known)
@@ -76,9 +75,33 @@ class Column:
             if booleans is not None:
                 return booleans
         parsed = self._quick(kind) or self._written(kind, sure=True)
+        if parsed.strays.any() and kind == "number" and self._may_have_been_durations:
+            parsed = self._durations() or parsed
         if parsed.strays.any():
-            raise self._stray(parsed, f"held {kind}s in training")
+            hint = ". A duration is written as 1:30:00 or 2 days 01:30:00, since a plain number has no unit"
+            raise self._stray(parsed, f"held {kind}s in training", hint if kind == "duration" else "")
         return self._noting_gaps(parsed)
+
+    def as_codes(self, parsed: Parsed, *, sure: bool) -> Any:
+        """Numbers that will name categories, groups or classes: as text, if their spelling matters.
+
+        A target whose task is open is not `sure` to be classes. It will be if it has two values, and is
+        then taken for codes unless they are whole, like 0 and 1.
+        """
+        values = next(iter(parsed.readings.values()))
+        if values.dtype.kind not in ("if" if sure else "f"):
+            return parsed
+        if not sure:
+            distinct = np.unique(values[~np.isnan(values)])
+            if len(distinct) > 2 or (distinct == np.floor(distinct)).all():
+                return parsed
+        if spellings_differ(self._trimmed, values):
+            message = "In {}, codes that are equal as numbers, as 1.1 and 1.10 are, are kept apart."
+            self.notes.add(
+                "codes", f"{message} If they are the same, spell them alike.", self.name, quiet=False
+            )
+            return self.levels()
+        return self.levels() if sure and end_in_zeros(self._trimmed) else parsed
 
     def levels(self) -> Any:
         cells, _, counts = self._distinct
@@ -129,7 +152,18 @@ class Column:
         words = ~flags(pc.is_in(pc.utf8_lower(trim_all(sample)), pa.array([*GAPS, *self.request.gaps])))
         return bool(4 * matches(sample, r"\pN").sum() >= words.sum())
 
+    @property
+    def _may_have_been_durations(self) -> bool:
+        """A model does not say so of its target, and one of format 1 does not say so of any column."""
+        schema = self.request.schema
+        return schema is None or schema.durations is None or self.name == self.request.target
+
     def _quick(self, kind: str) -> Parsed | None:
+        if self.stored is not None and self.stored.values:
+            whole = self._written(kind) if list(self.stored.values) == [kind] else None
+            return None if whole is None or whole.strays.any() else whole
+        if kind == "duration":
+            return None
         if kind == "number" and self._plain is not None:
             return self._plain
         if not self._has_digits:
@@ -141,10 +175,53 @@ class Column:
         return plain if plain or decimal == "." else comma_numbers(self._trimmed)
 
     def _written(self, kind: str, *, sure: bool = False) -> Parsed:
+        if self.stored is not None and self.stored.values:
+            return self._beside_stored(self.stored, kind, sure=sure)
         (cells, codes, counts), given = self._distinct, self.request.overrides
+        if kind == "duration":
+            return written_durations(cells, counts * ~self._gaps).take(codes)
         if kind == "date":
             return written_dates(cells, counts * ~self._gaps, given.day_first, sure=sure).take(codes)
         return written_numbers(cells, counts * ~self._gaps, given.decimal).take(codes)
+
+    def _beside_stored(self, stored: Stored, kind: str, *, sure: bool) -> Parsed:
+        """Parse only a sheet's cells of text, and put its stored values among them."""
+        # Where a model needs dates, a number is a count of days or is like 20240131. Its digits say which.
+        rows = stored.rows("date", "duration") if sure and kind == "date" else stored.rows()
+        text = replace(self, cells=pc.if_else(rows, "", self.cells), stored=None)
+        if self.request.gaps:
+            rows &= ~self._gaps[self._distinct[1]]
+        return stored.among(text._quick(kind) or text._written(kind, sure=sure), kind, rows)
+
+    def _durations(self) -> Parsed | None:
+        """The column as durations, if some cell is plainly one. Alone, 14:30 is a time of day."""
+        is_stored = self.stored is not None and "duration" in self.stored.values
+        if is_stored or (self._has_digits and shows_durations(self._distinct[0])):
+            return self._mostly("duration")
+        return None
+
+    def _are_codes(self, parsed: Parsed, values: Array) -> bool:
+        """Whether cells that parse are better left as text. If so, this says why."""
+        stored = self.stored.values if self.stored is not None else {}
+        if values.dtype.kind == "m" or parsed.unit:
+            return False
+        if values.dtype.kind == "M":
+            if stored or self.request.overrides.day_first is not None or not are_versions(self._trimmed):
+                return False
+            message = "Read {} as text, since cells like 2.1.10 may be versions. For dates, give --day-first."
+            self.notes.add("codes", message, self.name, quiet=False)
+            return True
+        if would_lose_digits(self._trimmed, values):
+            message = (
+                "Read {} as text, since leading zeros or the last of many digits would be lost in a number."
+            )
+            self.notes.add("codes", message, self.name)
+            return True
+        if are_lots(self._trimmed, values):
+            message = "Read {} as text, since cells like 12E10 may be codes. Write such a number as 12E+10."
+            self.notes.add("codes", message, self.name, quiet=False)
+            return True
+        return False
 
     def _mostly(self, kind: str) -> Parsed | None:
         """The column as a kind, if at least half of the cells that are not gaps are of it."""

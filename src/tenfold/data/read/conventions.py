@@ -1,8 +1,11 @@
 """Settling what a column leaves open: whether 1,234 is over a thousand, and whether 03/04 is in April."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Collection, Sequence
 
 from tenfold.arrays import Array
+from tenfold.data.read.cells import trim_all
+from tenfold.data.read.codes import are_options
 from tenfold.data.read.column import Column
 from tenfold.data.read.parsed import Convention, Parsed
 from tenfold.data.read.settings import Request
@@ -26,7 +29,7 @@ class Conventions:
     def __init__(self, request: Request, separator: str | None, width: int) -> None:
         self._habits, self._given = request.habits, request.overrides
         self._separator, self._width = separator, width
-        self._shown: set[Convention] = set()
+        self._shown: Counter[Convention] = Counter()  # how many columns prove each
         self._chosen: dict[str, Convention] = {}
         self.assumed: dict[str, str] = {}  # the decimal marks for which no cell of the file gave a reason
 
@@ -41,7 +44,29 @@ class Conventions:
 
     def observe(self, parsed: Parsed) -> None:
         if len(parsed.readings) == 1:
-            self._shown.update(parsed.readings)
+            self._shown.update(list(parsed.readings))
+
+    def are_lists(self, column: Column, parsed: Parsed) -> bool:
+        """Whether the commas in cells such as 1,3 part a question's ticked options, and are no decimal marks."""
+        if list(parsed.readings) != [","] or self._given.decimal or parsed.unit:
+            return False
+        has_points = "." in self._shown
+        is_alone = self._shown[","] == 1 and self._separator in (",", None)
+        if not (has_points or is_alone):
+            return False
+        options = are_options(trim_all(column.cells))
+        if options and has_points:
+            message = (
+                "Read {} as text, since cells like 1,3 may be lists, and other columns have decimal points. "
+                "If these are numbers, write them with points too."
+            )
+            column.notes.add("codes", message, column.name, quiet=False)
+        elif options or has_points:
+            message = (
+                "In {}, a comma is taken for a decimal mark. If it parts a list, name the column in --text."
+            )
+            column.notes.add("decimal", message, column.name, quiet=False)
+        return options and has_points
 
     def settle(self, column: Column, parsed: Parsed) -> Array:
         earlier, doubtful = self._chosen.get(column.name), len(parsed.readings) > 1
@@ -76,10 +101,7 @@ class Conventions:
     def _choose_decimal(self, column: Column, row: int) -> tuple[str, bool]:
         """The mark, and whether it is beyond reasonable doubt."""
         has_point, separator = "." in column.cells[row].as_py(), self._separator
-        if separator is None:  # a workbook's stored numbers have a point, and say nothing of its typed ones
-            if has_point:
-                return ".", True
-        elif shown := _only(self._shown, (".", ",")):
+        if shown := _only(self._shown, (".", ",")):
             return shown, not (shown == "," and has_point and separator == ",")
         if self._habits.decimal and (separator == self._habits.separator or self._width == 1):
             return self._habits.decimal, True
@@ -89,7 +111,7 @@ class Conventions:
             return ",", True
         if has_point and separator != ";" and self._habits.decimal == ".":
             return ".", True
-        if has_point and (separator == " " or self._width == 1):
+        if has_point and (separator in (" ", None) or self._width == 1):
             return ".", False
         raise InputError(
             f"In column {quote(column.name)}, the mark in {column.cell(row)} may be a decimal mark or may group "
@@ -106,6 +128,6 @@ class Conventions:
         )
 
 
-def _only(found: set[Convention], options: Sequence[Convention]) -> Convention:
+def _only(found: Collection[Convention], options: Sequence[Convention]) -> Convention:
     present = [option for option in options if option in found]
     return present[0] if len(present) == 1 else None

@@ -67,6 +67,8 @@ def _head(lines: Iterable[str]) -> list[str]:
     for line in islice(lines, 100 * HEAD_ROWS):
         head.append(line)
         size, filled = size + len(line), filled + bool(trim(line))
+        if filled == 1 and line.startswith("#"):  # comments above a table may be many
+            filled = 0
         if filled == HEAD_ROWS or size > _HEAD_CHARACTERS * (1 if filled > 10 else 10):
             break
     return head

@@ -13,6 +13,8 @@ from tenfold.findings import notify
 
 _COMMA_NUMBER = re.compile(r"-?\d[\d.]*(,\d+)?|-?\d{1,3}(,\d{3})+(\.\d+)?")
 _QUOTED_NAMES = re.compile(r'"[^"]*"( "[^"]*")+')  # as R's write.table has them
+_WHOLE = "is read as one cell. If spaces part the columns, give --separator space."
+_SPLIT = "is split at its spaces. If it is one cell, give --separator tab."
 
 
 class _Split(NamedTuple):
@@ -65,7 +67,19 @@ def find_separator(lines: Sequence[str], names: Sequence[str] = ()) -> str | Non
         named = all(look_of(cell) == "word" for cell in spaced.rows[0])
         if named or spaced.share_of_values == 1 or len(lines[0].split()) > 1:
             return None if best is None and len(names) < 2 and _are_phrases(lines) else " "
+    if best is None and len(lines) > 2 and len(spaced.rows) == len(lines):
+        return " " if _are_columns_of_words(spaced.rows, names) else None
     return best
+
+
+def _are_columns_of_words(rows: list[list[str]], names: Sequence[str]) -> bool:
+    """Every line has as many words as the first. Two may be a name such as "Ann Lee", but more are hardly so."""
+    header, example = rows[0], quote(" ".join(rows[1]))
+    if look_of(" ".join(rows[1])) != "word" or any(look_of(name) != "word" for name in header):
+        return False
+    several = len(header) > 2 or len(names) > 1
+    notify("separator", f"A line such as {example} {_SPLIT if several else _WHOLE}", quiet=len(names) > 1)
+    return several
 
 
 def _are_phrases(lines: Sequence[str]) -> bool:
@@ -81,10 +95,7 @@ def _are_phrases(lines: Sequence[str]) -> bool:
     counted = [row[0] for row in rows] in ([str(at + first) for at in range(len(rows))] for first in (0, 1))
     levels = 2 * len({tuple(row[1:]) for row in rows}) <= len(rows)
     whole = any(len(row) != len(header) for row in rows) or not (counted or levels)
-    if whole:
-        message = "is read as one cell. If spaces part the columns, give --separator space."
-    else:
-        message = "is split at its spaces. If it is one cell, give --separator tab."
+    message = _WHOLE if whole else _SPLIT
     notify("separator", f"A line such as {quote(' '.join(rows[0]))} {message}", quiet=counted and not whole)
     return whole
 

@@ -12,19 +12,19 @@ import pyarrow.compute as pc
 
 from tenfold.arrays import Array
 from tenfold.data.names import find_columns, fold
-from tenfold.data.read.cells import Cells, trim_all
+from tenfold.data.read.cells import Cells, matches, trim_all
 from tenfold.data.read.column import Column
 from tenfold.data.read.conventions import Conventions
 from tenfold.data.read.notes import Notes
 from tenfold.data.read.parsed import Parsed
 from tenfold.data.read.settings import Request, numeric_markers
 from tenfold.data.stamps import Stamps
-from tenfold.data.table import Kind
 from tenfold.errors import InputError, plural, quote, quote_all
 from tenfold.findings import notify
 from tenfold.runtime.parallel import run_tasks
 
 _ROWS_FOR_THREADS = 20_000
+_YEAR_OR_DATE = r"^(1[6-9]|2[01])\d\d((0[1-9]|1[0-2])([0-3]\d)?)?$"  # 2024, 202401 or 20240131
 _ROUND_MARKER = re.compile(r"-(9{2,}|[1-9]0{2,})(\.9+)?")
 
 
@@ -53,15 +53,20 @@ class FrameBuilder:
         self._text = set(find_columns(request.overrides.text, names, "The table"))
         lenient = (*request.lenient, *request.optional)
         self._lenient = {fold(part) for name in lenient for part in (name, *name.split(","))}
+        self._codes = {fold(part) for name in request.codes for part in (name, *name.split(","))}
         self._kinds = self._wanted(names)
         self._markers = numeric_markers(request.gaps)
 
-    def _wanted(self, names: Sequence[str]) -> dict[str, tuple[Kind, tuple[str, ...]] | None]:
+    def _wanted(self, names: Sequence[str]) -> dict[str, tuple[str, tuple[str, ...]] | None]:
         """The columns to type, each with its kind and levels if a model has them."""
         schema = self._request.schema
         if schema is None:
             return dict.fromkeys(names)
-        kinds = list(zip(schema.kinds, schema.levels, strict=True))
+        durations = set(schema.durations or ())
+        kinds = [
+            ("duration" if name in durations else str(kind), levels)
+            for name, kind, levels in zip(schema.names, schema.kinds, schema.levels, strict=True)
+        ]
         if not schema.named:
             rest = [name for name in names if name not in self._carry or len(names) == len(schema)]
             return dict(zip(rest, kinds, strict=True)) if len(rest) == len(kinds) else dict.fromkeys(rest)
@@ -80,7 +85,10 @@ class FrameBuilder:
 
         def column(name: str) -> Column:
             cells = self._as_text(name, table.column(self._positions[name]))
-            return Column(name, cells, lambda row: f"{unit} {block.lines[row]}", self._request, self.notes)
+            stored = block.stored_at(self._positions[name])
+            return Column(
+                name, cells, lambda row: f"{unit} {block.lines[row]}", self._request, self.notes, stored
+            )
 
         def parse(name: str) -> Any:
             if columns[name].cells is None:
@@ -114,14 +122,21 @@ class FrameBuilder:
         return None
 
     def _parse(self, column: Column) -> Any:
-        kind = self._kinds[column.name]
+        kind, key = self._kinds[column.name], fold(column.name)
+        if kind is not None or key not in self._lenient or key in self._codes:
+            _refuse_unsaved(column)
         if kind is not None:
             return column.as_kind(*kind)
         if self._typed or column.name in self._text:
             return column.levels()
-        return column.guess(lenient=bool(self._lenient) and fold(column.name) in self._lenient)
+        found, target = column.guess(lenient=key in self._lenient), self._request.target
+        if isinstance(found, Parsed) and (key in self._codes or (target is not None and key == fold(target))):
+            return column.as_codes(found, sure=key in self._codes)
+        return found
 
     def _finish(self, column: Column, values: Any) -> Any:
+        if isinstance(values, Parsed) and self._kinds[column.name] is None:
+            values = column.levels() if self.conventions.are_lists(column, values) else values
         if isinstance(values, Parsed):
             if values.remark:
                 self.notes.add("spelling", values.remark, column.name)
@@ -179,6 +194,15 @@ class FrameBuilder:
                 self.notes.add("gap_marker", message, name, quiet=False)
 
 
+def _refuse_unsaved(column: Column) -> None:
+    if column.stored is not None and column.stored.unsaved.any():
+        raise InputError(
+            f"Column {quote(column.name)} has a formula with no saved value on "
+            f"{column.place(int(np.argmax(column.stored.unsaved)))}, as a script writes them. Open the workbook "
+            "in a spreadsheet and save it again, or leave the column out with --drop."
+        )
+
+
 def spare_columns(table: Any, written: Sequence[str], names: Sequence[str], *, headerless: bool) -> list[int]:
     """The positions of unnamed columns that hold nothing, or only the row numbers that R and pandas write."""
     unnamed = [position for position, name in enumerate(written) if name in ("", "Unnamed: 0")]
@@ -192,7 +216,7 @@ def spare_columns(table: Any, written: Sequence[str], names: Sequence[str], *, h
     leading = first == min(set(range(len(names))) - set(empty)) and len(names) - len(empty) > 1
     cells = trim_all(table.column(first))
     numbered = leading and pc.all(pc.match_substring_regex(cells, r"^\d{1,15}$")).as_py()
-    if numbered and len(pc.unique(cells)) == len(cells):
+    if numbered and not matches(cells, _YEAR_OR_DATE).all() and len(pc.unique(cells)) == len(cells):
         numbers = pc.cast(cells, pa.int64()).to_numpy()
         message = (
             "Left out the first column, which has no name and holds row numbers. To keep it, give it a name."

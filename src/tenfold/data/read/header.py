@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
-from itertools import accumulate, pairwise, zip_longest
+from itertools import accumulate, pairwise, takewhile, zip_longest
 
 from tenfold.data.names import fold, position_name
 from tenfold.data.read.cells import Grid, Row, look_of, tidy
@@ -107,7 +107,10 @@ class _Head:
 
 
 def find_header(grid: Grid, request: Request) -> Header:
-    head, given = _Head(grid.head), request.overrides.header
+    given = request.overrides.header
+    comments = 0 if given else _count_comments(grid)
+    _report_titles(grid.head[:comments], grid)
+    head = _Head(grid.head[comments:])
     if given:
         if head.rows[0].line > given + 1:
             raise InputError(f"--header {given} names an empty {grid.unit}. The first is {grid.unit} 1.")
@@ -145,6 +148,19 @@ def unique_names(written: Sequence[str]) -> list[str]:
             name = f"{stem}_{repeats[stem] + 1}"
         names[name] = None
     return list(names)
+
+
+def _count_comments(grid: Grid) -> int:
+    """How many rows at the top start with # and are no part of the table. The last may hold the names."""
+    marked = len(list(takewhile(lambda row: row.cells[0].lstrip().startswith("#"), grid.head)))
+    widths = Counter(len(row.cells) for row in grid.head[marked:] if any(row.cells))
+    if not marked or not widths or max(widths) == 1 or grid.sheet is not None:
+        return 0
+    width, last = widths.most_common(1)[0][0], grid.head[marked - 1].cells
+    if grid.separator == " ":  # where the # is a field of its own
+        may_be_names = len(last) - (last[0] == "#") == width or (marked == 1 and len(last) == width)
+        return marked - may_be_names
+    return max((index + 1 for index in range(marked) if len(grid.head[index].cells) == 1), default=0)
 
 
 def _end(row: Row) -> int:

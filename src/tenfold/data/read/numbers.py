@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from tenfold.arrays import Array, Mask
 from tenfold.data.read.cells import Strings, extract, flags, map_foreign, matches, to_numpy
-from tenfold.data.read.parsed import Parsed, best_readings
+from tenfold.data.read.parsed import Parsed, best_readings, whole_if_exact
 from tenfold.data.read.settings import DECIMALS
 
 _PLAIN_SIGNS = str.maketrans(
@@ -55,13 +55,13 @@ def plain_numbers(cells: Strings, decimal: str | None = None) -> Parsed | None:
     if no_points and not pc.any(pc.match_substring(cells, ".")).as_py():
         # Arrow's integers take no +.
         signed = pc.all(pc.match_substring_regex(cells, r"^[-+]?\d+$")).as_py()
-        return Parsed({None: _whole(values) if signed else values}, no_strays)
+        return Parsed({None: whole_if_exact(values) if signed else values}, no_strays)
     if decimal == ",":
         return None
     doubtful = decimal is None and all(re.match(_COULD_BE_THOUSANDS, cell) for cell in trial)
     if doubtful and pc.all(pc.match_substring_regex(cells, _COULD_BE_THOUSANDS)).as_py():
         grouped = np.where(flags(pc.match_substring(cells, ".")), np.round(values * 1000), values)
-        return Parsed({".": values, ",": _whole(grouped)}, no_strays)
+        return Parsed({".": values, ",": whole_if_exact(grouped)}, no_strays)
     return Parsed({".": values}, no_strays)
 
 
@@ -104,23 +104,14 @@ def written_numbers(cells: Strings, counts: Array, decimal: str | None = None) -
         readings[mark][infinite] = np.where(matches(cells, "^-")[infinite], -np.inf, np.inf)
     parsed = best_readings(readings, counts)
     whole = {
-        mark: values if (matches(cells, rf"[{mark or ''}eE%][-+\d]") & usable).any() else _whole(values)
+        mark: values
+        if (matches(cells, rf"[{mark or ''}eE%][-+\d]") & usable).any()
+        else whole_if_exact(values)
         for mark, values in parsed.readings.items()
     }
     respelled = (usable & matches(marks, r"\(")).any() or (usable & matches(part["trail"], "-")).any()
     remark = "In {}, brackets or a trailing minus mark negative numbers." if respelled else ""
     return replace(parsed, readings=whole, unit=unit, remark=remark)
-
-
-def are_codes(cells: Strings, values: Array) -> bool:
-    """Whether whole numbers would lose something as numbers: a postcode its zero, or a long key its last digits."""
-    if values.dtype.kind == "f":
-        if (values[:_TRIAL] > np.floor(values[:_TRIAL])).any():
-            return False
-        if (values >= 2**53).any() and pc.all(pc.ascii_is_decimal(cells)).as_py():
-            return True
-    padded = cells.filter(pc.and_(pc.starts_with(cells, "0"), pc.greater(pc.binary_length(cells), 1)))
-    return len(padded) > 0 and bool(pc.all(pc.ascii_is_decimal(padded)).as_py())
 
 
 def _cast(cells: Strings, to: pa.DataType) -> Array | None:
@@ -131,11 +122,6 @@ def _cast(cells: Strings, to: pa.DataType) -> Array | None:
     except pa.ArrowInvalid:
         return None
     return np.concatenate(chunks)
-
-
-def _whole(values: Array) -> Array:
-    exact = (np.abs(values) < 2**53).all() and (values == np.floor(values)).all()
-    return values.astype(np.int64) if exact else values
 
 
 def _common_unit(units: Strings, counts: Array, zero: Mask) -> tuple[str, Mask]:

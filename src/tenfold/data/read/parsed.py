@@ -48,3 +48,9 @@ def best_readings(readings: dict[Convention, Array], counts: Array) -> Parsed:
     if np.array_equal(readings[best], readings[others[0]], equal_nan=True):
         return Parsed({None: readings[best]}, failed[best])
     return Parsed(readings, failed[best])
+
+
+def whole_if_exact(values: Array) -> Array:
+    """Floats as integers, if all are whole and none is a gap."""
+    exact = (np.abs(values) < 2**53).all() and (values == np.floor(values)).all()
+    return values.astype(np.int64) if exact else values

@@ -87,7 +87,8 @@ class Request:
 
     With a model's `schema`, only its columns and the `optional` ones are typed, or `every` column, and the
     schema decides how. `carry` names columns that are also wanted as written. A `lenient` column is text,
-    and not an error, if it is not all numbers or all dates.
+    and not an error, if it is not all numbers or all dates. The columns in `codes` will be categories,
+    groups or classes, so they are text if numbers would merge two of their cells.
     """
 
     overrides: Overrides = field(default_factory=Overrides)
@@ -99,6 +100,7 @@ class Request:
     lenient: tuple[str, ...] = ()
     jobs: int = -1
     every: bool = False
+    codes: tuple[str, ...] = ()
 
     @property
     def threads(self) -> int:

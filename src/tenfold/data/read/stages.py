@@ -51,7 +51,7 @@ def _read_frame(source: Any, request: Request) -> tuple[pd.DataFrame, Habits]:
         if request.schema is None and not file.typed:
             spare = set(spare_columns(cells.table, file.header.written, names, headerless=file.header.absent))
             kept = [position for position in range(len(names)) if position not in spare]
-            cells, names = Cells(cells.table.select(kept), cells.lines), [names[at] for at in kept]
+            cells, names = cells.select(kept), [names[at] for at in kept]
         builder = FrameBuilder(names, request, file.habits.separator, typed=file.typed)
         frame = builder.batch(cells, file.unit).frame
     builder.notes.report()

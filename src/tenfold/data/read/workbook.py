@@ -1,48 +1,111 @@
 """One sheet of a workbook as a grid of cells."""
 
-import datetime
 import re
 import zipfile
 from collections.abc import Iterator
-from functools import partial
+from dataclasses import dataclass, replace
 from typing import IO, Any
 
 from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
-from tenfold.data.read.cells import HEAD_ROWS, Cells, Grid, Row, tidy
+from tenfold.data.read.cells import HEAD_ROWS, Cells, Grid, Row, field_names, tidy
+from tenfold.data.read.formulas import unsaved_formulas
 from tenfold.data.read.limits import MAX_SHEET_CELLS, check_unpacked
 from tenfold.data.read.settings import Request
 from tenfold.data.read.source import peek, size_of
-from tenfold.errors import InputError, quote, quote_all, suggestion
+from tenfold.data.read.stored import UNSAVED, Stored, spell
+from tenfold.errors import InputError, plural, quote, quote_all, suggestion
 from tenfold.findings import notify
 
 _FILLED_CELL = re.compile(rb'<(?:\w+:)?c [^>]*?\br="([A-Z]{1,3})(\d{1,9})"[^>]*(?<!/)>')
 
 
+Place = tuple[int, int]  # a row and a column, counted from 0
+
+
+@dataclass(frozen=True)
+class _Sheet:
+    """`values` is the rectangle that the cells fill. `corner` is the place of its top left cell."""
+
+    name: str
+    values: list[list[Any]]
+    corner: Place
+    merged: list[tuple[Place, Place]]
+
+    def rows_from(self, line: int, most: int | None = None) -> list[Row]:
+        top = self.corner[0] + 1
+        first = max(line - top, 0)
+        rows = self.values[first:][:most]
+        return [Row(number, list(map(spell, row))) for number, row in enumerate(rows, top + first)]
+
+    def blocks(self, line: int, width: int) -> Iterator[Cells]:
+        self._fill_merged(line)
+        above = [""] * (self.corner[0] + 1)  # so that a cell's position in its column is its line
+        columns = (Stored.of([*above, *column]) for column in zip(*self.values, strict=True))
+        stored = dict(zip(field_names(width), columns, strict=False))
+        yield replace(Cells.of(self.rows_from(line), width), stored=stored)
+
+    def mark_unsaved(self, formulas: list[tuple[str, int]]) -> None:
+        """A formula without a value is an error only in a column that is used, so here it gets a warning."""
+        for letters, line in formulas:
+            row, column = line - 1 - self.corner[0], _column_number(letters.encode()) - 1 - self.corner[1]
+            if self._has(row, column):
+                self.values[row][column] = UNSAVED
+        if formulas:
+            letters, line = formulas[0]
+            notify(
+                "formulas",
+                f"The sheet has {plural(len(formulas), 'formula')} with no saved value, from {letters}{line} on. "
+                "To calculate them, open the workbook in a spreadsheet and save it again.",
+            )
+
+    def _fill_merged(self, line: int) -> None:
+        """A cell that is merged down a column stands for each of its rows. Those above `line` are the header's."""
+        for (first, left), (last, _) in self.merged:
+            top, column = first - self.corner[0], left - self.corner[1]
+            if first + 1 < line or not self._has(top, column) or self.values[top][column] == "":
+                continue
+            for row in range(top + 1, top + 1 + last - first):
+                if not self._has(row, column) or self.values[row][column] != "":
+                    break
+                self.values[row][column] = self.values[top][column]
+
+    def _has(self, row: int, column: int) -> bool:
+        return 0 <= row < len(self.values) and 0 <= column < len(self.values[row])
+
+
 def open_workbook(stream: IO[bytes], request: Request) -> Grid:
     try:
-        if peek(stream, 2) == b"PK":
-            _check_sizes(stream)
-        stream.seek(0)
-        book = CalamineWorkbook.from_filelike(stream)
-        name = _choose_sheet(book, request)
-        sheet = book.get_sheet_by_name(name)
-        values, top = sheet.to_python(), (sheet.start or (0, 0))[0]
+        sheet = _read_sheet(stream, request)
     except (InputError, KeyboardInterrupt, SystemExit, MemoryError):
         raise
     except BaseException:  # a damaged file can raise anything, even Rust's panic, which is no Exception
         raise InputError(
             "This is not a workbook that can be opened: it is damaged, cut short, protected by a password, or "
-            "another kind of archive. Save the table again as .xlsx or CSV."
+            "written in an unusual way. If a spreadsheet can open it, open it there and save it again as .xlsx "
+            "or CSV."
         ) from None
-    write = partial(_as_text, decimal=request.overrides.decimal or ".")
-    rows = [Row(line, list(map(write, row))) for line, row in enumerate(values, top + 1)]
+    return Grid(sheet.rows_from(request.overrides.header or 1, HEAD_ROWS), sheet.blocks, sheet=sheet.name)
 
-    def blocks(line: int, width: int) -> Iterator[Cells]:
-        yield Cells.of([row for row in rows if row.line >= line], width)
 
-    start = request.overrides.header or 1
-    return Grid([row for row in rows if row.line >= start][:HEAD_ROWS], blocks, sheet=name)
+def _read_sheet(stream: IO[bytes], request: Request) -> _Sheet:
+    is_zip = peek(stream, 2) == b"PK"
+    if is_zip:
+        _check_sizes(stream)
+    stream.seek(0)
+    book = CalamineWorkbook.from_filelike(stream)
+    name = _choose_sheet(book, request)
+    found = book.get_sheet_by_name(name)
+    sheet = _Sheet(name, found.to_python(), found.start or (0, 0), found.merged_cell_ranges or [])
+    if is_zip:
+        with zipfile.ZipFile(stream) as archive:
+            sheet.mark_unsaved(unsaved_formulas(archive, name))
+    return sheet
+
+
+def _column_number(letters: bytes) -> int:
+    """A is 1, and AA is 27."""
+    return sum((letter - 64) * 26**place for place, letter in enumerate(reversed(letters)))
 
 
 def _check_sizes(stream: IO[bytes]) -> None:
@@ -57,8 +120,7 @@ def _check_sizes(stream: IO[bytes]) -> None:
                     columns.add(cell[1])
                     height = max(height, int(cell[2]))
                 last = max(columns, key=lambda letters: (len(letters), letters))
-                width = sum((letter - 64) * 26**place for place, letter in enumerate(reversed(last)))
-                if width * height > MAX_SHEET_CELLS:
+                if _column_number(last) * height > MAX_SHEET_CELLS:
                     raise InputError(
                         f"A sheet reaches cell {last.decode()}{height}, and the limit is {MAX_SHEET_CELLS:,} "
                         "cells. Delete stray cells far from the table, or save it as CSV."
@@ -91,14 +153,3 @@ def _named_sheet(wanted: str | int, names: list[str]) -> str:
     raise InputError(
         f"There is no sheet {quote(wanted)}. {suggestion(wanted, names)} A number counts sheets from 1."
     )
-
-
-def _as_text(value: Any, decimal: str) -> str:
-    """A cell in a spelling that reads back exactly, so that typed and stored numbers take one route."""
-    if isinstance(value, float):
-        is_whole = value.is_integer() and abs(value) < 2**53
-        return str(int(value)) if is_whole else repr(value).replace(".", decimal)
-    if isinstance(value, datetime.timedelta):
-        minutes, seconds = divmod(round(value.total_seconds()), 60)
-        return f"{minutes // 60:02}:{minutes % 60:02}:{seconds:02}"
-    return str(value)
