@@ -233,3 +233,13 @@ def test_a_subtotal_among_the_rows_gets_a_warning(read, label):
     assert f'line 4, labelled "{label}"' in read.warnings
     read(table.format("Total Recall"))
     assert not read.warnings
+
+
+@pytest.mark.parametrize(
+    "note", ["\nPrepared by,,J. Smith,,", ",,,,draft", "1) provisional,,,,", "Seen,,JS,,2024-01-03"]
+)
+def test_a_note_below_a_scattered_title_is_left_out(read, note):
+    rows = "".join(f"r{row},{row}.5,{row},,\n" for row in range(6))
+    frame = read(f"Report,,,,page 1\n,Dept,,,\nid,a,b,,\n{rows}{note}\n", header=3)
+    assert frame.shape == (6, 3)
+    assert "notes below" in read.warnings

@@ -15,7 +15,7 @@ from tenfold.findings import notify
 _TAIL = 100  # rows held back until the end shows whether they are notes
 _JUDGED_COLUMNS = 100
 _NOTE = re.compile(
-    r"[#*†©]\W|[#*†©]$|```|~~~|-{3}|\(\d+ rows?|(notes?|sources?|quelle|注|来源|出典|источник)\b",
+    r"[#*†©]\W|[#*†©]$|```|~~~|-{3}|\(\d+ rows?|\d\) \w|(notes?|sources?|quelle|注|来源|出典|источник)\b",
     re.IGNORECASE,
 )
 _TOTAL = re.compile(
@@ -41,7 +41,7 @@ def data_rows(grid: Grid, header: Header, *, row_for_row: bool = False) -> Itera
         repeated = np.arange(0) if header.absent or width == 1 else block.rows_equal_to(header.written)
         empty, repeats = empty + len(blank), repeats + len(repeated)
         held = Cells.join([held, block.without(np.union1d(blank, repeated))])
-    last_line = _last_line_of_data(held.without(_empty_rows(held)) if keep_empty else held, grid)
+    last_line = _last_line_of_data(held.without(_empty_rows(held)) if keep_empty else held, header, grid)
     yield _regular(held.between(0, int(np.searchsorted(held.lines, last_line, "right"))), header, grid)
     if keep_empty and width > 1:
         empty += int((held.lines[_empty_rows(held)] > last_line).sum())
@@ -88,11 +88,11 @@ def _regular(block: Cells, header: Header, grid: Grid) -> Cells:
     return block.without(np.searchsorted(block.lines, comments))
 
 
-def _last_line_of_data(block: Cells, grid: Grid) -> int:
+def _last_line_of_data(block: Cells, header: Header, grid: Grid) -> int:
     tail = block.between(max(len(block) - _TAIL, 0), len(block))
     judged = Cells(tail.table.select(range(min(tail.table.num_columns, _JUDGED_COLUMNS))), tail.lines)
     rows = [row.trimmed() for row in judged.rows()]
-    stop = _start_of_notes(rows, block.ragged)
+    stop = _start_of_notes(rows[: _start_of_scattered(rows, header.written)], block.ragged)
     if stop < len(rows):
         first = quote(" ".join(filter(None, rows[stop].cells)))
         message = f"Left out {plural(len(rows) - stop, grid.unit)} of notes below the table, from {first}"
@@ -121,15 +121,31 @@ def _start_of_notes(rows: list[Row], ragged: dict[int, list[str]]) -> int:
         apart = row.line > rows[index - 1].line + 1 and text not in above
         alone = row.line in ragged or sum(map(bool, row.cells)) == 1
         marked = _NOTE.match(text) and not any(map(_NOTE.match, above))
-        aside = not any(above) and (prose or apart or column == 0)  # in a column that the table leaves empty
-        if (
-            marked
-            or (aside and sum(map(bool, row.cells)) == 1)
-            or (prose and apart)
-            or (alone and (prose or apart) and len(row.cells) > 1)
-        ):
+        if marked or (prose and apart) or (alone and (prose or apart) and len(row.cells) > 1):
             return index
     return len(rows)
+
+
+def _start_of_scattered(rows: list[Row], names: list[str]) -> int:
+    """Where a note begins whose words are spread over the sheet, such as "Prepared by", a gap, and a name.
+
+    It has no number under the table's numbers. It also reaches beside the table, or follows an empty
+    row and has a word under the numbers.
+    """
+    body = [row.cells for row in rows[: max(len(rows) // 2, 2)]]
+    looks = [set(map(look_of, cells)) - {"gap"} for cells in zip(*body, strict=True)]
+    numeric = [column for column, found in enumerate(looks) if found == {"number"}]
+    beside = [column for column, found in enumerate(looks) if not found and not names[column]]
+    start = len(rows)
+    for index in range(len(rows) - 1, len(body) - 1, -1):
+        cells = rows[index].cells
+        under = {look_of(cells[column]) for column in numeric}
+        if not numeric or "number" in under or all(cells):
+            break
+        apart = rows[index].line > rows[index - 1].line + 1
+        if (apart and "word" in under) or any(cells[column] for column in beside):
+            start = index
+    return start
 
 
 def _is_short(row: Row, ragged: dict[int, list[str]]) -> bool:
