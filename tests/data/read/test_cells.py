@@ -86,12 +86,15 @@ def test_stored_values_follow_their_rows_and_columns(read):
 def test_stored_durations_may_be_negative_or_long(read):
     spans = read(column(90 * MINUTE, -30 * MINUTE, 2160 * MINUTE, "0:45", None))["x"]
     np.testing.assert_array_equal(spans / MINUTE, [90, -30, 2160, 45, np.nan])
+    with pytest.raises(InputError, match=r"holds durations.*row 3"):
+        read(column(MINUTE, datetime.timedelta(days=5e8), MINUTE))
 
 
 def test_durations_that_pandas_wrote_are_durations(read):
     spans = pd.to_timedelta([90, -30, None, 1560.01], unit="min").as_unit("us")
     frame = pd.DataFrame({"n": range(4), "x": spans})
     pd.testing.assert_frame_equal(read(frame.to_csv(index=False)), frame)
+    assert (read("n,x\n1,1 days\n2,3 days\n")["x"] / MINUTE).tolist() == [1440, 4320]
     assert (read("n,x\n1,36:00:00\n2,1:30:00\n")["x"] / MINUTE).tolist() == [2160, 90]
     assert read("n,x\n1,14:30\n2,09:15:00\n")["x"].tolist() == ["14:30", "09:15:00"]
 
@@ -137,6 +140,8 @@ def test_formulas_with_no_saved_value_are_refused_where_they_are_used(read):
     for book in (column("=1+1", "=2+2"), by_xlsxwriter(0, 0)):
         with pytest.raises(InputError, match='"x" has a formula with no saved value on row 2'):
             read(book)
+    with collecting():
+        assert len(read_frame(io.BytesIO(column("=1+1", "=2+2")), Request(lenient=("x",)))[0]) == 2
     assert read(by_xlsxwriter(2, 0))["x"].tolist() == [2, 0]
     totalled = sheet(["id", "x"], ["a", 1], ["b", 2], ["c", 4], ["Total", "=SUM(B2:B4)"])
     assert read(totalled)["x"].tolist() == [1, 2, 4]

@@ -20,7 +20,8 @@ _NO_TIME_OF_DAY = r"^(-?\d+ days?,? [-+]?\d+|[-−]\d+|2[5-9]|[3-9]\d|[1-9]\d{2,
 
 def shows_durations(cells: Strings) -> bool:
     """Whether some cell can only be a duration."""
-    return bool(matches(cells, _NO_TIME_OF_DAY).any())
+    # pandas leaves out the clock if all are whole days. People do not write "1 days" as it does.
+    return bool(matches(cells, rf"{_NO_TIME_OF_DAY}|^-?1 days$").any())
 
 
 def written_durations(cells: Strings, counts: Array) -> Parsed:

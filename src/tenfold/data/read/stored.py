@@ -27,6 +27,7 @@ _KINDS = {
     datetime.datetime: "date",
     datetime.timedelta: "duration",
 }
+_LONGEST = datetime.timedelta(days=10**8)  # about what 64 bits of microseconds hold. A longer one is a stray
 _MONEY = re.compile(r"[$€£¥₹₩₽]")
 
 
@@ -44,6 +45,8 @@ class Stored:
             own = [cell if _KINDS.get(type(cell)) == kind else None for cell in cells]
             if kind == "date":
                 own = [cell and _as_datetime(cell) for cell in own]
+            elif kind == "duration":
+                own = [None if cell is None or abs(cell) > _LONGEST else cell for cell in own]
             # Arrow refuses an integer that a float would round, and NumPy takes None for NaN.
             array = np.array(own, float) if kind == "number" else pa.array(own, _TYPES[kind])
             values[kind] = np.asarray(array)
