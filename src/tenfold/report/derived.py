@@ -25,7 +25,7 @@ def time_blocks(results: Results) -> list[Block]:
         return []
     outcome, actual, predicted = _outcome(results)
     table = results.scored.rows.table
-    if (results.roles.time, "date") in zip(table.schema.names, table.schema.kinds, strict=True):
+    if dict(zip(table.schema.names, table.schema.kinds, strict=True)).get(str(results.roles.time)) == "date":
         times = local_days(table, str(results.roles.time))
     at = np.round(times * 86_400).astype("datetime64[s]") if results.time_kind == "date" else times
     reading = (
