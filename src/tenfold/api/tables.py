@@ -39,7 +39,7 @@ def read_table(
     text: str | Sequence[str] | None = None,
     model: Any = None,
 ) -> pd.DataFrame:
-    """Read a table as people save it: delimited text, a workbook or Parquet, packed with gzip or not.
+    """Read a table as people save it: text, a workbook, Parquet, Feather, JSON Lines, Stata, SPSS or SAS.
 
     Whatever is not given is found from the file. A guess that could be wrong, and any row that is left
     out, raises a `TenfoldWarning`. What the file leaves open is an `InputError` that names the option.
@@ -47,6 +47,7 @@ def read_table(
     Parameters
     ----------
     source : path, open file, or "-" for standard input
+        The file may be packed. A path may also name a folder of Parquet parts.
     sheet : str or int, optional
         A workbook's sheet, by name or counted from 1.
     encoding : str, optional

@@ -18,6 +18,7 @@ from tenfold.data.read.conventions import Conventions
 from tenfold.data.read.notes import Notes
 from tenfold.data.read.parsed import Parsed
 from tenfold.data.read.settings import Request, numeric_markers
+from tenfold.data.read.stored import as_strings, stored_values
 from tenfold.data.stamps import Stamps
 from tenfold.data.table import Kind
 from tenfold.errors import InputError, plural, quote, quote_all
@@ -38,16 +39,23 @@ class Batch(NamedTuple):
 class FrameBuilder:
     """Types the columns of one file. Without a model's schema, the whole file must come as one block.
 
-    In a `typed` file, such as Parquet, text is never taken for numbers or dates unless a model needs it so.
+    In a `typed` file, such as Parquet, text is never taken for numbers or dates unless a model needs it so,
+    or its column is named in `untyped`.
     """
 
     def __init__(
-        self, names: Sequence[str], request: Request, separator: str | None, *, typed: bool = False
+        self,
+        names: Sequence[str],
+        request: Request,
+        separator: str | None,
+        *,
+        typed: bool = False,
+        untyped: Sequence[str] = (),
     ) -> None:
         self.conventions = Conventions(request, separator, len(names))
         self.units: dict[str, str] = {}
         self.notes = Notes(names)
-        self._request, self._typed = request, typed
+        self._request, self._typed, self._untyped = request, typed, set(untyped)
         self._positions = {name: position for position, name in enumerate(names)}
         self._carry = find_columns(request.carry, names, "The table")
         self._text = set(find_columns(request.overrides.text, names, "The table"))
@@ -84,7 +92,7 @@ class FrameBuilder:
 
         def parse(name: str) -> Any:
             if columns[name].cells is None:
-                return _stored(table.column(self._positions[name]))
+                return stored_values(table.column(self._positions[name]))
             return self._parse(replace(columns[name]))  # a copy, so that what it caches is freed at once
 
         columns = {name: column(name) for name in self._kinds}
@@ -93,7 +101,7 @@ class FrameBuilder:
             if isinstance(each, Parsed):
                 self.conventions.observe(each)
         values = {name: self._finish(columns[name], each) for name, each in zip(columns, found, strict=True)}
-        carried = {name: _as_strings(table.column(self._positions[name])).to_pandas() for name in self._carry}
+        carried = {name: as_strings(table.column(self._positions[name])).to_pandas() for name in self._carry}
         index = pd.RangeIndex(len(table))
         # Copying joins the columns into one block, which pandas needs once there are many.
         return Batch(pd.DataFrame(values, index, copy=len(values) > 50), pd.DataFrame(carried, index))
@@ -107,17 +115,17 @@ class FrameBuilder:
         is_ordered = dictionary and cells.type.ordered
         text = str(inner) in ("string", "large_string", "string_view") and not is_ordered
         if text or (name in self._text and kind is None):
-            return _as_strings(cells).fill_null("")
+            return as_strings(cells).fill_null("")
         numbered = pa.types.is_integer(inner) or pa.types.is_floating(inner) or pa.types.is_null(inner)
         if kind is not None and (dictionary or (numbered and kind[0] != "number")):
-            return _as_strings(cells).fill_null("")
+            return as_strings(cells).fill_null("")
         return None
 
     def _parse(self, column: Column) -> Any:
         kind = self._kinds[column.name]
         if kind is not None:
             return column.as_kind(*kind)
-        if self._typed or column.name in self._text:
+        if (self._typed and column.name not in self._untyped) or column.name in self._text:
             return column.levels()
         return column.guess(lenient=bool(self._lenient) and fold(column.name) in self._lenient)
 
@@ -207,24 +215,3 @@ def spare_columns(table: Any, written: Sequence[str], names: Sequence[str], *, h
 
 def _is_empty(cells: Any) -> bool:
     return not pc.max(pc.binary_length(trim_all(cells))).as_py()
-
-
-def _stored(cells: Any) -> Any:
-    """A column in the type that its file gives it."""
-    if pa.types.is_dictionary(cells.type) and not cells.type.ordered:
-        cells = cells.cast(cells.type.value_type)
-    if pa.types.is_decimal(cells.type) or pa.types.is_null(cells.type):
-        cells = cells.cast(pa.string()).cast(pa.float64())  # the direct cast does not round correctly
-    elif pa.types.is_date(cells.type):
-        cells = cells.cast(pa.timestamp("us"))
-    if pa.types.is_integer(cells.type) or pa.types.is_floating(cells.type):
-        return cells.to_numpy()
-    return cells.to_pandas(types_mapper={pa.bool_(): pd.BooleanDtype()}.get if cells.null_count else None)
-
-
-def _as_strings(cells: Any) -> Any:
-    try:
-        return cells.cast(pa.string())
-    except pa.ArrowException:
-        spelled = [None if cell is None else str(cell) for cell in cells.to_pylist()]
-        return pa.chunked_array([spelled], pa.string())

@@ -31,8 +31,13 @@ def check_room(cells: float) -> None:
         )
 
 
+def most_unpacked(packed: int) -> int:
+    """The bytes that a file of this size may unpack to."""
+    return max(ALWAYS_UNPACKED, MAX_PACKING * packed)
+
+
 def check_unpacked(unpacked: int, packed: int) -> None:
-    if unpacked > max(ALWAYS_UNPACKED, MAX_PACKING * packed):
+    if unpacked > most_unpacked(packed):
         raise InputError(
             f"It unpacks to over {ALWAYS_UNPACKED // 10**6} MB and over {MAX_PACKING} times its size, which is "
             "the limit. If you trust it, unpack it or save it as CSV first."
