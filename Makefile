@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.installed
 
-.PHONY: demo test lint format docs keep-release bench accuracy derived scaling calibrate simulate check-release
+.PHONY: demo test lint format docs keep-release bench accuracy derived formats scaling calibrate simulate check-release
 
 $(READY): pyproject.toml
 	$(PYTHON) -m venv $(VENV)
@@ -58,6 +58,10 @@ accuracy: .venv-bench/.installed
 # `make derived PARTS=texts=1000000` runs the named parts.
 derived: $(READY)
 	$(BIN)/python -m benchmarks.derived $(PARTS)
+
+# `make formats PARTS="xlsx dta 10000"` runs the named formats and sizes.
+formats: $(READY)
+	$(BIN)/python -m benchmarks.formats $(PARTS)
 
 scaling: .venv-bench/.installed
 	.venv-bench/bin/python -m benchmarks.scaling $(PARTS)

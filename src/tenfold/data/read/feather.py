@@ -1,5 +1,6 @@
 """Feather, which is Arrow's own format, as a file or as a stream."""
 
+import io
 import struct
 from collections.abc import Iterator
 from typing import IO, Any
@@ -43,6 +44,16 @@ def open_feather(stream: IO[bytes], packed: int, *, whole: bool) -> TypedFile:
     return TypedFile(columns.schema.names, tables())
 
 
+class _Bounded(io.RawIOBase):
+    """Python allocates all the bytes that a read asks for, and a damaged header may ask for terabytes."""
+
+    def __init__(self, stream: IO[bytes], size: int) -> None:
+        self._stream, self._size = stream, size
+
+    def read(self, size: int = -1) -> bytes:
+        return self._stream.read(min(size, self._size))
+
+
 def _measure(stream: IO[bytes], is_file: bool) -> tuple[int, int]:
     """The rows and the unpacked bytes. Arrow tells neither before it has unpacked a batch, however large.
 
@@ -57,7 +68,9 @@ def _measure(stream: IO[bytes], is_file: bool) -> tuple[int, int]:
         if stream.read() != _STREAM_END:
             raise damaged("Feather")
     stream.seek(start)
-    for message in pa.ipc.MessageReader.open_stream(stream) if start < size else ():
+    for message in (
+        pa.ipc.MessageReader.open_stream(pa.PythonFile(_Bounded(stream, size), "r")) if start < size else ()
+    ):
         if message.type == "schema":
             continue
         data = message.metadata.to_pybytes()
