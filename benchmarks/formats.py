@@ -44,7 +44,7 @@ def make_table(rows: int) -> pd.DataFrame:
         COUNT=rng.integers(1000, size=rows),
         LEVEL=rng.choice(["north", "south", "east", "west"], rows),
         ID=[f"id{row}" for row in range(rows)],
-        DAY=np.datetime64("2020-01-01") + rng.integers(2000, size=rows),
+        DAY=(np.datetime64("2020-01-01") + rng.integers(2000, size=rows)).astype("datetime64[us]"),
     )
 
 

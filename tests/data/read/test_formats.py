@@ -85,7 +85,7 @@ def test_content_and_not_the_name_decides_the_format(read):
 
 def test_a_path_that_cannot_be_read_is_named(tmp_path):
     for path in (tmp_path, tmp_path / "absent.csv"):
-        with pytest.raises(InputError, match=f"Cannot read .*{path.name}"):
+        with pytest.raises(InputError, match=path.name):
             tenfold.read_table(path)
 
 

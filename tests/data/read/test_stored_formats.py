@@ -52,7 +52,7 @@ def random_table(rng, kind):
     frame = pd.DataFrame({name: columns[name] for name in rng.permutation(list(columns)).tolist()})
     for name in ("REAL", "WORD", "DAY", "TIME"):
         frame[name] = frame[name].mask(rng.random(n) < rng.choice([0, 0.2]))
-    return frame
+    return frame.astype({"DAY": "datetime64[us]", "TIME": "datetime64[us]"})  # pyreadstat writes seconds as 0
 
 
 @pytest.mark.parametrize("kind", [*WRITERS, "folder"])
@@ -76,7 +76,7 @@ def test_a_random_table_comes_back_with_its_values_and_kinds(read, tmp_path, kin
 def test_damage_gives_one_message_and_never_a_crash(read, kind):
     content, rng = WRITERS[kind](SMALL), np.random.default_rng(0)
     tries = 3 if kind in PACKAGES else 40  # each of those starts a process
-    for size in np.linspace(len(content) // 2, len(content) - 7, tries, dtype=int):
+    for size in np.linspace(len(content) // 2, len(content.rstrip(b"Z\r\n")) - 7, tries, dtype=int):
         if kind != "jsonl" or b"\n" not in content[size - 1 : size + 1]:
             with pytest.raises(InputError, match=r"damaged|cut short"):
                 read(content[:size])
@@ -103,11 +103,10 @@ def test_a_header_that_claims_too_many_rows_is_refused(read):
 @pytest.mark.parametrize("kind", [*PACKINGS, "zsav", "feather", "parquet"])
 def test_a_file_that_unpacks_past_the_limit_is_refused(read, monkeypatch, kind):
     monkeypatch.setattr(limits, "ALWAYS_UNPACKED", 10**6)
+    monkeypatch.setattr(limits, "MAX_PACKING", 20)
     frame = pd.DataFrame({"a": ["x" * 200] * 20_000})
-    if kind == "parquet":
-        content = frame.to_parquet(use_dictionary=False, compression="zstd")
-    else:
-        content = WRITERS[kind](frame)
+    plain = {"use_dictionary": False, "compression": "zstd"}
+    content = frame.to_parquet(**plain) if kind == "parquet" else WRITERS[kind](frame)
     with pytest.raises(InputError, match="unpacks to over"):
         read(content)
 

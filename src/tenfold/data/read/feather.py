@@ -50,6 +50,9 @@ class _Bounded(io.RawIOBase):
     def __init__(self, stream: IO[bytes], size: int) -> None:
         self._stream, self._size = stream, size
 
+    def readable(self) -> bool:
+        return True
+
     def read(self, size: int = -1) -> bytes:
         return self._stream.read(min(size, self._size))
 

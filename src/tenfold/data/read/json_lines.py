@@ -16,7 +16,8 @@ from tenfold.errors import InputError, quote, quote_all
 from tenfold.findings import notify
 
 BATCH_BYTES = 4_000_000
-_FIRST_BATCH_BYTES = 32_000  # small, so that a file whose every line has new keys is refused early
+# Batches start small and grow slowly, so that a file whose every line has new keys is refused early.
+_FIRST_BATCH_BYTES = 8_000
 _ISO_DATE = r"^(\d{4}-\d\d-\d\d([T ]\d\d:\d\d[-+:.\dZ]*)?)?$"
 
 
@@ -56,7 +57,7 @@ def _pieces(stream: IO[bytes]) -> Iterator[bytes]:
             raise InputError(f"A line has over {MAX_LINE:,} characters. Write one object on each line.")
         if piece := (piece + rest).removeprefix(codecs.BOM_UTF8).strip():
             yield piece
-        size = min(2 * size, BATCH_BYTES)
+        size = min(size + size // 4, BATCH_BYTES)
 
 
 def _parse(piece: bytes, schema: Any = None) -> Any:
