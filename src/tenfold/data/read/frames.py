@@ -12,19 +12,20 @@ import pyarrow.compute as pc
 
 from tenfold.arrays import Array
 from tenfold.data.names import find_columns, fold
-from tenfold.data.read.cells import Cells, trim_all
+from tenfold.data.read.arrow_columns import as_strings, stored_values
+from tenfold.data.read.cells import Cells, matches, trim_all
 from tenfold.data.read.column import Column
 from tenfold.data.read.conventions import Conventions
 from tenfold.data.read.notes import Notes
 from tenfold.data.read.parsed import Parsed
 from tenfold.data.read.settings import Request, numeric_markers
 from tenfold.data.stamps import Stamps
-from tenfold.data.table import Kind
 from tenfold.errors import InputError, plural, quote, quote_all
 from tenfold.findings import notify
 from tenfold.runtime.parallel import run_tasks
 
 _ROWS_FOR_THREADS = 20_000
+_YEAR_OR_DATE = r"^(1[6-9]|2[01])\d\d((0[1-9]|1[0-2])([0-3]\d)?)?$"  # 2024, 202401 or 20240131
 _ROUND_MARKER = re.compile(r"-(9{2,}|[1-9]0{2,})(\.9+)?")
 
 
@@ -38,30 +39,42 @@ class Batch(NamedTuple):
 class FrameBuilder:
     """Types the columns of one file. Without a model's schema, the whole file must come as one block.
 
-    In a `typed` file, such as Parquet, text is never taken for numbers or dates unless a model needs it so.
+    In a `typed` file, such as Parquet, text is never taken for numbers or dates unless a model needs it so,
+    or its column is named in `untyped`.
     """
 
     def __init__(
-        self, names: Sequence[str], request: Request, separator: str | None, *, typed: bool = False
+        self,
+        names: Sequence[str],
+        request: Request,
+        separator: str | None,
+        *,
+        typed: bool = False,
+        untyped: Sequence[str] = (),
     ) -> None:
         self.conventions = Conventions(request, separator, len(names))
         self.units: dict[str, str] = {}
         self.notes = Notes(names)
-        self._request, self._typed = request, typed
+        self._request, self._typed, self._untyped = request, typed, set(untyped)
         self._positions = {name: position for position, name in enumerate(names)}
         self._carry = find_columns(request.carry, names, "The table")
         self._text = set(find_columns(request.overrides.text, names, "The table"))
         lenient = (*request.lenient, *request.optional)
         self._lenient = {fold(part) for name in lenient for part in (name, *name.split(","))}
+        self._codes = {fold(part) for name in request.codes for part in (name, *name.split(","))}
         self._kinds = self._wanted(names)
         self._markers = numeric_markers(request.gaps)
 
-    def _wanted(self, names: Sequence[str]) -> dict[str, tuple[Kind, tuple[str, ...]] | None]:
+    def _wanted(self, names: Sequence[str]) -> dict[str, tuple[str, tuple[str, ...]] | None]:
         """The columns to type, each with its kind and levels if a model has them."""
         schema = self._request.schema
         if schema is None:
             return dict.fromkeys(names)
-        kinds = list(zip(schema.kinds, schema.levels, strict=True))
+        durations = set(schema.durations or ())
+        kinds = [
+            ("duration" if name in durations else str(kind), levels)
+            for name, kind, levels in zip(schema.names, schema.kinds, schema.levels, strict=True)
+        ]
         if not schema.named:
             rest = [name for name in names if name not in self._carry or len(names) == len(schema)]
             return dict(zip(rest, kinds, strict=True)) if len(rest) == len(kinds) else dict.fromkeys(rest)
@@ -80,11 +93,14 @@ class FrameBuilder:
 
         def column(name: str) -> Column:
             cells = self._as_text(name, table.column(self._positions[name]))
-            return Column(name, cells, lambda row: f"{unit} {block.lines[row]}", self._request, self.notes)
+            stored = block.stored_at(self._positions[name])
+            return Column(
+                name, cells, lambda row: f"{unit} {block.lines[row]}", self._request, self.notes, stored
+            )
 
         def parse(name: str) -> Any:
             if columns[name].cells is None:
-                return _stored(table.column(self._positions[name]))
+                return stored_values(table.column(self._positions[name]))
             return self._parse(replace(columns[name]))  # a copy, so that what it caches is freed at once
 
         columns = {name: column(name) for name in self._kinds}
@@ -93,7 +109,7 @@ class FrameBuilder:
             if isinstance(each, Parsed):
                 self.conventions.observe(each)
         values = {name: self._finish(columns[name], each) for name, each in zip(columns, found, strict=True)}
-        carried = {name: _as_strings(table.column(self._positions[name])).to_pandas() for name in self._carry}
+        carried = {name: as_strings(table.column(self._positions[name])).to_pandas() for name in self._carry}
         index = pd.RangeIndex(len(table))
         # Copying joins the columns into one block, which pandas needs once there are many.
         return Batch(pd.DataFrame(values, index, copy=len(values) > 50), pd.DataFrame(carried, index))
@@ -107,21 +123,28 @@ class FrameBuilder:
         is_ordered = dictionary and cells.type.ordered
         text = str(inner) in ("string", "large_string", "string_view") and not is_ordered
         if text or (name in self._text and kind is None):
-            return _as_strings(cells).fill_null("")
+            return as_strings(cells).fill_null("")
         numbered = pa.types.is_integer(inner) or pa.types.is_floating(inner) or pa.types.is_null(inner)
         if kind is not None and (dictionary or (numbered and kind[0] != "number")):
-            return _as_strings(cells).fill_null("")
+            return as_strings(cells).fill_null("")
         return None
 
     def _parse(self, column: Column) -> Any:
-        kind = self._kinds[column.name]
+        kind, key = self._kinds[column.name], fold(column.name)
+        if kind is not None or key not in self._lenient or key in self._codes:
+            _refuse_unsaved(column)
         if kind is not None:
             return column.as_kind(*kind)
-        if self._typed or column.name in self._text:
+        if (self._typed and column.name not in self._untyped) or column.name in self._text:
             return column.levels()
-        return column.guess(lenient=bool(self._lenient) and fold(column.name) in self._lenient)
+        found, target = column.guess(lenient=key in self._lenient), self._request.target
+        if isinstance(found, Parsed) and (key in self._codes or (target is not None and key == fold(target))):
+            return column.as_codes(found, sure=key in self._codes)
+        return found
 
     def _finish(self, column: Column, values: Any) -> Any:
+        if isinstance(values, Parsed) and self._kinds[column.name] is None:
+            values = column.levels() if self.conventions.are_lists(column, values) else values
         if isinstance(values, Parsed):
             if values.remark:
                 self.notes.add("spelling", values.remark, column.name)
@@ -179,6 +202,15 @@ class FrameBuilder:
                 self.notes.add("gap_marker", message, name, quiet=False)
 
 
+def _refuse_unsaved(column: Column) -> None:
+    if column.stored is not None and column.stored.unsaved.any():
+        raise InputError(
+            f"Column {quote(column.name)} has a formula with no saved value on "
+            f"{column.place(int(np.argmax(column.stored.unsaved)))}, as a script writes them. Open the workbook "
+            "in a spreadsheet and save it again, or leave the column out with --drop."
+        )
+
+
 def spare_columns(table: Any, written: Sequence[str], names: Sequence[str], *, headerless: bool) -> list[int]:
     """The positions of unnamed columns that hold nothing, or only the row numbers that R and pandas write."""
     unnamed = [position for position, name in enumerate(written) if name in ("", "Unnamed: 0")]
@@ -192,7 +224,7 @@ def spare_columns(table: Any, written: Sequence[str], names: Sequence[str], *, h
     leading = first == min(set(range(len(names))) - set(empty)) and len(names) - len(empty) > 1
     cells = trim_all(table.column(first))
     numbered = leading and pc.all(pc.match_substring_regex(cells, r"^\d{1,15}$")).as_py()
-    if numbered and len(pc.unique(cells)) == len(cells):
+    if numbered and not matches(cells, _YEAR_OR_DATE).all() and len(pc.unique(cells)) == len(cells):
         numbers = pc.cast(cells, pa.int64()).to_numpy()
         message = (
             "Left out the first column, which has no name and holds row numbers. To keep it, give it a name."
@@ -207,24 +239,3 @@ def spare_columns(table: Any, written: Sequence[str], names: Sequence[str], *, h
 
 def _is_empty(cells: Any) -> bool:
     return not pc.max(pc.binary_length(trim_all(cells))).as_py()
-
-
-def _stored(cells: Any) -> Any:
-    """A column in the type that its file gives it."""
-    if pa.types.is_dictionary(cells.type) and not cells.type.ordered:
-        cells = cells.cast(cells.type.value_type)
-    if pa.types.is_decimal(cells.type) or pa.types.is_null(cells.type):
-        cells = cells.cast(pa.string()).cast(pa.float64())  # the direct cast does not round correctly
-    elif pa.types.is_date(cells.type):
-        cells = cells.cast(pa.timestamp("us"))
-    if pa.types.is_integer(cells.type) or pa.types.is_floating(cells.type):
-        return cells.to_numpy()
-    return cells.to_pandas(types_mapper={pa.bool_(): pd.BooleanDtype()}.get if cells.null_count else None)
-
-
-def _as_strings(cells: Any) -> Any:
-    try:
-        return cells.cast(pa.string())
-    except pa.ArrowException:
-        spelled = [None if cell is None else str(cell) for cell in cells.to_pylist()]
-        return pa.chunked_array([spelled], pa.string())
