@@ -158,7 +158,7 @@ def test_trees_of_classes_add_up_on_their_own_scale(model, classes):
     "model",
     [
         tenfold.Ridge(),
-        tenfold.LinearRegression("spline(b) + a + few", missing="fill"),
+        tenfold.LinearRegression("spline(b, 4) + a + few", missing="fill"),
         tenfold.AdditiveRegression(missing="fill"),
     ],
 )
@@ -244,8 +244,7 @@ def test_a_studys_add_up_to_its_predictions(classes, options):
 @pytest.mark.parametrize("path", RELEASED, ids=lambda path: path.stem)
 def test_a_file_of_format_1_is_explained_or_says_to_fit_again(path):
     model = tenfold.load(path)
-    rows = tenfold.read_table(path.with_suffix(".csv"), model=model)[:3]
-    rows = rows if hasattr(model, "feature_names_in_") else rows.iloc[:, : model.n_features_in_].to_numpy()
+    rows = tenfold.read_table(ROOT / "examples/penguins.csv")[:3]
     if any(name in path.stem for name in ("Forest", "Kernel")):
         with pytest.raises(tenfold.InputError, match=r"An earlier tenfold saved this model.*Fit it again"):
             model.contributions(rows)

@@ -99,7 +99,8 @@ def test_dates_and_prose_are_taken_from_dicts_and_explained_as_the_users_columns
 
 def test_predict_gives_reasons_as_text_without_scikit_learn(saved):
     (table := shops(30, 1)).to_csv(saved.parent / "few.csv", index=False)
-    code = "import atexit, sys, tenfold.cli as c; atexit.register(lambda: print('sklearn' in sys.modules, file=sys.stderr)); c.main()"
+    report = "atexit.register(lambda: print('sklearn' in sys.modules, file=sys.stderr))"
+    code = f"import atexit, sys, tenfold.cli; {report}; tenfold.cli.main()"
     command = [sys.executable, "-c", code, "predict", saved, saved.parent / "few.csv", "--explain", "4"]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     assert done.stderr.split()[-1] == "False"

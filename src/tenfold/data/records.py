@@ -30,7 +30,7 @@ def plain_table(records: Records, schema: Schema) -> Table | None:
     rows = []
     try:
         for record in records:
-            row = []
+            row: list[Any] = []
             for name, kind, codes in zip(schema.names, schema.kinds, schema.level_codes, strict=True):
                 if (cell := record[name]) is None:
                     row.append(math.nan)

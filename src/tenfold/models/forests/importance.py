@@ -91,7 +91,7 @@ def _trees_rises(
     scratch = np.empty((3, ROOM_FOR_WALKERS), dtype=np.uint32)
     by_row, flags = np.empty((2, len(sample)), dtype=np.uint32), np.zeros(source.width, dtype=np.uint32)
     for index, rows, donors, weights in _shuffles(seeds, sample, batch):
-        (links, values, lists), rises = trees.tree(index), np.zeros(len(sets))
+        (links, values, lists, _), rises = trees.tree(index), np.zeros(len(sets))
         at = np.argsort(place[rows])
         rows, targets = place[rows[at]], sample.y[rows[at]].astype(np.float64)
         shuffle = Shuffle(rows, place[donors[at]], targets, weights[at], columns, starts, trees.n_classes > 0)

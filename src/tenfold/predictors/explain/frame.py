@@ -63,7 +63,7 @@ def _pick(found: Contributions, classes: Array | None, wanted: int | None, posit
         chosen = found.totals.argmax(axis=1)
     else:
         chosen = np.full(count, positive if wanted is None else wanted)
-    return sign * np.column_stack([found.base[chosen], found.parts[np.arange(count), :, chosen]])
+    return np.asarray(sign * np.column_stack([found.base[chosen], found.parts[np.arange(count), :, chosen]]))
 
 
 def _position(label: Any, classes: Array | None) -> int | None:
@@ -85,6 +85,6 @@ def reason_frame(contributions: pd.DataFrame, count: int) -> pd.DataFrame:
     for rank in range(count):
         place = order[:, min(rank, len(names) - 1)]
         amounts = values[np.arange(len(values)), place] * (rank < len(names))
-        columns[f"reason_{rank + 1}"] = np.where(amounts != 0, names[place], None)
+        columns[f"reason_{rank + 1}"] = pd.Series(names[place], dtype=object).where(amounts != 0, None)
         columns[f"contribution_{rank + 1}"] = np.where(amounts != 0, amounts, np.nan)
     return pd.DataFrame(columns)

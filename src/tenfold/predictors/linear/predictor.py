@@ -96,13 +96,12 @@ class LinearFit(Fit):
     def contributions(self, table: Table, typical: Matrix | None, n_jobs: int | None) -> Contributions:
         """A term gives its coefficient times its distance from its mean, shared among its columns."""
         blueprint, coefficients = self.predictor.blueprint, self.predictor.coefficients
-        if typical is None and not isinstance(blueprint, ColumnBlueprint):
+        if typical is not None:
+            means = typical.ravel()
+        elif isinstance(blueprint, ColumnBlueprint):
+            means = blueprint.means()
+        else:
             raise too_old("the means of its formula's terms, which contributions need")
-        means = (
-            blueprint.means()
-            if typical is None and isinstance(blueprint, ColumnBlueprint)
-            else np.ravel(typical)
-        )
         require(len(means) == len(blueprint), "a mean for each term")
         shares, apart = blueprint.shares(len(table.schema)), blueprint.apply(table) - means
         parts = np.stack([(apart * each) @ shares for each in coefficients.T], axis=2)

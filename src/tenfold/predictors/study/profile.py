@@ -60,8 +60,8 @@ class ColumnProfile:
         name = table.schema.names[column]
         if self.watch == "levels":
             places = places_among(known, table, name)
-            counts, filled = np.bincount(places, minlength=len(known) + 2), places[places <= len(known)]
-            return Counts(counts[:-1], int(counts[-1]), 0.0, *_ends(filled))
+            counts = np.bincount(places, minlength=len(known) + 2)
+            return Counts(counts[:-1], int(counts[-1]), 0.0, *_ends(places[places <= len(known)]))
         values = watched_numbers(table, column)
         filled = values[~np.isnan(values)]
         places = np.searchsorted(self.edges, filled, "left") + np.searchsorted(self.edges, filled, "right")

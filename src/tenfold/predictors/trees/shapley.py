@@ -66,12 +66,10 @@ def tree_shapley(
     def block(start: int) -> Array:
         columns = np.array(values[start : start + _ABREAST].T, order="C")
         count, levels = columns.shape[1], deepest + 1
-        path = _Path(
-            *np.zeros((4, levels), dtype=np.int64),
-            np.ones(levels),
-            *np.ones((2, levels, count)),
-            *np.ones((2, levels, len(points), count)),
-        )
+        nodes, branches, own_players, earlier = np.zeros((4, levels), dtype=np.int64)
+        follows, right = np.ones((2, levels, count))
+        products, sums = np.ones((2, levels, len(points), count))
+        path = _Path(nodes, branches, own_players, earlier, np.ones(levels), follows, right, products, sums)
         parts = np.zeros((len(leaves), n_players, count))
         for own, out in zip(leaves, parts, strict=True):
             _walk(trees, np.ascontiguousarray(own), columns, n_levels, players, points, weights, path, out)
