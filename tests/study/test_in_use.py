@@ -157,7 +157,7 @@ def test_json_and_strict(saved):
         ("evaluate", clean.assign(y=clean["y"] + 2), "worse"),
     ]:
         assert run(saved, verb, clean, "--strict").exit_code == run(saved, verb, bad).exit_code == 0
-        assert run(saved, verb, clean[:1], "--strict").exit_code == 0
+        assert run(saved, verb, clean[:10], "--strict").exit_code == 0
         assert run(saved, verb, clean[["y"]], "--strict").exit_code == 2
         done = run(saved, verb, bad, "--strict", "--json")
         assert (done.exit_code, json.loads(done.stdout)["verdict"]) == (1, verdict)

@@ -204,7 +204,7 @@ class Predictor(Recipe):
         """Numbers or probabilities: one for each of `classes`, if they are given, even those that training lacked."""
         fitted = self.fitted
         predictions = fitted.model.predict(table, self.settings.get("n_jobs"))
-        if classes is None or fitted.classes is None:
+        if classes is None or fitted.classes is None or len(classes) == len(fitted.classes):
             return predictions
         return over_all_classes(predictions, np.isin(classes, fitted.classes), fitted.n_rows)
 

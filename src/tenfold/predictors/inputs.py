@@ -57,9 +57,8 @@ class Inputs:
         """Every input of some rows of a table."""
         if len(self) == len(self.numbers) == values.shape[1]:
             return values
-        return np.hstack(
-            [values[:, self.numbers], self.looked_up(values, slice(None)), self.paired(values, slice(None))]
-        )
+        pairs = [self.paired(values, slice(None))] if len(self.pairs) else []
+        return np.concatenate([values[:, self.numbers], self.looked_up(values, slice(None)), *pairs], axis=1)
 
     def looked_up(self, values: Matrix, which: slice) -> Matrix:
         codes, starts, stops = (
