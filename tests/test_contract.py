@@ -39,7 +39,8 @@ def pytest_generate_tests(metafunc):
 
 
 def table_for(subject, seed=0):
-    return mixed_table(seed, classes=(2 + seed % 2) if is_classifier(subject.tuned) else 0)
+    X, y = mixed_table(seed, classes=(2 + seed % 2) if is_classifier(subject.tuned) else 0)
+    return X, np.exp(y / y.std()) if subject.positive else y
 
 
 def outputs(model, X):

@@ -24,6 +24,7 @@ from .models.forests.bagging import BaggingClassifier as BaggingClassifier
 from .models.forests.bagging import BaggingRegressor as BaggingRegressor
 from .models.forests.forest import RandomForestClassifier as RandomForestClassifier
 from .models.forests.forest import RandomForestRegressor as RandomForestRegressor
+from .models.glm.generalized import GeneralizedRegression as GeneralizedRegression
 from .models.glm.logistic import LogisticRegression as LogisticRegression
 from .models.kernel.logistic import KernelLogistic as KernelLogistic
 from .models.kernel.ridge import KernelRidge as KernelRidge

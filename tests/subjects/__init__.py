@@ -22,6 +22,7 @@ class Subject:
     path: tuple | None = None
     tolerance: float = 1e-7
     label: str = ""
+    positive: bool = False  # it needs a target above 0
 
     @property
     def name(self):

@@ -4,13 +4,14 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, cast
 
 import pandas as pd
 from pandas.api.types import is_list_like
 
 from tenfold.api.outputs import check_writable, held_out_frame, write_outputs
 from tenfold.api.tables import is_path, labelled_request, open_table
+from tenfold.data.columns import level_name
 from tenfold.data.convert import column_names, match_table
 from tenfold.data.names import find_column
 from tenfold.data.read.frame_text import type_text
@@ -18,7 +19,7 @@ from tenfold.data.read.settings import Overrides, Request
 from tenfold.errors import InputError, InputTypeError
 from tenfold.estimator.base import Estimator, findings_frame
 from tenfold.findings import collecting, relay
-from tenfold.interface.settings import check_costs
+from tenfold.interface.settings import as_list, check_costs
 from tenfold.interface.summary import Summary
 from tenfold.predictors.study.model import ClassificationModel, RegressionModel, assessment_frame
 from tenfold.report import words
@@ -152,6 +153,9 @@ def fit(
     positive: Any = None,
     cost: str | tuple[float, float] | None = None,
     log_target: bool = False,
+    family: str | None = None,
+    exposure: str | None = None,
+    order: Any = None,
     seed: int = 0,
     jobs: int = -1,
     scheduler: Any = None,
@@ -197,6 +201,12 @@ def fit(
         For two classes: the class to detect, and the costs of a miss and of a false alarm.
     log_target : bool
         Model the target's logarithm, and predict its mean in the original units.
+    family : "poisson", "quasi_poisson", "negative_binomial" or "gamma"
+        For counts or positive amounts. Candidates are ranked by its deviance, and predict nothing negative.
+    exposure : str
+        The column of each row's time or number at risk, to which the mean is in proportion. It implies "poisson".
+    order : classes
+        Every class, from the lowest. An ordered `Categorical` or numbers have theirs already.
     seed, jobs : int
         The result depends on the seed, and not on the number of threads.
     scheduler : address, "local" or a Dask client
@@ -211,7 +221,14 @@ def fit(
         raise InputError("Give either --test or --test-size, not both.")
     if is_path(table) and is_path(test) and table == test == "-":
         raise InputError("Standard input can be the table or --test, not both. Give a file for one.")
-    named = {"target": target, "group": group, "time": time, "weights": weights, "counts": counts}
+    named = {
+        "target": target,
+        "group": group,
+        "time": time,
+        "weights": weights,
+        "counts": counts,
+        "exposure": exposure,
+    }
     for keyword, column in named.items():
         if is_list_like(column) and not isinstance(column, tuple):  # a tuple can label a frame's column
             raise InputTypeError(
@@ -245,6 +262,9 @@ def fit(
         seed,
         jobs,
         effort,
+        cast(Any, family),
+        None if exposure is None else str(exposure),
+        () if order is None else tuple(map(level_name, as_list(order))),
         reading=reading,
     )
     if out is not None:
@@ -253,7 +273,10 @@ def fit(
     with collecting() as findings, blas_threads(1), connected(scheduler, jobs):
         # A stray cell is no error in a column that will not be used as numbers.
         lenient = (*options.drop, *options.categorical, *([] if group is None else [str(group)]))
-        codes = (*lenient[len(options.drop) :], *([options.target] if task == "classification" else []))
+        codes = (
+            *lenient[len(options.drop) :],
+            *([options.target] if task == "classification" or options.order else []),
+        )
         undecided = options.target if task is None else None
         request = Request(reading, target=undecided, lenient=lenient, jobs=jobs, codes=codes)
         frame, source, habits = open_table(table, "the table", request)
@@ -275,9 +298,16 @@ def _as_given(frame: pd.DataFrame, options: Options) -> list[str]:
     """The columns of a frame whose text names things, and so is never typed."""
     names = column_names(frame)
     target = frame.iloc[:, names.index(find_column(options.target, names, "the table"))]
-    of_numbers = options.task == "regression" or options.log_target or options.metric in REGRESSION_METRICS
-    has_classes = options.task == "classification" or not (
-        of_numbers or target.nunique() > MOST_NUMBERED_CLASSES
+    of_numbers = (
+        options.task == "regression"
+        or options.log_target
+        or options.family
+        or options.metric in REGRESSION_METRICS
+    )
+    has_classes = (
+        options.task == "classification"
+        or bool(options.order)
+        or not (of_numbers or target.nunique() > MOST_NUMBERED_CLASSES)
     )
     group = [] if options.group is None else [str(options.group)]
     return [*options.drop, *options.categorical, *group, *[options.target] * has_classes]

@@ -56,7 +56,7 @@ def fit(
     categorical: Annotated[list[str] | None, _option("A,B", "Columns whose numbers are categories.")] = None,
     task: Annotated[str | None, _option("KIND", "regression or classification.")] = None,
     metric: Annotated[
-        str | None, _option("NAME", "rmse, mae, r2; log_loss, brier, error, auc, cost.")
+        str | None, _option("NAME", "rmse, mae, r2, deviance; log_loss, brier, error, auc, cost.")
     ] = None,
     effort: Annotated[str, _option("LEVEL", "How much work to spend: quick, normal or thorough.")] = "normal",
     folds: Annotated[int | None, _option("N", "The number of outer folds; by default 5 or 10.")] = None,
@@ -73,6 +73,11 @@ def fit(
     log_target: Annotated[
         bool, typer.Option("--log-target", metavar="", help="Model the target's logarithm.")
     ] = False,
+    family: Annotated[
+        str | None, _option("NAME", "poisson, quasi_poisson, negative_binomial or gamma.")
+    ] = None,
+    exposure: Annotated[str | None, _option("COLUMN", "Each row's time or number at risk.")] = None,
+    order: Annotated[list[str] | None, _option("A,B,C", "The classes, from the lowest.")] = None,
     seed: Annotated[int, _option("N", "The seed of everything random.")] = 0,
     jobs: Annotated[int, _option("N", "The number of threads; -1 is every core.")] = -1,
     scheduler: Annotated[

@@ -103,7 +103,9 @@ def _in_zones(table: Table, schema: Schema) -> Table:
         column, values = schema.names.index(name), table.values.copy(order="K")
         values[:, column], own = in_zone(_stamps(table, column), zone, name)
         offsets = {other: each for other, each in (table.offsets | {name: own}).items() if each is not None}
-        table = Table(values, replace(table.schema, zones=table.schema.zones | {name: zone}), offsets)
+        table = Table(
+            values, replace(table.schema, zones=table.schema.zones | {name: zone}), offsets, table.exposure
+        )
     return table
 
 

@@ -13,6 +13,7 @@ import pandas as pd
 from tenfold.arrays import Array, Combine, Indices, Mask, Term, Vector, spread_rows
 from tenfold.data.blueprint import Blueprint, learn_blueprint
 from tenfold.data.convert import to_table
+from tenfold.data.families import ResponseFamily
 from tenfold.data.table import Table
 from tenfold.data.wild import ROWS_FOR_FENCES, Fences
 from tenfold.errors import InputError, InputTypeError, plural, quote, quote_all
@@ -28,7 +29,8 @@ class Sample:
 
     `y` holds numbers or, if there are `classes`, int64 positions in them. `rows` are positions among
     the `n_given` rows that the caller passed. `groups` (codes) and `times` decide the kind of folds
-    and of standard errors, and `metric` names the score that tuning should use in place of the default.
+    and of standard errors, and `metric` names the score that tuning should use in place of the default. Under a
+    `family`, no prediction may be negative.
     If the times are dates with a zone, `time_offsets` are their offsets, as in a `Table`.
 
     A subclass may keep its rows elsewhere. A family that accepts one reads them only through the methods
@@ -46,6 +48,7 @@ class Sample:
     groups: Indices | None = None
     times: Vector | None = None
     metric: str | None = None
+    family: ResponseFamily | None = None
     time_offsets: Vector | None = None
 
     def __len__(self) -> int:
@@ -132,6 +135,20 @@ class Sample:
     def thinned(self, count: int) -> "Sample":
         """At most `count` rows from all over the table, and the same ones each time."""
         return self if len(self) <= count else self.take(spread_rows(len(self), count))
+
+    def as_rates(self) -> "Sample":
+        """The target for each unit of exposure. With the exposure as weight, Poisson's loss is just what it was.
+
+        A gamma's variance does not fall with the exposure, so its weights stay.
+        """
+        if (exposure := self.table.exposure) is None:
+            return self
+        precision = (
+            1.0 if self.family is not None and self.family.name == "gamma" else exposure / exposure.mean()
+        )
+        return replace(
+            self, table=self.table.at_unit_exposure(), y=self.y / exposure, weights=self.weights * precision
+        )
 
     def renumbered(self) -> "Sample":
         """These rows, as if they were all that the caller had passed."""

@@ -105,11 +105,14 @@ class Table:
 
     A date with a zone is held in UTC, so that order and differences are right. `offsets` has, by the
     column's name, the seconds by which each row's local clock is ahead of that.
+
+    If the rows have an `exposure`, a model of them predicts a rate times that.
     """
 
     values: Any
     schema: Schema
     offsets: dict[str, Vector] = field(default_factory=dict)
+    exposure: Vector | None = None
 
     def __len__(self) -> int:
         return int(self.values.shape[0])
@@ -154,13 +157,16 @@ class Table:
 
     def take(self, rows: Array | slice) -> "Table":
         return Table(
-            self.values[rows], self.schema, {name: each[rows] for name, each in self.offsets.items()}
+            self.values[rows],
+            self.schema,
+            {name: each[rows] for name, each in self.offsets.items()},
+            None if self.exposure is None else self.exposure[rows],
         )
 
     def select(self, columns: Sequence[int]) -> "Table":
         schema = self.schema.select(columns)
         offsets = {name: self.offsets[name] for name in schema.names if name in self.offsets}
-        return Table(self.values[:, list(columns)], schema, offsets)
+        return Table(self.values[:, list(columns)], schema, offsets, self.exposure)
 
     def with_column(
         self,
@@ -184,7 +190,9 @@ class Table:
         schema = Schema(
             *columns, a.named, zones=a.zones | b.zones, durations=(a.durations or ()) + (b.durations or ())
         )
-        return Table(np.hstack([self.values, other.values]), schema, self.offsets | other.offsets)
+        return Table(
+            np.hstack([self.values, other.values]), schema, self.offsets | other.offsets, self.exposure
+        )
 
     def above(self, other: "Table") -> "Table":
         """These rows, followed by those of a table with the same schema."""
@@ -199,7 +207,7 @@ class Table:
         offsets = {other: each for other, each in self.offsets.items() if other != name}
         if name in donors.offsets:
             offsets[name] = donors.offsets[name]
-        return Table(values, self.schema, offsets)
+        return replace(self, values=values, offsets=offsets)
 
     def offsets_of(self, column: int) -> Vector | None:
         """Each row's offset, if the column has a zone. Rows that were made without offsets get the zone's."""
@@ -218,6 +226,10 @@ class Table:
         """A category's codes, with a gap as one past the last level."""
         values = self.values[:, column]
         return np.where(np.isnan(values), len(self.schema.levels[column]), values).astype(np.int64)
+
+    def at_unit_exposure(self) -> "Table":
+        """The same rows, whose predictions are their rates."""
+        return self if self.exposure is None else replace(self, exposure=np.ones(len(self)))
 
     def without_unseen(self) -> "Table":
         """The same rows with a gap for each `UNSEEN`, so that a model can learn from them."""
@@ -249,4 +261,4 @@ class Table:
             position = {level: code for code, level in enumerate(schema.levels[column])}
             lookup = [position.get(level, UNSEEN) for level in self.schema.levels[column]]
             values[:, column] = np.array([*lookup, np.nan, UNSEEN])[self.codes(column)]
-        return Table(values, schema, self.offsets)
+        return replace(self, values=values, schema=schema)

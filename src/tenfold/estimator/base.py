@@ -59,6 +59,8 @@ from tenfold.store.records import require
 Model = TypeVar("Model", bound=Fit)
 AnyEstimator = TypeVar("AnyEstimator", bound="Estimator[Any]")
 
+_LEAST_SHARE_OF_MEAN = 0.02
+
 
 class NotFittedError(TenfoldError, exceptions.NotFittedError):
     """The estimator was used before `fit`."""
@@ -75,6 +77,8 @@ class Estimator(BaseEstimator, Generic[Model]):
     _accepts_partitions: ClassVar[bool] = False
     # Whether coefficients come with tests or intervals, which dependent rows and pooled levels would spoil.
     _gives_tests: ClassVar[bool] = False
+    # Whether `_learn` takes the rows' exposure as an offset. Any other family is given their rates.
+    _takes_exposure: ClassVar[bool] = False
     # A setting that undoes any added complexity when "auto", as pruning does, and the value that turns it off.
     unrestrained: ClassVar[tuple[str, float] | None] = None
 
@@ -148,7 +152,7 @@ class Estimator(BaseEstimator, Generic[Model]):
             sample = self._usable_rows(sample).compact()
             if self._gives_tests:
                 _withhold_for_dependence(sample)
-            sample = _splittable(sample)
+            sample = _splittable(sample if self._takes_exposure else sample.as_rates())
             if sample.classes is not None and sample.n_classes < self._least_classes:
                 raise InputError(
                     f"y has only one class, {quote(sample.classes[0])}. A classifier needs two or more."
@@ -157,7 +161,14 @@ class Estimator(BaseEstimator, Generic[Model]):
             typical = model.typical(sample)
         schema, had_gaps = sample.table.schema, sample.table.has_gaps
         self._fitted = Fitted(
-            schema, had_gaps, sample.classes, len(sample), tuple(findings), model, typical=typical
+            schema,
+            had_gaps,
+            sample.classes,
+            len(sample),
+            tuple(findings),
+            model,
+            typical=typical,
+            floor=floor_of(model, sample),
         )
         relay(findings)
         return self
@@ -237,7 +248,7 @@ class Estimator(BaseEstimator, Generic[Model]):
         return self._state.table(X, type(self).__name__, allow_sparse=self._accepts_sparse)
 
     def _predict_table(self, table: Table) -> Array:
-        return self._state.model.predict(table, getattr(self, "n_jobs", None))
+        return self._state.predict(table, getattr(self, "n_jobs", None))
 
     def contributions(self, X: Any, *, label: Any = None, scale: str = "response") -> pd.DataFrame:
         """Each row's prediction, parted into `(base)` and what each column adds to that.
@@ -252,7 +263,9 @@ class Estimator(BaseEstimator, Generic[Model]):
         # A classifier without probabilities has only its scores.
         own = is_own_scale(scale) or (self._classifies and not hasattr(self, "predict_proba"))
         explain = partial(predictor_of(self).contributions, own_scale=own)
-        return contribution_frame(self._state, self._table(X), explain, X, self._state.classes, label)
+        return contribution_frame(
+            self._state, self._table(X), explain, X, self._state.classes, label, own_scale=own
+        )
 
     @property
     def n_features_in_(self) -> int:
@@ -332,6 +345,13 @@ class Classifier(ClassifierMixin, Estimator[Model]):
         """The share of rows whose class is predicted."""
         check_same_order(X=X, y=y, sample_weight=sample_weight)
         return float(super().score(X, y, sample_weight))
+
+
+def floor_of(model: Fit, rates: Sample) -> float | None:
+    """Under a family, a prediction of 0 would have an infinite deviance. So none is under a share of the mean."""
+    if rates.family is None or model.on_log_scale or getattr(model, "link", None) == "log":
+        return None
+    return _LEAST_SHARE_OF_MEAN * float(np.average(rates.y, weights=rates.weights))
 
 
 def fit_sample(estimator: AnyEstimator, sample: Sample) -> AnyEstimator:

@@ -6,6 +6,7 @@ from numbers import Integral
 from typing import Any, Literal, NamedTuple
 
 from tenfold.data.blueprint import MAX_LEVELS
+from tenfold.data.families import ResponseFamily
 from tenfold.data.features.part import Form
 from tenfold.data.sample import Sample
 from tenfold.estimator.base import Estimator
@@ -33,6 +34,11 @@ class Shape:
     fits: int
     dependent: bool  # tuning needs folds, and cannot leave single rows out
     effort: str = "normal"
+    counts: bool = False  # the target is of whole numbers from 0 or 1
+    family: ResponseFamily | None = None
+    exposure: str | None = None
+    mean_exposure: float = 1.0
+    order: tuple[Any, ...] | None = None  # the classes from the lowest, if they have an order
 
     @classmethod
     def of(cls, sample: Sample, fits: int, effort: str = "normal") -> "Shape":
@@ -40,7 +46,20 @@ class Shape:
         levels = sum(max(min(len(levels), MAX_LEVELS), 1) for levels in schema.levels)
         terms, numeric = levels + int(sample.table.has_gaps.sum()), len(schema) - len(schema.categories)
         dependent = not can_leave_rows_out("auto", sample)
-        return cls(len(sample), len(schema), numeric, terms, sample.n_classes, fits, dependent, effort)
+        counts = sample.classes is None and sample.y.min() in (0, 1) and not (sample.y % 1).any()
+        exposure = 1.0 if sample.table.exposure is None else float(sample.table.exposure.mean())
+        sizes = len(sample), len(schema), numeric, terms, sample.n_classes
+        return cls(*sizes, fits, dependent, effort, counts, sample.family, mean_exposure=exposure)
+
+    def loss(self) -> dict[str, Any]:
+        """The settings that give boosting or the network the family's loss."""
+        if self.family is None:
+            return {}
+        if self.family.theta < float(
+            "inf"
+        ):  # they learn rates, whose theta is that of counts over the exposure
+            return {"loss": "negative_binomial", "theta": self.family.theta / self.mean_exposure}
+        return {"loss": "gamma" if self.family.name == "gamma" else "poisson"}
 
 
 class Memory(NamedTuple):
@@ -75,6 +94,8 @@ class Family:
 
     # The efforts at which it runs without being named, and a reason to leave it out even so.
     efforts: tuple[str, ...] = ("normal", "thorough")
+    # Whether the target is of its kind. If not, it is no default, and nothing is said.
+    suits: Callable[[Shape], bool] = lambda shape: True
     unsuitable: Callable[[Shape], str | None] = lambda shape: None
     # The rough seconds of one tuned fit on one core, right to a factor of two or three. It comes from
     # the shape and never from the clock, so that runs repeat.

@@ -14,7 +14,7 @@ import numpy as np
 from tenfold.arrays import Array, Mask
 from tenfold.data.sample import Sample
 from tenfold.data.table import Table
-from tenfold.estimator.base import Estimator, Model
+from tenfold.estimator.base import Estimator, Model, floor_of
 from tenfold.estimator.family import MAX_ROWS_FOR_FOLDS
 from tenfold.estimator.tuning import Curve
 from tenfold.findings import collecting, relay
@@ -135,7 +135,7 @@ def fit_on_folds(
     progress: Callable[[float], None] = _ignore,
     tables: Callable[[int], tuple[Table, Table]] | None = None,
 ) -> FoldFits:
-    own, token = sample.compact(), _progress.set(progress)
+    own, token = sample.compact().as_rates(), _progress.set(progress)
     try:
         with collecting() as findings, blas_threads(estimator.n_jobs):
             search = estimator._search(Folds(own, folds, tables))
@@ -152,11 +152,16 @@ def fit_on_folds(
             tuple(findings),
             fit,
             typical=fit.typical(own),
+            floor=floor_of(fit, own),
         )
         return Predictor(type(estimator), estimator.get_params(deep=False), fitted)
 
     def predictions(option: int) -> Array:
-        found = search.predictions(option)
+        found, exposure = search.predictions(option), sample.table.exposure
+        if (floor := floor_of(search.fold_fit(0), own)) is not None:
+            found = np.maximum(found, floor)
+        if exposure is not None:
+            found = found * np.concatenate([exposure[held] for _, held in folds])
         return over_all_classes(found, sample.class_weights > 0, len(sample)) if sample.n_classes else found
 
     return FoldFits(

@@ -9,12 +9,14 @@ from tenfold.arrays import Array, Matrix, Vector
 from tenfold.data.sample import Sample
 from tenfold.data.scaling import mean_of
 from tenfold.errors import InputError, plural
+from tenfold.interface.settings import check_number
 from tenfold.numerics.probabilities import Link
 from tenfold.solvers.boosting.state import GIVEN, LOGISTIC, SOFTMAX, SQUARED
 from tenfold.solvers.distributions import Bernoulli, Distribution, Multinomial
-from tenfold.solvers.responses import Gamma, Huber, Normal, Poisson, Quantile
+from tenfold.solvers.responses import Gamma, Huber, NegativeBinomial, Normal, Poisson, Quantile
 
-LOSSES = ("squared", "absolute", "huber", "quantile", "poisson", "gamma")
+LOSSES = ("squared", "absolute", "huber", "quantile", "poisson", "negative_binomial", "gamma")
+LOG_LOSSES = LOSSES[-3:]
 # Where a leaf's rows have almost no curvature, Newton's step would overshoot. These bound it, before the rate.
 _MAX_STEPS: dict[Link, float] = {"identity": np.inf, "log": 2.0, "logit": 10.0}
 
@@ -33,6 +35,9 @@ class Objective:
     factor: float = 1.0
     compiled: int = GIVEN
     stand_in: float = 0.0
+    in_own_units: Distribution | None = (
+        None  # if the distribution differs from that of the standardised target
+    )
 
     @property
     def max_step(self) -> float:
@@ -40,7 +45,7 @@ class Objective:
 
     def losses(self, y: Array, scores: Matrix) -> Vector:
         with np.errstate(over="ignore"):
-            return self.factor * self.distribution.losses(y, scores)
+            return self.factor * (self.in_own_units or self.distribution).losses(y, scores)
 
     def standardise(self, sample: Sample) -> tuple[Vector, Vector, float]:
         """A target for a model whose scores begin at 0, and the start and unit that make those true scores."""
@@ -68,11 +73,17 @@ def class_objective(n_classes: int) -> Objective:
     return Objective(Multinomial(np.eye(n_classes)), "logit", "log_loss", compiled=SOFTMAX)
 
 
-def number_objective(loss: str, quantile: float, sample: Sample) -> Objective:
+def number_objective(loss: str, quantile: float, sample: Sample, theta: float = 1.0) -> Objective:
     stand_in = 0.0
-    if loss in ("poisson", "gamma"):
+    if loss in LOG_LOSSES:
         _check_positive(loss, sample)
         stand_in = float(mean_of(sample.y, sample.weights)) / 2
+    if loss == "negative_binomial":
+        theta = check_number("theta", theta, 0, np.inf, strict=True)
+        standardised = NegativeBinomial(theta / (2 * stand_in))
+        return Objective(
+            standardised, "log", "deviance", 2, stand_in=stand_in, in_own_units=NegativeBinomial(theta)
+        )
     return {
         "squared": Objective(Normal(), "identity", "mse", 2, SQUARED),
         "absolute": Objective(Quantile(), "identity", "mae", 2),
@@ -84,11 +95,11 @@ def number_objective(loss: str, quantile: float, sample: Sample) -> Objective:
 
 
 def _check_positive(loss: str, sample: Sample) -> None:
-    wrong = sample.y < 0 if loss == "poisson" else sample.y <= 0
+    wrong = sample.y < 0 if loss != "gamma" else sample.y <= 0
     if wrong.any():
-        first, need = np.argmax(wrong), "of 0 or more" if loss == "poisson" else "above 0"
+        first, need = np.argmax(wrong), "of 0 or more" if loss != "gamma" else "above 0"
         raise InputError(
-            f'loss="{loss}" needs a target {need}, but y is {"negative" if loss == "poisson" else "0 or negative"} in '
+            f'loss="{loss}" needs a target {need}, but y is {"negative" if loss != "gamma" else "0 or negative"} in '
             f"{plural(int(wrong.sum()), 'row')}, the first being row {sample.rows[first] + 1} ({sample.y[first]:g})."
         )
     if not sample.y.any():

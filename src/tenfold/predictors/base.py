@@ -36,6 +36,11 @@ class Fit:
         """Whether a file of this record would reveal training rows."""
         return False
 
+    @property
+    def on_log_scale(self) -> bool:
+        """Whether its own scale is the logarithm of the mean."""
+        return False
+
     def for_sharing(self, n_rows: int) -> "Fit":
         """The same predictions, less any part that only inference needs and that spans the training rows."""
         return self
@@ -94,6 +99,7 @@ class Fitted:
     model: Fit
     derivation: Derivation | None = None
     typical: Matrix | None = None  # see `Fit.typical`
+    floor: float | None = None  # of predictions or rates, for a model that could otherwise reach 0
 
     @property
     def source(self) -> Schema:
@@ -102,7 +108,18 @@ class Fitted:
 
     def after(self, step: Derivation | None) -> "Fitted":
         """The same fit, which takes the columns from which `step` made its own."""
-        return self if step is None else replace(self, derivation=step.only(self.schema.names))
+        if step is None:
+            return self
+        if (
+            own := self.derivation
+        ) is not None and step.exposure is None:  # a user's model with its own exposure
+            step = replace(step, exposure=own.exposure, typical_exposure=own.typical_exposure)
+        return replace(self, derivation=step.only(self.schema.names))
+
+    def predict(self, table: Table, n_jobs: int | None) -> Array:
+        predictions = self.model.predict(table.at_unit_exposure(), n_jobs)
+        predictions = predictions if self.floor is None else np.maximum(predictions, self.floor)
+        return predictions if table.exposure is None else predictions * table.exposure
 
     def made_of(self, columns: list[int]) -> list[int]:
         """The model's columns that come from some of the user's."""
@@ -187,6 +204,8 @@ class Predictor(Recipe):
         predictor = cls(tag, settings, fitted)
         with collecting(), np.errstate(all="ignore"):
             blank = Table(np.full((1, len(fitted.source)), np.nan), fitted.source)
+            if fitted.derivation is not None and fitted.derivation.exposure is not None:
+                blank.values[0, fitted.source.names.index(fitted.derivation.exposure)] = 1
             table = blank if fitted.derivation is None else fitted.derivation.apply(blank)
             predictor.check_within(table.schema)
             trial = predictor.predict(match_table(table, fitted.schema, "the model").recode(fitted.schema))
@@ -203,7 +222,7 @@ class Predictor(Recipe):
     def predict(self, table: Table, classes: Array | None = None) -> Array:
         """Numbers or probabilities: one for each of `classes`, if they are given, even those that training lacked."""
         fitted = self.fitted
-        predictions = fitted.model.predict(table, self.settings.get("n_jobs"))
+        predictions = fitted.predict(table, self.settings.get("n_jobs"))
         if classes is None or fitted.classes is None or len(classes) == len(fitted.classes):
             return predictions
         return over_all_classes(predictions, np.isin(classes, fitted.classes), fitted.n_rows)
@@ -224,7 +243,9 @@ class Predictor(Recipe):
 
         def outputs(scores: Matrix) -> Matrix:
             if fitted.classes is None:
-                return fitted.model.from_own_scale(scores, 0)
+                return np.maximum(
+                    fitted.model.from_own_scale(scores, 0), -np.inf if fitted.floor is None else fitted.floor
+                )
             chances = fitted.model.from_own_scale(scores, len(fitted.classes))
             return over_all_classes(
                 chances,

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from sklearn.base import is_classifier
 
@@ -14,6 +15,7 @@ from tenfold.estimator.base import record_of, state_of
 from tenfold.models.linear.base import INTERCEPT
 from tenfold.plots._trees import MOST_LEAVES
 from tenfold.report.blocks import Block, Figure, Grid, Heading, Paragraph
+from tenfold.report.words import interval_table
 from tenfold.study.assess.inference import shown_models
 from tenfold.study.compare.families import family_of
 from tenfold.study.results import Results
@@ -77,6 +79,27 @@ def _tests(model: Any, training: Training) -> list[Block]:
         "not adjusted for their number."
     )
     return [Grid.of(tests[:_MOST_TERMS], caption)]
+
+
+def _ratios(model: Any, training: Training) -> list[Block]:
+    """Of a model whose coefficients are logarithms of rates."""
+    ratios = model.rate_ratios().dropna(subset="rate_ratio")
+    strength = model.coefficients().get("p_value", -np.log(ratios["rate_ratio"]).abs()).reindex(ratios.index)
+    shown = ratios[ratios.index.isin(strength.nsmallest(_MOST_TERMS).index) | (len(ratios) <= _MOST_TERMS)]
+    references = record_of(model).predictor.blueprint.references(state_of(model).schema)
+    against = "; ".join(
+        f"{quote(level)} in {quote(name)}" for name, level in list(references.items())[:_MOST_TERMS]
+    )
+    caption = (
+        "The factor on the expected "
+        + ("value" if model.exposure is None else f"rate for each unit of {quote(model.exposure)}")
+        + " when a term rises by 1, with the others held fixed."
+        + f" Levels are set against {against}." * bool(against)
+        + f" These are the {len(shown)} clearest of {len(ratios):,} terms." * (len(shown) < len(ratios))
+    )
+    table = shown.rename(columns={"rate_ratio": "estimate"})
+    table = interval_table(table) if "lower" in table else table
+    return [Grid.of(table.rename(columns={"estimate": "rate ratio"}), caption)] if len(shown) else []
 
 
 def _path(model: Any, training: Training) -> list[Block]:
@@ -161,6 +184,7 @@ def _out_of_bag(model: Any, training: Training) -> list[Block]:
 # The names that a `Family` may give.
 VIEWS: dict[str, View] = {
     "coefficients": _coefficients,
+    "ratios": _ratios,
     "tests": _tests,
     "path": _path,
     "effects": _effects,

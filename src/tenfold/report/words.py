@@ -23,6 +23,7 @@ METRIC_NAMES = {
     "rmse_original": "root mean squared error in the original units",
     "mae": "mean absolute error",
     "r2": "share of variance explained (R²)",
+    "deviance": "mean deviance",
     "log_loss": "log loss",
     "brier": "Brier score",
     "error": "error rate",

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from tenfold.arrays import Array, Indices, Vector
+from tenfold.data.families import ResponseFamily
 from tenfold.numerics.probabilities import Costs, decide
 from tenfold.resampling.losses import ROW_LOSSES, ratio
 
@@ -30,6 +31,7 @@ class HeldOut:
     units: Indices
     costs: Costs | None = None
     n_classes: int = 0
+    family: ResponseFamily | None = None
 
     @cached_property
     def bundles(self) -> Indices:
@@ -77,6 +79,8 @@ class HeldOut:
         return float(as_score(metric, self.scorer(metric, predictions)(self.once)))
 
     def row_losses(self, metric: str, predictions: Array) -> Vector:
+        if metric == "deviance" and self.family is not None:
+            return self.family.deviances(self.y, predictions)
         if metric not in ("error", "cost"):
             return ROW_LOSSES[row_loss_name(metric)](self.y, predictions)
         wrong: Vector = (decide(predictions, self.costs) != self.y).astype(np.float64)

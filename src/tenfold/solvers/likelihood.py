@@ -41,6 +41,7 @@ class Likelihood:
     totals: Vector
     least_weight: float
     ill_conditioned: bool
+    typical_offset: float = 0.0
 
     @classmethod
     def of(cls, rows: Rows, factor: Factor, distribution: Distribution) -> "Likelihood":
@@ -49,7 +50,16 @@ class Likelihood:
             lambda first, second: (first[0] + second[0], min(first[1], second[1])),
         )
         basis = factor.basis
-        return cls(rows, basis, basis.root, distribution, totals, least, factor.is_ill_conditioned)
+        return cls(
+            rows,
+            basis,
+            basis.root,
+            distribution,
+            totals,
+            least,
+            factor.is_ill_conditioned,
+            _typical_offset(rows),
+        )
 
     @property
     def distribution(self) -> Distribution:
@@ -79,11 +89,11 @@ class Likelihood:
         return replace(self, axes=self.axes @ span, ill_conditioned=self.ill_conditioned or narrow)
 
     def null_theta(self) -> Matrix:
-        """The fit with no columns."""
+        """The fit with no columns. With an offset it is exact only for Poisson's."""
         if not self.basis.intercept:
             return np.zeros(self.shape)
         ones = self.basis.triangle[:, 0] @ self.basis.triangle @ self.axes
-        return np.outer(ones, self.distribution.link(self.totals / self.weight))
+        return np.outer(ones, self.distribution.link(self.totals / self.weight) - self.typical_offset)
 
     def null_loss(self) -> float:
         """The loss at `null_theta`."""
@@ -92,7 +102,9 @@ class Likelihood:
         return self.slope(self.null_theta())[0]
 
     def loss(self, block: Block) -> Loss:
-        return self.distribution.on(block.y, block.weights)
+        return self.distribution.on(
+            block.y, block.weights, None if block.offset is None else block.offset[:, None]
+        )
 
     def columns(self, block: Block) -> Matrix:
         """A block's design, which `outer` completes to orthonormal columns."""
@@ -137,6 +149,13 @@ class Likelihood:
 
         blocks = self.rows.total(term).reshape(outputs, inner, outputs, inner).swapaxes(1, 2)
         return (self.outer.T @ blocks @ self.outer).swapaxes(1, 2).reshape(2 * [outputs * width])
+
+
+def _typical_offset(rows: Rows) -> float:
+    """The logarithm of the mean exposure. Only rows in memory have one."""
+    if not isinstance(rows, Block) or rows.offset is None:
+        return 0.0
+    return float(np.log(np.average(np.exp(rows.offset), weights=rows.weights)))
 
 
 @dataclass(frozen=True, eq=False)

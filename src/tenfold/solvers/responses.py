@@ -50,6 +50,24 @@ class Poisson(LogLinked):
         return (weights * (mean - y))[:, None], ScalarCurvature(weights * mean)
 
 
+@dataclass(frozen=True)
+class NegativeBinomial(LogLinked):
+    """For counts whose variance is μ + μ² / `theta`."""
+
+    theta: float
+
+    def losses(self, y: Array, scores: Matrix) -> Vector:
+        mean = np.exp(scores[:, 0])
+        rest = (y + self.theta) * (np.log1p(y / self.theta) - np.log1p(mean / self.theta))
+        return np.asarray(special.xlogy(y, y) - y * scores[:, 0] - rest)
+
+    def derivatives(self, y: Array, weights: Vector, scores: Matrix) -> tuple[Matrix, Curvature]:
+        mean = np.exp(scores[:, 0])
+        damping = 1 / (1 + mean / self.theta)
+        curvature = weights * mean * (1 + y / self.theta) * np.square(damping)
+        return (weights * (mean - y) * damping)[:, None], ScalarCurvature(curvature)
+
+
 class Gamma(LogLinked):
     """For a positive target whose deviation is in proportion to its mean. The curvature is the expected one."""
 

@@ -33,15 +33,21 @@ class Block:
     design: Matrix
     y: Array
     weights: Vector
+    offset: Vector | None = None  # a known part of each row's score
 
     def __len__(self) -> int:
         return len(self.y)
 
     def take(self, rows: Array | slice) -> "Block":
-        return Block(self.design[rows], self.y[rows], self.weights[rows])
+        return Block(
+            self.design[rows],
+            self.y[rows],
+            self.weights[rows],
+            None if self.offset is None else self.offset[rows],
+        )
 
     def reweighted(self, unit: float) -> "Block":
-        return Block(self.design, self.y, self.weights / unit)
+        return Block(self.design, self.y, self.weights / unit, self.offset)
 
     def blocks(self) -> Iterator["Block"]:
         """Parts that stay in cache, yet are tall enough for a square summary to be worth making."""

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from typing import Any
 
+from tenfold.data.families import FAMILY_NAMES, FamilyName
 from tenfold.data.read.settings import Overrides
 from tenfold.errors import InputError
 from tenfold.estimator.family import EVERY_EFFORT
@@ -36,6 +37,9 @@ class Options:
     seed: int = 0
     jobs: int = -1
     effort: str = "normal"
+    family: FamilyName | None = None
+    exposure: str | None = None
+    order: tuple[str, ...] = ()
     reading: Overrides = Overrides()  # noqa: RUF009 (it is frozen)
 
     def __post_init__(self) -> None:
@@ -49,11 +53,33 @@ class Options:
         if self.task is not None:
             check_choice("--task", self.task, ("regression", "classification"))
         if self.metric is not None:
-            check_choice("--metric", self.metric, (*REGRESSION_METRICS, *CLASSIFICATION_METRICS, "cost"))
+            check_choice(
+                "--metric", self.metric, (*REGRESSION_METRICS, *CLASSIFICATION_METRICS, "cost", "deviance")
+            )
         if self.metric == "cost" and self.cost is None:
             raise InputError("--metric cost needs the costs. Add --cost FN:FP, such as --cost 5:1.")
+        self._check_family()
         if self.test_size is not None:
             check_number("--test-size", self.test_size, 0, 1, strict=True)
+
+    def _check_family(self) -> None:
+        if self.order and (self.task == "regression" or self.log_target):
+            raise InputError("--order is for classes, and cannot go with --task regression or --log-target.")
+        if self.family is not None:
+            check_choice("--family", self.family, FAMILY_NAMES)
+        elif self.exposure is None:
+            if self.metric == "deviance":
+                raise InputError("--metric deviance needs a family. Add --family, such as --family poisson.")
+            return
+        clashes = {
+            "--log-target": self.log_target,
+            "--order": self.order,
+            "--task classification": self.task == "classification",
+        }
+        if flags := [flag for flag, given in clashes.items() if given]:
+            raise InputError(
+                f"--family and --exposure model the mean of a count or an amount. Leave out {flags[0]}."
+            )
 
     def n_folds(self, *, in_time: bool = False) -> int:
         """A few named models can afford ten folds at the normal effort, and all the default ones five.

@@ -24,8 +24,9 @@ from tenfold.models.additive.effects import describe_terms
 from tenfold.models.additive.reml import Penalties, Smoothed, smooth_logistic, smooth_regression
 from tenfold.models.linear.base import LinearClassifier, LinearModel, LinearRegressor
 from tenfold.models.linear.jackknife import Clusters
+from tenfold.numerics.probabilities import Link
 from tenfold.predictors.linear.additive import AdditiveFit, PartialCurve, additive_predictions
-from tenfold.predictors.linear.predictor import LinearPredictor, Link, design_parts
+from tenfold.predictors.linear.predictor import LinearPredictor, design_parts
 from tenfold.runtime.parallel import run_tasks
 from tenfold.solvers.distributions import null_loss
 from tenfold.solvers.rows import Block

@@ -160,16 +160,19 @@ class GradientBoostingRegressor(_Boosting, Regressor[BoostingFit]):
         The seed of the folds and of the draws.
     n_jobs : int
         Threads. Their number does not change the model.
-    loss : "squared", "absolute", "huber", "quantile", "poisson" or "gamma"
-        The last two model the logarithm of the mean.
+    loss : "squared", "absolute", "huber", "quantile", "poisson", "negative_binomial" or "gamma"
+        The last three model the logarithm of the mean.
     quantile : float
         The level of `loss="quantile"`.
+    theta : float
+        Under `loss="negative_binomial"`, the variance is μ + μ² / theta.
     """
 
     n_estimators: Any = "auto"
     _: KW_ONLY
     loss: str = "squared"
     quantile: float = 0.5
+    theta: float = 1.0
 
     def _objective(self, sample: Sample) -> Objective:
         loss, level = (
@@ -178,15 +181,15 @@ class GradientBoostingRegressor(_Boosting, Regressor[BoostingFit]):
         )
         if loss != "quantile" and level != 0.5:
             raise InputError(f'quantile={level:g} needs loss="quantile"; the loss is "{loss}".')
-        return number_objective(loss, level, sample)
+        return number_objective(loss, level, sample, self.theta)
 
 
 @saveable_estimator("boosting_classifier")
 class GradientBoostingClassifier(_Boosting, Classifier[BoostingFit]):
     """Boosted trees on the log odds. Three or more classes share each tree, whose leaves have a score for each.
 
-    The parameters are those of `GradientBoostingRegressor`, without `loss` and `quantile`. `monotonic_cst` needs
-    two classes, and holds for the probability of the second.
+    The parameters are those of `GradientBoostingRegressor`, without `loss`, `quantile` and `theta`.
+    `monotonic_cst` needs two classes, and holds for the probability of the second.
     """
 
     def _objective(self, sample: Sample) -> Objective:

@@ -12,8 +12,8 @@ _BYTES_A_ROW, _BYTES_AN_OUTPUT = 90, 40
 
 def _settings(shape: Shape) -> dict[str, Any]:
     if shape.effort == "quick":
-        return {"growth": "symmetric" if shape.rows <= MAX_ROWS_FOR_FOLDS else "best_first"}
-    return {"derived_columns": shape.rows <= _MOST_ROWS_DERIVED}
+        return {"growth": "symmetric" if shape.rows <= MAX_ROWS_FOR_FOLDS else "best_first", **shape.loss()}
+    return {"derived_columns": shape.rows <= _MOST_ROWS_DERIVED, **shape.loss()}
 
 
 def _memory(model: Any, shape: Shape) -> Memory:

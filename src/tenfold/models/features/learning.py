@@ -54,6 +54,12 @@ def learn_derivation(plan: FeaturePlan, sample: Sample, seed: int) -> Learnt:
                 pooled.append(name)
     given = replace(schema, levels=tuple(levels), given=())
     plain = [at for at, name in enumerate(schema.names) if name not in (*plan.hidden, *plan.pooled)]
+    step = Derivation(given, plan.hidden, tuple(pooled), ())
+    if plan.exposure is not None:
+        step = step.with_exposure(plan.exposure, sample)
+        sample = replace(
+            sample, table=replace(table, exposure=table.values[:, schema.names.index(plan.exposure)])
+        ).as_rates()
     scorer, parts, made = Scorer(sample, plain, seed), list[Part](), list[Matrix]()
     for wanted in plan.parts:
         if not isinstance(wanted, Wanted):
@@ -64,7 +70,7 @@ def learn_derivation(plan: FeaturePlan, sample: Sample, seed: int) -> Learnt:
             part, values = _level_statistics(wanted, scorer, levels[schema.names.index(wanted.sources[0])])
         parts.append(part)
         made.append(values)
-    return Learnt(Derivation(given, plan.hidden, tuple(pooled), tuple(parts)), made)
+    return Learnt(replace(step, parts=tuple(parts)), made)
 
 
 def _text_score(wanted: Wanted, scorer: Scorer, once: Indices) -> tuple[Part, Matrix]:

@@ -54,6 +54,7 @@ class FeaturePlan:
     hidden: tuple[str, ...] = ()
     pooled: tuple[str, ...] = ()
     parts: tuple[Part, ...] = ()
+    exposure: str | None = None
 
     def taking(self, *offers: Offer) -> "FeaturePlan":
         hidden = dict.fromkeys([*self.hidden, *(name for each in offers for name in each.replaces)])
@@ -62,7 +63,7 @@ class FeaturePlan:
 
     @property
     def is_empty(self) -> bool:
-        return not (self.hidden or self.pooled or self.parts)
+        return not (self.hidden or self.pooled or self.parts or self.exposure)
 
 
 def survey(table: Table, outputs: list[str]) -> tuple[FeaturePlan, list[Offer]]:

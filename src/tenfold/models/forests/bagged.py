@@ -210,6 +210,7 @@ class BaggedEstimator(Estimator[Bagged]):
         with collecting():  # other rows are refused below
             table = self._table(X)
         target = to_known_target(y, state.classes, len(table))
+        target = target if table.exposure is None else target / table.exposure  # it learnt their rates
         return results, out_of_bag.training_rows(results, table, target, state.classes)
 
     def _describe(self) -> list[Part]:

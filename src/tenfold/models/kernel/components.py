@@ -6,6 +6,7 @@ coefficients on them, and every kernel model is a ridge model of the components.
 """
 
 from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
 from scipy.linalg import lapack
@@ -17,7 +18,6 @@ from tenfold.kernels import Kernel
 from tenfold.kernels._given import GramRows, check_gram, is_given
 from tenfold.numerics.spectrum import Spectrum, centred_spectrum, decompose_features, rounding_noise
 from tenfold.predictors.kernel.predictor import Basis, KernelPredictor, Space
-from tenfold.predictors.linear.predictor import Link
 from tenfold.runtime import machine
 
 
@@ -84,7 +84,9 @@ class Components:
         design[:, rank:] = 1
         return design
 
-    def predictor(self, theta: Matrix, link: Link, level: float | Vector = 0) -> KernelPredictor:
+    def predictor(
+        self, theta: Matrix, link: Literal["identity", "logit"], level: float | Vector = 0
+    ) -> KernelPredictor:
         """The function whose coefficients on the columns of `into_scores` are θ, plus `level`."""
         rank = len(self.spectrum.values)
         coefficients = self.spectrum.rotate(theta[:rank])

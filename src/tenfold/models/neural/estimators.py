@@ -23,10 +23,10 @@ from tenfold.estimator.staged import (
     report_progress,
 )
 from tenfold.estimator.tuning import choose, curve_from_folds
-from tenfold.interface.settings import check_count, check_number, is_auto, is_list
+from tenfold.interface.settings import check_choice, check_count, check_number, is_auto, is_list
 from tenfold.interface.summary import Part
 from tenfold.models.neural.training import Schedule, Training, quick_scores
-from tenfold.models.objective import Objective, class_objective, number_objective
+from tenfold.models.objective import LOG_LOSSES, Objective, class_objective, number_objective
 from tenfold.numerics.probabilities import from_scores
 from tenfold.predictors.network import Network, NetworkFit
 from tenfold.predictors.tuning import Tuning
@@ -54,11 +54,7 @@ class _NeuralNetwork(Staged[NetworkFit]):
     n_jobs: int | None = -1
 
     def _objective(self, sample: Sample) -> Objective:
-        return (
-            class_objective(sample.n_classes)
-            if sample.n_classes
-            else number_objective("squared", 0.5, sample)
-        )
+        raise NotImplementedError
 
     def _searches(self) -> bool:
         return is_auto(self.max_iter) and is_auto(self.cv)
@@ -179,7 +175,7 @@ class _NeuralNetwork(Staged[NetworkFit]):
 
 @saveable_estimator("network_regressor")
 class NeuralNetworkRegressor(_NeuralNetwork, Regressor[NetworkFit]):
-    """A multilayer perceptron for tables, trained on squared error. It needs no scaling, and no tuning.
+    """A multilayer perceptron for tables. It needs no scaling, and no tuning.
 
     Numbers are scaled robustly, squashed, and given a learnt embedding of cosines. Predictions are therefore
     nearly flat far outside the training range.
@@ -203,9 +199,29 @@ class NeuralNetworkRegressor(_NeuralNetwork, Regressor[NetworkFit]):
         The seed of the folds, the first weights and the batches.
     n_jobs : int
         Threads, each of which takes a fold. Their number does not change the model.
+    loss : "squared", "poisson", "negative_binomial" or "gamma"
+        The last three model the logarithm of the mean.
+    theta : float
+        Under `loss="negative_binomial"`, the variance is μ + μ² / theta.
     """
+
+    hidden_layer_sizes: Any = (128, 128, 128)
+    _: KW_ONLY
+    loss: str = "squared"
+    theta: float = 1.0
+
+    def _objective(self, sample: Sample) -> Objective:
+        return number_objective(
+            check_choice("loss", self.loss, ("squared", *LOG_LOSSES)), 0.5, sample, self.theta
+        )
 
 
 @saveable_estimator("network_classifier")
 class NeuralNetworkClassifier(_NeuralNetwork, Classifier[NetworkFit]):
-    """The same network, trained on the log loss. The parameters are those of `NeuralNetworkRegressor`."""
+    """The same network, trained on the log loss.
+
+    The parameters are those of `NeuralNetworkRegressor`, without `loss` and `theta`.
+    """
+
+    def _objective(self, sample: Sample) -> Objective:
+        return class_objective(sample.n_classes)

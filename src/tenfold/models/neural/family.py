@@ -7,7 +7,7 @@ from tenfold.models.neural.estimators import NeuralNetworkClassifier, NeuralNetw
 
 
 def _settings(shape: Shape) -> dict[str, Any]:
-    return {"hidden_layer_sizes": (192, 192, 192)} if shape.effort == "thorough" else {}
+    return shape.loss() | ({"hidden_layer_sizes": (192, 192, 192)} if shape.effort == "thorough" else {})
 
 
 def _memory(model: Any, shape: Shape) -> Memory:

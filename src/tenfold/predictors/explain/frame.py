@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from tenfold.arrays import Array, Indices, Matrix, row_blocks
+from tenfold.arrays import Array, Indices, Matrix, Vector, row_blocks
 from tenfold.data.columns import level_name
+from tenfold.data.features.derivation import Derivation
 from tenfold.data.table import Table
 from tenfold.errors import InputError, quote, suggestion
 from tenfold.findings import collecting
@@ -30,6 +31,8 @@ def contribution_frame(
     classes: Array | None = None,
     label: Any = None,
     positive: int = 1,
+    *,
+    own_scale: bool,
 ) -> pd.DataFrame:
     """`explain` gives the contributions of some of the table's rows, and X only lends its index.
 
@@ -42,14 +45,30 @@ def contribution_frame(
             len(table), len(table.schema) * (1 if classes is None else len(classes)), 1 << 20
         ):
             part = table.take(rows)
-            found = explain(Table(part.values.toarray(), part.schema) if part.is_sparse else part)
+            found = explain(
+                Table(part.values.toarray(), part.schema) if part.is_sparse else part.at_unit_exposure()
+            )
             picked = _pick(found, classes, wanted, positive)
             values[rows] = np.column_stack([picked[:, 0], fitted.by_source(picked[:, 1:])])
+    if table.exposure is not None and fitted.derivation is not None:
+        _add_exposure(values, table.exposure, fitted.derivation, own_scale and fitted.model.on_log_scale)
     index = X.index if isinstance(X, pd.DataFrame) else None
     frame = pd.DataFrame(values, index, [BASE, *source.names])
     return (
         frame.reindex(columns=[BASE, *dict.fromkeys(source.given)], fill_value=0.0) if source.given else frame
     )
+
+
+def _add_exposure(values: Matrix, exposure: Vector, step: Derivation, on_log_scale: bool) -> None:
+    """From contributions to a rate. The base is at the typical exposure, and the exposure's column has the rest."""
+    column, typical = 1 + step.given.names.index(str(step.exposure)), step.typical_exposure
+    if on_log_scale:
+        values[:, column] += np.log(exposure / typical)
+        values[:, 0] += np.log(typical)
+    else:
+        values[:, 1:] *= exposure[:, None]
+        values[:, column] += values[:, 0] * (exposure - typical)
+        values[:, 0] *= typical
 
 
 def _pick(found: Contributions, classes: Array | None, wanted: int | None, positive: int) -> Matrix:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 
@@ -13,7 +12,7 @@ from tenfold.data.scaling import Scaling
 from tenfold.data.table import Schema, Table
 from tenfold.errors import InputError
 from tenfold.findings import collecting, relay
-from tenfold.numerics.probabilities import probabilities
+from tenfold.numerics.probabilities import Link, from_scores
 from tenfold.predictors.base import Fit
 from tenfold.predictors.explain.shares import Contributions, too_old
 from tenfold.runtime.parallel import checkpoint
@@ -22,8 +21,6 @@ from tenfold.store.records import record, require
 # Parts of 16 MB are long enough to hide the cost of a call for each of a blueprint's columns.
 _PART_CELLS = 1 << 21
 _ROWS_FOR_MEANS = 20_000
-
-Link = Literal["identity", "logit"]
 
 
 @record("linear_predictor")
@@ -49,8 +46,10 @@ class LinearPredictor:
         return np.asarray(np.concatenate(parts) + self.intercept)
 
     def predict(self, table: Table) -> Array:
-        scores = self.scores(table)
-        return scores[:, 0] if self.link == "identity" else probabilities(scores)
+        with np.errstate(
+            over="ignore"
+        ):  # under the log link, a row far outside the training range may overflow
+            return from_scores(self.scores(table), self.link)
 
 
 def design_parts(blueprint: Blueprint, table: Table) -> Iterator[tuple[slice, Matrix]]:
@@ -82,6 +81,13 @@ class LinearFit(Fit):
 
     def predict(self, table: Table, n_jobs: int | None = None) -> Array:
         return self.predictor.predict(table)
+
+    @property
+    def on_log_scale(self) -> bool:
+        return self.predictor.link == "log"
+
+    def from_own_scale(self, scores: Matrix, n_classes: int) -> Matrix:
+        return from_scores(scores, self.predictor.link).reshape(len(scores), -1)
 
     def typical(self, sample: Sample) -> Matrix | None:
         """The mean of each term, as one row. A plain design without gaps has it in its fills."""

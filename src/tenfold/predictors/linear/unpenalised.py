@@ -1,9 +1,10 @@
-"""Least squares and logistic regression, with their covariance."""
+"""Least squares, logistic regression and their relatives, with their covariance."""
 
 from dataclasses import dataclass
 from typing import Literal
 
 from tenfold.arrays import Vector
+from tenfold.data.families import ResponseFamily
 from tenfold.predictors.linear.covariance import Covariance
 from tenfold.predictors.linear.predictor import LinearFit
 from tenfold.store.records import record, require
@@ -53,3 +54,12 @@ class LogisticFit(InferredFit):
         require(len(self.class_weights) == max(scores, 2), "a reference class")
         require(len(self.ranges) == len(self.predictor.blueprint), "a range for each term")
         require(self.unit_weight > 0, "a positive weight")
+
+
+@record("generalized_fit")
+class GeneralizedFit(InferredFit):
+    """A `separated` fit has Firth's penalty. `target` is Σ w, Σ wy, Σ wy² and Σ w log(exposure)."""
+
+    family: ResponseFamily
+    separated: bool
+    target: Vector

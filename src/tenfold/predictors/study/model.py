@@ -103,7 +103,9 @@ class StudyModel:
         fitted, target = winner.estimator.fitted, winner.target
         explain = partial(winner.estimator.contributions, own_scale=True) if own else self._contributions
         classes = fitted.classes if own else target.classes
-        return contribution_frame(fitted, self.table(X), explain, X, classes, label, target.positive)
+        return contribution_frame(
+            fitted, self.table(X), explain, X, classes, label, target.positive, own_scale=own
+        )
 
     def _contributions(self, table: Table) -> Contributions:
         return self._winner.estimator.contributions(table, self._winner.target.classes)

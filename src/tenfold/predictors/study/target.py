@@ -5,6 +5,7 @@ import pandas as pd
 
 from tenfold.arrays import Array, Indices
 from tenfold.data.columns import check_duration, convert_column, level_name
+from tenfold.data.families import ResponseFamily
 from tenfold.errors import InputError, plural, quote, quote_all
 from tenfold.findings import notify
 from tenfold.numerics.probabilities import Costs
@@ -27,6 +28,8 @@ class Target:
     nonnegative: bool = False
     duration: bool = False
     order: tuple[int, ...] | None = None
+    family: ResponseFamily | None = None
+    exposure: str | None = None
 
     def check(self) -> None:
         require(self.positive in (0, 1) and (self.classes is None or self.classes.ndim == 1), "valid classes")
@@ -80,6 +83,8 @@ class Target:
         if self.duration:
             check_duration(column, self.name, trained=True)
         values = numbers_of(column, self.name, rows, "A regression target")
+        if self.family is not None:
+            self.family.check_target(values, rows, quote(self.name))
         if self.log and (values <= 0).any():
             first = np.argmax(values <= 0)
             raise InputError(

@@ -66,6 +66,10 @@ class BoostingFit(Fit):
     def fallback(self) -> str:
         return "are taken as typical"
 
+    @property
+    def on_log_scale(self) -> bool:
+        return self.link == "log"
+
     def check(self) -> None:
         require(len({len(member.start) for member in self.members}) == 1, "members with the same outputs")
         require(np.isfinite(self.shift), "a finite shift")

@@ -68,7 +68,7 @@ def review(results: Results, predictions: Mapping[str, Array]) -> None:
 def _dominant_rows(results: Results, name: str, scored: HeldOutPredictions) -> str | None:
     """A sentence on the few rows that cause much of a model's error, if there are any."""
     held_out, metric = scored.held_out, results.metric
-    if metric not in ("rmse", "r2", "mae", "log_loss"):
+    if metric not in ("rmse", "r2", "mae", "log_loss", "deviance"):
         return None
     losses = held_out.row_losses(metric, scored.predictions) * held_out.weights
     shares = losses / (losses.sum() or 1)

@@ -40,7 +40,9 @@ def learn_spread(
         0  # or every new row would get the size that the last few happened to have
     )
     units = _dependent_units(rows)
-    sample = replace(rows, table=table, y=np.abs(residuals), groups=units, times=None, metric=None)
+    sample = replace(
+        rows, table=table, y=np.abs(residuals), groups=units, times=None, metric=None, family=None
+    )
     floor = _LEAST_SHARE_OF_MEAN * float(np.average(sample.y, weights=sample.weights))
 
     def fit(train: Indices) -> Predictor:

@@ -28,7 +28,7 @@ class Blend:
     @classmethod
     def of(cls, candidate: Candidate, contenders: Mapping[str, Contender], held_out: HeldOut) -> "Blend":
         mixture = learn_mixture(
-            [each.predictions for each in contenders.values()], held_out.y, held_out.weights
+            [each.predictions for each in contenders.values()], held_out.y, _precisions(contenders, held_out)
         )
         return cls(candidate, {name: each.candidate for name, each in contenders.items()}, mixture)
 
@@ -65,6 +65,16 @@ class Blend:
         return Contender(self.candidate, tuple(map(on_fold, range(len(plan.splits)))), predictions, ())
 
 
+def _precisions(contenders: Mapping[str, Contender], held_out: HeldOut) -> Vector:
+    """The rows' weights in the blend. Squared errors over the family's variance are its deviance, to second order."""
+    if held_out.family is None:
+        return held_out.weights
+    means = np.median([each.predictions for each in contenders.values()], axis=0)
+    return np.asarray(
+        held_out.weights / held_out.family.variance(np.maximum(means / means.mean(), 1e-3) * means.mean())
+    )
+
+
 def choosing_again(
     contenders: Mapping[str, Contender], blend: Blend | None, plan: SplitPlan
 ) -> Callable[[Vector], dict[str, Array]] | None:
@@ -77,7 +87,8 @@ def choosing_again(
     rivals = {name: [*map(bounded, each.search.rivals())] for name, each in contenders.items() if each.search}
     if not rivals and blend is None:
         return None
-    metric = "log_loss" if held_out.n_classes else "rmse"
+    metric = "log_loss" if held_out.n_classes else "rmse" if held_out.family is None else "deviance"
+    precisions = _precisions(contenders, held_out)
     losses = {
         name: np.array([held_out.bundle_losses(metric, each) for each in own]) for name, own in rivals.items()
     }
@@ -86,7 +97,7 @@ def choosing_again(
         chosen = {name: own[int(np.argmin(losses[name] @ counts))] for name, own in rivals.items()}
         if blend is not None:
             members = [chosen.get(name, contenders[name].predictions) for name in blend.members]
-            mixture = learn_mixture(members, held_out.y, held_out.weights * counts[held_out.bundles])
+            mixture = learn_mixture(members, held_out.y, precisions * counts[held_out.bundles])
             chosen[blend.candidate.name] = blended(members, *mixture)
         return chosen
 

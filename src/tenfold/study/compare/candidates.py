@@ -1,17 +1,19 @@
 """Which models the main job compares."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from sklearn.base import is_classifier, is_regressor
 
+from tenfold.data.sample import Sample
 from tenfold.errors import InputError, quote, suggestion
 from tenfold.estimator.base import Estimator
 from tenfold.estimator.family import TO_PREDICT, Family, Shape
 from tenfold.findings import notify
 from tenfold.models.blend.family import BLEND
 from tenfold.models.foreign.estimators import as_own
+from tenfold.predictors.study.target import Target
 from tenfold.study.compare.families import BASELINE, FAMILIES, family_of
 from tenfold.study.options import Options
 
@@ -64,12 +66,22 @@ def check_models(models: Any) -> tuple[str, ...] | Mapping[str, Any] | None:
     return tuple(dict.fromkeys(names))
 
 
+def shape_of(rows: Sample, target: Target, fits: int, effort: str) -> Shape:
+    shape = Shape.of(rows, fits, effort)
+    order = (
+        None
+        if target.order is None or target.classes is None
+        else tuple(target.classes[target.shown].tolist())
+    )
+    return replace(shape, exposure=target.exposure, order=order)
+
+
 def choose_candidates(shape: Shape, options: Options) -> list[Candidate]:
     """The baseline, then each model that was asked for and suits the table. The others are findings."""
     models, estimators = options.models, {}
     for name, family in FAMILIES.items():
         named = family is BASELINE or (isinstance(models, tuple) and name in models)
-        if not named and not (models is None and options.effort in family.efforts):
+        if not named and not (models is None and options.effort in family.efforts and family.suits(shape)):
             continue
         cls = family.classifier if shape.classes else family.regressor
         if cls is None:

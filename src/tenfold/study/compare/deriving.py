@@ -11,13 +11,12 @@ from tenfold.data.features.levels import RARE_LEVEL
 from tenfold.data.features.part import FEWEST_ROWS
 from tenfold.data.sample import Sample
 from tenfold.errors import quote, quote_all
-from tenfold.estimator.family import Shape
 from tenfold.findings import collecting, notify
 from tenfold.models.features.learning import output_labels
 from tenfold.models.features.plan import FeaturePlan, Offer, survey
 from tenfold.resampling.bootstrap import Estimate
 from tenfold.runtime.parallel import running_on
-from tenfold.study.compare.candidates import Candidate, choose_candidates, useful_jobs
+from tenfold.study.compare.candidates import Candidate, choose_candidates, shape_of, useful_jobs
 from tenfold.study.compare.fitting import Fitter
 from tenfold.study.compare.gains import best_of, gain_in_words, gain_over
 from tenfold.study.compare.memory import fits_at_once
@@ -32,6 +31,8 @@ def derive_columns(plan: SplitPlan) -> SplitPlan:
     time = str(prepared.roles.time) if plan.offers_time and prepared.time_kind == "date" else None
     wider = plan if time is None else plan.with_time()
     base, offers = _survey(wider.sample, options)
+    if (exposure := prepared.target.exposure) is not None:
+        base = replace(base, exposure=exposure, hidden=base.hidden + (exposure,) * prepared.hides_exposure)
     if not offers:
         return plan.deriving(base)
     # Every offer is made once on every fold. A trial then only picks its columns.
@@ -40,7 +41,7 @@ def derive_columns(plan: SplitPlan) -> SplitPlan:
     chosen, left = trials.choose(base, offers, options.keep)
     if time is not None:
         chosen = trials.settle_time(chosen, time)
-    needed = {name for part in chosen.parts for name in part.sources}
+    needed = {name for part in chosen.parts for name in part.sources} | {exposure}
     unused = [name for name in chosen.hidden if name not in needed]
     _report(left, [name for name in unused if name != time])
     result = _without(replace(wider, rows=trials.plan.rows.narrowed(chosen)), unused)
@@ -77,7 +78,7 @@ class _Trials:
     @classmethod
     def of(cls, plan: SplitPlan) -> "_Trials":
         options = plan.prepared.options
-        shape = Shape.of(plan.rows.train(0, "linear"), len(plan.splits), "quick")
+        shape = shape_of(plan.rows.train(0, "linear"), plan.prepared.target, len(plan.splits), "quick")
         with collecting():  # the line-up will say what it leaves out
             baseline, *others = (each for each in choose_candidates(shape, options) if not each.blends)
         # The last of those that find a trend, and the last of those that find steps, at their quickest settings.

@@ -10,6 +10,7 @@ from tenfold.models.bayes.family import BAYES
 from tenfold.models.blend.family import BLEND
 from tenfold.models.boosting.family import BOOSTING
 from tenfold.models.forests.family import BAGGING, FOREST
+from tenfold.models.glm.family import GLM
 from tenfold.models.kernel.family import KERNEL
 from tenfold.models.lasso.family import LASSO
 from tenfold.models.linear.family import LINEAR
@@ -28,6 +29,7 @@ BASELINE = Family(
 REGISTERED = [
     BASELINE,
     LINEAR,
+    GLM,
     ROBUST,
     SUBSET,
     BAYES,

@@ -4,10 +4,9 @@ from dataclasses import dataclass, replace
 
 from tenfold.arrays import Array
 from tenfold.errors import TenfoldError
-from tenfold.estimator.family import Shape
 from tenfold.predictors.base import Predictor
 from tenfold.study.compare.blending import Blend
-from tenfold.study.compare.candidates import Candidate, choose_candidates, useful_jobs
+from tenfold.study.compare.candidates import Candidate, choose_candidates, shape_of, useful_jobs
 from tenfold.study.compare.families import REFERENCES
 from tenfold.study.compare.fitting import Contender, Fitter, Progress, report_failure, steps_of
 from tenfold.study.compare.memory import fits_at_once
@@ -61,7 +60,9 @@ class Selection(Comparison):
 
 def line_up(plan: SplitPlan) -> Lineup:
     options = plan.prepared.options
-    shape = Shape.of(plan.rows.train(None, "linear"), len(plan.splits) + 1, options.effort)
+    shape = shape_of(
+        plan.rows.train(None, "linear"), plan.prepared.target, len(plan.splits) + 1, options.effort
+    )
     chosen = choose_candidates(shape, options)
     candidates, blender = (
         [each for each in chosen if not each.blends],

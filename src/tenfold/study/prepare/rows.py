@@ -21,6 +21,7 @@ from tenfold.predictors.study.target import Roles, Target
 from tenfold.resampling.scores import row_loss_name
 from tenfold.study.options import Options
 from tenfold.study.prepare.dependence import Dependence, find_dependence
+from tenfold.study.prepare.family import with_exposure, with_theta
 from tenfold.study.prepare.features import usable_columns
 from tenfold.study.prepare.roles import cases, is_frequency_table, read_amounts, read_groups, read_times
 from tenfold.study.prepare.target import learn_target, metrics_of
@@ -59,6 +60,7 @@ class Prepared:
     test: SeparateTest | None = None
     time_zone: Zone | None = None
     time_is_duration: bool = False
+    hides_exposure: bool = True  # unless --keep makes it a feature too
 
     def with_time(self, rows: Sample) -> Sample:
         """The rows with their time as a last feature."""
@@ -85,7 +87,8 @@ def prepare(frame: pd.DataFrame, source: str, options: Options) -> Prepared:
     roles = Roles(*(None if role is None else find_column(role, names, source) for role in given))
     lists = options.drop, options.keep, options.categorical
     drop, keep, categorical = (find_columns(each, names, source) for each in lists)
-    if name in (*drop, *roles.columns.values()):
+    exposure = None if options.exposure is None else find_column(options.exposure, names, source)
+    if name in (*drop, *roles.columns.values(), exposure):
         raise InputError(f"{quote(name)} is the target, so it cannot also be dropped or have another role.")
     if both := [column for column in drop if column in keep]:
         raise InputError(f"{quote_all(both)} cannot be in both --drop and --keep.")
@@ -95,7 +98,7 @@ def prepare(frame: pd.DataFrame, source: str, options: Options) -> Prepared:
     rows = labelled_rows(frame, source, name, roles)
     if len(rows) < (2 if roles.weights or roles.counts else MIN_ROWS):
         raise _too_few(len(rows), source, roles)
-    unused = {name, *drop, *(set(roles.columns.values()) - set(keep))}
+    unused = {name, *drop, *({*roles.columns.values(), exposure} - set(keep))}
     spare = None if roles.time in drop else roles.time
     offered = frame[[column for column in names if column not in unused]]
     table = _features(offered, rows, keep, categorical, needed=spare is None)
@@ -104,6 +107,8 @@ def prepare(frame: pd.DataFrame, source: str, options: Options) -> Prepared:
     if table is None:
         raise InputError(f"{printable(source)} has no column left to predict {quote(name)} from.")
     roles = _weights_as_counts(frame, table, rows, name, roles)
+    if exposure is not None:
+        table = with_exposure(table, frame, rows, exposure)
     for flag, column in roles.columns.items():
         if column not in keep and flag != "time":
             remedy = "Add it to --keep to use it as both."
@@ -119,8 +124,10 @@ def prepare(frame: pd.DataFrame, source: str, options: Options) -> Prepared:
 
     metric = options.metric or metrics_of(target)[0]
     # Costs act through the threshold, so a model is tuned to get its probabilities right.
-    tuning = None if metric == "cost" else row_loss_name(metric)
+    tuning = None if metric in ("cost", "deviance") else row_loss_name(metric)
     sample = replace(_sample(frame, table, rows, target, roles, new_classes=False), metric=tuning)
+    target = with_theta(replace(target, exposure=exposure), sample)
+    sample = replace(sample, family=target.family)
     times = None if roles.time is None else read_times(frame, rows, roles.time)
     time_kind, zone = (None, None) if times is None else (times.kind, times.zone)
     others = frame.drop(columns=[name, *roles.columns.values()])
@@ -142,6 +149,7 @@ def prepare(frame: pd.DataFrame, source: str, options: Options) -> Prepared:
         time_kind,
         offers_time,
         time_zone=zone,
+        hides_exposure=exposure not in keep,
         time_is_duration=roles.time in frame and is_duration(frame[roles.time]),
     )
 

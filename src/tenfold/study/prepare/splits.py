@@ -82,7 +82,9 @@ class SplitPlan:
 
 def held_out_of(rows: Sample, target: Target, folds: Indices | None = None) -> HeldOut:
     folds = np.zeros(len(rows), dtype=np.int64) if folds is None else folds
-    return HeldOut(rows.y, rows.weights, folds, resampling_units(rows), target.costs, rows.n_classes)
+    return HeldOut(
+        rows.y, rows.weights, folds, resampling_units(rows), target.costs, rows.n_classes, target.family
+    )
 
 
 def plan_splits(prepared: Prepared) -> SplitPlan:

@@ -7,6 +7,7 @@ import pandas as pd
 
 from tenfold.arrays import Array, Indices
 from tenfold.data.columns import convert_column, is_duration, level_name
+from tenfold.data.families import ResponseFamily
 from tenfold.data.sample import to_classes
 from tenfold.errors import InputError, plural, quote, quote_all, suggestion
 from tenfold.findings import notify
@@ -22,7 +23,7 @@ _YES = ("yes", "y", "true", "t", "1")
 
 def metrics_of(target: Target) -> tuple[str, ...]:
     if target.classes is None:
-        return REGRESSION_METRICS
+        return ("deviance",) * (target.family is not None) + REGRESSION_METRICS
     return CLASSIFICATION_METRICS + ("cost",) * (target.cost is not None)
 
 
@@ -40,8 +41,17 @@ def learn_target(
         )
     if values is not None and not (kept or categorical or options.task == "classification"):
         refuse_nines(values, name)
-    task = options.task or ("classification" if categorical else _infer_task(values, name, options))
+    has_family, has_order = options.family is not None or options.exposure is not None, bool(options.order)
+    task = options.task or (
+        "regression"
+        if has_family
+        else "classification"
+        if categorical or has_order
+        else _infer_task(values, name, options)
+    )
     target = Target(name, log=options.log_target, duration=is_duration(column))
+    if has_family:
+        target = replace(target, family=ResponseFamily(options.family or "poisson"))
     if task == "classification":
         target = _class_target(column, name, options)
     elif options.positive is not None or options.cost is not None:
@@ -136,10 +146,38 @@ def _class_target(column: pd.Series, name: str, options: Options) -> Target:
     elif options.cost is not None:
         _check_plainly_positive(Target(name, classes), column)
     order = None
-    if isinstance(column.dtype, pd.CategoricalDtype) and column.cat.ordered:
+    if options.order:
+        order = _given_order(options.order, labels, name)
+    elif (
+        classes.dtype.kind in "iu" and len(classes) > 2 and not isinstance(column.dtype, pd.CategoricalDtype)
+    ):
+        order = tuple(range(len(classes)))
+    elif isinstance(column.dtype, pd.CategoricalDtype) and column.cat.ordered:
         declared = convert_column(once, name).levels
         order = tuple(labels.index(level) for level in declared if level in labels)
     return Target(name, classes, positive=positive, cost=options.cost, order=order)
+
+
+def _given_order(order: tuple[str, ...], labels: list[str], name: str) -> tuple[int, ...]:
+    """The classes' positions. An entry is a whole class if it can be, and otherwise several with commas between."""
+    named = [
+        part for entry in order for part in ([entry] if entry in labels else map(str.strip, entry.split(",")))
+    ]
+    if omitted := [label for label in labels if label not in named]:
+        strays = [each for each in named if each not in labels]
+        hint = f" It has {quote_all(strays)}, which no row has." if strays else ""
+        raise InputError(
+            f"--order omits the class {quote_all(omitted)} of {quote(name)}.{hint} List every class, from the lowest."
+        )
+    if repeated := [label for label in labels if named.count(label) > 1]:
+        raise InputError(f"--order has {quote_all(repeated)} more than once.")
+    if absent := [each for each in named if each not in labels]:
+        notify(
+            "rare_class",
+            f"No row has the class {quote_all(absent)} of --order, so it is never predicted.",
+            [name],
+        )
+    return tuple(labels.index(each) for each in named if each in labels)
 
 
 def _check_plainly_positive(target: Target, column: pd.Series) -> None:

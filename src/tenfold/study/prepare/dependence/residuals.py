@@ -26,7 +26,9 @@ def residuals(sample: Sample) -> Vector:
         y = (sample.y == np.bincount(sample.y).argmax()).astype(np.float64)
     if len(sample.table.schema) == 0 or np.ptp(y) == 0:
         return np.asarray(y - y.mean())
-    plain = replace(sample, y=y, weights=np.ones(len(y)), classes=None, groups=None, times=None, metric=None)
+    plain = replace(
+        sample, y=y, weights=np.ones(len(y)), classes=None, groups=None, times=None, metric=None, family=None
+    )
     errors = y - fit_sample(Ridge(n_jobs=1), plain.renumbered()).predict(sample.table)
     # What is left of an exact fit is the penalty's trace, which is smooth and means nothing.
     return np.asarray(errors * (errors.std() > 1e-3 * y.std()))
