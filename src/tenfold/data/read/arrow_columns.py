@@ -1,53 +1,60 @@
-"""A column that a file stores with its type, as pandas's values or as text."""
+"""The columns of a Parquet or Feather file, without the traces of the program that wrote it."""
 
+import re
+import uuid
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 
-_EXACT_IN_FLOAT = 2**53
+from tenfold.data.read.limits import check_columns
+from tenfold.findings import notify
 
-
-def stored_values(cells: Any) -> Any:
-    """A column in the type that its file gives it."""
-    if pa.types.is_dictionary(cells.type) and not cells.type.ordered:
-        cells = cells.cast(cells.type.value_type)
-    if pa.types.is_decimal(cells.type) and cells.type.scale == 0 and _has_long_numbers(cells):
-        return _long_decimals(cells)
-    if pa.types.is_decimal(cells.type) or pa.types.is_null(cells.type):
-        cells = cells.cast(pa.string()).cast(pa.float64())  # the direct cast does not round correctly
-    elif pa.types.is_date(cells.type):
-        cells = cells.cast(pa.timestamp("us"))
-    if pa.types.is_integer(cells.type) and cells.null_count and _has_long_numbers(cells):
-        # NumPy's integers have no gap, and floats would merge ids that differ in their last digits.
-        return cells.to_pandas(types_mapper={pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype()}.get)
-    if pa.types.is_integer(cells.type) or pa.types.is_floating(cells.type):
-        return cells.to_numpy()
-    return cells.to_pandas(types_mapper={pa.bool_(): pd.BooleanDtype()}.get if cells.null_count else None)
+_UNNAMED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
 
 
-def as_strings(cells: Any) -> Any:
-    if isinstance(cells.type, pa.ExtensionType) or pa.types.is_duration(cells.type):
-        # Arrow would spell a period or a duration as the bare count that it is stored as.
-        return _spelled([None if pd.isna(cell) else cell for cell in cells.to_pandas()])
-    try:
-        return cells.cast(pa.string())
-    except pa.ArrowException:
-        return _spelled(cells.to_pylist())
+def register_pandas_types() -> None:
+    """Until pandas has handed Arrow a period, Arrow reads periods as plain integers. Call this before opening."""
+    pa.array(pd.array([], dtype="period[D]"))
 
 
-def _spelled(cells: list[Any]) -> Any:
-    return pa.chunked_array([[None if cell is None else str(cell) for cell in cells]], pa.string())
+class ArrowColumns:
+    """Leaves out an unnamed index, adds a named one that only pandas's notes hold, and spells UUIDs."""
+
+    def __init__(self, schema: Any, rows: int) -> None:
+        check_columns(len(schema))
+        self._kept = [at for at, name in enumerate(schema.names) if not _UNNAMED_INDEX.fullmatch(name)]
+        self._ranges = _named_ranges(schema, rows)
+        if len(self._kept) < len(schema):
+            notify("index_column", "Left out the unnamed index that pandas or Dask stored.", quiet=True)
+        self.schema = self.of(pa.Table.from_batches([], schema), 0).schema
+
+    def of(self, table: Any, start: int) -> Any:
+        """`start` counts the file's rows before these."""
+        table.validate(full=True)
+        names = table.column_names
+        columns = [_readable(table.column(position)) for position in self._kept]
+        for numbers in self._ranges.values():
+            own = numbers[start : start + len(table)]
+            columns.append(pa.array(np.arange(own.start, own.stop, own.step)))
+        return pa.table(columns, names=[*(names[position] for position in self._kept), *self._ranges])
 
 
-def _has_long_numbers(cells: Any) -> bool:
-    return any(abs(end or 0) > _EXACT_IN_FLOAT for end in pc.min_max(cells).as_py().values())
+def _named_ranges(schema: Any, rows: int) -> dict[str, range]:
+    """pandas stores an evenly spaced index, such as years, as its ends alone. They hold only if no row was cut."""
+    ranges = {}
+    for index in (schema.pandas_metadata or {}).get("index_columns", ()):
+        if isinstance(index, dict) and index["name"] is not None:
+            name, numbers = str(index["name"]), range(index["start"], index["stop"], index["step"])
+            if len(numbers) == rows and name not in schema.names and not _UNNAMED_INDEX.fullmatch(name):
+                ranges[name] = numbers
+    return ranges
 
 
-def _long_decimals(cells: Any) -> Any:
-    """Databases export ids as decimals with no fraction. Those that 64 bits cannot hold are text."""
-    try:
-        return stored_values(cells.cast(pa.int64()))
-    except pa.ArrowInvalid:
-        return as_strings(cells).to_pandas()
+def _readable(cells: Any) -> Any:
+    extension = getattr(cells.type, "extension_name", "")
+    if extension == "arrow.uuid" or cells.type == pa.binary(16):
+        raw = cells.cast(pa.binary(16)).to_pylist()
+        return pa.array([cell and str(uuid.UUID(bytes=cell)) for cell in raw], pa.string())
+    return cells.cast(pa.string()) if extension == "arrow.json" else cells

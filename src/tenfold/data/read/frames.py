@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from tenfold.arrays import Array
 from tenfold.data.names import find_columns, fold
-from tenfold.data.read.arrow_columns import as_strings, stored_values
+from tenfold.data.read.arrow_values import as_strings, stored_values
 from tenfold.data.read.cells import Cells, matches, trim_all
 from tenfold.data.read.column import Column
 from tenfold.data.read.conventions import Conventions

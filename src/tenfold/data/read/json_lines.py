@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.json
 
-from tenfold.data.read.arrow_columns import as_strings
+from tenfold.data.read.arrow_values import as_strings
 from tenfold.data.read.limits import MAX_LINE, check_columns, check_room, check_unpacked
 from tenfold.data.read.typed import TypedFile
 from tenfold.errors import InputError, quote, quote_all
