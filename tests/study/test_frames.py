@@ -165,3 +165,32 @@ def test_later_batches_may_fill_a_column_and_a_sheet_refuses_what_it_cannot_hold
     ]:
         with open(tmp_path / "out", "wb") as stream, pytest.raises(tenfold.InputError, match=message):
             write_workbook([frame], stream)
+
+
+def test_a_model_of_a_file_takes_the_dates_that_pandas_leaves_as_text(tmp_path):
+    frame = written()[["day", "share"]].assign(y=np.arange(120) % 17 + 0.5)
+    frame.to_csv(path := tmp_path / "t.csv", index=False)
+    model = tenfold.fit(path, "y", time="none", **FEW).model
+    expected = model.predict(tenfold.read_table(path))
+    assert_allclose(model.predict(pd.read_csv(path)), expected)
+    assert_allclose([model.predict(frame[row : row + 1])[0] for row in range(9)], expected[:9])
+
+
+@pytest.mark.parametrize("write", [pd.DataFrame.to_csv, pd.DataFrame.to_parquet])
+def test_a_files_durations_cannot_stand_for_a_target_of_numbers(tmp_path, write):
+    frame = pd.DataFrame({"x": np.arange(40.0), "y": np.arange(40) % 13 * 100})
+    write(frame.assign(y=pd.to_timedelta(frame["y"], unit="min")), tmp_path / "later", index=False)
+    with pytest.raises(tenfold.InputError, match='"y" held numbers in training'):
+        tenfold.fit(frame, "y", test=tmp_path / "later", **FEW)
+
+
+def test_no_output_is_written_into_a_folder_of_parts(tmp_path):
+    (parts := tmp_path / "parts").mkdir()
+    pd.DataFrame({"x": np.arange(40.0), "y": np.arange(40) % 13}).to_parquet(parts / "a.parquet")
+    with pytest.raises(tenfold.InputError, match="inside the input folder"):
+        tenfold.fit(parts, "y", out=parts / "out", **FEW)
+    tenfold.save(tenfold.fit(parts, "y", **FEW).model, model := tmp_path / "m.tenfold")
+    result = CliRunner().invoke(app, ["predict", str(model), str(parts), "--out", str(parts / "a.parquet")])
+    assert result.exit_code == 2
+    assert [each.name for each in parts.iterdir()] == ["a.parquet"]
+    assert list(tenfold.read_table(parts)) == ["x", "y"]

@@ -7,7 +7,7 @@ from tenfold.data.columns import Column, convert_column, is_duration
 from tenfold.errors import plural, quote_all
 
 
-def describe_columns(frame: pd.DataFrame, labels: dict[str, str]) -> pd.DataFrame:
+def describe_columns(frame: pd.DataFrame, labels: dict[str, str] | None = None) -> pd.DataFrame:
     """Each column's `type`, number of `gaps`, and `range`: its ends, or its commonest levels. Some have a `label`."""
     rows = []
     for name, series in frame.items():

@@ -92,11 +92,16 @@ def abandoning_writes() -> Iterator[None]:
 
 
 def protect_inputs(path: str | os.PathLike[str], inputs: Iterable[str | os.PathLike[str]]) -> None:
-    """Refuse an output that is one of the files to be read, under any name."""
+    """Refuse an output that is one of the files to be read, under any name, or that lies in a folder of them."""
     output = os.path.expanduser(path)
     for each in map(os.path.expanduser, inputs):
         if os.path.isfile(output) and os.path.isfile(each) and os.path.samefile(each, output):
             raise InputError(f"--out would overwrite the input {printable(each)}. Choose another --out.")
+        if os.path.isdir(each) and Path(os.path.realpath(output)).is_relative_to(os.path.realpath(each)):
+            raise InputError(
+                f"--out is inside the input folder {printable(each)}, all of whose files are read as one table. "
+                "Choose an --out outside it."
+            )
 
 
 @contextmanager

@@ -205,3 +205,13 @@ def test_ticked_options_are_not_decimals(read):
     assert "--text" in read.warnings
     assert read("w;x\n1,5;1,3\n2,25;2\n")["x"].tolist() == [1.3, 2]
     assert not read.warnings
+
+
+@pytest.mark.parametrize(
+    ("cells", "count"),
+    [(["0", "1", "1.0", "0.0"], 2), (["1", "1.0", "1.5"], 3), (["250.0", "250.00", "1"], 3)],
+)
+def test_a_point_and_a_zero_do_not_part_whole_codes(cells, count):
+    stream = io.StringIO("n,x\n" + "".join(f"1,{cell}\n" for cell in cells))
+    with collecting():
+        assert read_frame(stream, Request(codes=("x",)))[0]["x"].nunique() == count

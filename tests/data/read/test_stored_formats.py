@@ -286,3 +286,44 @@ def test_batches_give_the_rows_of_the_whole(monkeypatch, kind):
     batches = [batch.frame for batch in read_batches(io.BytesIO(content), Request(schema=schema))]
     assert len(batches) >= 3
     assert pd.concat(batches).to_dict("list") == whole.to_dict("list")
+
+
+def test_a_hang_of_pyreadstat_is_a_message(read, tmp_path, monkeypatch):
+    (tmp_path / "package_worker.py").write_text("import time; time.sleep(60)")
+    monkeypatch.setattr(packages, "__file__", str(tmp_path / "packages.py"))
+    monkeypatch.setattr(packages, "PATIENCE", 0.1)
+    with pytest.raises(InputError, match="gave no answer"):
+        read(WRITERS["sav"](SMALL))
+
+
+def test_markers_are_gaps_among_long_ids_and_ordered_levels(read):
+    ids = [2**60 + 1, 2**60 + 2]
+    grade = pd.Categorical(["low", "high", "refused", "low"], ["low", "high", "refused"], ordered=True)
+    columns = {"full": [*ids, -1, -1], "gappy": [*ids, -1, None], "grade": pa.array(grade)}
+    frame = read(parquet_bytes(columns), gaps=[-1, "refused"])
+    assert frame["full"].dropna().tolist() == frame["gappy"].dropna().tolist() == ids
+    assert frame["grade"].cat.categories.tolist() == ["low", "high"]
+    assert frame["grade"].isna().tolist() == [False, False, True, False]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (bytes(257) + b"ustar\x0000" + bytes(300), "tar archive"),
+        (b"FEA1" + bytes(60), "Feather's first version"),
+        (PACKINGS["gz"](PACKINGS["xz"](PACKINGS["bz2"](PACKINGS["gz"](b"a\n1\n")))), "packed many times"),
+        (b'[{"a": 1}, {"a": 2}]', "or JSON Lines"),
+        (bytes(range(256)) * 9, "Feather, Stata, SPSS or SAS"),
+    ],
+    ids=["tar", "old Feather", "nested", "JSON", "binary"],
+)
+def test_a_format_that_is_not_read_is_named(read, content, message):
+    with pytest.raises(InputError, match=message):
+        read(content)
+
+
+def test_a_delta_table_is_refused(tmp_path):
+    SMALL.to_parquet(tmp_path / "part.parquet")
+    (tmp_path / "_delta_log").mkdir()
+    with pytest.raises(InputError, match="Delta table"):
+        tenfold.read_table(tmp_path)

@@ -13,13 +13,13 @@ def stored_values(cells: Any) -> Any:
     """A column in the type that its file gives it."""
     if pa.types.is_dictionary(cells.type) and not cells.type.ordered:
         cells = cells.cast(cells.type.value_type)
-    if pa.types.is_decimal(cells.type) and cells.type.scale == 0 and _has_long_numbers(cells):
+    if pa.types.is_decimal(cells.type) and cells.type.scale == 0 and has_long_numbers(cells):
         return _long_decimals(cells)
     if pa.types.is_decimal(cells.type) or pa.types.is_null(cells.type):
         cells = cells.cast(pa.string()).cast(pa.float64())  # the direct cast does not round correctly
     elif pa.types.is_date(cells.type):
         cells = cells.cast(pa.timestamp("us"))
-    if pa.types.is_integer(cells.type) and cells.null_count and _has_long_numbers(cells):
+    if pa.types.is_integer(cells.type) and cells.null_count and has_long_numbers(cells):
         # NumPy's integers have no gap, and floats would merge ids that differ in their last digits.
         return cells.to_pandas(types_mapper={pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype()}.get)
     if pa.types.is_integer(cells.type) or pa.types.is_floating(cells.type):
@@ -41,7 +41,7 @@ def _spelled(cells: list[Any]) -> Any:
     return pa.chunked_array([[None if cell is None else str(cell) for cell in cells]], pa.string())
 
 
-def _has_long_numbers(cells: Any) -> bool:
+def has_long_numbers(cells: Any) -> bool:
     return any(abs(end or 0) > _EXACT_IN_FLOAT for end in pc.min_max(cells).as_py().values())
 
 

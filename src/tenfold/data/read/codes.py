@@ -49,9 +49,15 @@ def are_options(cells: Strings) -> bool:
 
 
 def spellings_differ(cells: Strings, values: Array) -> bool:
-    """Whether two spellings have one value, as 345.1 and 345.10 do."""
+    """Whether two spellings have one value, as 345.1 and 345.10 do.
+
+    Among whole numbers, 1 and 1.0 are one spelling: pandas adds the .0 to any column that has a gap.
+    """
     known = ~np.isnan(values)
-    return len(pc.unique(cells.filter(known))) > len(np.unique(values[known]))
+    spellings, distinct = pc.unique(cells.filter(known)), np.unique(values[known])
+    if (distinct == np.floor(distinct)).all():
+        spellings = pc.unique(pc.replace_substring_regex(spellings, r"[.,]0$", ""))
+    return len(spellings) > len(distinct)
 
 
 def end_in_zeros(cells: Strings) -> bool:

@@ -154,9 +154,9 @@ class Column:
 
     @property
     def _may_have_been_durations(self) -> bool:
-        """A model does not say so of its target, and one of format 1 does not say so of any column."""
+        """A model of format 1 does not say which columns were."""
         schema = self.request.schema
-        return schema is None or schema.durations is None or self.name == self.request.target
+        return schema is None or schema.durations is None
 
     def _quick(self, kind: str) -> Parsed | None:
         if self.stored is not None and self.stored.values:

@@ -33,7 +33,8 @@ def open_text(stream: IO[bytes], request: Request) -> Grid:
         sample = _head(islice(_lines(text), first_line - 1, None))
     if _OTHER_FORMATS.match("".join(sample[:2])):
         raise InputError(
-            "This is JSON, XML, HTML or PDF, and not a table. Save it as CSV, Parquet or a workbook."
+            "This is JSON, XML, HTML or PDF, and not a table. Save it as CSV, Parquet, a workbook, or JSON Lines, "
+            "which has one object in each line."
         )
     declared = declared_separator(sample[0]) if sample else None
     found = given.separator or declared or find_separator(sample, request.names)

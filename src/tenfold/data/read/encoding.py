@@ -30,8 +30,8 @@ def find_encoding(stream: IO[bytes], request: Request) -> str:
     )["encoding"]
     if encoding is None:
         raise InputError(
-            "This is not text, a workbook or a Parquet file. Save the table as one of those; or, if it is text, "
-            "give its --encoding."
+            "This is not text, a workbook, or a file of Parquet, Feather, Stata, SPSS or SAS. Save the table as "
+            "one of those; or, if it is text, give its --encoding."
         )
     if encoding in _UNICODE:
         return "utf-8" if encoding in ("ascii", "utf-8-sig") else encoding

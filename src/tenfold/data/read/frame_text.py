@@ -84,7 +84,7 @@ def text_as_trained(
     `others` are wanted too, though the model does not use them, such as weights.
     """
     known = dict(zip(schema.names, schema.levels, strict=True))
-    wanted, texts = {*habits.typed, *habits.units}, {}
+    wanted, texts = {*habits.typed, *habits.units, *_local_dates(frame, schema, habits)}, {}
     for label in (label for label in frame.columns if str(label) in wanted):
         is_new = _is_text(series := frame[label]) and not series.isin(known.get(str(label), ())).all()
         if is_new and (cells := _cells(series)) is not None and (str(label) in known or str(label) in others):
@@ -96,6 +96,18 @@ def text_as_trained(
     typed, builder = _typed(texts, request)
     builder.notes.report()
     return _with_columns(frame, typed)
+
+
+def _local_dates(frame: pd.DataFrame, schema: Schema, habits: Habits) -> list[str]:
+    """The columns of text such as 31/01/2024, as pandas leaves it, if training settled the order of such dates."""
+    if habits.day_first is None:
+        return []
+    dates = {name for name, kind in zip(schema.names, schema.kinds, strict=True) if kind == "date"}
+    return [
+        str(label)
+        for label, series in frame.items()
+        if str(label) in dates and _is_text(series) and series.str.match(r"\s*\d\d?[./-]\d\d?[./-]").any()
+    ]
 
 
 def _typed(texts: dict[str, pa.ChunkedArray], request: Request) -> tuple[pd.DataFrame, FrameBuilder]:

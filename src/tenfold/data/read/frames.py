@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from tenfold.arrays import Array
 from tenfold.data.names import find_columns, fold
-from tenfold.data.read.arrow_values import as_strings, stored_values
+from tenfold.data.read.arrow_values import as_strings, has_long_numbers, stored_values
 from tenfold.data.read.cells import Cells, matches, trim_all
 from tenfold.data.read.column import Column
 from tenfold.data.read.conventions import Conventions
@@ -124,6 +124,8 @@ class FrameBuilder:
         text = str(inner) in ("string", "large_string", "string_view") and not is_ordered
         if text or (name in self._text and kind is None):
             return as_strings(cells).fill_null("")
+        if pa.types.is_duration(inner) and name == self._request.target and kind == ("number", ()):
+            return as_strings(cells).fill_null("")  # to be refused, as the same cells in a text file are
         numbered = pa.types.is_integer(inner) or pa.types.is_floating(inner) or pa.types.is_null(inner)
         if kind is not None and (dictionary or (numbered and kind[0] != "number")):
             return as_strings(cells).fill_null("")
@@ -154,15 +156,28 @@ class FrameBuilder:
             self._check_unit(column, parsed.unit, values)
             if parsed.offsets is not None:
                 return Stamps(values, parsed.offsets).to_series()
-        if not isinstance(values, np.ndarray):
-            return values
-        if values.dtype.kind in "iuf":
+        if isinstance(values, np.ndarray) and values.dtype.kind in "iuf":
             values = self._checked_numbers(column, values)
-        return values if values.flags.writeable else values.copy()
+        elif column.cells is None and isinstance(values, pd.Series) and self._request.gaps:
+            values = self._without_markers(column.name, values)
+        return values.copy() if isinstance(values, np.ndarray) and not values.flags.writeable else values
 
-    def _checked_numbers(self, column: Column, values: Array) -> Array:
+    def _without_markers(self, name: str, values: pd.Series) -> pd.Series:
+        """Stored ordered levels, or long ids that have gaps already, with the --gaps markers as gaps."""
+        are_levels = isinstance(values.dtype, pd.CategoricalDtype)
+        if not (are_levels or values.dtype.kind in "iu"):
+            return values
+        markers = {*self._request.gaps, *self._markers}
+        distinct = values.cat.categories if are_levels else values.dropna().unique()
+        found = [each for each in distinct.tolist() if each in markers]
+        self.notes.gaps(map(str, found), name)
+        return values.cat.remove_categories(found) if are_levels else values.mask(values.isin(found))
+
+    def _checked_numbers(self, column: Column, values: Array) -> Any:
         if self._markers and (marked := np.isin(values, self._markers)).any():
             self.notes.gaps((f"{marker:.15g}" for marker in np.unique(values[marked])), column.name)
+            if values.dtype.kind in "iu" and has_long_numbers(pa.array(values[~marked])):
+                return pd.arrays.IntegerArray(values.copy(), marked)  # floats would merge long ids
             values = np.where(marked, np.nan, values)
         if self._request.schema is None:
             self._suspect_marker(column.name, values)

@@ -7,6 +7,7 @@ import pickle
 import re
 import subprocess
 import sys
+import threading
 from collections.abc import Generator, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -25,6 +26,9 @@ from tenfold.errors import InputError
 
 # Large, because pyreadstat finds a batch of most formats by passing over all the rows before it.
 BATCH_CELLS = 5_000_000
+# A worker that is silent for this long, and a second more for each `_SLOWEST` bytes of the file, has hung.
+PATIENCE = 120.0
+_SLOWEST = 50_000
 
 _PACKAGES = {"dta": "Stata", "sav": "SPSS", "por": "SPSS", "sas7bdat": "SAS", "xpt": "SAS"}
 _XPT_LINE, _XPT_HEADER = 80, b"HEADER RECORD*******"
@@ -96,13 +100,13 @@ def _from_worker(stream: IO[bytes], **options: Any) -> Generator[Any, None, None
     command = [sys.executable, "-P", str(Path(__file__).with_name("package_worker.py")), json.dumps(options)]
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(filter(os.path.isabs, sys.path))}
     stream.flush()
+    seconds = PATIENCE + os.fstat(stream.fileno()).st_size / _SLOWEST
     with subprocess.Popen(
         command, stdin=stream, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, env=environment
     ) as worker:
-        assert worker.stdout is not None
         try:
             with suppress(EOFError, pickle.UnpicklingError):
-                while (message := pickle.load(worker.stdout)) is not None:
+                while (message := _next_message(worker, seconds)) is not None:
                     if isinstance(message, str):
                         raise _explained(message, _PACKAGES[options["kind"]])
                     yield message
@@ -115,6 +119,30 @@ def _from_worker(stream: IO[bytes], **options: Any) -> Generator[Any, None, None
             "pyreadstat, which reads such files, did not start. Run: pip install --upgrade pyreadstat"
         )
     raise _explained("MemoryError" if status == _KILLED else "crash", _PACKAGES[options["kind"]])
+
+
+def _next_message(worker: "subprocess.Popen[bytes]", seconds: float) -> Any:
+    """Only the wait is timed, and not what the caller does between messages."""
+    hung = threading.Event()
+
+    def give_up() -> None:
+        hung.set()
+        worker.kill()
+
+    assert worker.stdout is not None
+    timer = threading.Timer(seconds, give_up)
+    timer.start()
+    try:
+        return pickle.load(worker.stdout)
+    except (EOFError, pickle.UnpicklingError):
+        if not hung.is_set():
+            raise
+        raise InputError(
+            f"pyreadstat gave no answer in {seconds:,.0f} seconds, so the file is probably damaged. "
+            "Copy or write it again."
+        ) from None
+    finally:
+        timer.cancel()
 
 
 def _explained(failure: str, package: str) -> InputError:
