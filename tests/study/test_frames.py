@@ -111,6 +111,8 @@ def test_a_model_remembers_its_durations(tmp_path):
             model.predict(numbers)
     with pytest.raises(tenfold.InputError, match='"wait" held plain numbers'):
         tenfold.Ridge().fit(frame[["wait"]].assign(wait=minutes), minutes).predict(frame)
+    with pytest.raises(tenfold.InputError, match='"y" held plain numbers'):
+        evaluate_table(model, frame.assign(y=frame["wait"]), Overrides())
     assert "in days" in " ".join(tenfold.fit(frame, "wait", **FEW).findings["message"])
 
 

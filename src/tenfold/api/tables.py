@@ -117,7 +117,7 @@ def labelled_request(
 ) -> Request:
     """How to read further rows that have the target, as the training rows were read."""
     kind: Kind = "number" if target.classes is None else "category"
-    labelled = schema.with_column(target.name, kind, tuple(target.labels), duration=target.duration)
+    labelled = schema.with_column(target.name, kind, tuple(target.labels), duration=bool(target.duration))
     optional = tuple(roles.columns.values())
     codes = () if roles.group is None else (roles.group,)
     return Request(overrides, labelled, habits or Habits(), target.name, optional, codes=codes)

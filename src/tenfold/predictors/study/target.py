@@ -25,7 +25,7 @@ class Target:
     positive: int = 1
     cost: tuple[float, float] | None = None
     nonnegative: bool = False
-    duration: bool = False
+    duration: bool | None = None  # files of format 1 do not say
     order: tuple[int, ...] | None = None
 
     def check(self) -> None:
@@ -77,8 +77,8 @@ class Target:
                 missed = plural(int((codes < 0).sum()), "row is", "rows are")
                 notify("unseen_class", f"{clash} So {missed} scored as missed.", [self.name])
             return np.where(codes < 0, len(known), codes)
-        if self.duration:
-            check_duration(column, self.name, trained=True)
+        if self.duration is not None:
+            check_duration(column, self.name, trained=self.duration)
         values = numbers_of(column, self.name, rows, "A regression target")
         if self.log and (values <= 0).any():
             first = np.argmax(values <= 0)
