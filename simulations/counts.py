@@ -1,4 +1,4 @@
-"""How often the default 95% intervals of `GeneralizedRegression` hold the true slopes, when counts are overdispersed."""
+"""How often the default 95% intervals of `GeneralizedRegression` hold the true slopes of overdispersed counts."""
 
 import sys
 
