@@ -40,6 +40,7 @@ from .models.robust.regression import RobustRegression as RobustRegression
 from .models.subset.regression import SubsetRegression as SubsetRegression
 from .models.trees.tree import DecisionTreeClassifier as DecisionTreeClassifier
 from .models.trees.tree import DecisionTreeRegressor as DecisionTreeRegressor
+from .report.manuscript.table import regression_table as regression_table
 
 __version__: str
 __all__: list[str]

@@ -8,6 +8,8 @@ from ._curves import complexity_curve as complexity_curve
 from ._curves import learning_curve as learning_curve
 from ._decisions import least_cost as least_cost
 from ._decisions import threshold as threshold
+from ._effects import contrast as contrast
+from ._effects import marginal_effects as marginal_effects
 from ._inspection import partial_dependence as partial_dependence
 from ._inspection import permutation_importance as permutation_importance
 from ._mistake_bound import mistake_bound as mistake_bound

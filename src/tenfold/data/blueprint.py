@@ -44,6 +44,11 @@ class CategoryCoding:
     def n_levels(self) -> int:
         return len(self.labels) + (self.reference is not None)
 
+    @property
+    def reference_code(self) -> int:
+        """The position of the reference among the levels, if there is one."""
+        return int(np.argmax(self.slots == _REFERENCE))
+
     def write(self, table: Table, out: Matrix) -> None:
         """Set the indicators in `out`, which starts as zeros."""
         slots = self.slots[table.codes(self.column)]

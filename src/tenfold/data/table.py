@@ -60,6 +60,11 @@ class Schema:
         return tuple(column for column, kind in enumerate(self.kinds) if kind == "category")
 
     @cached_property
+    def positions(self) -> dict[str, int]:
+        """The position of each column, by its name."""
+        return {name: column for column, name in enumerate(self.names)}
+
+    @cached_property
     def level_codes(self) -> tuple[dict[str, int], ...]:
         """For each column, the code of each of its levels."""
         return tuple({level: code for code, level in enumerate(levels)} for levels in self.levels)

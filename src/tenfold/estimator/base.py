@@ -135,6 +135,10 @@ class Estimator(BaseEstimator, Generic[Model]):
         """The terms that the model makes of these columns, if it has a formula."""
         return None
 
+    def _target(self, X: Any, y: Any) -> Any:
+        """y itself, unless the model has a formula that names a column of X as its target."""
+        return y
+
     def _missing(self) -> str:
         return check_choice("missing", getattr(self, "missing", "fill"), ("auto", "fill", "drop"))
 

@@ -34,6 +34,7 @@ class Streaming(Estimator[Model]):
 
     def _partial_fit(self, X: Any, y: Any, sample_weight: Any, classes: Any = None) -> Self:
         check_same_order(X=X, y=y, sample_weight=sample_weight)
+        y = self._target(X, y)
         before = self._fitted if self.__sklearn_is_fitted__() else None
         with collecting() as read:
             rows = self._used_columns(X) if before is None else self._table(X)

@@ -15,6 +15,7 @@ from tenfold.data.formula.factors import (
     CategoryFactor,
     NumericFactor,
     column_of,
+    gaps_in,
     learn_numeric,
     levels_schema,
 )
@@ -34,7 +35,7 @@ class ColumnTotals:
     `filled` and `empty` are the weights of each column's values and of its gaps. `tallies` has the weight
     of each level, by name, or of each number that a formula takes for a level. `factors` are the formula's
     numeric ones, and `classes` has the weight of each class. `parts` tallies the parts of dates that
-    the formula takes for categories.
+    the formula takes for categories. `known` is the weight of the rows in which each of the `factors` has no gap.
     """
 
     n_rows: int
@@ -46,6 +47,7 @@ class ColumnTotals:
     factors: dict[Factor, NumericFactor]
     classes: pd.Series
     parts: dict[tuple[int, Part], pd.Series]
+    known: dict[Factor, float]
 
     @classmethod
     def of(cls, sample: Sample, formula: Formula | None) -> "ColumnTotals | None":
@@ -74,11 +76,15 @@ class ColumnTotals:
         else:
             classes = pd.Series(sample.class_weights, pd.Index(sample.classes, dtype=object))
         means, least = column_means(table, weights), float(weights.min())
-        return cls(len(sample), least, filled, empty, means, tallies, factors, classes[classes > 0], parts)
+        known = {factor: float(weights @ ~gaps_in(table, each.columns)) for factor, each in factors.items()}
+        return cls(
+            len(sample), least, filled, empty, means, tallies, factors, classes[classes > 0], parts, known
+        )
 
     def __add__(self, other: "ColumnTotals") -> "ColumnTotals":
         filled = self.filled + other.filled
         share = np.divide(other.filled, filled, out=np.zeros(len(filled)), where=filled > 0)
+        known = {factor: weight + other.known[factor] for factor, weight in self.known.items()}
         return ColumnTotals(
             self.n_rows + other.n_rows,
             min(self.least_weight, other.least_weight),
@@ -87,11 +93,12 @@ class ColumnTotals:
             self.means + share * (other.means - self.means),
             {column: _added(tally, other.tallies[column]) for column, tally in self.tallies.items()},
             {
-                factor: _pooled(learnt, other.factors[factor], share[learnt.column])
+                factor: _pooled(learnt, other.factors[factor], other.known[factor] / (known[factor] or 1))
                 for factor, learnt in self.factors.items()
             },
             _added(self.classes, other.classes),
             {key: _added(tally, other.parts[key]) for key, tally in self.parts.items()},
+            known,
         )
 
     @property
@@ -171,7 +178,7 @@ def check_additive(formula: Formula, schema: Schema) -> None:
             raise formula.mistake(
                 factor,
                 f"{quote(factor.name)} learns its basis from all the rows at once, which a Dask frame does "
-                "not allow. Use poly(x, degree, raw=True), fourier(), log() or sqrt(), or compute the frame.",
+                "not allow. Use poly(x, degree, raw=True), fourier(), I(), log() or sqrt(), or compute the frame.",
             )
 
 

@@ -12,6 +12,7 @@ from tenfold.arrays import Mask, Matrix, Vector
 from tenfold.data.blueprint import GAP_LEVEL, Blueprint, learn_coding, notify_filled
 from tenfold.data.columns import level_name
 from tenfold.data.formula import factors
+from tenfold.data.formula.arithmetic import parts_read
 from tenfold.data.formula.calendar import Part
 from tenfold.data.formula.factors import CategoryFactor, GapFactor, LearntFactor, NumericFactor
 from tenfold.data.formula.grammar import Factor, Formula, parse
@@ -47,7 +48,7 @@ class FormulaBlueprint(Blueprint):
 
     def check_schema(self, schema: Schema) -> None:
         for factor in self.factors:
-            require(0 <= factor.column < len(schema), "columns in range")
+            require(all(0 <= column < len(schema) for column in factor.columns), "columns in range")
             factor.check_schema(schema)
 
     def source_names(self, schema: Schema) -> tuple[str, ...]:
@@ -63,7 +64,7 @@ class FormulaBlueprint(Blueprint):
     def uses(self, n_columns: int) -> Mask:
         used = np.zeros((len(self), n_columns), dtype=bool)
         for product, terms in self.blocks():
-            used[terms, [self.factors[index].column for index in product]] = True
+            used[terms, [column for index in product for column in self.factors[index].columns]] = True
         return used
 
     def level_counts(self) -> dict[int, int]:
@@ -104,13 +105,12 @@ def check_formula(formula: Formula, sample: Sample) -> None:
 
     Tuning folds are not held to this: one may lack the reference level, or a distinct value.
     """
-    table, position = sample.table, _positions(sample.table.schema)
+    table = sample.table
     check_kinds(formula, table.schema)
     for factor in formula.factors:
-        column = position[factor.column]
-        if factor.function == "C" or not (factor.function or factor.steps):
+        if factor.function == "C" or factor == Factor(factor.column):
             continue
-        x = factors.transformed(table, column, factor.steps, sample.rows)
+        x = factors.transformed(table, factor, sample.rows)
         needed = factors.values_needed(factor)
         if needed and (found := len(factors.distinct(x))) < needed:
             raise formula.mistake(
@@ -124,7 +124,7 @@ def check_formula(formula: Formula, sample: Sample) -> None:
 
 def referenced(formula: Formula, schema: Schema) -> dict[str, tuple[int, Part | None]]:
     """The column, and any part of its dates, of each category that is given a reference level."""
-    position = _positions(schema)
+    position = schema.positions
     sources = {
         factors.part_name(factor.column, factor.part): (position[factor.column], factor.part)
         for factor in formula.factors
@@ -136,16 +136,20 @@ def referenced(formula: Formula, schema: Schema) -> dict[str, tuple[int, Part | 
 def check_kinds(formula: Formula, schema: Schema) -> None:
     kinds = dict(zip(schema.names, schema.kinds, strict=True))
     for factor in formula.factors:
-        kind = kinds[factor.column]
-        if factor.part and kind != "date":
-            message = (
-                f"{factor.part}() needs dates, but {quote(factor.column)} is a {kind}. Convert it with "
-                "pandas.to_datetime, or read the file with tenfold.read_table."
-            )
-            raise formula.mistake(factor, message)
-        if factor.function != "C" and (factor.function or factor.steps) and kind == "category":
-            message = f"{quote(factor.name)} needs numbers, but {quote(factor.column)} is a category."
-            raise formula.mistake(factor, message)
+        for at, part in [(0, factor.part)] if factor.part else parts_read(factor.program):
+            if (kind := kinds[factor.columns[at]]) != "date":
+                message = (
+                    f"{part}() needs dates, but {quote(factor.columns[at])} is a {kind}. Convert it with "
+                    "pandas.to_datetime, or read the file with tenfold.read_table."
+                )
+                raise formula.mistake(factor, message)
+        if factor.function == "C" or factor == Factor(factor.column):
+            continue
+        for name in factor.columns:
+            if kinds[name] == "category":
+                raise formula.mistake(
+                    factor, f"{quote(factor.name)} needs numbers, but {quote(name)} is a category."
+                )
 
 
 def check_reference(formula: Formula, name: str, alone: Table) -> None:
@@ -201,7 +205,7 @@ class Learner:
 
     def __init__(self, formula: Formula, table: Table, weights: Vector, max_levels: int | None) -> None:
         self.formula, self.table, self.weights, self.max_levels = formula, table, weights, max_levels
-        self.position = _positions(table.schema)
+        self.position = table.schema.positions
         self.known: dict[tuple[Factor, bool | None], int] = {}
         self.factors: list[LearntFactor] = []
         self.labels: list[list[str]] = []
@@ -232,11 +236,11 @@ class Learner:
         # A column's gaps are marked once, with the first term that fills them.
         for factor, index in zip(term, product, strict=True):
             learnt = self.factors[index]
-            filled = isinstance(learnt, NumericFactor) and self.table.has_gaps[learnt.column]
-            if filled and factor.column not in self.marked:
-                self.marked.append(factor.column)
-                indicator = self._keep(GapFactor(learnt.column), [f"{factor.column}[{GAP_LEVEL}]"])
-                self._add_block(source, (indicator,))
+            for name, column in zip(factor.columns, learnt.columns, strict=True):
+                filled = isinstance(learnt, NumericFactor) and self.table.has_gaps[column]
+                if filled and name not in self.marked:
+                    self.marked.append(name)
+                    self._add_block(source, (self._keep(GapFactor(column), [f"{name}[{GAP_LEVEL}]"]),))
 
     def _add_block(self, source: int, product: tuple[int, ...]) -> None:
         names = self.labels[product[0]]
@@ -249,7 +253,7 @@ class Learner:
     def _is_indicator(self, factor: LearntFactor) -> bool:
         if not isinstance(factor, NumericFactor):
             return True
-        is_plain_column = not factor.steps and factor.basis is None
+        is_plain_column = not (factor.steps or factor.program) and factor.basis is None
         return is_plain_column and self.table.schema.kinds[factor.column] == "boolean"
 
     def _keep(self, factor: LearntFactor, labels: list[str]) -> int:
@@ -303,10 +307,6 @@ class Learner:
 
 def term_name(term: tuple[Factor, ...]) -> str:
     return ":".join(factor.name for factor in term)
-
-
-def _positions(schema: Schema) -> dict[str, int]:
-    return {name: column for column, name in enumerate(schema.names)}
 
 
 def category_of(table: Table, column: int, part: Part | None = None) -> tuple[Vector | None, Table]:

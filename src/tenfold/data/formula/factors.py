@@ -5,10 +5,12 @@ from typing import TypeAlias
 
 import numpy as np
 
-from tenfold.arrays import Indices, Matrix, Vector
+from tenfold.arrays import Indices, Mask, Matrix, Vector
 from tenfold.data import bases
 from tenfold.data.blueprint import CategoryCoding
 from tenfold.data.columns import level_name
+from tenfold.data.formula import arithmetic
+from tenfold.data.formula.arithmetic import Program
 from tenfold.data.formula.calendar import LEVELS, PARTS, Part, part_of
 from tenfold.data.formula.grammar import Factor, Step, part_in
 from tenfold.data.table import UNSEEN, Kind, Schema, Table
@@ -19,28 +21,55 @@ from tenfold.store.records import record, require
 
 @record("numeric_factor")
 class NumericFactor:
-    """A column after its transforms, in its basis if it has one. A gap gets the training means, `fills`."""
+    """A column after its transforms, in its basis if it has one. A gap gets the training means, `fills`.
+
+    With a `program`, the transforms start from that arithmetic, whose inputs are the column and then the `others`.
+    """
 
     column: int
     steps: tuple[Step, ...]
     basis: bases.Basis | None
     fills: Vector
+    program: Program = ()
+    others: tuple[int, ...] = ()
+
+    @property
+    def columns(self) -> tuple[int, ...]:
+        return self.column, *self.others
 
     def __len__(self) -> int:
         return len(self.fills)
 
     def check(self) -> None:
         require(len(self) == (1 if self.basis is None else len(self.basis)), "a fill for each basis column")
+        if self.program or self.others:
+            arithmetic.check_program(self.program, len(self.columns))
+            require(not part_in(self.steps), "no part of a date after arithmetic")
 
     def check_schema(self, schema: Schema) -> None:
-        require(schema.kinds[self.column] != "category", "numbers under a numeric factor")
+        kinds = [schema.kinds[column] for column in self.columns]
+        require("category" not in kinds, "numbers under a numeric factor")
+        require(
+            all(kinds[at] == "date" for at, _ in arithmetic.parts_read(self.program)), "dates under a part"
+        )
         require(
             not part_in(self.steps) or schema.kinds[self.column] == "date", "dates under a part of a date"
         )
         require(all(step not in PARTS for step, _ in self.steps[1:]), "a part of a date as the first step")
 
+    def where_defined(self, table: Table) -> Vector:
+        """The variable before its basis. Where `apply` would refuse a row, this is not finite."""
+        if self.program:
+            x = _calculate(table, self.columns, self.program)[0]
+        else:
+            x = column_of(table, self.column, part_in(self.steps))
+        with np.errstate(all="ignore"):
+            for transform, shift in self.steps:
+                x = x if transform in PARTS else arithmetic.FUNCTIONS[transform](x + shift)
+        return x
+
     def apply(self, table: Table) -> Matrix:
-        x = transformed(table, self.column, self.steps)
+        x = _transformed(table, self.columns, self.program, self.steps)
         seen = ~np.isnan(x)
         values = x[seen, None] if self.basis is None else self.basis(x[seen])
         if seen.all():
@@ -61,6 +90,10 @@ class CategoryFactor:
     values: Vector | None
     coding: CategoryCoding
     part: Part | None = None
+
+    @property
+    def columns(self) -> tuple[int, ...]:
+        return (self.column,)
 
     def __len__(self) -> int:
         return len(self.coding.labels)
@@ -86,6 +119,10 @@ class GapFactor:
 
     column: int
 
+    @property
+    def columns(self) -> tuple[int, ...]:
+        return (self.column,)
+
     def __len__(self) -> int:
         return 1
 
@@ -107,16 +144,61 @@ def column_of(table: Table, column: int, part: Part | None = None) -> Vector:
     return np.asarray(values[:, [column]].toarray()[:, 0] if table.is_sparse else values[:, column])
 
 
-def transformed(table: Table, column: int, steps: tuple[Step, ...], rows: Indices | None = None) -> Vector:
-    """A column after each step in turn. `rows` are the table's places among those that the user gave."""
+def transformed(table: Table, factor: Factor, rows: Indices | None = None) -> Vector:
+    """A factor's variable, before any basis. `rows` are the table's places among those that the user gave."""
+    return _transformed(table, positions_of(factor, table.schema), factor.program, factor.steps, rows)
+
+
+def positions_of(factor: Factor, schema: Schema) -> tuple[int, ...]:
+    return tuple(schema.positions[name] for name in factor.columns)
+
+
+def gaps_in(table: Table, columns: tuple[int, ...]) -> Mask:
+    """The rows with a gap in any of the columns."""
+    return np.asarray(np.isnan([column_of(table, column) for column in columns]).any(axis=0))
+
+
+def _calculate(
+    table: Table, columns: tuple[int, ...], program: Program
+) -> tuple[Vector, list[tuple[str, Mask]]]:
+    return arithmetic.calculate(
+        program, lambda at, part: column_of(table, columns[at], part), gaps_in(table, columns)
+    )
+
+
+def _calculated(table: Table, columns: tuple[int, ...], program: Program, rows: Indices | None) -> Vector:
+    """The result of the arithmetic, which must be finite in every row without a gap."""
+    x, failures = _calculate(table, columns, program)
+    if not failures:
+        return x
+    cause, bad = failures[0][0], np.flatnonzero(failures[0][1])
+    cells = {table.schema.names[column]: float(column_of(table, column)[bad[0]]) for column in columns}
+    places = bad if rows is None else rows[bad]
+    raise arithmetic.undefined(arithmetic.spell(program, list(cells)), cause, places.tolist(), cells)
+
+
+def _name_of(schema: Schema, columns: tuple[int, ...], program: Program) -> str:
+    names = [schema.names[column] for column in columns]
+    return arithmetic.spell(program, names) if program else names[0]
+
+
+def _transformed(
+    table: Table,
+    columns: tuple[int, ...],
+    program: Program,
+    steps: tuple[Step, ...],
+    rows: Indices | None = None,
+) -> Vector:
     part = part_in(steps)
-    x = original = column_of(table, column, part)
+    x = original = (
+        _calculated(table, columns, program, rows) if program else column_of(table, columns[0], part)
+    )
     for done, (transform, shift) in enumerate(steps, 1):
         if transform == part:
             continue
         x = x + shift
         if len(bad := np.flatnonzero(x <= 0 if transform == "log" else x < 0)):
-            name = table.schema.names[column]
+            name = _name_of(table.schema, columns, program)
             need = "above 0" if transform == "log" else "of 0 or more"
             raise InputError(
                 f"{quote(Factor(name, steps[:done]).name)} is undefined in {plural(len(bad), 'row')}: "
@@ -133,7 +215,11 @@ def part_name(column: str, part: Part | None) -> str:
 
 
 def on_its_own(factor: NumericFactor, table: Table) -> tuple[NumericFactor, Table]:
-    """The factor, and a table of just the variable to draw it against: its column, or its part of a date."""
+    """The factor, and a table of just the variable to draw it against: its column, arithmetic or part of a date."""
+    if factor.program:
+        schema = Schema((_name_of(table.schema, factor.columns, factor.program),), ("number",), ((),))
+        x = _calculated(table, factor.columns, factor.program, None)
+        return replace(factor, column=0, program=(), others=()), Table(x[:, None], schema)
     part, alone = part_in(factor.steps), table.select([factor.column])
     if part is None:
         return replace(factor, column=0), alone
@@ -155,15 +241,15 @@ def values_needed(factor: Factor) -> int:
 
 
 def learn_numeric(factor: Factor, table: Table, column: int, weights: Vector) -> NumericFactor:
-    x = transformed(table, column, factor.steps)
+    x, others = transformed(table, factor), positions_of(factor, table.schema)[1:]
     seen = ~np.isnan(x)
     if not seen.any():
-        return NumericFactor(column, factor.steps, None, np.zeros(1))
+        return NumericFactor(column, factor.steps, None, np.zeros(1), factor.program, others)
     x, weights = x[seen], weights[seen]
     basis = _learn_basis(factor, x, weights)
     values = x[:, None] if basis is None else basis(x)
     means = values[0] + weights @ (values - values[0]) / weights.sum()
-    return NumericFactor(column, factor.steps, basis, means)
+    return NumericFactor(column, factor.steps, basis, means, factor.program, others)
 
 
 def _learn_basis(factor: Factor, x: Vector, weights: Vector) -> bases.Basis | None:

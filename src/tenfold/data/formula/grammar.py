@@ -1,12 +1,18 @@
 """A formula's text as a list of terms, by recursive descent.
 
-    formula  = ["~"] sum
+    formula  = [[column] "~"] sum
     sum      = ["-"] product {("+" | "-") product}
     product  = crossing {"*" crossing}
     crossing = atom {":" atom}
     atom     = "(" sum ")" | "." | variable | function "(" variable {"," [name "="] value} ")"
     variable = column | part "(" column ")" | ("log" | "sqrt") "(" variable [("+" | "-") number] ")"
+             | "I" "(" addition ")"
     part     = "hour" | "weekday" | "month"
+
+    addition = multiple {("+" | "-") multiple}
+    multiple = power {("*" | "/") power}
+    power    = ("+" | "-") power | operand [("^" | "**") power]
+    operand  = number | column | part "(" column ")" | ["log" | "sqrt" | "exp" | "abs" | "I"] "(" addition ")"
 
 Outside parentheses, a sum may also hold 1 or 0, which stand for the intercept and its absence.
 A part of a date is a category where it stands alone or in C(), and a number inside any other function.
@@ -18,8 +24,10 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal, TypeAlias
 
 from tenfold.data.columns import level_name
+from tenfold.data.formula.arithmetic import FUNCTIONS, MOST_INSTRUCTIONS, Instruction, Program, spell
 from tenfold.data.formula.calendar import PARTS, Part
-from tenfold.data.formula.tokens import Token, mistake, tokenize
+from tenfold.data.formula.left_side import split_sides
+from tenfold.data.formula.tokens import Token, mistake
 from tenfold.errors import InputError, quote, quote_all, suggestion
 
 MOST_TERMS = 10_000
@@ -36,12 +44,20 @@ _PARAMETERS = {
 }
 _DEFAULTS = {"raw": False, "reference": None}
 _LARGEST = {"degree": 30, "df": 500, "order": 500, "centres": 500}
-_POWERS = 'For powers, write poly(x, 2); for interactions, use ":" or "*".'
+_POWERS = 'For powers, write I(x^2) or poly(x, 2); for interactions, use ":" or "*".'
 _HINTS = {
     "^": _POWERS,
     "**": _POWERS,
-    "~": "Give only the right-hand side; the target is y.",
-    "/": 'For b within a, write "a + a:b". For a ratio, add it to the table as a column.',
+    "~": 'A formula has one "~", after the name of the target.',
+    "/": 'For b within a, write "a + a:b". For a ratio, write I(a / b).',
+}
+_SYNONYMS = {"factor": "C", "as.factor": "C"}
+# What to write in place of a function that R has.
+_INSTEAD = {
+    "offset": 'For offset(log(x)), use GeneralizedRegression with exposure="x", and leave it out of the formula.',
+    "ns": "For a natural spline, write spline(x, df).",
+    "exp": "Write I(exp(x)).",
+    "abs": "Write I(abs(x)).",
 }
 
 # A transform, and the number that is added before it. A part of a date can only be the first step.
@@ -55,13 +71,22 @@ def part_in(steps: tuple[Step, ...]) -> Part | None:
 
 @dataclass(frozen=True)
 class Factor:
-    """A column, after its `steps` and then its `function`, if any. `at` is its place in the text."""
+    """A column, after its `steps` and then its `function`, if any. `at` is its place in the text.
+
+    With a `program`, the steps start from that arithmetic, whose inputs are the column and then the `others`.
+    """
 
     column: str
     steps: tuple[Step, ...] = ()
     function: str = ""
     arguments: tuple[Any, ...] = ()
     at: int = field(default=0, compare=False)
+    program: Program = ()
+    others: tuple[str, ...] = ()
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return self.column, *self.others
 
     @property
     def part(self) -> Part | None:
@@ -69,7 +94,7 @@ class Factor:
 
     @property
     def name(self) -> str:
-        name = self.column
+        name = spell(self.program, self.columns) if self.program else self.column
         for transform, shift in self.steps:
             added = f" {'+' if shift > 0 else '-'} {level_name(abs(shift))}" if shift else ""
             name = f"{transform}({name}{added})"
@@ -102,7 +127,7 @@ class Formula:
 
     @property
     def columns(self) -> list[str]:
-        return list(dict.fromkeys(factor.column for factor in self.factors))
+        return list(dict.fromkeys(column for factor in self.factors for column in factor.columns))
 
     def mistake(self, where: Factor | Token, message: str) -> InputError:
         return mistake(self.text, where.at, message)
@@ -132,21 +157,26 @@ class _Parser:
     def __init__(self, text: str, columns: Sequence[str], categories: Collection[str], intercept: bool):
         self.text, self.columns, self.categories = text, dict.fromkeys(columns), set(categories)
         self.intercept = intercept
-        self.tokens = tokenize(text)[::-1]
+        self.target, tokens = split_sides(text)
+        self.tokens = tokens[::-1]
         self.numbers: dict[Factor, int] = {}
         self.references: dict[str, Token] = {}
         self.work = 0
 
     def formula(self) -> Formula:
-        if tilde := next((token for token in self.tokens[:-1] if token[:2] == ("symbol", "~")), None):
-            raise self.fail(tilde, _HINTS["~"])
-        self.accept("~")
         terms = self.sum(0)
         if self.next.kind != "end":
             raise self.unexpected('"+", "-", "*" or ":"')
         factors = list(self.numbers)
         ordered = (tuple(factors[number] for number in sorted(term)) for term in sorted(terms, key=len))
-        return Formula(self.text, tuple(ordered), self.references)
+        formula = Formula(self.text, tuple(ordered), self.references)
+        for factor in formula.factors:
+            if target := next(filter(self.is_target, factor.columns), None):
+                raise formula.mistake(factor, f"{quote(target)} is the target, so it cannot be a term too.")
+        return formula
+
+    def is_target(self, column: str) -> bool:
+        return self.target is not None and column == self.target.text
 
     @property
     def next(self) -> Token:
@@ -235,8 +265,8 @@ class _Parser:
             return terms
         if token := self.accept("."):
             self.spend(token, len(self.columns))
-            factors = [Factor(column, at=token.at) for column in self.columns]
-        elif self.name_before("(") and self.next.text in _PARAMETERS:
+            factors = [Factor(column, at=token.at) for column in self.columns if not self.is_target(column)]
+        elif self.name_before("(") and self.next.text in _PARAMETERS | _SYNONYMS:
             factors = [self.call(depth)]
         else:
             variable = self.variable(depth)
@@ -254,33 +284,49 @@ class _Parser:
                     hint += " A name with spaces or symbols goes in back-quotes: `my column`."
                 raise self.fail(token, f"There is no column {quote(token.text)}. {hint}")
             return Factor(token.text, at=token.at)
-        if token.text in _PARAMETERS:
+        if token.text in _PARAMETERS | _SYNONYMS:
             raise self.fail(token, f'{token.text}() cannot go inside a function. Cross terms with ":".')
         if part := next((part for part in PARTS if part == token.text), None):
             return self.part(token, part, depth)
+        if token.text == "I":
+            return self.arithmetic(token, depth)
         if token.text not in _TRANSFORMS:
-            functions = quote_all([*_TRANSFORMS, *_PARAMETERS, *PARTS], most=20)
-            raise self.fail(
-                token, f"There is no function {quote(token.text)}. The functions are {functions}."
-            )
+            functions = quote_all([*_TRANSFORMS, "I", *_PARAMETERS, *PARTS], most=20)
+            hint = _INSTEAD.get(token.text, f"The functions are {functions}.")
+            raise self.fail(token, f"There is no function {quote(token.text)}. {hint}")
         self.spend(self.expect("("), 1, depth + 1)
         inner = self.variable(depth + 1)
-        shift = self.number() if self.next[:2] in (("symbol", "+"), ("symbol", "-")) else 0.0
+        added = self.next[:2] in (("symbol", "+"), ("symbol", "-"))
+        if (self.next.kind == "symbol" and self.next.text in "**/^") or (
+            added and self.tokens[-2].kind == "name"
+        ):
+            raise self.fail(self.next, f"Arithmetic goes inside I(), as in I({token.text}(a / b)).")
+        shift = self.number() if added else 0.0
         self.expect(")")
         step: Step = ("log" if token.text == "log" else "sqrt", shift)
-        return Factor(inner.column, (*inner.steps, step), at=token.at)
+        return replace(inner, steps=(*inner.steps, step), at=token.at)
+
+    def arithmetic(self, token: Token, depth: int) -> Factor:
+        self.spend(self.expect("("), 1, depth + 1)
+        inner = _Arithmetic(self)
+        inner.addition(depth + 1)
+        inner.close()
+        if not inner.inputs:
+            raise self.fail(token, "I() needs a column. A constant is the intercept.")
+        first, *others = inner.inputs
+        return Factor(first, at=token.at, program=tuple(inner.program), others=tuple(others))
 
     def part(self, token: Token, part: Part, depth: int) -> Factor:
         self.spend(self.expect("("), 1, depth + 1)
         inner = self.variable(depth + 1)
-        if inner.steps:
+        if inner.steps or inner.program:
             raise self.fail(token, f"{part}() takes a column of dates itself, not a function of one.")
         self.expect(")")
         return Factor(inner.column, ((part, 0.0),), at=token.at)
 
     def call(self, depth: int) -> Factor:
         token, _ = self.tokens.pop(), self.expect("(")
-        function, variable = token.text, self.variable(depth + 1)
+        function, variable = _SYNONYMS.get(token.text, token.text), self.variable(depth + 1)
         parameters, given = _PARAMETERS[function], {}
         usage = f"Write {function}(x, {', '.join(name for name in parameters if name != 'raw')})."
         while self.accept(","):
@@ -299,7 +345,7 @@ class _Parser:
 
     def category(self, token: Token, variable: Factor, reference: Token | None) -> Factor:
         """A reference belongs to the column, so that `C(g, "a") + g:x` uses it in both terms."""
-        if variable.steps and not _is_part(variable):
+        if variable.program or (variable.steps and not _is_part(variable)):
             raise self.fail(token, "C() takes a column itself, not a function of one.")
         if reference and self.references.setdefault(variable.name, reference).text != reference.text:
             raise self.fail(reference, f"{quote(variable.name)} already has another reference level.")
@@ -338,3 +384,65 @@ class _Parser:
         if token.kind != "number" or not math.isfinite(float(token.text)):
             raise self.fail(token, "Expected a finite number here.")
         return float((sign.text if sign else "") + self.tokens.pop().text)
+
+
+class _Arithmetic:
+    """Reads what is inside I(). Each operator is written after its operands, so a stack can run the result."""
+
+    def __init__(self, parser: _Parser) -> None:
+        self.parser = parser
+        self.program: list[Instruction] = []
+        self.inputs: dict[str, int] = {}
+
+    def write(self, operation: str, value: float = 0.0) -> None:
+        if len(self.program) == MOST_INSTRUCTIONS:
+            message = f"I() takes up to {MOST_INSTRUCTIONS} numbers, names and operators."
+            raise self.parser.fail(self.parser.next, message)
+        self.program.append((operation, float(value)))
+
+    def close(self) -> None:
+        if not self.parser.accept(")"):
+            message = 'Expected ")", or one of the operators that I() has: + - * / ^.'
+            raise self.parser.fail(self.parser.next, message)
+
+    def addition(self, depth: int) -> None:
+        self.multiple(depth)
+        while token := self.parser.accept("+", "-"):
+            self.multiple(depth)
+            self.write(token.text)
+
+    def multiple(self, depth: int) -> None:
+        self.power(depth)
+        while token := self.parser.accept("*", "/"):
+            self.power(depth)
+            self.write(token.text)
+
+    def power(self, depth: int) -> None:
+        """As in R, -a^b is -(a^b), and a^b^c is a^(b^c)."""
+        self.parser.spend(self.parser.next, 1, depth)
+        if sign := self.parser.accept("+", "-"):
+            self.power(depth + 1)
+            if sign.text == "-":
+                self.write("negate")
+            return
+        self.operand(depth)
+        if self.parser.accept("^", "**"):
+            self.power(depth + 1)
+            self.write("^")
+
+    def operand(self, depth: int) -> None:
+        parser, token = self.parser, self.parser.next
+        function = parser.tokens.pop().text if parser.name_before("(") and token.text not in PARTS else None
+        if function not in (None, "I", *FUNCTIONS):
+            functions = quote_all([*FUNCTIONS, *PARTS])
+            raise parser.fail(token, f"I() has no function {quote(function)}. Its functions are {functions}.")
+        if parser.accept("("):
+            self.addition(depth + 1)
+            self.close()
+            if function in FUNCTIONS:
+                self.write(function)
+        elif token.kind == "number":
+            self.write("number", parser.number())
+        else:
+            variable = parser.variable(depth)
+            self.write(variable.part or "column", self.inputs.setdefault(variable.column, len(self.inputs)))

@@ -203,7 +203,7 @@ def _with_spline(term: tuple[Factor, ...], sample: Sample, max_df: int) -> tuple
     column = schema.names.index(factor.column)
     if len(term) > 1 or factor.function or schema.kinds[column] == "category" or max_df == 1:
         return term
-    count = len(distinct(transformed(sample.table, column, factor.steps)))
+    count = len(distinct(transformed(sample.table, factor)))
     if count < _LEAST_VALUES:
         return term
     return (replace(factor, function="spline", arguments=(min(max_df, count - 1),)),)

@@ -24,6 +24,7 @@ from tenfold.models.additive.effects import describe_terms
 from tenfold.models.additive.reml import Penalties, Smoothed, smooth_logistic, smooth_regression
 from tenfold.models.linear.base import LinearClassifier, LinearModel, LinearRegressor
 from tenfold.models.linear.jackknife import Clusters
+from tenfold.models.linear.response import Response, linear_response, variance_under
 from tenfold.numerics.probabilities import Link
 from tenfold.predictors.linear.additive import AdditiveFit, PartialCurve, additive_predictions
 from tenfold.predictors.linear.predictor import LinearPredictor, design_parts
@@ -293,6 +294,16 @@ class AdditiveRegression(_Additive, LinearRegressor[AdditiveFit]):
         variance += self._variance_of_gaps(table)
         half = self._critical(level) * np.sqrt(variance + new_row * model.statistics["sigma"] ** 2)
         return np.asarray(fitted[:, None] + np.outer(half, [-1, 1]))
+
+    def _response(self) -> Response:
+        model = self._model
+
+        def columns(design: Matrix) -> Matrix:
+            return np.column_stack([design - model.center, np.ones(len(design))])
+
+        variance = None if model.covariance is None else variance_under(model.covariance)
+        df = min(self._residual_df(), model.statistics.get("df_clusters", np.inf))
+        return replace(linear_response(model.predictor, columns, variance), df=df, gives_tests=False)
 
     def _variance_of_gaps(self, table: Table) -> Vector:
         """A gap gets its term's average effect, so it hides the variance of that effect."""

@@ -1,8 +1,9 @@
 """What the two Bayesian models share: the ways to read a posterior, and the route to the lasso."""
 
-from dataclasses import KW_ONLY
+from dataclasses import KW_ONLY, replace
 from typing import Any, TypeVar
 
+import numpy as np
 import pandas as pd
 
 from tenfold.arrays import Array
@@ -11,7 +12,9 @@ from tenfold.errors import InputError
 from tenfold.interface.settings import check_choice, check_count, check_level, check_number, is_auto
 from tenfold.interface.summary import Part
 from tenfold.models.linear.base import LinearModel
+from tenfold.models.linear.response import Response, linear_response, variance_under
 from tenfold.predictors.bayes.fits import BayesFit, Posterior
+from tenfold.predictors.bayes.normal import NormalPosterior
 from tenfold.runtime.parallel import root_seed, task_rng
 from tenfold.store.records import with_parameters
 
@@ -105,6 +108,24 @@ class BayesianModel(LinearModel[Fit]):
         if posterior.mean_is_map:
             return table.assign(estimate=modes["estimate"].to_numpy())
         return table.assign(map=modes["estimate"].to_numpy())
+
+    def _response(self) -> Response:
+        """The response about the posterior's mean, where the delta method is at its best."""
+        posterior, predictor = self._posterior("average effects"), self._model.predictor
+        first, n_scores = int(self.fit_intercept), len(predictor.intercept)
+        means = self.posterior_mean_.to_numpy().reshape(n_scores, -1).T
+        at_mean = replace(predictor, coefficients=means[first:], intercept=means[0] * first)
+
+        def columns(design: Array) -> Array:
+            return np.column_stack([np.ones((len(design), first)), design])
+
+        response = linear_response(
+            at_mean, columns, variance_under(posterior.covariance()), self._state.classes
+        )
+        df = getattr(posterior, "df", np.inf)
+        # This posterior's covariance is that of Student's t, which is wider than t's own scale.
+        scale = np.sqrt(1 - 2 / df) if isinstance(posterior, NormalPosterior) and df > 2 else 1.0
+        return replace(response, df=df, t_scale=scale, gives_tests=False)
 
     def sample_posterior(self, n: int = 1000, random_state: Any = None) -> pd.DataFrame:
         """`n` draws of the coefficients, in the data's own units: a row for each draw, a column for each term.

@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 from scipy import linalg, special
 
-from tenfold.arrays import Array, Mask, row_blocks
+from tenfold.arrays import Array, Mask, Matrix, row_blocks
 from tenfold.data.sample import Sample
 from tenfold.errors import InputError, quote, quote_all, suggestion
 from tenfold.estimator.base import learn_record
 from tenfold.estimator.passes import design_of
-from tenfold.findings import notify
-from tenfold.interface.settings import check_choice, check_flag
+from tenfold.findings import collecting, notify, relay
+from tenfold.interface.settings import check_choice, check_flag, check_level
 from tenfold.interface.summary import Part
 from tenfold.models.glm import logistic_fit
 from tenfold.models.glm.logistic_fit import WEAK_RIDGE, LogisticSetup
@@ -23,12 +23,14 @@ from tenfold.models.linear import inference
 from tenfold.models.linear.base import LinearClassifier
 from tenfold.models.linear.covariance import choose_kind
 from tenfold.models.linear.inference import InferredModel, Test
+from tenfold.models.linear.response import Response
 from tenfold.models.linear.wild_rows import fit_around_wild_rows, without_certain_rows
 from tenfold.models.ridge.logistic import LogisticRidge
 from tenfold.models.ridge.logistic_problem import check_columns
 from tenfold.numerics.orthonormal import squared_lengths
 from tenfold.numerics.probabilities import softplus
 from tenfold.predictors.linear.covariance import Covariance
+from tenfold.predictors.linear.predictor import design_parts
 from tenfold.predictors.linear.unpenalised import LogisticFit
 from tenfold.solvers.distributions import against_reference, null_loss
 from tenfold.solvers.least_squares.fit import factorize
@@ -188,6 +190,29 @@ class LogisticRegression(InferredModel[LogisticFit], LinearClassifier[LogisticFi
         with np.errstate(over="ignore"):
             ratios = np.exp(table.mul(steps, axis=0))
         return ratios.rename(columns={"estimate": "odds_ratio"}).assign(step=steps)
+
+    def predict_interval(self, X: Any, level: float = 0.95, kind: str = "mean") -> Matrix:
+        """Lower and upper limits for each row's risk, which is its probability of the last of two classes.
+
+        They are Wald limits of the log odds, under the model's `covariance`. `kind` can only be "mean", since
+        a new row's class has no limits.
+        """
+        check_choice("kind", kind, ("mean",))
+        if len(self.classes_) > 2:
+            raise InputError("predict_interval needs two classes. Fit one class against the rest.")
+        self._require_inference("intervals for a risk")
+        covariance, predictor = self._covariance("intervals"), self._model.predictor
+        reach, table = covariance.critical_value(check_level(level)) * np.array([-1, 1]), self._table(X)
+        limits = np.empty((len(table), 2))
+        with collecting() as findings:
+            for rows, design in design_parts(predictor.blueprint, table):
+                errors = np.sqrt(covariance.variance_of_scores(design))
+                limits[rows] = design @ predictor.coefficients + predictor.intercept + np.outer(errors, reach)
+        relay(findings)
+        return np.asarray(special.expit(limits))
+
+    def _response(self) -> Response:
+        return replace(super()._response(), gives_tests=self._model.penalty != "ridge")
 
     def statistics(self) -> pd.Series:
         """The fit as a whole.

@@ -1,7 +1,7 @@
 """What linear models share: the design, and the ways to read coefficients."""
 
-from collections.abc import Sequence
-from typing import Any, TypeVar
+from collections.abc import Iterable, Sequence
+from typing import Any, Self, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -11,14 +11,18 @@ from tenfold.data.blueprint import MAX_LEVELS, Blueprint
 from tenfold.data.convert import narrow_table
 from tenfold.data.formula.design import read_formula
 from tenfold.data.formula.grammar import Formula, parse
-from tenfold.data.sample import Sample
+from tenfold.data.formula.left_side import another_target, target_name, target_of
+from tenfold.data.row_checks import copies_target
+from tenfold.data.sample import Sample, check_same_order
 from tenfold.data.table import Schema, Table
 from tenfold.errors import InputError, quote, quote_all
 from tenfold.estimator.base import Classifier, Estimator, Regressor
 from tenfold.estimator.passes import MeasuredFold
-from tenfold.findings import notify
+from tenfold.findings import Finding, notify
+from tenfold.interface.lazy import is_dask
 from tenfold.interface.settings import check_count, check_flag, check_level
 from tenfold.interface.summary import Part
+from tenfold.models.linear.response import Response, no_effects
 from tenfold.models.linear.wild_rows import fit_around_wild_rows
 from tenfold.predictors.linear.predictor import LinearFit
 from tenfold.resampling.folds import Split, resolve_folds
@@ -67,6 +71,26 @@ class LinearModel(Estimator[Fit]):
     cv: Any
     random_state: Any
     formula: str | None = None
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Fit the model, as every estimator does. y may be omitted if the formula's left side is a column of X."""
+        check_same_order(X=X, y=y)
+        return super().fit(X, self._target(X, y), sample_weight, groups)
+
+    def _target(self, X: Any, y: Any) -> Any:
+        name = target_name(self.formula)
+        return y if name is None else target_of(name, X, y, lazy=is_dask(X))
+
+    def _fit_sample(self, sample: Sample, earlier: Iterable[Finding] = ()) -> Self:
+        # The main job does not go through `fit`, so its rows may still hold the column that the formula names.
+        name = target_name(self.formula)
+        if name in sample.table.schema.names and not copies_target(sample, name):
+            raise another_target(name)
+        return super()._fit_sample(sample, earlier)
+
+    def _response(self) -> Response:
+        """What average effects need of the fit. A family that has a covariance overrides this."""
+        raise no_effects(self)
 
     def _used_columns(self, X: Any) -> Any:
         def choose(names: Sequence[str]) -> list[str]:
@@ -162,6 +186,12 @@ class LinearModel(Estimator[Fit]):
         if len(table) <= _MOST_TERMS_SHOWN:
             return [table]
         return [table[:_MOST_TERMS_SHOWN], f"coefficients() lists all {len(table):,} terms."]
+
+
+def response_of(model: Any) -> Response:
+    if not isinstance(model, LinearModel):
+        raise no_effects(model)
+    return model._response()
 
 
 class LinearRegressor(LinearModel[Fit], Regressor[Fit]):

@@ -16,6 +16,7 @@ from tenfold.findings import collecting, notify
 from tenfold.interface.settings import check_level
 from tenfold.interface.summary import Part
 from tenfold.models.linear.base import LinearModel
+from tenfold.models.linear.response import Response, inferred_response
 from tenfold.numerics.orthonormal import Basis
 from tenfold.predictors.linear.covariance import Covariance
 from tenfold.predictors.linear.predictor import LinearPredictor
@@ -151,6 +152,9 @@ class InferredModel(LinearModel[Fit]):
     def _outputs(self) -> Array:
         """The predictor's scores that were estimated."""
         return np.zeros(1, dtype=np.int64)
+
+    def _response(self) -> Response:
+        return inferred_response(self._model, self._state.classes, self._outputs())
 
     def _coefficient_index(self) -> pd.Index:
         outputs, classes = self._outputs(), self._state.classes

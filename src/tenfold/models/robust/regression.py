@@ -1,7 +1,7 @@
 """Linear regression under a loss that outlying targets cannot dominate."""
 
 from collections.abc import Callable
-from dataclasses import KW_ONLY
+from dataclasses import KW_ONLY, replace
 from functools import partial
 from typing import Any
 
@@ -26,6 +26,7 @@ from tenfold.interface.summary import Part
 from tenfold.models.linear import inference
 from tenfold.models.linear.base import LinearRegressor
 from tenfold.models.linear.covariance import choose_kind, clustered_covariance
+from tenfold.models.linear.response import Response, linear_response
 from tenfold.numerics.orthonormal import Basis
 from tenfold.predictors.linear.covariance import Covariance
 from tenfold.predictors.linear.predictor import LinearPredictor
@@ -237,6 +238,17 @@ class RobustRegression(LinearRegressor[RobustFit]):
         offsets = model.spread(directions, level)[1]
         offsets = np.copysign(np.hypot(offsets, self._reach_of_gaps(table, level)[:, None]), offsets)
         return np.asarray(model.predict(table)[:, None] + offsets)
+
+    def _response(self) -> Response:
+        model, basis = self._model, self._model.basis
+
+        def variance(gradients: Matrix) -> Vector:
+            return np.square(
+                model.spread(gradients @ basis.root, 0.95)[0]
+            )  # the errors are the same at any level
+
+        response = linear_response(model.predictor, basis.centered, variance if model.has_spread else None)
+        return replace(response, df=model.df, basis=basis, gives_tests=model.draws is None)
 
     def _reach_of_gaps(self, table: Table, level: float) -> Vector:
         """The half-width that each row's interval would have if its filled gaps were its only error."""

@@ -1,0 +1,1 @@
+"""Tables of estimates for a manuscript."""
