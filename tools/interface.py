@@ -107,7 +107,7 @@ def _member_table(entries: list[tuple[str, Any]]) -> str:
 
 
 def reference() -> str:
-    example = dict(members(tenfold.LogisticRidge))
+    example = dict(members(tenfold.DecisionTreeClassifier))
     parts = [
         "# API reference",
         "`make docs` writes this page from the docstrings. Whatever is not on it is private.",
@@ -123,7 +123,7 @@ def reference() -> str:
             own = [
                 (member, each)
                 for member, each in members(value)
-                if member not in _SHARED or each is not example[member]
+                if member not in _SHARED or inspect.getdoc(each) != inspect.getdoc(example[member])
             ]
             parts += [_member_table(own)] * bool(own)
     return "\n\n".join(parts) + "\n"

@@ -7,7 +7,7 @@ import statsmodels.api as sm
 
 import tenfold
 from simulations.effects import simulate
-from support import mixed_table, reference, saheart
+from support import command, mixed_table, reference, saheart
 from tenfold import GeneralizedRegression, InputError, LinearRegression, LogisticRegression, TenfoldWarning
 from tenfold.assess import contrast, marginal_effects
 
@@ -122,6 +122,7 @@ def test_what_the_rows_cannot_tell_has_no_estimate():
     assert list(found.index[found.isna()]) == ["g[c]", "on"]
     withheld = LinearRegression().fit(T, Y, groups=np.zeros(N))
     assert list(marginal_effects(withheld, T)) == ["estimate"]
+    assert marginal_effects(LinearRegression("1").fit(T, Y), T).empty
 
 
 @pytest.mark.filterwarnings("ignore::tenfold.TenfoldWarning")
@@ -151,6 +152,13 @@ def test_a_question_that_has_no_answer_is_refused():
             contrast(model, T, column, values)
     with pytest.raises(InputError, match="Ridge does not have"):
         marginal_effects(tenfold.Ridge(1.0).fit(T, Y), T)
+
+
+def test_the_command_gives_a_saved_logistic_model_no_limits(tmp_path):
+    tenfold.save(LogisticRegression().fit(T, Y > 0), tmp_path / "m.tenfold")
+    T.to_csv(tmp_path / "rows.csv", index=False)
+    heading = command("predict", tmp_path / "m.tenfold", tmp_path / "rows.csv").stdout.splitlines()[0]
+    assert heading.endswith("prediction,p_False,p_True")
 
 
 def test_the_simulation_runs():

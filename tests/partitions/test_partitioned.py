@@ -118,7 +118,8 @@ def test_a_fit_to_partitions_equals_the_fit_in_memory_and_can_be_saved(model, ta
     assert_same_fit(fitted, expected)
     tenfold.save(fitted, tmp_path / "model.tenfold")
     loaded, new = tenfold.load(tmp_path / "model.tenfold"), make_table().assign(town="unseen", x=np.nan)
-    for method in ("predict_interval", "predict_proba"):
+    two_classes_at_most = len(getattr(expected, "classes_", ())) <= 2
+    for method in ("predict_interval", "predict_proba") if two_classes_at_most else ("predict_proba",):
         if hasattr(model, method):
             assert_allclose(getattr(loaded, method)(new), getattr(expected, method)(new), atol=1e-7)
 

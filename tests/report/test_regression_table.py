@@ -40,8 +40,8 @@ def test_each_class_has_a_column():
 
 
 def test_names_are_split_only_between_factors():
-    terms = ["age[(0, 10]]:t[12:30]", "rbf(x, [1, 2])[1]", "a:b:mass[kg]"]
-    expected = ["age: (0, 10] × t: 12:30", "rbf(x, [1, 2]): 1", "a:b × mass[kg]"]
+    terms = ["age[(0, 10]]:t[12:30]", "rbf(x, [1, 2])[1]", "a:b:mass[kg]", "day: month[May]"]
+    expected = ["age: (0, 10] × t: 12:30", "rbf(x, [1, 2]): 1", "a:b × mass[kg]", "day: month: May"]
     assert readable_names(terms, ["a:b", "mass[kg]"], {}) == expected
 
 

@@ -100,7 +100,7 @@ class Estimator(BaseEstimator, Generic[Model]):
             `LogisticRegression` and `LogisticRidge` also take a Dask frame, with Dask series beside it.
         y : array
             The target. Rows are paired by position, so a series with X's index labels in another order is
-            an error.
+            an error. It may be omitted if the left side of the model's formula names a column of X.
         sample_weight : array, optional
             A row of weight 0 is left out.
         groups : array, optional

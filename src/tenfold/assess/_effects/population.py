@@ -51,9 +51,7 @@ class Population:
         dropped = (
             state.dropped_for if state.derivation is None else state.derivation.sources_of(state.dropped_for)
         )
-        gaps = (
-            np.isnan(rows.values) & [name in dropped for name in rows.schema.names] & (weights > 0)[:, None]
-        )
+        gaps = np.isnan(rows.values) & np.isin(rows.schema.names, list(dropped)) & (weights > 0)[:, None]
         keep = (weights > 0) & ~gaps.any(axis=1)
         if gaps.any():
             names = rows.schema.names_of(gaps.any(axis=0))

@@ -26,7 +26,7 @@ def average_slope(population: Population, column: int) -> Effect:
     rows, x = population.rows, population.rows.values[:, column]
     steps = _shortened(population, column, _first_steps(population, column))
     widths = (x + steps) - (x - steps)  # as rounded
-    if n_edges := np.count_nonzero(~(widths > 0)):
+    if n_edges := int(np.count_nonzero(~(widths > 0))):
         message = (
             f"{quote(name)} has no average slope: in {plural(n_edges, 'row')} it is at the very edge of what a "
             "term allows, as 0 is for sqrt(). Compare two of its values with assess.contrast."
@@ -34,7 +34,8 @@ def average_slope(population: Population, column: int) -> Effect:
         notify("no_slope", message, [name])
         return nothing.difference(nothing.rows, nothing.rows).undefined()
     if rows.schema.kinds[column] != "date":
-        return population.difference(*(with_values(rows, column, x + h) for h in (-steps, steps)), widths)
+        before, after = (with_values(rows, column, x + h) for h in (-steps, steps))
+        return population.difference(before, after, widths)
     # Hours, weekdays and months move in jumps. The offset undoes the step on the local clock, so they stay put.
     offsets = rows.offsets_of(column)
     offsets = np.zeros(len(x)) if offsets is None else offsets

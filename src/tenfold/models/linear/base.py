@@ -73,9 +73,10 @@ class LinearModel(Estimator[Fit]):
     formula: str | None = None
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None) -> Self:
-        """Fit the model, as every estimator does. y may be omitted if the formula's left side is a column of X."""
         check_same_order(X=X, y=y)
         return super().fit(X, self._target(X, y), sample_weight, groups)
+
+    fit.__doc__ = Estimator.fit.__doc__
 
     def _target(self, X: Any, y: Any) -> Any:
         name = target_name(self.formula)

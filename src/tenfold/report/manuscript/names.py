@@ -14,7 +14,8 @@ def readable_names(terms: Iterable[str], columns: Iterable[str], labels: Mapping
     # A column's own name may hold a colon or a bracket, so such names are tried first.
     awkward = sorted((name for name in columns if re.search(r"[:\[]", name)), key=len, reverse=True)
     names = "|".join([*map(re.escape, awkward), _ANY_NAME])
-    factors = re.compile(rf"(?P<factor>(?P<name>{names})(?:\[(?P<level>.*?)\])?)(?::|\Z)", re.DOTALL)
+    # A colon before a space is no interaction, but part of a derived column's name, as in "day: month".
+    factors = re.compile(rf"(?P<factor>(?P<name>{names})(?:\[(?P<level>.*?)\])?)(?::(?! )|\Z)", re.DOTALL)
     labels = {INTERCEPT: "Intercept", **labels}
 
     def factor(match: re.Match[str]) -> str:
