@@ -11,6 +11,9 @@ A filled confounder no longer adjusts for anything. So a family that gives tests
 coefficients has `missing="auto"` as its default, and `_learn` is then handed the complete rows. If those
 are under half of the rows, or `_has_enough` finds them too few, it is handed every row, to fill as usual.
 
+Under `missing="impute"`, `_learn` is handed each of several completed tables, and `_pool` makes one record of
+their records. A family that defines `_pool` also has the parameters `n_imputations` and `random_state`.
+
 Withholding tests
 -----------------
 After such a fit, `self._state.withheld` holds a sentence that says why the coefficients have no tests or
@@ -26,7 +29,7 @@ group. With several groups, it must allow for `sample.groups` itself, or else wi
 """
 
 import inspect
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -38,6 +41,7 @@ from sklearn import exceptions
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 
 from tenfold.arrays import Array, Matrix, Vector
+from tenfold.data.blueprint import Blueprint
 from tenfold.data.convert import to_table
 from tenfold.data.features.derivation import Derivation
 from tenfold.data.formula.grammar import Formula
@@ -45,6 +49,7 @@ from tenfold.data.row_checks import copies_target, report_copied_target, weighte
 from tenfold.data.sample import Sample, check_same_order, to_sample
 from tenfold.data.table import Schema, Table
 from tenfold.errors import InputError, TenfoldError, plural, quote, quote_all
+from tenfold.estimator.imputation.fits import draw_imputations, fit_each, imputation_count, roughly_completed
 from tenfold.estimator.tuning import RULES
 from tenfold.findings import Finding, collecting, notify, relay
 from tenfold.interface.lazy import PREDICTING, is_dask, lazy_on_dask, partitions
@@ -53,7 +58,7 @@ from tenfold.interface.summary import Part, Summary
 from tenfold.predictors.base import WITHHELD, Fit, Fitted, Predictor
 from tenfold.predictors.explain.frame import contribution_frame, is_own_scale
 from tenfold.predictors.tuning import Tuning
-from tenfold.runtime.parallel import blas_threads
+from tenfold.runtime.parallel import blas_threads, root_seed
 from tenfold.store.records import require
 
 Model = TypeVar("Model", bound=Fit)
@@ -127,6 +132,10 @@ class Estimator(BaseEstimator, Generic[Model]):
             )
         if groups is not None:
             raise InputError("A fit to a Dask frame cannot keep groups whole. Compute it, or omit groups.")
+        if self._missing() == "impute":
+            raise InputError(
+                'missing="impute" needs all the rows in memory. Compute the Dask frame, or a sample of it.'
+            )
         schema = to_table(self._used_columns(X._meta)).schema
         options = {"classify": self._classifies, "drop": self._missing() == "drop"}
         return partitions().read_sample(X, y, sample_weight, schema, self._formula, **options)
@@ -136,7 +145,17 @@ class Estimator(BaseEstimator, Generic[Model]):
         return None
 
     def _missing(self) -> str:
-        return check_choice("missing", getattr(self, "missing", "fill"), ("auto", "fill", "drop"))
+        setting, pools = getattr(self, "missing", "fill"), type(self)._pool is not Estimator._pool
+        if isinstance(setting, str) and setting == "impute" and not pools:
+            raise InputError(
+                f'{type(self).__name__} has no missing="impute", which is for the tests of models such as '
+                'LinearRegression and LogisticRegression. Use missing="fill" or "drop".'
+            )
+        return check_choice("missing", setting, ("auto", "fill", "drop") + ("impute",) * pools)
+
+    def _refuse_to_impute_batches(self) -> None:
+        if self._missing() == "impute" or (self.__sklearn_is_fitted__() and self._state.is_pooled):
+            raise InputError('missing="impute" needs all the rows at once, so use fit and not partial_fit.')
 
     def _drops_rows(self) -> bool:
         """Whether a fitted model leaves out incomplete rows. Under "auto" it does, unless it has filled some."""
@@ -157,7 +176,10 @@ class Estimator(BaseEstimator, Generic[Model]):
                 raise InputError(
                     f"y has only one class, {quote(sample.classes[0])}. A classifier needs two or more."
                 )
-            model = self._learn_rows(sample)
+            if self._missing() == "impute" and sample.table.has_gaps.any():
+                model, sample = self._learn_imputed(sample)
+            else:
+                model = self._learn_rows(sample)
             typical = model.typical(sample)
         schema, had_gaps = sample.table.schema, sample.table.has_gaps
         self._fitted = Fitted(
@@ -172,6 +194,28 @@ class Estimator(BaseEstimator, Generic[Model]):
         )
         relay(findings)
         return self
+
+    def _learn_imputed(self, sample: Sample) -> tuple[Model, Sample]:
+        """The pooled record, and the completed rows that its design was learnt from."""
+        settings = self.get_params(deep=False)
+        count, seed = imputation_count(settings["n_imputations"], sample), root_seed(settings["random_state"])
+        start = roughly_completed(sample)
+        with collecting():  # a trial fit meets bad settings before any long work
+            design = self._imputation_design(start, self._learn_rows(start))
+        drawn = draw_imputations(sample, start, design, self._imputation_noise(), count, seed)
+        return self._pool(fit_each(self._learn_rows, sample, start, drawn, settings["n_jobs"])), start
+
+    def _imputation_design(self, sample: Sample, trial: Any) -> Blueprint:
+        """The terms by which imputation relates the target to the columns: those of a `trial` fit to `sample`."""
+        return cast(Blueprint, trial.predictor.blueprint)
+
+    def _imputation_noise(self) -> str:
+        """The distribution that imputation gives the target, as `DrawnRegression` names it."""
+        return "classes" if self._classifies else "normal"
+
+    def _pool(self, fits: Sequence[Model]) -> Model:
+        """One record from those of several imputations, which share a design. Defining it allows "impute"."""
+        raise NotImplementedError
 
     def _learn_rows(self, sample: Sample) -> Model:
         """The record of a fit. A base class may override this to choose which rows `_learn` meets."""
@@ -214,7 +258,8 @@ class Estimator(BaseEstimator, Generic[Model]):
         withhold(
             f"The gaps in {quote_all(names)} are filled, because the complete rows ({n_complete:,} of "
             f"{len(sample):,}) are {'too few for this model' if most else 'under half'}. Filling biases the "
-            "other coefficients, so none has a test or an interval. Leave out the columns with most gaps, or "
+            "other coefficients, so none has a test or an interval. "
+            'Set missing="impute" to keep every row and the tests, or leave out the columns with most gaps, or '
             'set missing="drop".',
             names,
         )

@@ -19,7 +19,7 @@ from tenfold.store.codec import Recipe
 from tenfold.store.records import class_of, record, require, saveable
 from tenfold.store.tags import ESTIMATOR_TAGS
 
-WITHHELD = "no_inference"
+WITHHELD, IMPUTED = "no_inference", "imputed"
 _ROWS_FOR_QUANTILES = 2000
 
 
@@ -140,8 +140,14 @@ class Fitted:
 
     @property
     def dropped_for(self) -> set[str]:
-        """The columns whose gaps left rows out of the fit."""
-        return {name for each in self.findings if each.kind == "rows_dropped" for name in each.columns}
+        """The columns whose gaps the model never met, since their rows were left out or they were imputed."""
+        kinds = ("rows_dropped", IMPUTED)
+        return {name for each in self.findings if each.kind in kinds for name in each.columns}
+
+    @property
+    def is_pooled(self) -> bool:
+        """Whether the model pools the fits to several imputations."""
+        return any(each.kind == IMPUTED for each in self.findings)
 
     @property
     def withheld(self) -> str | None:

@@ -23,6 +23,7 @@ from tenfold.data.formula.grammar import Factor, Formula
 from tenfold.data.sample import Sample
 from tenfold.data.scaling import deviation_of, scaling_of
 from tenfold.errors import InputError
+from tenfold.estimator.imputation.fits import template_of
 from tenfold.predictors.linear.additive import Form
 from tenfold.predictors.linear.predictor import design_parts
 from tenfold.solvers.lasso.moments import Moments, moments_of
@@ -117,9 +118,10 @@ class _BuiltRows:
 
 def additive_design(formula: Formula, sample: Sample, max_df: int, max_levels: int | None) -> Design:
     _check_width(len(formula.terms))
-    terms = tuple(_with_spline(term, sample, max_df) for term in formula.terms)
+    template = template_of(sample)
+    terms = tuple(_with_spline(term, template, max_df) for term in formula.terms)
     with_splines = replace(formula, terms=terms)
-    blueprint = learn_products(with_splines, sample, reference=False, intercept=True, max_levels=max_levels)
+    blueprint = learn_products(with_splines, template, reference=False, intercept=True, max_levels=max_levels)
     blueprint = replace(blueprint, names=tuple(map(term_name, formula.terms)))
     _check_width(len(blueprint))
     curves = _curves(blueprint)

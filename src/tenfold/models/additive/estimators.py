@@ -1,5 +1,6 @@
 """The two additive estimators."""
 
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, replace
 from functools import partial
 from typing import Any
@@ -9,6 +10,7 @@ import pandas as pd
 from scipy import special
 
 from tenfold.arrays import Array, Matrix, Vector
+from tenfold.data.blueprint import Blueprint
 from tenfold.data.formula.design import read_formula
 from tenfold.data.sample import Sample
 from tenfold.data.scaling import mean_of
@@ -21,6 +23,7 @@ from tenfold.interface.summary import Part
 from tenfold.models.additive.clustered import Smoother, smooth_clusters
 from tenfold.models.additive.design import Design, additive_design
 from tenfold.models.additive.effects import describe_terms
+from tenfold.models.additive.pooling import pool_additive
 from tenfold.models.additive.reml import Penalties, Smoothed, smooth_logistic, smooth_regression
 from tenfold.models.linear.base import LinearClassifier, LinearModel, LinearRegressor
 from tenfold.models.linear.jackknife import Clusters
@@ -33,6 +36,8 @@ from tenfold.solvers.rows import Block
 from tenfold.store.records import saveable_estimator, with_parameters
 
 _MOST_TERMS_SHOWN = 40
+# Imputation does not penalise its curves, so they get fewer degrees of freedom.
+_IMPUTATION_DF = 5
 
 
 def _predictor(design: Design, fits: list[Smoothed], sample: Sample) -> LinearPredictor:
@@ -85,6 +90,7 @@ class _Additive(LinearModel[AdditiveFit]):
     rule: str = "min"
     formula: str | None = None
     missing: str = "auto"
+    n_imputations: int | str = "auto"
     max_levels: int | None = None
     random_state: Any = 0
     n_jobs: int | None = -1
@@ -113,10 +119,18 @@ class _Additive(LinearModel[AdditiveFit]):
         statistics = fit.statistics | ({} if clusters is None else {"df_clusters": clusters.df})
         return replace(fit, tuning=tuning, statistics=statistics)
 
-    def _design(self, sample: Sample) -> Design:
+    def _imputation_design(self, sample: Sample, trial: Any) -> Blueprint:
+        return self._design(sample, min(self.max_df, _IMPUTATION_DF)).blueprint
+
+    def _pool(self, fits: Sequence[AdditiveFit]) -> AdditiveFit:
+        return pool_additive(fits)
+
+    def _design(self, sample: Sample, max_df: int | None = None) -> Design:
         text = "." if self.formula is None else self.formula
         formula = read_formula(text, sample.table.schema, intercept=True)
-        return additive_design(formula, sample, check_count("max_df", self.max_df), self._max_levels())
+        return additive_design(
+            formula, sample, max_df or check_count("max_df", self.max_df), self._max_levels()
+        )
 
     def _path(self, alphas: Vector, train: Sample, test: Table) -> Array:
         design = self._design(train)
@@ -140,7 +154,8 @@ class _Additive(LinearModel[AdditiveFit]):
         raise NotImplementedError
 
     def _critical(self, level: float) -> float:
-        freedom = min(self._residual_df(), self._model.statistics.get("df_clusters", np.inf))
+        limits = (self._model.statistics.get(name, np.inf) for name in ("df_clusters", "df_imputations"))
+        freedom = min(self._residual_df(), *limits)
         return float(special.stdtrit(freedom, (1 + check_level(level)) / 2))
 
     def _residual_df(self) -> float:
@@ -249,7 +264,7 @@ class AdditiveRegression(_Additive, LinearRegressor[AdditiveFit]):
     formula : str, optional
         The terms to use. A column, or its `log` or `sqrt`, is smoothed; `spline(x, df)` sets one curve's
         `max_df`; `poly(x, 1)` keeps x linear; any other term gets a ridge penalty.
-    missing, max_levels
+    missing, n_imputations, max_levels
         As for `LinearRegression`.
     random_state, n_jobs
         As for `Ridge`.
@@ -313,7 +328,7 @@ class AdditiveLogistic(_Additive, LinearClassifier[AdditiveFit]):
 
     Parameters
     ----------
-    alpha, max_df, cv, rule, formula, missing, max_levels, random_state, n_jobs
+    alpha, max_df, cv, rule, formula, missing, n_imputations, max_levels, random_state, n_jobs
         As for `AdditiveRegression`.
     """
 

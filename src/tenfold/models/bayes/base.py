@@ -41,6 +41,7 @@ class BayesianModel(LinearModel[Fit]):
     standardize: bool = True
     fit_intercept: bool = True
     missing: str = "auto"
+    n_imputations: int | str = "auto"
     max_levels: int | None = None
     random_state: Any = 0
     n_jobs: int | None = -1
@@ -49,6 +50,10 @@ class BayesianModel(LinearModel[Fit]):
     def _missing(self) -> str:
         """The Laplace prior gives no intervals, so it has no reason to leave rows out."""
         missing = super()._missing()
+        if missing == "impute" and self._has_laplace_prior():
+            raise InputError(
+                'prior="laplace" has no posterior for missing="impute" to pool. Use prior="gaussian".'
+            )
         return "fill" if missing == "auto" and self._has_laplace_prior() else missing
 
     def _has_enough(self, complete: Sample) -> bool:

@@ -1,5 +1,6 @@
 """Logistic and softmax regression with a prior on the slopes: a normal approximation, or draws."""
 
+from collections.abc import Sequence
 from dataclasses import KW_ONLY
 from typing import Any
 
@@ -17,6 +18,7 @@ from tenfold.interface.summary import Part
 from tenfold.models.bayes.approximation import ClassProblem, pose_classes
 from tenfold.models.bayes.base import BayesianModel, check_scale
 from tenfold.models.bayes.hierarchy import Gaussian
+from tenfold.models.bayes.mixing import mix_logistics
 from tenfold.models.bayes.sampling import CHAINS, run_chains
 from tenfold.models.lasso.logistic import LogisticLasso
 from tenfold.models.linear.base import LinearClassifier
@@ -73,10 +75,10 @@ class BayesianLogistic(BayesianModel[LogisticFit], LinearClassifier[LogisticFit]
         The draws to keep, over four chains. Each chain first takes 500 to warm up.
     formula, standardize, fit_intercept, n_jobs
         As for `Ridge`.
-    missing, max_levels
+    missing, n_imputations, max_levels
         As for `LogisticRegression`.
     random_state : int
-        The seed of the chains, of `sample_posterior`, and of the lasso's folds.
+        The seed of the chains, of the imputations, of `sample_posterior`, and of the lasso's folds.
     """
 
     prior_scale: Any = "auto"
@@ -122,6 +124,9 @@ class BayesianLogistic(BayesianModel[LogisticFit], LinearClassifier[LogisticFit]
             draws = _stretched(draws, independent, normal, df, rng)
         drawn = _as_draws(problem, draws, normal, rng)
         return LogisticFit(predictor, statistics | _judge_chains(drawn, chains), None, drawn, averaged)
+
+    def _pool(self, fits: Sequence[LogisticFit]) -> LogisticFit:
+        return mix_logistics(fits)
 
     def _problem(self, sample: Sample, *, one_scale: bool) -> ClassProblem:
         intercept, blueprint = check_flag("fit_intercept", self.fit_intercept), self._blueprint(sample)

@@ -1,5 +1,6 @@
 """Linear regression with a prior on the slopes, and their posterior."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from copy import copy
 from dataclasses import KW_ONLY, replace
@@ -23,6 +24,7 @@ from tenfold.interface.settings import check_choice, check_flag, check_level
 from tenfold.interface.summary import Part
 from tenfold.models.bayes.base import BayesianModel, check_scale
 from tenfold.models.bayes.batches import Batches, batches_of, freed_between
+from tenfold.models.bayes.mixing import mix_regressions
 from tenfold.models.bayes.normal import NormalProblem, evidence_constant, pose
 from tenfold.models.bayes.pooled import pose_pooled
 from tenfold.models.bayes.priors import read_prior
@@ -70,10 +72,10 @@ class BayesianRegression(
         or times τ² if `prior_scale` is a number.
     formula, standardize, fit_intercept, n_jobs
         As for `Ridge`.
-    missing, max_levels
+    missing, n_imputations, max_levels
         As for `LinearRegression`.
     random_state : int
-        The seed of `sample_posterior`, and of the lasso's folds.
+        The seed of the imputations, of `sample_posterior`, and of the lasso's folds.
     """
 
     prior_scale: Any = "auto"
@@ -90,6 +92,9 @@ class BayesianRegression(
             return self._lasso(sample, blueprint, totals)
         return self._gaussian(blueprint, totals, sample)
 
+    def _pool(self, fits: Sequence[RegressionFit]) -> RegressionFit:
+        return mix_regressions(fits)
+
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn from one more batch of rows. Batches in any order give the posterior of one `fit` to them all.
 
@@ -98,6 +103,7 @@ class BayesianRegression(
         more than `max_levels` levels: its terms stay as they are, and later levels and gaps get a warning.
         After a `fit` that left out or filled incomplete rows, later batches do the same.
         """
+        self._refuse_to_impute_batches()
         both = self._both_fits(X)
         if both is None:
             return self._add_batch(X, y, sample_weight)

@@ -28,6 +28,7 @@ from tenfold.models.linear import inference
 from tenfold.models.linear.base import INTERCEPT, LinearRegressor
 from tenfold.models.linear.covariance import choose_kind
 from tenfold.models.linear.inference import InferredModel, Test
+from tenfold.models.linear.pooling import pool_generalized
 from tenfold.numerics.orthonormal import squared_lengths
 from tenfold.predictors.linear.covariance import Kind, f_test
 from tenfold.predictors.linear.unpenalised import GeneralizedFit
@@ -50,7 +51,7 @@ class GeneralizedRegression(InferredModel[GeneralizedFit], LinearRegressor[Gener
 
     Parameters
     ----------
-    formula, fit_intercept, missing, max_levels, n_jobs
+    formula, fit_intercept, missing, n_imputations, max_levels, random_state, n_jobs
         As for `LinearRegression`.
     family : "poisson", "quasi_poisson", "negative_binomial" or "gamma"
         The variance is μ, φμ, μ + μ²/θ or φμ². φ is Pearson's dispersion, and θ is by maximum likelihood.
@@ -71,7 +72,9 @@ class GeneralizedRegression(InferredModel[GeneralizedFit], LinearRegressor[Gener
     covariance: str = "auto"
     fit_intercept: bool = True
     missing: str = "auto"
+    n_imputations: int | str = "auto"
     max_levels: int | None = None
+    random_state: Any = 0
     n_jobs: int | None = -1
 
     def _used_columns(self, X: Any) -> Any:
@@ -144,6 +147,12 @@ class GeneralizedRegression(InferredModel[GeneralizedFit], LinearRegressor[Gener
                 'Use fewer, or GradientBoostingRegressor(loss="poisson").'
             )
         return fit_generalized(sample, blueprint, family, intercept, kind)
+
+    def _imputation_noise(self) -> str:
+        return self.family
+
+    def _pool(self, fits: Sequence[GeneralizedFit]) -> GeneralizedFit:
+        return pool_generalized(fits)
 
     @property
     def penalty_(self) -> str | None:

@@ -1,6 +1,7 @@
 """Unpenalised logistic and multinomial regression, with their inference."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, replace
 from functools import partial
 from typing import Any, Self
@@ -23,6 +24,7 @@ from tenfold.models.linear import inference
 from tenfold.models.linear.base import LinearClassifier
 from tenfold.models.linear.covariance import choose_kind
 from tenfold.models.linear.inference import InferredModel, Test
+from tenfold.models.linear.pooling import pool_logistic
 from tenfold.models.linear.wild_rows import fit_around_wild_rows, without_certain_rows
 from tenfold.models.ridge.logistic import LogisticRidge
 from tenfold.models.ridge.logistic_problem import check_columns
@@ -52,7 +54,7 @@ class LogisticRegression(InferredModel[LogisticFit], LinearClassifier[LogisticFi
 
     Parameters
     ----------
-    formula, fit_intercept, missing, max_levels, n_jobs
+    formula, fit_intercept, missing, n_imputations, max_levels, random_state, n_jobs
         As for `LinearRegression`.
     covariance : "classical", "HC0", "HC1", "HC2", "HC3" or "cluster"
         The inverse information, or a sandwich that does not assume that the model is right. It is
@@ -69,7 +71,9 @@ class LogisticRegression(InferredModel[LogisticFit], LinearClassifier[LogisticFi
     reference: Any = None
     fit_intercept: bool = True
     missing: str = "auto"
+    n_imputations: int | str = "auto"
     max_levels: int | None = None
+    random_state: Any = 0
     n_jobs: int | None = -1
 
     def _learn_rows(self, sample: Sample) -> LogisticFit:
@@ -110,6 +114,9 @@ class LogisticRegression(InferredModel[LogisticFit], LinearClassifier[LogisticFi
                 logistic_fit.notify_separation(problem, terms, "ridge", cause)
                 return fit
         return logistic_fit.fit_logistic(rows, problem)
+
+    def _pool(self, fits: Sequence[LogisticFit]) -> LogisticFit:
+        return pool_logistic(fits)
 
     def _reference(self, sample: Sample) -> int:
         classes = [] if sample.classes is None else sample.classes.tolist()

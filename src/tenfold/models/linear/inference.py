@@ -17,6 +17,7 @@ from tenfold.interface.settings import check_level
 from tenfold.interface.summary import Part
 from tenfold.models.linear.base import LinearModel
 from tenfold.numerics.orthonormal import Basis
+from tenfold.numerics.rubin import missing_information
 from tenfold.predictors.linear.covariance import Covariance
 from tenfold.predictors.linear.predictor import LinearPredictor
 from tenfold.predictors.linear.unpenalised import InferredFit
@@ -38,7 +39,7 @@ class InferredModel(LinearModel[Fit]):
         """Each term's `estimate`, `std_error`, `statistic` (t or z), `p_value`, `lower` and `upper`.
 
         An aliased term's row is NaN. A fit with more terms than rows has only `estimate`, and so has one
-        whose tests would be wrong, as a warning says.
+        whose tests would be wrong, as a warning says. Imputation adds each term's `df` and `missing_information`.
         """
         level, predictor, covariance = check_level(level), self._model.predictor, self._model.covariance
         estimates = self._stacked(predictor.coefficients, predictor.intercept)[:, self._outputs()].T.ravel()
@@ -59,6 +60,8 @@ class InferredModel(LinearModel[Fit]):
             "lower": estimates - half,
             "upper": estimates + half,
         }
+        if covariance.n_imputations:
+            columns |= pooled_columns(covariance, estimates, level)
         return pd.DataFrame(columns, index=self._coefficient_index())
 
     @property
@@ -89,7 +92,7 @@ class InferredModel(LinearModel[Fit]):
         """Test the smaller of two nested fits to the same rows against the larger, in either order.
 
         It is an F test for least squares, and a likelihood-ratio test for logistic regression. If the
-        larger fit has an HC or cluster covariance, it is a Wald test with that covariance.
+        larger fit has an HC or cluster covariance, or has imputed gaps, it is a Wald test with that covariance.
 
         Returns
         -------
@@ -117,7 +120,9 @@ class InferredModel(LinearModel[Fit]):
         extra = sorted(own.difference(large._terms()))
         if small._covariance("tests").kind == "cluster" != large._covariance("tests").kind:
             raise InputError("Only the smaller model was fitted with groups. Give them to the larger too.")
-        if large._covariance("tests").kind == "classical":
+        if large._covariance("tests").kind == "classical" and not (
+            small._state.is_pooled or large._state.is_pooled
+        ):
             test = large._test_against(small, df)
             if extra:
                 message = (
@@ -127,8 +132,8 @@ class InferredModel(LinearModel[Fit]):
                 notify("nesting_unchecked", message)
         elif extra or small.fit_intercept != large.fit_intercept or not large._state.schema.named:
             raise InputError(
-                "With an HC or cluster covariance, compare needs two fits to frames, with the same fit_intercept, of "
-                "which the larger has every term of the smaller by name."
+                "With an HC or cluster covariance, or imputed gaps, compare needs two fits to frames, with the same "
+                "fit_intercept, of which the larger has every term of the smaller by name."
             )
         else:
             test = large._wald_test(np.array([term not in own for term in terms]))
@@ -174,14 +179,22 @@ class InferredModel(LinearModel[Fit]):
     def _wald_test(self, dropped: Mask) -> Test:
         self._require_inference("tests")
         covariance = self._covariance("tests")
-        df, chi2 = covariance.wald(dropped, self._model.predictor.coefficients[:, self._outputs()])
+        coefficients = self._model.predictor.coefficients[:, self._outputs()]
         robust = "" if covariance.kind == "classical" else f" ({covariance.kind})"
+        if covariance.n_imputations:
+            return f"pooled F{robust}", *covariance.pooled_test(dropped, coefficients)
+        df, chi2 = covariance.wald(dropped, coefficients)
         if covariance.df == np.inf:
             return f"Wald{robust}", df, chi2, float(special.chdtrc(df, chi2))
         return f"F{robust}", df, *covariance.f_test(chi2, df)
 
     def _training_rows(self, X: Any, y: Any, sample_weight: Any) -> tuple[Sample, Block]:
         """The rows that `fit` kept, from the same arguments, and their design."""
+        if self._state.is_pooled:
+            raise InputError(
+                "This fit pools several imputations, so it has no diagnostics or likelihood-ratio tests. anova() "
+                'without arguments gives Wald tests. For diagnostics, fit with missing="drop".'
+            )
         check_same_order(X=X, y=y, sample_weight=sample_weight)
         with collecting():  # fitting has already said what it dropped
             table, classes = self._table(X), self._state.classes
@@ -202,6 +215,22 @@ class InferredModel(LinearModel[Fit]):
         if covariance is not None and covariance.kind != "classical" and not self._state.withheld:
             parts.append(describe_covariance(covariance))
         return parts
+
+
+def pooled_columns(covariance: Covariance, estimates: Vector, level: float) -> dict[str, Vector]:
+    """The tests and limits of pooled coefficients, each on its own degrees of freedom."""
+    deviations = covariance.of_coefficients()
+    errors, (share, df) = np.linalg.norm(deviations, axis=1), covariance.pooling_of(deviations)
+    half = special.stdtrit(df, (1 + level) / 2) * errors
+    with np.errstate(divide="ignore", invalid="ignore"):  # an exact fit
+        p_values = 2 * special.stdtr(df, -np.abs(estimates / errors))
+    return {
+        "p_value": p_values,
+        "lower": estimates - half,
+        "upper": estimates + half,
+        "df": df,
+        "missing_information": missing_information(share, df),
+    }
 
 
 def describe_covariance(covariance: Covariance) -> str:

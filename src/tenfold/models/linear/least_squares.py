@@ -1,6 +1,7 @@
 """Least squares, with its inference."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, replace
 from functools import partial
 from typing import Any, Self
@@ -23,6 +24,7 @@ from tenfold.models.linear import inference
 from tenfold.models.linear.base import LinearRegressor
 from tenfold.models.linear.covariance import choose_kind, clustered_covariance, sandwich_covariance
 from tenfold.models.linear.inference import InferredModel, Test
+from tenfold.models.linear.pooling import pool_least_squares
 from tenfold.numerics.orthonormal import Basis, squared_lengths
 from tenfold.numerics.spectrum import decompose
 from tenfold.predictors.linear.covariance import Covariance, Kind, f_test
@@ -171,13 +173,18 @@ class LinearRegression(InferredModel[LeastSquaresFit], LinearRegressor[LeastSqua
         correlated within the `groups` of `fit`, and is used whenever those are given.
     fit_intercept : bool
         Without an intercept, R² and F are measured from 0 and not from the mean.
-    missing : "auto", "drop" or "fill"
+    missing : "auto", "drop", "fill" or "impute"
         "drop" fits on complete rows. "fill" gives a gap the training mean and an indicator, so that
         its column adjusts the others only in part. "auto" drops, unless that leaves under half of the rows
-        or too few: it then fills, and the coefficients get no tests or intervals.
+        or too few: it then fills, and the coefficients get no tests or intervals. "impute" keeps every row: it draws
+        the gaps many times from the other columns and the target, and pools the fits by Rubin's rules.
+    n_imputations : "auto" or int
+        How many times "impute" draws the gaps. "auto" is the percentage of rows with a gap, and at least 20.
     max_levels : int or None
         Past this many levels in a column, the rarest are pooled, and no longer adjust the other terms. By
         default every level is kept, and more than 3,000 are refused.
+    random_state : int
+        The seed of the imputations.
     n_jobs : int
         The number of threads.
     """
@@ -189,7 +196,9 @@ class LinearRegression(InferredModel[LeastSquaresFit], LinearRegressor[LeastSqua
     covariance: str = "classical"
     fit_intercept: bool = True
     missing: str = "auto"
+    n_imputations: int | str = "auto"
     max_levels: int | None = None
+    random_state: Any = 0
     n_jobs: int | None = -1
 
     def _learn(self, sample: Sample) -> LeastSquaresFit:
@@ -200,6 +209,9 @@ class LinearRegression(InferredModel[LeastSquaresFit], LinearRegressor[LeastSqua
         if sample.in_memory and inference.is_wide(rows.design, intercept):
             return _fit_minimum_norm(rows, blueprint, intercept)
         return fit_least_squares(rows, blueprint, sample.table.schema, intercept, kind, sample.groups)
+
+    def _pool(self, fits: Sequence[LeastSquaresFit]) -> LeastSquaresFit:
+        return pool_least_squares(fits)
 
     def statistics(self) -> pd.Series:
         """The fit as a whole.
@@ -271,7 +283,7 @@ class LinearRegression(InferredModel[LeastSquaresFit], LinearRegressor[LeastSqua
         """Lower and upper limits for a new row's target or, with `kind="mean"`, for its expectation.
 
         A new row's noise has variance σ² / `sample_weight`, under a sandwich covariance too. Limits are wider
-        for a row with a gap, if the fit was to complete rows.
+        for a row with a gap, if the fit was to complete or imputed rows.
         """
         check_same_order(X=X, sample_weight=sample_weight)
         new_row = check_choice("kind", kind, ("prediction", "mean")) == "prediction"

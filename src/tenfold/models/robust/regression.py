@@ -1,6 +1,6 @@
 """Linear regression under a loss that outlying targets cannot dominate."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY
 from functools import partial
 from typing import Any
@@ -26,6 +26,7 @@ from tenfold.interface.summary import Part
 from tenfold.models.linear import inference
 from tenfold.models.linear.base import LinearRegressor
 from tenfold.models.linear.covariance import choose_kind, clustered_covariance
+from tenfold.models.robust.pooling import pool_robust
 from tenfold.numerics.orthonormal import Basis
 from tenfold.predictors.linear.covariance import Covariance
 from tenfold.predictors.linear.predictor import LinearPredictor
@@ -65,10 +66,10 @@ class RobustRegression(LinearRegressor[RobustFit]):
         Huber's fit has them, from its large-sample formula.
     covariance : "classical" or "cluster"
         Huber's formula, or a sandwich over the `groups` of `fit`, which is used whenever those are given.
-    formula, fit_intercept, missing, max_levels
+    formula, fit_intercept, missing, n_imputations, max_levels
         As for `LinearRegression`.
     random_state, n_jobs : int
-        The seed of the bootstrap, and the number of threads.
+        The seed of the bootstrap and the imputations, and the number of threads.
     """
 
     _gives_tests = True
@@ -83,6 +84,7 @@ class RobustRegression(LinearRegressor[RobustFit]):
     formula: str | None = None
     fit_intercept: bool = True
     missing: str = "auto"
+    n_imputations: int | str = "auto"
     max_levels: int | None = None
     random_state: Any = 0
     n_jobs: int | None = -1
@@ -133,6 +135,12 @@ class RobustRegression(LinearRegressor[RobustFit]):
                 inference.notify_undefined_errors(blueprint, sample.table.schema, covariance)
         noise = _noise(residuals, weights, basis.rank)
         return RobustFit(predictor, self.loss, statistics, basis, deviation, draws, noise, covariance)
+
+    def _imputation_noise(self) -> str:
+        return "heavy"
+
+    def _pool(self, fits: Sequence[RobustFit]) -> RobustFit:
+        return pool_robust(fits)
 
     def _check_settings(self) -> None:
         check_choice("loss", self.loss, LOSSES)
@@ -216,6 +224,10 @@ class RobustRegression(LinearRegressor[RobustFit]):
             frame["statistic"] = frame["estimate"] / errors
             frame["p_value"] = 2 * special.stdtr(model.df, -frame["statistic"].abs())
         frame[["lower", "upper"]] = frame[["estimate"]].to_numpy() + offsets
+        if model.covariance is not None and model.covariance.n_imputations:
+            return frame.assign(
+                **inference.pooled_columns(model.covariance, frame["estimate"].to_numpy(), level)
+            )
         return frame
 
     def predict_interval(self, X: Any, level: float = 0.95, kind: str = "prediction") -> Matrix:
@@ -279,6 +291,8 @@ class RobustRegression(LinearRegressor[RobustFit]):
             source = "It has no standard errors."
         elif model.draws is not None:
             source = f"Intervals are percentiles of {len(model.draws):,} bootstrap fits."
+        elif model.covariance is not None and model.covariance.kind == "classical":
+            source = "Standard errors are pooled over the imputations."
         elif model.covariance is not None:
             source = inference.describe_covariance(model.covariance)
         elif model.has_spread:

@@ -1,6 +1,7 @@
 """The covariance of an unpenalised fit, and the tests that need nothing else."""
 
 from dataclasses import replace
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -8,6 +9,7 @@ from scipy import linalg, special
 
 from tenfold.arrays import Array, Mask, Matrix, Vector
 from tenfold.numerics.orthonormal import Basis, squared_lengths
+from tenfold.numerics.rubin import joint_df, pooled_df
 from tenfold.store.records import record, require
 
 Kind = Literal["classical", "HC0", "HC1", "HC2", "HC3", "cluster"]
@@ -22,6 +24,9 @@ class Covariance:
     Under HC2 and HC3, a row of leverage 1 says nothing about its own noise, so whatever leans on it has
     no variance; `blind` spans those directions. So it is with whatever one cluster alone decides.
     `df` is for t and F, and infinite for z and χ².
+
+    If it pools `n_imputations` fits, that many last columns of `spread` hold the variance between them. `df` is then
+    that of a fit without gaps, and `df_of` gives each combination's own.
     """
 
     kind: Kind
@@ -31,11 +36,14 @@ class Covariance:
     df: float
     spread: Matrix | None = None
     blind: Matrix | None = None
+    n_imputations: int = 0
 
     def check(self) -> None:
         size = len(self.root)
         require(self.root.shape[1] == size == self.n_outputs * self.basis.rank, "a variance for each term")
         require(all(each is None or len(each) == size for each in (self.spread, self.blind)), "a sandwich")
+        columns = 0 if self.spread is None else self.spread.shape[1]
+        require(self.n_imputations == 0 or 2 <= self.n_imputations <= columns, "a column for each imputation")
 
     def at_least_classical(self) -> "Covariance":
         """The same sandwich, raised to the inverse Hessian in every direction in which it is smaller."""
@@ -68,6 +76,25 @@ class Covariance:
     def variance_of(self, combinations: Matrix) -> Vector:
         """The variance of each row's combination of the parameters."""
         return squared_lengths(self._deviations(combinations @ self.root))
+
+    def df_of(self, combinations: Matrix) -> Vector:
+        """The degrees of freedom of each row's combination of the parameters."""
+        if not self.n_imputations:
+            return np.full(len(combinations), self.df)
+        return self.pooling_of(self._deviations(combinations @ self.root))[1]
+
+    def pooling_of(self, deviations: Matrix) -> tuple[Vector, Vector]:
+        """For rows like `of_coefficients`: the share of variance between imputations, and the degrees of freedom."""
+        between = squared_lengths(deviations[:, -self.n_imputations :])
+        share = between / np.maximum(squared_lengths(deviations), np.finfo(np.float64).tiny)
+        return share, pooled_df(share, self.n_imputations, self.df)
+
+    @cached_property
+    def least_df(self) -> float:
+        """Degrees of freedom for any interval: `df` or, after imputation, the fewest that a coefficient has."""
+        if not self.n_imputations:
+            return self.df
+        return float(np.fmin.reduce(self.pooling_of(self.of_coefficients())[1], initial=self.df))
 
     def hypothesis(self, dropped: Mask) -> Matrix:
         """Rows L such that Lβ = 0 is the model without the `dropped` terms, for β on [1, X − center].
@@ -108,6 +135,29 @@ class Covariance:
         with np.errstate(divide="ignore", invalid="ignore"):  # an exact fit
             return len(values), float(np.square(values @ axes / sizes).sum())
 
+    def pooled_test(self, dropped: Mask, coefficients: Matrix) -> tuple[int, float, float]:
+        """The D1 test after imputation: the number of terms q, F = χ² / (q (1 + r)), and its p-value.
+
+        Few imputations cannot tell a whole matrix of variances between them. So χ² uses the covariance within
+        imputations, and r is the average by which the gaps increase it.
+        """
+        assert self.spread is not None
+        m = self.n_imputations
+        within = replace(self, spread=self.spread[:, :-m], n_imputations=0)
+        q, chi2 = within.wald(dropped, coefficients)
+        if np.isnan(within.f_test(chi2, q)[0]):
+            return q, np.nan, np.nan
+        rows = self.hypothesis(dropped)
+        directions = np.concatenate([rows @ part for part in np.split(self.root, self.n_outputs)])
+        deviations = np.linalg.qr(directions.T)[0].T @ self.spread
+        increase = float(np.square(np.linalg.lstsq(deviations[:, :-m], deviations[:, -m:])[0]).sum()) / q
+        statistic = chi2 / (q * (1 + increase))
+        complete = self.df + 1 - q if self.kind == "cluster" else self.df  # Hotelling's, as in `f_test`
+        df = joint_df(increase, q, m, complete)
+        scaled = statistic * complete / self.df if self.kind == "cluster" else statistic
+        p_value = special.chdtrc(q, q * scaled) if df > 1e10 else special.fdtrc(q, df, scaled)
+        return q, statistic, float(p_value)
+
     def f_test(self, chi2: float, df: int) -> tuple[float, float]:
         """F = χ² / q and its p-value, from a Wald χ² for q terms.
 
@@ -125,13 +175,13 @@ class Covariance:
 
     def critical_value(self, level: float) -> float:
         """The half-width of an interval, in standard errors."""
-        tail = (1 - level) / 2
-        return -float(special.ndtri(tail) if self.df == np.inf else special.stdtrit(self.df, tail))
+        tail, df = (1 - level) / 2, self.least_df
+        return -float(special.ndtri(tail) if df == np.inf else special.stdtrit(df, tail))
 
     def p_values(self, statistics: Array) -> Array:
         """Two-sided, for t or z."""
-        below = -np.abs(statistics)
-        return np.asarray(2 * (special.ndtr(below) if self.df == np.inf else special.stdtr(self.df, below)))
+        below, df = -np.abs(statistics), self.least_df
+        return np.asarray(2 * (special.ndtr(below) if df == np.inf else special.stdtr(df, below)))
 
     def _deviations(self, directions: Matrix) -> Matrix:
         """From rows aᵀroot to rows whose inner products are the covariances of the aᵀβ."""

@@ -60,4 +60,4 @@ class RobustFit(LinearFit):
     @property
     def df(self) -> float:
         """The degrees of freedom of t."""
-        return self.statistics["df_residual"] if self.covariance is None else self.covariance.df
+        return self.statistics["df_residual"] if self.covariance is None else self.covariance.least_df
