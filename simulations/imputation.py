@@ -14,7 +14,7 @@ from scipy import special
 
 import tenfold
 
-RUNS, ROWS, EFFECT = 200, 300, 0.5
+RUNS, ROWS, EFFECT = 90, 300, 0.5
 MODELS = {
     "least squares": tenfold.LinearRegression,
     "logistic": tenfold.LogisticRegression,

@@ -12,6 +12,8 @@ _MOST_PREDICTORS, _MOST_INDICATORS, _MOST_PARAMETERS = 60, 50, 200
 _ROWS_PER_PREDICTOR = 4
 # A residual comes from one of the rows with the nearest predicted means: this share of them, or this many.
 _DONOR_SHARE, _LEAST_DONORS = 0.25, 50
+# The share of a residual's variance that is normal noise, so that draws can reach past the donors' range.
+_SMOOTHING = 0.1
 _FEW_VALUES = 20
 
 
@@ -127,7 +129,8 @@ class GappedColumn:
         width = min(n_units, max(_LEAST_DONORS, int(_DONOR_SHARE * n_units)))
         first = np.clip(ranks - width // 2, 0, n_units - width)
         donors = order[first + rng.integers(width, size=(count, len(first)))]
-        return np.asarray(means[self.lacking] + residuals[donors])
+        blur = np.sqrt(_SMOOTHING * model.dispersion) * rng.standard_normal(donors.shape)
+        return np.asarray(means[self.lacking] + np.sqrt(1 - _SMOOTHING) * residuals[donors] + blur)
 
 
 def _is_constant_within(values: Vector, groups: Indices) -> bool:
