@@ -99,7 +99,7 @@ def inferred_response(fit: InferredFit, classes: Array | None, estimated: Array)
         return linear_response(fit.predictor, lambda design: design, None, classes, estimated)
     basis = covariance.basis
     response = linear_response(fit.predictor, basis.centered, covariance.variance_of, classes, estimated)
-    return replace(response, df=covariance.df, basis=basis)
+    return replace(response, df=covariance.least_df, basis=basis)
 
 
 def no_effects(model: object) -> InputError:
