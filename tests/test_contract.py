@@ -40,6 +40,8 @@ def pytest_generate_tests(metafunc):
 
 def table_for(subject, seed=0):
     X, y = mixed_table(seed, classes=(2 + seed % 2) if is_classifier(subject.tuned) else 0)
+    if subject.ordered:
+        return X, np.unique(y, return_inverse=True)[1]
     return X, np.exp(y / y.std()) if subject.positive else y
 
 

@@ -34,6 +34,7 @@ from .models.linear.least_squares import LinearRegression as LinearRegression
 from .models.neural.estimators import NeuralNetworkClassifier as NeuralNetworkClassifier
 from .models.neural.estimators import NeuralNetworkRegressor as NeuralNetworkRegressor
 from .models.online.perceptron import Perceptron as Perceptron
+from .models.ordinal.regression import OrdinalRegression as OrdinalRegression
 from .models.ridge.logistic import LogisticRidge as LogisticRidge
 from .models.ridge.regression import Ridge as Ridge
 from .models.robust.regression import RobustRegression as RobustRegression

@@ -44,6 +44,11 @@ def relay(findings: Iterable[Finding]) -> None:
             collected.append(finding)
 
 
+def was_reported(kind: str) -> bool:
+    """Whether the enclosing collector holds a finding of this kind."""
+    return any(finding.kind == kind for finding in _collector.get() or ())
+
+
 @contextmanager
 def collecting() -> Iterator[list[Finding]]:
     """Gather the distinct findings of a block. They go no further unless they are relayed."""

@@ -23,6 +23,7 @@ class Subject:
     tolerance: float = 1e-7
     label: str = ""
     positive: bool = False  # it needs a target above 0
+    ordered: bool = False  # it needs classes with an order
 
     @property
     def name(self):

@@ -12,6 +12,7 @@ import pandas as pd
 
 from tenfold.arrays import Array, Combine, Indices, Mask, Term, Vector, spread_rows
 from tenfold.data.blueprint import Blueprint, learn_blueprint
+from tenfold.data.class_order import declared_order
 from tenfold.data.convert import to_table
 from tenfold.data.families import ResponseFamily
 from tenfold.data.table import Table
@@ -50,6 +51,7 @@ class Sample:
     metric: str | None = None
     family: ResponseFamily | None = None
     time_offsets: Vector | None = None
+    declared_order: tuple[Any, ...] | None = None  # the classes from the lowest, if the type of y says
 
     def __len__(self) -> int:
         return len(self.y)
@@ -196,7 +198,8 @@ def to_sample(
         raise InputError(f"X has 0 {what}(s) (shape={table.values.shape}) while a minimum of 1 is required.")
     classes, target = to_classes(y, n_rows) if classify else (None, to_numbers(y, "y", n_rows))
     codes = None if groups is None else pd.factorize(_column(groups, "groups", n_rows), sort=True)[0]
-    return Sample(table, target, to_weights(sample_weight, n_rows), np.arange(n_rows), n_rows, classes, codes)
+    weights, order = to_weights(sample_weight, n_rows), declared_order(y) if classify else None
+    return Sample(table, target, weights, np.arange(n_rows), n_rows, classes, codes, declared_order=order)
 
 
 def check_same_order(**arguments: Any) -> None:

@@ -381,7 +381,8 @@ def predictor_of(estimator: Estimator[Any]) -> Predictor:
 def without_tests(estimator: Estimator[Any], reason: str) -> None:
     """Take the tests and intervals from the coefficients of a fitted model, which predicts as before."""
     state = estimator._state
-    estimator._fitted = replace(state, findings=(*state.findings, Finding(WITHHELD, (), reason, quiet=True)))
+    kept = (each for each in state.findings if each.kind != "proportional_odds")  # the result of a test
+    estimator._fitted = replace(state, findings=(*kept, Finding(WITHHELD, (), reason, quiet=True)))
 
 
 def taking_sources(estimator: AnyEstimator, step: Derivation | None) -> AnyEstimator:

@@ -97,6 +97,8 @@ class Family:
     # Whether the target is of its kind. If not, it is no default, and nothing is said.
     suits: Callable[[Shape], bool] = lambda shape: True
     unsuitable: Callable[[Shape], str | None] = lambda shape: None
+    # Whether its estimator takes the `order` of the classes, and cannot run without one.
+    needs_order: bool = False
     # The rough seconds of one tuned fit on one core, right to a factor of two or three. It comes from
     # the shape and never from the clock, so that runs repeat.
     cost: Callable[[Shape], float] = lambda shape: 0.0

@@ -14,6 +14,7 @@ from tenfold.errors import InputError, printable, quote
 from tenfold.estimator.base import record_of, state_of
 from tenfold.models.linear.base import INTERCEPT
 from tenfold.plots._trees import MOST_LEAVES
+from tenfold.report import ordinal
 from tenfold.report.blocks import Block, Figure, Grid, Heading, Paragraph
 from tenfold.report.words import interval_table
 from tenfold.study.assess.inference import shown_models
@@ -185,6 +186,8 @@ def _out_of_bag(model: Any, training: Training) -> list[Block]:
 VIEWS: dict[str, View] = {
     "coefficients": _coefficients,
     "ratios": _ratios,
+    "ordinal_ratios": ordinal.odds_ratios,
+    "proportional_odds": ordinal.proportional_odds,
     "tests": _tests,
     "path": _path,
     "effects": _effects,

@@ -15,10 +15,11 @@ from tenfold.errors import InputError, quote, quote_all, suggestion
 from tenfold.estimator.base import learn_record
 from tenfold.estimator.passes import design_of
 from tenfold.findings import notify
-from tenfold.interface.settings import check_choice, check_flag
+from tenfold.interface.settings import check_flag
 from tenfold.interface.summary import Part
 from tenfold.models.glm import logistic_fit
 from tenfold.models.glm.logistic_fit import WEAK_RIDGE, LogisticSetup
+from tenfold.models.glm.ratios import chi_squared, deviance_test, odds_ratio_table
 from tenfold.models.linear import inference
 from tenfold.models.linear.base import LinearClassifier
 from tenfold.models.linear.covariance import choose_kind
@@ -179,15 +180,9 @@ class LogisticRegression(InferredModel[LogisticFit], LinearClassifier[LogisticFi
         DataFrame
             `odds_ratio`, `lower`, `upper` and `step` for each term but the intercept.
         """
-        by_range, model = check_choice("per", per, ("unit", "iqr")) == "iqr", self._model
-        has_range = ~model.predictor.blueprint.indicator & (model.ranges > 0)
-        steps = np.where(by_range & has_range, model.ranges, 1.0)
-        table = self.coefficients(level).filter(["estimate", "lower", "upper"])
-        table = table[np.resize([False] * bool(self.fit_intercept) + [True] * len(steps), len(table))]
-        steps = np.resize(steps, len(table))
-        with np.errstate(over="ignore"):
-            ratios = np.exp(table.mul(steps, axis=0))
-        return ratios.rename(columns={"estimate": "odds_ratio"}).assign(step=steps)
+        model, table = self._model, self.coefficients(level)
+        is_slope = np.resize([False] * bool(self.fit_intercept) + [True] * len(model.ranges), len(table))
+        return odds_ratio_table(table[is_slope], per, model.predictor.blueprint, model.ranges)
 
     def statistics(self) -> pd.Series:
         """The fit as a whole.
@@ -301,10 +296,7 @@ class LogisticRegression(InferredModel[LogisticFit], LinearClassifier[LogisticFi
     compare.__doc__ = InferredModel.compare.__doc__
 
     def _test_against(self, smaller: Self, df: int) -> Test:
-        gain = smaller._model.statistics["deviance"] - self._model.statistics["deviance"]
-        if gain < -1e-9 * self._model.statistics["null_deviance"]:
-            raise InputError("The model with fewer parameters fits better, so it is not nested in the other.")
-        return _chi_squared("likelihood ratio", df, gain)
+        return deviance_test(smaller._model.statistics, self._model.statistics, df)
 
     def _describe(self) -> list[Part]:
         reference = quote(self.classes_[self._model.reference])
@@ -340,9 +332,4 @@ def _ratio_test(full: Estimate | FirthEstimate, covariance: Covariance, name: st
     if not converged:
         message = f"The fit without {quote(name)} did not converge, so its test is rough."
         notify("convergence", message, [name])
-    return _chi_squared(test, len(held) * likelihood.shape[1], 2 * (objective - full.objective))
-
-
-def _chi_squared(test: str, df: int, statistic: float) -> Test:
-    statistic = max(statistic, 0.0)
-    return test, df, statistic, float(special.chdtrc(df, statistic))
+    return chi_squared(test, len(held) * likelihood.shape[1], 2 * (objective - full.objective))

@@ -100,9 +100,9 @@ def notify_separation(problem: LogisticSetup, terms: Indices, penalty: Penalty, 
 
 
 def fit_statistics(
-    n_rows: int, shape: tuple[float, int], intercept: bool, loss: float, null: float, penalty: Penalty | None
+    n_rows: int, shape: tuple[float, int], intercept: int, loss: float, null: float, penalty: Penalty | None
 ) -> dict[str, float]:
-    """`shape` is the rank and the number of outputs."""
+    """`shape` is the rank and the number of outputs. `intercept` counts those of one output."""
     rank, outputs = shape
     parameters, df_model = rank * outputs, (rank - intercept) * outputs
     # These assume that the likelihood was maximised.

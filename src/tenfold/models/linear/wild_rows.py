@@ -12,21 +12,26 @@ from typing import Protocol, TypeVar
 
 import numpy as np
 
-from tenfold.arrays import Mask, Vector
+from tenfold.arrays import Mask, Matrix, Vector
 from tenfold.data.sample import Sample
+from tenfold.data.table import Table
 from tenfold.data.wild import ROWS_FOR_FENCES, Fences
 from tenfold.errors import InputError, plural, quote_all
 from tenfold.findings import collecting, notify, relay
-from tenfold.predictors.linear.predictor import LinearPredictor
 
 # A lead in log odds that leaves the other classes a chance of 1e-22, which is lost in rounding.
 _CERTAIN = 50.0
 _MOST_FITS = 3
 
 
+class Scorer(Protocol):
+    def scores(self, table: Table) -> Matrix:
+        """The log odds of the second of two classes, or a score for each class."""
+
+
 class HasPredictor(Protocol):
     @property
-    def predictor(self) -> LinearPredictor: ...
+    def predictor(self) -> Scorer: ...
 
 
 Fit = TypeVar("Fit", bound=HasPredictor)
@@ -56,13 +61,13 @@ def fit_around_wild_rows(sample: Sample, learn: Callable[[Sample, Fit | None], F
     return learn(sample, fits[0] if fits else None), False
 
 
-def without_certain_rows(sample: Sample, predictor: LinearPredictor) -> Sample:
+def without_certain_rows(sample: Sample, predictor: Scorer) -> Sample:
     """The training rows, less the wild ones that a finished fit predicts with certainty."""
     fences = Fences.of(sample.thinned(ROWS_FOR_FENCES).table)
     return sample.without(partial(_set_aside, fences, [predictor]))
 
 
-def _set_aside(fences: Fences, predictors: Sequence[LinearPredictor], rows: Sample) -> Mask:
+def _set_aside(fences: Fences, predictors: Sequence[Scorer], rows: Sample) -> Mask:
     """The wild rows that every fit so far predicts with certainty."""
     aside = np.asarray(fences.crossed(rows.table.values).any(axis=1))
     for predictor in predictors:
@@ -71,7 +76,7 @@ def _set_aside(fences: Fences, predictors: Sequence[LinearPredictor], rows: Samp
     return aside
 
 
-def _leads(predictor: LinearPredictor, rows: Sample) -> Vector:
+def _leads(predictor: Scorer, rows: Sample) -> Vector:
     """By how much each row's own class outscores the best of the others."""
     with collecting():
         scores = predictor.scores(rows.table)
@@ -81,14 +86,14 @@ def _leads(predictor: LinearPredictor, rows: Sample) -> Vector:
     return np.asarray(scores[own] - np.where(own, -np.inf, scores).max(axis=1))
 
 
-def _counts(fences: Fences, tame: LinearPredictor, rows: Sample) -> Vector:
+def _counts(fences: Fences, tame: Scorer, rows: Sample) -> Vector:
     """The wild cells of each column, and then the rows that the `tame` fit puts far on the wrong side."""
     cells = fences.crossed(rows.table.values)
     wild = rows.take(np.flatnonzero(cells.any(axis=1)))
     return np.append(cells.sum(axis=0), np.sum(_leads(tame, wild) < -_CERTAIN) if len(wild) else 0)
 
 
-def _report(sample: Sample, fences: Fences, tame: LinearPredictor, n_aside: int) -> None:
+def _report(sample: Sample, fences: Fences, tame: Scorer, n_aside: int) -> None:
     counts = sample.total(partial(_counts, fences, tame))
     names = sample.table.schema.names_of(counts[:-1] > 0)
     if counts[-1]:

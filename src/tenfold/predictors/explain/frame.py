@@ -75,9 +75,12 @@ def _pick(found: Contributions, classes: Array | None, wanted: int | None, posit
     """The base and the parts of one output for each row."""
     count, sign = len(found.parts), 1
     chosen: Indices
-    if len(found.base) == 1:  # a number, or the log odds of the second class
+    if (
+        len(found.base) == 1
+    ):  # a number, the latent score of ordered classes, or the log odds of the second of two
         chosen = np.zeros(count, dtype=np.int64)
-        sign = -1 if classes is not None and (positive if wanted is None else wanted) == 0 else 1
+        two = classes is not None and len(classes) == 2
+        sign = -1 if two and (positive if wanted is None else wanted) == 0 else 1
     elif wanted is None and len(found.base) > 2:
         chosen = found.totals.argmax(axis=1)
     else:

@@ -7,12 +7,13 @@ from typing import Any
 from sklearn.base import is_classifier, is_regressor
 
 from tenfold.data.sample import Sample
-from tenfold.errors import InputError, quote, suggestion
+from tenfold.errors import InputError, quote, quote_all, suggestion
 from tenfold.estimator.base import Estimator
 from tenfold.estimator.family import TO_PREDICT, Family, Shape
 from tenfold.findings import notify
 from tenfold.models.blend.family import BLEND
 from tenfold.models.foreign.estimators import as_own
+from tenfold.models.ordinal.order import are_numbers
 from tenfold.predictors.study.target import Target
 from tenfold.study.compare.families import BASELINE, FAMILIES, family_of
 from tenfold.study.options import Options
@@ -103,6 +104,19 @@ def choose_candidates(shape: Shape, options: Options) -> list[Candidate]:
         Candidate(name, estimator, name == BLEND.name and not isinstance(models, Mapping))
         for name, estimator in estimators.items()
     ]
+
+
+def give_order(candidates: list[Candidate], shape: Shape, target: Target) -> None:
+    """Hand the order of the classes to each candidate that needs one and has none of its own."""
+    for each in candidates:
+        if not each.family.needs_order or each.estimator.get_params()["order"] is not None:
+            continue
+        if shape.order is None and target.classes is not None and not are_numbers(target.classes):
+            raise InputError(
+                f"The model {quote(each.name)} needs ordered classes, but those of {quote(target.name)} have no "
+                f"order: {quote_all(target.labels)}. List them from the lowest in --order."
+            )
+        _set(each.estimator, order=shape.order)
 
 
 def useful_jobs(shape: Shape, options: Options) -> int:

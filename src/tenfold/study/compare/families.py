@@ -16,6 +16,7 @@ from tenfold.models.lasso.family import LASSO
 from tenfold.models.linear.family import LINEAR
 from tenfold.models.neural.family import NEURAL
 from tenfold.models.online.family import PERCEPTRON
+from tenfold.models.ordinal.family import ORDINAL
 from tenfold.models.ridge.family import RIDGE
 from tenfold.models.robust.family import ROBUST
 from tenfold.models.subset.family import SUBSET
@@ -30,6 +31,7 @@ REGISTERED = [
     BASELINE,
     LINEAR,
     GLM,
+    ORDINAL,
     ROBUST,
     SUBSET,
     BAYES,

@@ -6,7 +6,7 @@ from tenfold.arrays import Array
 from tenfold.errors import TenfoldError
 from tenfold.predictors.base import Predictor
 from tenfold.study.compare.blending import Blend
-from tenfold.study.compare.candidates import Candidate, choose_candidates, shape_of, useful_jobs
+from tenfold.study.compare.candidates import Candidate, choose_candidates, give_order, shape_of, useful_jobs
 from tenfold.study.compare.families import REFERENCES
 from tenfold.study.compare.fitting import Contender, Fitter, Progress, report_failure, steps_of
 from tenfold.study.compare.memory import fits_at_once
@@ -64,6 +64,7 @@ def line_up(plan: SplitPlan) -> Lineup:
         plan.rows.train(None, "linear"), plan.prepared.target, len(plan.splits) + 1, options.effort
     )
     chosen = choose_candidates(shape, options)
+    give_order(chosen, shape, plan.prepared.target)
     candidates, blender = (
         [each for each in chosen if not each.blends],
         next((each for each in chosen if each.blends), None),

@@ -1,0 +1,1 @@
+"""The proportional-odds model, on arrays."""
