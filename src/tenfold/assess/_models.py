@@ -78,6 +78,8 @@ def fit_rows(estimator: Any, X: Any, train: Sample) -> Any:
     """A copy of the estimator, fitted to some rows of X."""
     model = clone(estimator)
     rows, labels = _rows(model, X, train, train), labels_of(train)
+    if isinstance(model, Estimator) and train.declared_order is not None:  # which an ordinal model needs
+        labels = pd.Categorical(labels, train.declared_order, ordered=True)
     if isinstance(model, Estimator) and (train.groups is not None or train.times is not None):
         # Its own tuning then uses folds of the same kind.
         takes_sparse = get_tags(model).input_tags.sparse

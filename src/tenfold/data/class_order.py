@@ -15,5 +15,5 @@ def declared_order(y: Any) -> tuple[Any, ...] | None:
     if type(dtype).__name__ == "Enum":  # by name, since polars need not be installed
         return tuple(dtype.categories.to_list())
     if isinstance(dtype, pd.ArrowDtype):
-        y = pd.array(y).__arrow_array__()  # type: ignore[attr-defined]
+        y = pd.array(y).__arrow_array__()
     return declared_order(y.to_pandas()) if getattr(getattr(y, "type", None), "ordered", False) else None

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose
 from scipy import linalg, special
+from sklearn.model_selection import KFold
 from statsmodels.miscmodels.ordinal_model import OrderedModel
 from statsmodels.tools.numdiff import approx_fprime, approx_hess
 
@@ -132,11 +133,27 @@ def test_a_missing_or_faulty_order_is_named(order, message):
         OrdinalRegression(order=order).fit(X, pd.Categorical(np.array(GRADES)[y]))
 
 
+def test_a_formula_cannot_leave_out_the_thresholds():
+    with pytest.raises(InputError, match="thresholds take the place of the intercept"):
+        OrdinalRegression("0 + a").fit(*ratings())
+
+
 def test_a_listed_class_without_rows_is_left_out():
     X, y = ratings()
     with pytest.warns(TenfoldWarning, match='class "good", so it is left out'):
         model = OrdinalRegression(order=GRADES).fit(X, np.array(GRADES)[y], y != 2)
     assert model.order_.tolist() == ["low", "fair", "top"]
+
+
+def test_cross_validation_and_bagging_keep_the_order():
+    X, y = ratings()
+    ordered = pd.Categorical(np.array(GRADES)[y], GRADES, ordered=True)
+    folds = list(KFold(2).split(X))
+    scores = [tenfold.assess.cross_validate(OrdinalRegression(), X, each, cv=folds) for each in (y, ordered)]
+    assert_allclose(*(each.scores.loc["log_loss", "estimate"] for each in scores))
+    bags = [tenfold.BaggingClassifier(OrdinalRegression(), n_estimators=2, random_state=0) for _ in range(2)]
+    expected = bags[0].fit(X, y).predict_proba(X)[:, np.argsort(GRADES)]
+    assert_allclose(bags[1].fit(X, ordered).predict_proba(X), expected)
 
 
 def test_contributions_add_up_to_the_latent_score_whatever_the_label(tmp_path):
@@ -269,7 +286,7 @@ def test_the_main_job_runs_it_on_ordered_classes_even_if_a_fold_lacks_one(tmp_pa
     study = tenfold.fit(table, "y", order=order, models=models, folds=3)
     assert study.models["ordinal"].order_.tolist() == order
     assert "absent_class" not in set(study.findings["kind"])
-    study.save(tmp_path / "out")
-    assert "The check of proportional odds" in (tmp_path / "out" / "report.html").read_text(encoding="utf-8")
+    study.report(tmp_path / "report.html")
+    assert "The check of proportional odds" in (tmp_path / "report.html").read_text(encoding="utf-8")
     with pytest.raises(InputError, match=r'"ordinal" needs ordered classes.*"superb".*--order'):
         tenfold.fit(table, "y", models=models)

@@ -16,6 +16,8 @@ from tenfold.findings import Finding, collecting, relay
 from tenfold.models.baseline import BaselineClassifier
 from tenfold.models.foreign.estimators import ForeignClassifier, ForeignRegressor
 from tenfold.models.foreign.weights import fit_weighted
+from tenfold.models.ordinal.order import class_order
+from tenfold.models.ordinal.regression import OrdinalRegression
 from tenfold.models.trees.growing import bootstrap_draws, group_codes, left_out, member_seeds
 from tenfold.predictors.base import Predictor
 from tenfold.predictors.trees.committee import Committee
@@ -43,6 +45,9 @@ class CommitteePlan:
 def _fit_member(estimator: Any, sample: Sample, seed: int) -> tuple[Predictor, Array]:
     draws = bootstrap_draws(seed, len(sample), group_codes(sample))
     member, classes = clone(estimator), sample.classes
+    if classes is not None and isinstance(member, OrdinalRegression):  # its order must be of positions too
+        with collecting():
+            member.set_params(order=class_order(classes, member.order, sample.declared_order).tolist())
     sample = replace(sample, classes=None if classes is None else np.arange(len(classes)))
     member.set_params(**{key: seed % 2**31 for key in member.get_params() if key.endswith("random_state")})
     if isinstance(member, Estimator):

@@ -102,8 +102,10 @@ def fit_ordinal(sample: Sample, blueprint: Blueprint, order: Indices, kind: Kind
 def ordinal_statistics(sample: Sample, rank: int, loss: float, *, separated: bool) -> dict[str, float]:
     """`rank` counts the thresholds and the slopes."""
     unit = unit_weight(Block(np.empty((len(sample), 0)), sample.y, sample.weights)) if separated else 1.0
-    null, penalty = null_loss(sample.class_weights / unit, True), "ridge" if separated else None
-    return fit_statistics(len(sample), (rank, 1), sample.n_classes - 1, loss, null, penalty)
+    null = null_loss(sample.class_weights / unit, True)
+    return fit_statistics(
+        len(sample), (rank, 1), sample.n_classes - 1, loss, null, "ridge" if separated else None
+    )
 
 
 def _fit_weak_ridge(rows: Block, basis: Basis, blueprint: Blueprint) -> newton.Descent[OrdinalPoint]:

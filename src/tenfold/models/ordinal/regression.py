@@ -64,6 +64,15 @@ class OrdinalRegression(InferredModel[OrdinalFit], Classifier[OrdinalFit]):
     max_levels: int | None = None
     n_jobs: int | None = -1
 
+    def _used_columns(self, X: Any) -> Any:
+        try:
+            return super()._used_columns(X)
+        except InputError as error:  # the grammar's remedy is a setting that this model lacks
+            remedy = "To leave out the intercept, set fit_intercept=False."
+            own = "The thresholds take the place of the intercept, and cannot be left out."
+            error.args = (str(error).replace(remedy, own),)
+            raise
+
     def _learn_rows(self, sample: Sample) -> OrdinalFit:
         scorer, set_aside = fit_around_wild_rows(sample, lambda rows, _: ClassScores(self._learn(rows)))
         fit = scorer.fit

@@ -66,7 +66,7 @@ class OrdinalPoint(newton.PenalisedPoint):
 
     @property
     def n_thresholds(self) -> int:
-        return len(self.theta) - self.rows.design.shape[1]
+        return len(self.theta) - int(self.rows.design.shape[1])
 
     @property
     def thresholds(self) -> Vector:
