@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from tenfold.arrays import Array, Indices, Matrix, Vector
-from tenfold.data.table import Table
+from tenfold.data.table import Schema, Table
 from tenfold.numerics.orthonormal import Basis
 from tenfold.numerics.probabilities import probabilities
 from tenfold.numerics.thresholds import log_chances
@@ -43,7 +43,11 @@ class OrdinalFit(InferredFit):
         require(len(self.ranges) == len(blueprint), "a range for each term")
         require(self.covariance is not None and self.joint.n_outputs == 1, "one covariance")
         require(len(self.joint.estimated) == count + len(blueprint), "a variance for each parameter")
-        require(self.proportionality is None or self.proportionality.shape[1] == 3, "tests of three numbers")
+
+    def check_schema(self, schema: Schema) -> None:
+        super().check_schema(schema)
+        shape = 1 + len(self.predictor.blueprint.source_names(schema)), 3
+        require(self.proportionality is None or self.proportionality.shape == shape, "a test for each column")
 
     def check_classes(self, n_classes: int) -> None:
         require(n_classes == len(self.order), "each class once in their order")
