@@ -54,11 +54,13 @@ class Fit:
         few = sample.thinned(_ROWS_FOR_QUANTILES)
         return column_quantiles(few.table, few.weights)
 
+    def typical_shape(self, schema: Schema) -> tuple[int, int]:
+        return QUANTILES, len(schema)
+
     def contributions(self, table: Table, typical: Matrix | None, n_jobs: int | None) -> Contributions:
         """Of each column, on the model's own scale. A family that has no exact method gets sampled ones."""
         if typical is None:
             raise too_old("the quantiles of its columns, which contributions need")
-        require(typical.shape == (QUANTILES, len(table.schema)), "quantiles of each column")
 
         def scores(rows: Table) -> Matrix:
             predictions = self.predict(rows, n_jobs)
@@ -157,6 +159,10 @@ class Fitted:
     def check(self) -> None:
         require(len(self.had_gaps) == len(self.schema), "a mark of gaps for each column")
         require(self.classes is None or self.classes.ndim == 1, "a list of classes")
+        if self.typical is not None:
+            require(
+                self.typical.shape == self.model.typical_shape(self.schema), "typical values of each column"
+            )
         require(
             self.derivation is None or all(map(self.derivation.makes, self.schema.names)), "derived columns"
         )

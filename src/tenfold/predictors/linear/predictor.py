@@ -99,6 +99,9 @@ class LinearFit(Fit):
             sums = sum(few.weights[rows] @ design for rows, design in design_parts(blueprint, few.table))
         return np.asarray(sums / few.weights.sum())[None]
 
+    def typical_shape(self, schema: Schema) -> tuple[int, int]:
+        return 1, len(self.predictor.blueprint)
+
     def contributions(self, table: Table, typical: Matrix | None, n_jobs: int | None) -> Contributions:
         """A term gives its coefficient times its distance from its mean, shared among its columns."""
         blueprint, coefficients = self.predictor.blueprint, self.predictor.coefficients
@@ -108,7 +111,6 @@ class LinearFit(Fit):
             means = blueprint.means()
         else:
             raise too_old("the means of its formula's terms, which contributions need")
-        require(len(means) == len(blueprint), "a mean for each term")
         shares, apart = blueprint.shares(len(table.schema)), blueprint.apply(table) - means
         parts = np.stack([(apart * each) @ shares for each in coefficients.T], axis=2)
         return Contributions(means @ coefficients + self.predictor.intercept, parts)
