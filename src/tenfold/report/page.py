@@ -1,5 +1,6 @@
 """The report's sections, in the order in which a reader needs them."""
 
+import re
 from functools import partial
 from itertools import count, groupby
 
@@ -15,26 +16,16 @@ from tenfold.report import words
 from tenfold.report.blocks import Block, Figure, Grid, Paragraph
 from tenfold.report.derived import derived_blocks, time_blocks
 from tenfold.report.errors import error_blocks
+from tenfold.report.examples import example_blocks
+from tenfold.report.opening import dominance, graded, opening_blocks
+from tenfold.report.slices import slice_blocks
 from tenfold.report.views import family_blocks
 from tenfold.runtime.parallel import blas_threads
-from tenfold.study.assess.explain import MOST_COLUMNS, explain
+from tenfold.study.assess.explain import MOST_COLUMNS, Explanation, explain
 from tenfold.study.compare.families import REFERENCES
 from tenfold.study.results import Results
 
 _MOST_BARS = 12
-# Findings that can make the score wrong, and those that only record what was done.
-_ALARMS = ("leak", "no_skill", "repeated_subjects")
-_CAUTIONS = (
-    "dominant_rows",
-    "few_units",
-    "duplicates",
-    "serial_correlation",
-    "nines",
-    "rare_class",
-    "model_failed",
-    "convergence",
-    "smearing",
-)
 
 
 def render(results: Results) -> str:
@@ -46,27 +37,35 @@ def render(results: Results) -> str:
         lstrip_blocks=True,
     )
     with collecting(), blas_threads(1):
+        explanation = None if results.winner == "baseline" else explain(results)
         sections: dict[str, list[Block]] = {
             "How well does it predict?": _score(results),
             "Which model is best?": _leaderboard(results),
-            "Where does it go wrong?": [*error_blocks(results), *time_blocks(results)],
-            "What drives the predictions?": _drivers(results),
+            "Where does it go wrong?": [
+                *error_blocks(results),
+                *time_blocks(results),
+                *slice_blocks(results),
+            ],
+            "What drives the predictions?": _drivers(results, explanation),
+            "Why these predictions?": example_blocks(results),
             "Each model's own view": family_blocks(results),
             "What the columns are": _labels(results),
             "Methods": [Paragraph(words.methods(results)), Paragraph(words.command(results), "command")],
         }
-        findings = [
-            (0 if each.kind in _ALARMS else 1 if each.kind in _CAUTIONS or not each.quiet else 2, each)
-            for each in results.findings
-        ]
         return environment.get_template("page.html").render(
             target=printable(results.target.name),
             source=printable(results.source),
-            opening=[words.rows_used(results), words.split(results)],
-            findings=sorted(findings, key=lambda pair: pair[0]),
+            opening=opening_blocks(results, explanation),
+            setup=[words.rows_used(results), words.split(results)],
+            findings=graded(results.findings),
             sections={title: _runs(blocks) for title, blocks in sections.items() if blocks},
             numbers=count().__next__,
+            anchor=_anchor,
         )
+
+
+def _anchor(title: str) -> str:
+    return "-".join(re.findall(r"\w+", title.lower().replace("'", "")))
 
 
 def _runs(blocks: list[Block]) -> list[tuple[str, list[Block]]]:
@@ -124,10 +123,10 @@ def _leaderboard(results: Results) -> list[Block]:
     return blocks
 
 
-def _drivers(results: Results) -> list[Block]:
+def _drivers(results: Results, explanation: Explanation | None) -> list[Block]:
     if results.winner == "baseline":
         return [Paragraph("The winner is the baseline, which uses no columns.")]
-    if (explanation := explain(results)) is None:
+    if explanation is None:
         remedy = "Use tenfold.assess.permutation_importance."
         return [Paragraph(f"With more than {MOST_COLUMNS:,} columns this is not computed. {remedy}")]
     importance = explanation.importance
@@ -145,6 +144,8 @@ def _drivers(results: Results) -> list[Block]:
             height=max(2.0, 0.7 + 0.22 * min(len(importance), _MOST_BARS)),
         ),
     ]
+    if explanation.dominant is not None:
+        blocks.insert(0, Paragraph(dominance(explanation.dominant)))
     return blocks + [_dependence(frame) for frame in explanation.dependences] + derived_blocks(results)
 
 

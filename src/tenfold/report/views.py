@@ -8,14 +8,16 @@ import pandas as pd
 from sklearn.base import is_classifier
 
 from tenfold import plots
-from tenfold.data.sample import Sample
 from tenfold.errors import InputError, printable, quote
 from tenfold.estimator.base import record_of, state_of
 from tenfold.models.linear.base import INTERCEPT
 from tenfold.plots._trees import MOST_LEAVES
+from tenfold.predictors.study.target import Target
 from tenfold.report.blocks import Block, Figure, Grid, Heading, Paragraph
+from tenfold.report.coefficients import in_class_order, per_deviation
 from tenfold.study.assess.inference import shown_models
 from tenfold.study.compare.families import family_of
+from tenfold.study.prepare.fold_rows import Training
 from tenfold.study.results import Results
 
 _MOST_TERMS = 12
@@ -26,8 +28,7 @@ _SECOND_FIT = (
     "levels and ignores repeated subjects, since it only has to predict."
 )
 
-Training = Callable[[], Sample]
-View = Callable[[Any, Training], list[Block]]
+View = Callable[[Any, Training, Target], list[Block]]
 
 
 def family_blocks(results: Results) -> list[Block]:
@@ -35,7 +36,9 @@ def family_blocks(results: Results) -> list[Block]:
     blocks: list[Block] = []
     for name, model in shown_models(results).items():
         training = results.training[name]
-        own = [block for view in family_of(model).views for block in VIEWS[view](model, training)]
+        own = [
+            block for view in family_of(model).views for block in VIEWS[view](model, training, results.target)
+        ]
         if model is not results.models[name]:
             own.insert(0, Paragraph(_SECOND_FIT))
         notes = (each for each in state_of(model).findings if not each.quiet or each.kind in _ABOUT_TESTS)
@@ -50,20 +53,24 @@ def family_blocks(results: Results) -> list[Block]:
     return [Paragraph(lead + scale), *blocks] if blocks else []
 
 
-def _coefficients(model: Any, training: Training) -> list[Block]:
+def _coefficients(model: Any, training: Training, target: Target) -> list[Block]:
     table = model.coefficients()
     terms = table[table.index.get_level_values(-1) != INTERCEPT]
     if not terms["estimate"].fillna(0).any():
         return []
+    table = in_class_order(per_deviation(terms, model, training.given()), target)
     units = "the log odds" if is_classifier(model) else "the prediction"
-    reading = f"Each dot is the change in {units} for one unit of that term, with the others held fixed"
+    reading = (
+        f"Each dot is the change in {units} when a number rises by one standard deviation, with the others held "
+        "fixed, so numbers can be compared. A level or a yes-or-no term is not scaled, and shows its whole effect"
+    )
     has_intervals = "lower" in table and table["lower"].notna().any()
     reading += "; a line that crosses zero leaves its sign in doubt." if has_intervals else "."
     height = 0.9 + 0.22 * max(min(len(terms), _MOST_TERMS), 5)
     return [Figure("Coefficients", reading, partial(plots.coefficients, table, most=_MOST_TERMS), height)]
 
 
-def _tests(model: Any, training: Training) -> list[Block]:
+def _tests(model: Any, training: Training, target: Target) -> list[Block]:
     try:
         tests = model.anova().sort_values("p_value", kind="stable")
     except InputError:  # a fit without tests, which its finding explains
@@ -79,16 +86,16 @@ def _tests(model: Any, training: Training) -> list[Block]:
     return [Grid.of(tests[:_MOST_TERMS], caption)]
 
 
-def _path(model: Any, training: Training) -> list[Block]:
+def _path(model: Any, training: Training, target: Target) -> list[Block]:
     if len(getattr(model, "path_", ())) < 2:  # it was fitted at one alpha, or keeps no path
-        return _coefficients(model, training)
+        return _coefficients(model, training, target)
     reading = (
         "From left to right the penalty relaxes, and the lines that leave zero first or furthest matter most."
     )
     return [Figure("Coefficient path", reading, partial(plots.coefficient_path, model, top=6))]
 
 
-def _tuning(model: Any, training: Training) -> list[Block]:
+def _tuning(model: Any, training: Training, target: Target) -> list[Block]:
     if (tuning := getattr(record_of(model), "tuning", None)) is None:
         return []
     reading = (
@@ -98,7 +105,7 @@ def _tuning(model: Any, training: Training) -> list[Block]:
     return [Paragraph(tuning.describe()), figure]
 
 
-def _bandwidth(model: Any, training: Training) -> list[Block]:
+def _bandwidth(model: Any, training: Training, target: Target) -> list[Block]:
     if hasattr(model, "relevance_"):
         reading = (
             "The longer its bar, the more a difference in that column sets two rows apart; a column with "
@@ -108,9 +115,9 @@ def _bandwidth(model: Any, training: Training) -> list[Block]:
         figure = Figure(
             "Relevance of columns", reading, partial(plots.relevance, model, most=_MOST_TERMS), height
         )
-        return [*_tuning(model, training)[:1], figure]
+        return [*_tuning(model, training, target)[:1], figure]
     if (tuning := record_of(model).tuning) is None or not hasattr(model, "bandwidth_"):
-        return _tuning(model, training)  # the figure below needs a kernel with exactly one bandwidth
+        return _tuning(model, training, target)  # the figure below needs a kernel with exactly one bandwidth
     reading = (
         "The error is least at the mark, and a broad region of the same shade around it means that "
         "the choice matters little."
@@ -119,7 +126,7 @@ def _bandwidth(model: Any, training: Training) -> list[Block]:
     return [Paragraph(tuning.describe()), figure]
 
 
-def _effects(model: Any, training: Training) -> list[Block]:
+def _effects(model: Any, training: Training, target: Target) -> list[Block]:
     sizes: pd.Series = model.effects()["size"].groupby(level="term").max()
 
     def effect(name: str) -> Figure:
@@ -132,7 +139,7 @@ def _effects(model: Any, training: Training) -> list[Block]:
     return [effect(name) for name in sizes.nlargest(2).index]
 
 
-def _tree(model: Any, training: Training) -> list[Block]:
+def _tree(model: Any, training: Training, target: Target) -> list[Block]:
     reading = (
         "Start at the left, and take the upper branch when the answer is yes, to reach a row's prediction."
     )
@@ -142,7 +149,7 @@ def _tree(model: Any, training: Training) -> list[Block]:
     return [Figure("The pruned tree", reading, partial(plots.tree, model), height, width=9.6)]
 
 
-def _out_of_bag(model: Any, training: Training) -> list[Block]:
+def _out_of_bag(model: Any, training: Training, target: Target) -> list[Block]:
     if record_of(model).out_of_bag is None:
         return []
     rows = training()

@@ -35,6 +35,12 @@ def direction(metric: str) -> str:
     return "higher" if metric in LARGER_IS_BETTER else "lower"
 
 
+def rounded(value: float, digits: int = 3) -> str:
+    """A number for a sentence: a few digits, with thousands marks."""
+    value = float(f"{value:.{digits}g}")
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else format_number(value)
+
+
 def interval_text(lower: pd.Series, upper: pd.Series) -> pd.Series:
     """Each interval as "a to b", or as nothing where it is undefined."""
     return (lower.map(format_number) + " to " + upper.map(format_number)).replace(" to ", "")

@@ -18,6 +18,7 @@ MOST_COLUMNS = 1000
 _CELLS = 10_000_000
 _FEWEST_ROWS, _MOST_ROWS = 150, 5000
 _COLUMNS_DRAWN = 3
+_NEARLY_ALL = 0.9
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,23 @@ class Explanation:
     importance: pd.DataFrame
     n_rows: int
     dependences: list[pd.DataFrame]
+
+    @property
+    def clear(self) -> list[str]:
+        """The columns whose importance is beyond its noise, the largest first."""
+        return _clear(self.importance)
+
+    @property
+    def dominant(self) -> str | None:
+        """The column that has nearly all the importance, if there is one and the model has others."""
+        sizes = self.importance["importance"].clip(lower=0)
+        if len(sizes) > 1 and self.clear and sizes[self.clear[0]] >= _NEARLY_ALL * sizes.sum():
+            return self.clear[0]
+        return None
+
+
+def _clear(importance: pd.DataFrame) -> list[str]:
+    return list(importance.index[importance["importance"] > 2 * importance["std_error"]])
 
 
 def explain(results: Results) -> Explanation | None:
@@ -55,7 +73,7 @@ def explain(results: Results) -> Explanation | None:
     importance = importance_frame(held_out, metric, intact, shuffled, schema.names, repeats, seed, jobs)
     frame = to_frame(rows.table)
     # A column whose importance is within its noise would draw a flat line that says nothing.
-    clear = importance.index[importance["importance"] > 2 * importance["std_error"]]
+    clear = _clear(importance)
     # A few texts or dates would show nothing of prose or a calendar, which have figures of their own.
     step = results.model.winner.estimator.fitted.derivation
     read = (
