@@ -22,7 +22,16 @@ NAMES = {
     "day": "\x1b[31m[bold]day",
 }
 CLASSES = {"p": "=2+2", "q": "<img src=x>"}
-SECTIONS = ["trusted", "How well", "Which model", "go wrong", "What drives", "own view", "Methods"]
+SECTIONS = [
+    "trusted",
+    "How well",
+    "Which model",
+    "go wrong",
+    "What drives",
+    "Why these",
+    "own view",
+    "Methods",
+]
 
 
 class Page(HTMLParser):
@@ -98,6 +107,8 @@ def test_the_report_has_its_sections_in_order_and_a_reading_for_each_figure(
     assert len(re.findall(r"<figcaption><b>.+</b> <span>.+\.</span>", text)) == text.count("<svg") > 8
     assert shown in text
     assert "not causal" in text
+    assert "values from a few rows" in text
+    assert re.findall('<li><a href="#(.*?)"', text) == re.findall('<section id="(.*?)"', text)
     assert "could not be drawn" not in text
     assert study.winner in study._repr_html_()
 

@@ -119,7 +119,8 @@ def _steps(parts: pd.Series, cells: dict[str, Any], most: int) -> tuple[list[str
 
 
 def _amount(value: float) -> str:
-    return format_number(value).replace("-", "−")
+    text = f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else format_number(value)
+    return text.replace("-", "−")
 
 
 def _named(X: Any) -> pd.DataFrame:

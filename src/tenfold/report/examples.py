@@ -32,7 +32,7 @@ def example_blocks(results: Results) -> list[Block]:
     overall = Figure(
         "Across the table",
         f"Each dot is one of {len(frame):,} rows drawn at random: the further right, the more that column raises "
-        f"its {_outcome(results, examples.label)}.",
+        f"the {_outcome(results, examples.label)}.",
         partial(plots.contributions, frame, examples.cells, most=_MOST_COLUMNS_DRAWN),
     )
     rows = [_row(results, each) for each in examples.shown]
@@ -51,4 +51,4 @@ def _row(results: Results, example: Example) -> Figure:
     of_test = " of the test table" if results.tested and results.test_source is not None else ""
     reading = f"From the dashed base, the bars add up to this row's {_outcome(results, example.label)}."
     draw = partial(plots.waterfall, example.contributions, example.cells, most=_MOST_STEPS)
-    return Figure(f"Row {example.row + 1:,}{of_test}: {kind}", reading, draw)
+    return Figure(f"Row {example.row + 1}{of_test}: {kind}", reading, draw)

@@ -1,5 +1,7 @@
 """The report's first sentences, for someone who must decide and is no statistician."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from tenfold.errors import plural, quote, quote_all
@@ -24,6 +26,12 @@ _CAUTIONS = (
     "convergence",
     "smearing",
 )
+# For findings whose own messages speak of metrics and models.
+_IN_PLAIN_WORDS = {
+    "no_skill": "The model is not clearly better than ignoring the columns. Do not rely on it.",
+    "dominant_rows": "A few rows cause more than their share of the error. They are listed below; look for mistakes in them.",
+    "convergence": "A model's fit did not settle, so its results may be off. The details are below.",
+}
 
 
 def graded(findings: tuple[Finding, ...]) -> list[tuple[int, Finding]]:
@@ -41,7 +49,7 @@ def opening_blocks(results: Results, explanation: Explanation | None) -> list[Bl
         paragraphs = [f"{_subject(results)} {_cost(results, costs)}", _decisions(results, costs)]
     else:
         paragraphs = [f"{_subject(results)} {_accuracy(results)}"]
-    paragraphs.append(f"{_scope(results)} {_drivers(results, explanation)}".strip())
+    paragraphs.append(f"Expect this on {results.scope.words()}. {_drivers(results, explanation)}".strip())
     return [*(Paragraph(text) for text in paragraphs), _first_check(results)]
 
 
@@ -51,8 +59,7 @@ def _subject(results: Results) -> str:
     if target.classes is None:
         return f"The model predicts {name}{', in days' * target.duration}."
     if len(labels) == 2:
-        verb = "predicts whether" if target.cost is None else "flags rows in which"
-        return f"The model {verb} {name} {'is' if target.cost is None else 'may be'} {quote(labels[target.positive])}."
+        return f"The model predicts whether {name} is {quote(labels[target.positive])}."
     if len(labels) > 5:
         return f"The model predicts which of {len(labels):,} values {name} has."
     *others, last = (quote(labels[code]) for code in target.shown)
@@ -67,17 +74,21 @@ def _percent(share: float) -> str:
 
 
 def _accuracy(results: Results) -> str:
-    target, baseline = results.target, results.references["baseline"]
+    target = results.target
+    show: Callable[[float], str]
     if target.classes is None:
         metric = "rmse_original" if target.log else "mae" if results.metric == "mae" else "rmse"
-        text = f"Its typical error is about {rounded(results.assessment[metric].estimate)}"
-        other = f"{rounded(baseline[metric])} for making the same guess for every row"
+        show, claim, rule = rounded, "Its typical error is about {}", "making the same guess for every row"
     else:
-        text = f"It is wrong for about {_percent(results.assessment['error'].estimate)} of rows"
-        other = f"{_percent(baseline['error'])} for always giving the commonest answer"
+        metric, show = "error", _percent
+        claim, rule = "It is wrong for about {} of rows", "always giving the commonest answer"
+    estimate, lower, upper = results.assessment[metric]
+    text = claim.format(show(estimate))
+    if not np.isnan(lower):
+        text += f" (likely {show(lower)} to {show(upper)})"
     if results.winner == "baseline":
         return f"{text}."
-    text += f", against {other}."
+    text += f", against {show(results.references['baseline'][metric])} for {rule}."
     # A model of a rare class may seldom predict it, and still be good at finding the likeliest rows.
     if len(target.labels) == 2 and not np.isnan(auc := results.assessment["auc"].estimate):
         text += f" Given one row of each kind, it tells which is which {_percent(auc)} of the time; a coin gets 50%."
@@ -91,7 +102,7 @@ def _cost(results: Results, costs: Costs) -> str:
     rule, (estimate, lower, upper) = min(rules, key=rules.__getitem__), results.assessment["cost"]
     text = (
         f"With a miss costing {costs.miss:,g} and a false alarm {costs.false_alarm:,g}, its decisions cost about "
-        f"{rounded(estimate)} a row, against {rounded(rules[rule])} for {rule}, the best that can be done without it."
+        f"{rounded(estimate)} a row, against {rounded(rules[rule])} for {rule}, the best that can be done without a model."
     )
     if estimate >= rules[rule]:
         return f"{text} So it saves nothing."
@@ -112,14 +123,10 @@ def _decisions(results: Results, costs: Costs) -> str:
     )
     total = plural(round(sizes.sum()), "case" if by_cases else "row")
     return (
-        f"It flags a row from a chance of {_percent(costs.threshold)}. Tried on {total} that it had not seen, it "
+        f"It flags a row whose chance is {_percent(costs.threshold)} or more. Tried on {total} that it had not seen, it "
         f"flagged {caught + false_alarms:,}: it caught {caught:,} of the {caught + missed:,} real ones, missed "
         f"{missed:,}, and raised {plural(false_alarms, 'false alarm')}."
     )
-
-
-def _scope(results: Results) -> str:
-    return f"Expect this on {results.scope.words()}."
 
 
 def _drivers(results: Results, explanation: Explanation | None) -> str:
@@ -131,7 +138,7 @@ def _drivers(results: Results, explanation: Explanation | None) -> str:
         return dominance(explanation.dominant)
     if not (leading := explanation.clear[:_MOST_DRIVERS]):
         return "No single column clearly drives it."
-    return f"It relies most on {quote_all(leading)}."
+    return f"The model relies most on {quote_all(leading)}."
 
 
 def dominance(column: str) -> str:
@@ -145,4 +152,7 @@ def _first_check(results: Results) -> Paragraph:
     level, finding = next(iter(graded(results.findings)), (2, None))
     if finding is None or level == 2:
         return Paragraph("The automatic checks found nothing that needs your attention first.")
-    return Paragraph(f"Check first: {finding.message}", "alarm" if level == 0 else "caution")
+    return Paragraph(
+        f"Check first: {_IN_PLAIN_WORDS.get(finding.kind, finding.message)}",
+        "alarm" if level == 0 else "caution",
+    )

@@ -76,10 +76,12 @@ def _runs(blocks: list[Block]) -> list[tuple[str, list[Block]]]:
 def _score(results: Results) -> list[Block]:
     metric, target = results.metric, results.target
     lead = "rmse_original" if target.log and metric == "rmse" else metric
+    name = words.METRIC_NAMES["rmse"] if lead != metric else words.metric_phrase(results, lead)
+    if target.cost is not None:
+        lead, name = "cost", words.METRIC_NAMES["cost"]
     in_units = lead == "rmse_original" or (lead in ("rmse", "mae") and not target.log)
     units = f", in the units of {quote(target.name)}," if in_units else ""
     estimate, lower, upper = (format_number(value) for value in results.assessment[lead])
-    name = words.METRIC_NAMES["rmse"] if lead != metric else words.metric_phrase(results, lead)
     table = words.interval_table(assessment_frame(results.assessment))
     table = table.rename(columns={"estimate": results.winner})
     beside = {name: scores for name, scores in results.references.items() if name != results.winner}
@@ -87,7 +89,7 @@ def _score(results: Results) -> list[Block]:
     shown = {name: format_number(scores[lead]) for name, scores in beside.items()}
     others = "; ".join(f"{REFERENCES[name]} has {score}" for name, score in shown.items())
     meaning = (
-        f"is the {name}{units} to expect of {results.winner} on {results.scope.words()}; "
+        f"is the {name}{units} to expect of the winner, {results.winner}, on {results.scope.words()}; "
         f"{words.direction(lead)} is better."
     )
     if lower:

@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 
-from tenfold.arrays import Mask, Vector
 from tenfold.data.convert import to_frame
 from tenfold.data.table import Table
 from tenfold.errors import plural, quote
@@ -23,8 +22,8 @@ def slice_blocks(results: Results) -> list[Block]:
     table, held_out = scored.rows.table, scored.held_out
     if len(table.schema) > MOST_COLUMNS:
         return [heading, Paragraph(f"With more than {MOST_COLUMNS:,} columns, no slices are searched.")]
-    measures = _measures(results)
-    searched, losses = next(iter(measures.items()))
+    measure, metric = _measure(results)
+    losses = held_out.row_losses(metric, scored.predictions)
     search = search_slices(
         table, losses, held_out.weights, held_out.units, results.options.seed, prose_columns(results)
     )
@@ -42,7 +41,7 @@ def slice_blocks(results: Results) -> list[Block]:
         )
         return [heading, Paragraph(text)]
     text = (
-        f"Of {tried}, these have a larger {searched} than the other rows, beyond what such a search finds by "
+        f"Of {tried}, these have a higher {measure} than the other rows, beyond what such a search finds by "
         "chance. Trust the predictions for such rows less."
     )
     caption = "Slices can overlap. Their rows may be harder for any model to predict."
@@ -51,27 +50,18 @@ def slice_blocks(results: Results) -> list[Block]:
     rows = []
     for each in search.found[:_MOST_SHOWN]:
         inside = each.holds(table.values[:, each.column])
-        means = (_beside_rest(values, held_out.weights, inside) for values in measures.values())
-        rows.append([describe(each, table), f"{inside.sum():,}", *means])
-    header = ["rows where", "rows", *(f"{name} (other rows)" for name in measures)]
+        means = (np.average(losses[part], weights=held_out.weights[part]) for part in (inside, ~inside))
+        rows.append([describe(each, table), f"{inside.sum():,}", *(rounded(float(mean)) for mean in means)])
+    header = ["rows where", "rows", measure, "in other rows"]
     return [heading, Paragraph(text), Grid(header, rows, caption)]
 
 
-def _measures(results: Results) -> dict[str, Vector]:
-    """Each row's losses, by the name of their mean. The first is the one that is searched."""
-    scored, target = results.scored, results.target
+def _measure(results: Results) -> tuple[str, str]:
+    """The loss that is searched, in words and as a metric. It is the one that a decision feels."""
+    target = results.target
     if target.classes is None:
-        metrics = {"mean error" + " on the log scale" * target.log: "mae"}
-    else:  # the log loss tells a narrow miss from a wide one, and so finds more than the mistakes would
-        metrics = {"log loss": "log_loss"} | (
-            {"cost a row": "cost"} if target.cost else {"error rate": "error"}
-        )
-    return {name: scored.held_out.row_losses(metric, scored.predictions) for name, metric in metrics.items()}
-
-
-def _beside_rest(losses: Vector, weights: Vector, inside: Mask) -> str:
-    within, rest = (float(np.average(losses[part], weights=weights[part])) for part in (inside, ~inside))
-    return f"{rounded(within)} ({rounded(rest)})"
+        return "mean error" + " on the log scale" * target.log, "mae"
+    return ("error rate", "error") if target.cost is None else ("cost a row", "cost")
 
 
 def describe(part: Slice, table: Table) -> str:

@@ -58,7 +58,6 @@ def _coefficients(model: Any, training: Training, target: Target) -> list[Block]
     terms = table[table.index.get_level_values(-1) != INTERCEPT]
     if not terms["estimate"].fillna(0).any():
         return []
-    table = in_class_order(per_deviation(terms, model, training.given()), target)
     units = "the log odds" if is_classifier(model) else "the prediction"
     reading = (
         f"Each dot is the change in {units} when a number rises by one standard deviation, with the others held "
@@ -67,7 +66,12 @@ def _coefficients(model: Any, training: Training, target: Target) -> list[Block]
     has_intervals = "lower" in table and table["lower"].notna().any()
     reading += "; a line that crosses zero leaves its sign in doubt." if has_intervals else "."
     height = 0.9 + 0.22 * max(min(len(terms), _MOST_TERMS), 5)
-    return [Figure("Coefficients", reading, partial(plots.coefficients, table, most=_MOST_TERMS), height)]
+
+    def draw(ax: Any) -> None:
+        scaled = per_deviation(terms, model, training.given())
+        plots.coefficients(in_class_order(scaled, target), most=_MOST_TERMS, ax=ax)
+
+    return [Figure("Coefficients", reading, draw, height)]
 
 
 def _tests(model: Any, training: Training, target: Target) -> list[Block]:

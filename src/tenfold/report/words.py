@@ -81,7 +81,8 @@ def alternatives(results: Results) -> list[str]:
     board, sentences = results.leaderboard, []
     if results.blend_weights is not None:
         parts = ", ".join(f"{weight:.0%} {name}" for name, weight in results.blend_weights.items())
-        sentences.append(f"The blend is {parts}.")
+        alone = ", since mixing in others did not help" * (len(results.blend_weights) == 1)
+        sentences.append(f"The blend is {parts}{alone}.")
     families = {name: family_of(results.models[name]) for name in board.index}
     single = next(name for name, family in families.items() if family is not BLEND)
     readable = next((name for name, family in families.items() if family.readable), None)

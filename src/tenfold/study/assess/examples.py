@@ -13,7 +13,7 @@ from tenfold.study.results import Results
 
 # A blend's contributions take many predictions for each cell, so a wider table gets fewer rows.
 MOST_COLUMNS = 150
-_CELLS, _FEWEST_ROWS, _MOST_ROWS = 1200, 20, 80
+_CELLS, _FEWEST_ROWS, _MOST_ROWS = 2400, 20, 80
 _QUANTILES = {"low": 0.1, "middling": 0.5, "high": 0.9}
 _MOST_CLASSES = 3
 

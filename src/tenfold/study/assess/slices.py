@@ -61,8 +61,8 @@ def search_slices(
     if bundles.max() + 1 < LEAST_UNITS:
         return SliceSearch(0, [])
     scores = _normal_scores(losses)
-    scores = weights * (scores - np.average(scores, weights=weights))
-    # Where no slice differs, a unit's scores are as likely as their negatives. So each flip is a table of pure chance.
+    scores -= np.average(scores, weights=weights)
+    # Giving each unit's scores a random sign keeps their size and dependence, and leaves only chance.
     flips = rng.choice([-1.0, 1.0], size=(_FLIPS, bundles.max() + 1))
     least = max(LEAST_ROWS, _LEAST_SHARE * len(table))
 
@@ -75,14 +75,13 @@ def search_slices(
         }
         if not masks:
             continue
-        terms = np.column_stack([_terms(inside, scores, weights, bundles) for inside in masks.values()])
+        contrasts = [_contrast(inside, scores, weights, bundles) for inside in masks.values()]
         n_tried += len(masks)
+        terms = np.column_stack([terms for _, terms in contrasts])
         by_chance = np.maximum(by_chance, (flips @ terms).max(axis=1))
-        worse += [
-            (statistic, each)
-            for statistic, (each, inside) in zip(terms.sum(axis=0), masks.items(), strict=True)
-            if _is_much_worse(inside, losses, weights)
-        ]
+        for (each, inside), (statistic, _) in zip(masks.items(), contrasts, strict=True):
+            if _is_much_worse(inside, losses, weights):
+                worse.append((statistic, each))
 
     bar = np.quantile(by_chance, 1 - _LEVEL, method="higher")
     clearest: dict[int, Slice] = {}
@@ -100,10 +99,10 @@ def _bundled(units: Indices, rng: np.random.Generator) -> Indices:
 def _normal_scores(losses: Vector) -> Array:
     """The losses' ranks as normal quantiles, which are symmetric however skewed the losses are.
 
-    The rows come shuffled, so ties are broken at random.
+    Equal losses share their mean rank.
     """
-    ranks = np.argsort(np.argsort(losses, kind="stable"))
-    return np.asarray(special.ndtri((ranks + 0.5) / len(losses)))
+    _, codes, counts = np.unique(losses, return_inverse=True, return_counts=True)
+    return np.asarray(special.ndtri((np.cumsum(counts) - counts / 2) / len(losses))[codes])
 
 
 def _slices(values: Vector, column: int, kind: str) -> Iterator[Slice]:
@@ -121,10 +120,14 @@ def _slices(values: Vector, column: int, kind: str) -> Iterator[Slice]:
             yield Slice(column, band[0], band[-1])
 
 
-def _terms(inside: Mask, scores: Vector, weights: Vector, bundles: Indices) -> Array:
-    """Each bundle's part of the contrast between the slice and the rest. Their sum is a z statistic."""
-    totals = np.bincount(bundles, (inside - np.average(inside, weights=weights)) * scores)
-    return np.asarray(totals / (np.linalg.norm(totals) or 1))
+def _contrast(inside: Mask, scores: Vector, weights: Vector, bundles: Indices) -> tuple[float, Array]:
+    """A z statistic for the slice against the rest, and each bundle's part in it, scaled to a norm of 1."""
+    sides = weights * (inside - np.average(inside, weights=weights))
+    totals = np.bincount(bundles, sides * scores)
+    error = float(np.linalg.norm(totals)) or 1.0
+    # A few rows that happen to have equal losses, such as no mistakes, would make that error far too small.
+    if_independent = float(np.linalg.norm(sides) * scores.std())
+    return totals.sum() / max(error, if_independent), totals / error
 
 
 def _is_much_worse(inside: Mask, losses: Vector, weights: Vector) -> bool:
