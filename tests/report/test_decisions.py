@@ -70,7 +70,7 @@ def test_coefficients_are_for_a_standard_deviation_of_numbers_only():
     results = fit(frame).results
     model = results.models["linear"]
     slopes = model.coefficients()[1:]
-    steps = per_deviation(slopes, model, results.sample) / slopes
+    steps = per_deviation(slopes, model, results.sample, most=5) / slopes
     expected = [*frame[["a", "b"]].std(ddof=0), 1, 1, 1]
     for column in ("estimate", "lower", "upper"):
         np.testing.assert_allclose(steps[column], expected)

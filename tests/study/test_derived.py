@@ -64,6 +64,7 @@ def test_a_script_without_spaces_is_classified(tmp_path):
     assert np.mean(study.model.predict(table[300:]) == table["mood"][300:]) > 0.9
     study.report(tmp_path / "report.html")
     assert all(word in (tmp_path / "report.html").read_text() for word in moods.ravel())
+    assert "text = " not in (tmp_path / "report.html").read_text()  # an explained row shows no prose
 
 
 def test_three_classes_each_get_a_score():

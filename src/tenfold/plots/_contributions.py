@@ -67,7 +67,8 @@ def contributions(frame: pd.DataFrame, X: Any = None, *, most: int = 12, ax: Axe
     leading = frame.drop(columns=BASE).abs().mean().nlargest(check_count("most", most)).index
     rng, ax = np.random.default_rng(0), axes(ax, height=1.3 + 0.3 * len(leading))
     rows = rng.permutation(len(frame))[:_MOST_POINTS]
-    many, used = len(rows) > 100, set()
+    many = len(rows) > 100
+    used: set[str] = set()
     for place, name in enumerate(leading):
         colours = _colours(given, name)[rows]
         used.update(colours)
@@ -95,7 +96,7 @@ def cell_text(value: Any) -> str:
     if pd.isna(value):
         return "(missing)"
     if isinstance(value, pd.Timestamp):
-        return value.strftime("%Y-%m-%d %H:%M").removesuffix(" 00:00")
+        return f"{value:%Y-%m-%d %H:%M}".removesuffix(" 00:00")
     return format_number(float(value)) if isinstance(value, float) and value % 1 else level_name(value)
 
 

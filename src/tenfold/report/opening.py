@@ -29,7 +29,7 @@ _CAUTIONS = (
 # For findings whose own messages speak of metrics and models.
 _IN_PLAIN_WORDS = {
     "no_skill": "The model is not clearly better than ignoring the columns. Do not rely on it.",
-    "dominant_rows": "A few rows cause more than their share of the error. They are listed below; look for mistakes in them.",
+    "dominant_rows": "A few rows, listed below, cause far more than their share of the error. Look for mistakes.",
     "convergence": "A model's fit did not settle, so its results may be off. The details are below.",
 }
 
@@ -102,7 +102,8 @@ def _cost(results: Results, costs: Costs) -> str:
     rule, (estimate, lower, upper) = min(rules, key=rules.__getitem__), results.assessment["cost"]
     text = (
         f"With a miss costing {costs.miss:,g} and a false alarm {costs.false_alarm:,g}, its decisions cost about "
-        f"{rounded(estimate)} a row, against {rounded(rules[rule])} for {rule}, the best that can be done without a model."
+        f"{rounded(estimate)} a row, against {rounded(rules[rule])} for {rule}, "
+        "the best that can be done without a model."
     )
     if estimate >= rules[rule]:
         return f"{text} So it saves nothing."
@@ -123,9 +124,9 @@ def _decisions(results: Results, costs: Costs) -> str:
     )
     total = plural(round(sizes.sum()), "case" if by_cases else "row")
     return (
-        f"It flags a row whose chance is {_percent(costs.threshold)} or more. Tried on {total} that it had not seen, it "
-        f"flagged {caught + false_alarms:,}: it caught {caught:,} of the {caught + missed:,} real ones, missed "
-        f"{missed:,}, and raised {plural(false_alarms, 'false alarm')}."
+        f"It flags a row whose chance is {_percent(costs.threshold)} or more. Tried on {total} that it had "
+        f"not seen, it flagged {caught + false_alarms:,}: it caught {caught:,} of the {caught + missed:,} real ones, "
+        f"missed {missed:,}, and raised {plural(false_alarms, 'false alarm')}."
     )
 
 
@@ -152,7 +153,5 @@ def _first_check(results: Results) -> Paragraph:
     level, finding = next(iter(graded(results.findings)), (2, None))
     if finding is None or level == 2:
         return Paragraph("The automatic checks found nothing that needs your attention first.")
-    return Paragraph(
-        f"Check first: {_IN_PLAIN_WORDS.get(finding.kind, finding.message)}",
-        "alarm" if level == 0 else "caution",
-    )
+    message = _IN_PLAIN_WORDS.get(finding.kind, finding.message)
+    return Paragraph(f"Check first: {message}", "alarm" if level == 0 else "caution")

@@ -65,10 +65,12 @@ def _coefficients(model: Any, training: Training, target: Target) -> list[Block]
     )
     has_intervals = "lower" in table and table["lower"].notna().any()
     reading += "; a line that crosses zero leaves its sign in doubt." if has_intervals else "."
+    if (count := terms.index.get_level_values(-1).nunique()) > _MOST_TERMS:
+        reading += f" Of {count:,} terms, these move the predictions most."
     height = 0.9 + 0.22 * max(min(len(terms), _MOST_TERMS), 5)
 
     def draw(ax: Any) -> None:
-        scaled = per_deviation(terms, model, training.given())
+        scaled = per_deviation(terms, model, training.given(), _MOST_TERMS)
         plots.coefficients(in_class_order(scaled, target), most=_MOST_TERMS, ax=ax)
 
     return [Figure("Coefficients", reading, draw, height)]

@@ -79,7 +79,7 @@ def _typical_rows(results: Results, table: Table) -> dict[str, int]:
     """For the first few classes that are ever predicted, a row of which the model is middlingly sure."""
     target = results.target
     chances = results.model.winner.estimator.predict_rows(table, target.classes)
-    typical = {}
+    typical: dict[str, int] = {}
     for code in target.shown:
         called = np.flatnonzero(chances.argmax(axis=1) == code)
         if len(called) and len(typical) < _MOST_CLASSES:

@@ -93,7 +93,7 @@ def search_slices(
 
 def _bundled(units: Indices, rng: np.random.Generator) -> Indices:
     codes = np.unique(units, return_inverse=True)[1]
-    return (rng.permutation(codes.max() + 1) % _MOST_BUNDLES)[codes]
+    return np.asarray((rng.permutation(codes.max() + 1) % _MOST_BUNDLES)[codes])
 
 
 def _normal_scores(losses: Vector) -> Array:
