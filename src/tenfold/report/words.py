@@ -36,6 +36,12 @@ def direction(metric: str) -> str:
     return "higher" if metric in LARGER_IS_BETTER else "lower"
 
 
+def rounded(value: float, digits: int = 3) -> str:
+    """A number for a sentence: a few digits, with thousands marks."""
+    value = float(f"{value:.{digits}g}")
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else format_number(value)
+
+
 def interval_text(lower: pd.Series, upper: pd.Series) -> pd.Series:
     """Each interval as "a to b", or as nothing where it is undefined."""
     return (lower.map(format_number) + " to " + upper.map(format_number)).replace(" to ", "")
@@ -76,7 +82,8 @@ def alternatives(results: Results) -> list[str]:
     board, sentences = results.leaderboard, []
     if results.blend_weights is not None:
         parts = ", ".join(f"{weight:.0%} {name}" for name, weight in results.blend_weights.items())
-        sentences.append(f"The blend is {parts}.")
+        alone = ", since mixing in others did not help" * (len(results.blend_weights) == 1)
+        sentences.append(f"The blend is {parts}{alone}.")
     families = {name: family_of(results.models[name]) for name in board.index}
     single = next(name for name, family in families.items() if family is not BLEND)
     readable = next((name for name, family in families.items() if family.readable), None)
