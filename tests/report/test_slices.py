@@ -72,3 +72,10 @@ def test_bands_of_dates_and_booleans_are_written_as_such():
     )
     assert describe(Slice(0, *table.values[:2, 0]), table) == '"day" is 2024-01-02 or earlier'
     assert describe(Slice(1, 1, 1), table).lower() == '"new" is true'
+
+
+def test_many_small_losses_are_no_worse_than_a_few_large_ones_of_much_the_same_mean():
+    row = np.arange(ROWS)
+    inside = row < 80
+    costs = np.where(inside, 1.0 * (row % 4 > 0), 6.0 * (row % 10 == 0))  # means of 0.75 and 0.6
+    assert not search(to_table(pd.DataFrame({"member": inside})), costs).found

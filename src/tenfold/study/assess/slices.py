@@ -19,6 +19,9 @@ _LEAST_SHARE = 0.01
 _LEVEL = 0.05
 # On a large table a trifling difference is significant, so the mean loss must also be this many times the rest's.
 _LEAST_RATIO = 1.2
+# Higher ranks need not mean a higher mean: many false alarms can cost as much as a few misses. So the mean must
+# also pass an ordinary one-sided test at 5%.
+_LEAST_Z_OF_MEAN = 1.645
 _FLIPS = 999
 # These bound the work: more rows are sampled, and more units are dealt into bundles.
 _MOST_CELLS, _MOST_BUNDLES, _MOST_LEVELS = 2_000_000, 1000, 20
@@ -80,7 +83,7 @@ def search_slices(
         terms = np.column_stack([terms for _, terms in contrasts])
         by_chance = np.maximum(by_chance, (flips @ terms).max(axis=1))
         for (each, inside), (statistic, _) in zip(masks.items(), contrasts, strict=True):
-            if _is_much_worse(inside, losses, weights):
+            if _is_much_worse(inside, losses, weights, bundles):
                 worse.append((statistic, each))
 
     bar = np.quantile(by_chance, 1 - _LEVEL, method="higher")
@@ -130,6 +133,9 @@ def _contrast(inside: Mask, scores: Vector, weights: Vector, bundles: Indices) -
     return totals.sum() / max(error, if_independent), totals / error
 
 
-def _is_much_worse(inside: Mask, losses: Vector, weights: Vector) -> bool:
+def _is_much_worse(inside: Mask, losses: Vector, weights: Vector, bundles: Indices) -> bool:
     within, rest = (np.average(losses[part], weights=weights[part]) for part in (inside, ~inside))
-    return bool(within > _LEAST_RATIO * rest)
+    if within <= _LEAST_RATIO * rest:
+        return False
+    centred = losses - np.average(losses, weights=weights)
+    return bool(_contrast(inside, centred, weights, bundles)[0] > _LEAST_Z_OF_MEAN)
