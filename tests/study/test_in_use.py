@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.neighbors import KNeighborsClassifier
 from typer.testing import CliRunner
 
 import tenfold
@@ -148,6 +149,115 @@ def test_drift_allows_for_time_and_for_the_seasons_that_training_had():
     assert "moved on" in model.drift(table[1200:]).loc["day", "reason"]
     assert not shifted(model, table[1200:])
     assert "heat" in shifted(model, table[1200:].assign(heat=lambda each: 30 * each["heat"] + 50))
+
+
+def diary(n, start=0):
+    rng, row = np.random.default_rng(start), start + np.arange(n)
+    table = pd.DataFrame(
+        {
+            "signed": pd.Timestamp("2020-01-01") + pd.to_timedelta(rng.integers(0, 365, n), "D"),
+            "year": 2010 + row // 100,
+            "member": rng.random(n) < 0.4,
+            "wait": pd.to_timedelta(rng.integers(0, 9000, n), "s"),
+            "(prediction)": rng.normal(size=n),
+        }
+    )
+    return table.assign(y=table["member"] + table["wait"].dt.seconds / 3000 + rng.normal(size=n))
+
+
+@pytest.fixture(scope="module")
+def of_diary():
+    return tenfold.fit(diary(600), "y", models="linear", folds=3).model
+
+
+def test_drift_catches_a_frozen_date_and_lets_a_year_move_on(of_diary):
+    later = diary(500, 600)
+    assert not shifted(of_diary, later)
+    assert not shifted(of_diary, later.assign(year=2016))
+    assert "unit" in shifted(of_diary, later.assign(year=20160))["year"]
+    for day in ("2020-06-01", "2021-06-01"):
+        assert "frozen" in shifted(of_diary, later.assign(signed=pd.Timestamp(day)))["signed"]
+
+
+def test_drift_speaks_of_booleans_as_such(of_diary):
+    later = diary(500, 600)
+    assert shifted(of_diary, later.assign(member=True))["member"] == "frozen: every row has True"
+    assert "True has 90%" in shifted(of_diary, later.assign(member=later.index >= 50))["member"]
+
+
+def test_a_column_named_like_a_row_or_column_of_the_result_keeps_its_own(of_diary):
+    found = of_diary.drift(diary(500, 600).assign(**{"(prediction)": 0.1}))
+    assert list(found.loc["(prediction)", "verdict"]) == ["shifted", "stable"]
+    X = shops(50).rename(columns={"idle": "(base)"})
+    model = tenfold.LinearRegression(formula="`(base)`").fit(X, X["y"])
+    assert_allclose(model.contributions(X).sum(axis=1), model.predict(X))
+
+
+def test_a_time_that_the_file_may_lack_is_not_frozen_for_that():
+    table = shops(300).assign(day=pd.date_range("2020-01-01", periods=300))
+    table["y"] += np.arange(300) / 50
+    model = tenfold.fit(table, "y", time="day", models="linear").model
+    assert model.winner.horizon.optional
+    assert "day" not in shifted(model, shops(100, 1))
+
+
+@pytest.mark.parametrize("text", ["PT1H30M", "1:30:00", "0 days 01:30:00"])
+def test_a_dict_may_have_a_duration_as_text(of_diary, text):
+    row = diary(1).iloc[0].to_dict()
+    assert of_diary.predict(row | {"wait": text}) == of_diary.predict(row | {"wait": pd.Timedelta("90min")})
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [{"wait": "5400"}, {"wait": "P1M"}, {"member": 2}, {"member": 0.5}, {"year": np.complex128(1j)}],
+)
+def test_a_dict_is_refused_a_value_that_would_be_misread(of_diary, changes):
+    with pytest.raises(tenfold.InputError, match=f'"{next(iter(changes))}"'):
+        of_diary.predict(diary(1).iloc[0].to_dict() | changes)
+
+
+def test_an_empty_field_is_a_gap_and_an_empty_list_has_no_predictions(saved):
+    model, row = tenfold.load(saved), {HOSTILE: "b", "idle": 0}
+    assert model.predict(row | {"size": ""}) == model.predict(row | {"size": None})
+    assert model.predict([]).shape == (0,)
+
+
+def test_drift_takes_a_row_as_often_as_its_count_says(tmp_path):
+    table = shops(300).assign(n=lambda each: np.where(each["idle"] > 0, 8, 1))
+    model = tenfold.fit(table, "y", counts="n", models="linear", folds=3).model
+    assert not shifted(model, table)
+    assert "idle" in shifted(model, table.drop(columns="n"))
+    tenfold.save(model, tmp_path / "model.tenfold")
+    assert run(tmp_path / "model.tenfold", "drift", table, "--strict").exit_code == 0
+    with pytest.raises(tenfold.InputError, match='counts in "n"'):
+        model.drift(table.assign(n=-1))
+
+
+def test_new_gaps_are_caught_among_rows_in_groups():
+    model = tenfold.fit(shops(600).assign(g=np.arange(600) // 20), "y", group="g", models="linear").model
+    later = shops(500, 1)
+    later.loc[::10, "size"] = np.nan
+    assert "new gaps" in shifted(model, later)["size"]
+
+
+def test_a_month_that_starts_again_is_no_earlier_time():
+    days = pd.date_range("2020-07-01", periods=320)
+    table = shops(320).assign(year=days.year, month=days.month, day=days.day)
+    table["y"] += np.random.default_rng(1).normal(size=320).cumsum()  # so that the study finds the time
+    model = tenfold.fit(table[:180], "y", models="linear").model
+    assert model.winner.clock.form == "parts"
+    assert "month" in model.feature_names_in_
+    assert not shifted(model, table[185:]).keys() & {"year", "month", "day"}
+
+
+def test_a_foreign_classifier_that_is_sure_has_a_base_near_its_mean():
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(400, 3)), columns=["a", "b", "idle"])
+    table["y"] = 2 * table["a"] + table["b"] > 0
+    model = tenfold.fit(table, "y", models={"near": KNeighborsClassifier(15)}, folds=3).model
+    parts = model.contributions(table[:30])
+    assert_allclose(parts.sum(axis=1), model.predict_proba(table[:30])[:, 1], atol=1e-9)
+    assert 0.3 < parts["(base)"][0] < 0.7
+    assert parts["idle"].abs().mean() < 0.05
 
 
 def test_json_and_strict(saved):

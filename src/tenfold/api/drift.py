@@ -1,5 +1,6 @@
 """A file's rows against a saved model's training rows, in batches."""
 
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
@@ -18,5 +19,7 @@ def drift_of_file(model: Any, source: str, overrides: Overrides) -> tuple[pd.Dat
             "This file holds a single estimator, which keeps no summary of its rows. drift needs the model that "
             "`tenfold fit` saves."
         )
-    tally = model.winner.tally(batch.frame for batch in read_batches(source, request_for(model, overrides)))
+    counts = model.winner.roles.counts
+    request = replace(request_for(model, overrides), optional=() if counts is None else (counts,))
+    tally = model.winner.tally(batch.frame for batch in read_batches(source, request))
     return tally.verdicts(), tally.n_rows

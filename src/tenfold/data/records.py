@@ -2,7 +2,9 @@
 
 import datetime
 import math
+import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from numbers import Real
 from typing import Any
 
@@ -15,17 +17,22 @@ from tenfold.errors import InputError, InputTypeError, quote, quote_all, suggest
 
 Records = Sequence[Mapping[Any, Any]]
 
+# As ISO 8601, Python and pandas write a duration. Without a unit or seconds, text would not say how long it is.
+_DURATION = re.compile(
+    r"-?P(?=.*\d)(\d+W)?(\d+D)?(T(\d+H)?(\d+M)?(\d+(\.\d+)?S)?)?|(-?\d+ days?,? \+?)?\d+:\d\d:\d\d(\.\d+)?|\d+ days?"
+)
+
 
 def as_records(X: Any) -> Records | None:
     """A dict is one row, and a list of dicts several."""
     if isinstance(X, dict | Mapping):
         return [X]
-    return X if isinstance(X, list | tuple) and X and isinstance(X[0], Mapping) else None
+    return X if isinstance(X, list | tuple) and (not X or isinstance(X[0], Mapping)) else None
 
 
 def plain_table(records: Records, schema: Schema) -> Table | None:
     """The rows under `schema` itself, if each cell is a gap, a plain number or a known level. It skips pandas."""
-    if schema.durations:
+    if schema.durations or not records:
         return None
     rows = []
     try:
@@ -38,8 +45,8 @@ def plain_table(records: Records, schema: Schema) -> Table | None:
                     row.append(codes[cell if type(cell) is str else level_name(cell)])
                 elif (
                     kind != "date"
-                    and isinstance(cell, int | float | np.number | np.bool_)
-                    and not math.isinf(cell)
+                    and isinstance(cell, int | float | np.integer | np.floating | np.bool_)
+                    and (cell in (0, 1) if kind == "boolean" else not math.isinf(cell))
                 ):
                     row.append(cell)
                 else:
@@ -67,10 +74,22 @@ def records_frame(records: Records, schema: Schema, optional: Sequence[str] = ()
             )
     columns = {name: [record[name] for record in named] for name in wanted}
     for name, cells in columns.items():
+        if schema.kinds[schema.names.index(name)] != "category":
+            cells[:] = [_from_text(cell, name in (schema.durations or ())) for cell in cells]
         _check_types(cells, name, schema)
     return pd.DataFrame(
         {name: pd.Series(cells, dtype=object) for name, cells in columns.items()}, range(len(named))
     )
+
+
+def _from_text(cell: Any, is_duration: bool) -> Any:
+    """A form sends an empty field as "", and JSON has no type for a duration."""
+    if not isinstance(cell, str):
+        return cell
+    if is_duration and _DURATION.fullmatch(cell):
+        with suppress(ValueError, OverflowError):  # it stays text, and is refused with the key's name
+            return pd.Timedelta(cell)
+    return cell if cell.strip() else None
 
 
 def _check_types(cells: list[Any], name: str, schema: Schema) -> None:
@@ -85,7 +104,14 @@ def _check_types(cells: list[Any], name: str, schema: Schema) -> None:
             pd.api.types.is_scalar(cell) or isinstance(cell, datetime.date) or not hasattr(cell, "__len__")
         )
         too_large = isinstance(cell, int) and not is_category and abs(cell) > 1e308
-        if not is_single or too_large or (of_words and isinstance(cell, Real) and not pd.isna(cell)):
+        is_number = isinstance(cell, Real) and not too_large and not pd.isna(cell)
+        misfit = of_words or (schema.kinds[column] == "boolean" and is_number and cell not in (0, 1))
+        if (
+            not is_single
+            or too_large
+            or isinstance(cell, complex | np.complexfloating)
+            or (is_number and misfit)
+        ):
             held = "text" if is_category else f"a {schema.kinds[column]}"
             raise InputTypeError(
                 f"The key {quote(name)} must hold {held} or None, but row {row} has the {type(cell).__name__} "

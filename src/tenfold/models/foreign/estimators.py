@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.calibration import CalibratedClassifierCV
 
-from tenfold.arrays import Array
+from tenfold.arrays import Array, Matrix
 from tenfold.data.blueprint import Blueprint, learn_blueprint
 from tenfold.data.sample import Sample
 from tenfold.data.table import Table
@@ -16,6 +16,8 @@ from tenfold.findings import notify
 from tenfold.models.baseline import BaselineClassifier
 from tenfold.models.foreign.weights import WeightedScores, fit_weighted
 from tenfold.predictors.base import Fit, Predictor
+from tenfold.predictors.explain.sampling import sampled_shapley
+from tenfold.predictors.explain.shares import Contributions
 from tenfold.resampling.folds import make_folds
 
 
@@ -32,6 +34,14 @@ class ForeignFit(Fit):
         if self.classifies:
             return np.asarray(self.estimator.predict_proba(design), dtype=np.float64)
         return np.asarray(self.estimator.predict(design), dtype=np.float64).reshape(len(table))
+
+    def contributions(self, table: Table, typical: Matrix | None, n_jobs: int | None) -> Contributions:
+        """To the probabilities themselves. They may be 0 or 1, as those of neighbours are, and so have no log odds."""
+        assert typical is not None  # only a model file can lack them
+        return sampled_shapley(lambda rows: self.predict(rows).reshape(len(rows), -1), table, typical)
+
+    def from_own_scale(self, scores: Matrix, n_classes: int) -> Matrix:
+        return scores
 
 
 class Foreign(Estimator[ForeignFit]):

@@ -53,10 +53,11 @@ def contribution_frame(
     if table.exposure is not None and fitted.derivation is not None:
         _add_exposure(values, table.exposure, fitted.derivation, own_scale and fitted.model.on_log_scale)
     index = X.index if isinstance(X, pd.DataFrame) else None
-    frame = pd.DataFrame(values, index, [BASE, *source.names])
-    return (
-        frame.reindex(columns=[BASE, *dict.fromkeys(source.given)], fill_value=0.0) if source.given else frame
-    )
+    frame = pd.DataFrame(values[:, 1:], index, list(source.names))
+    if source.given:
+        frame = frame.reindex(columns=list(dict.fromkeys(source.given)), fill_value=0.0)
+    frame.insert(0, BASE, values[:, 0], allow_duplicates=True)  # a user's column may have that name too
+    return frame
 
 
 def _add_exposure(values: Matrix, exposure: Vector, step: Derivation, on_log_scale: bool) -> None:

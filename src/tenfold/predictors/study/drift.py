@@ -4,7 +4,7 @@ A shift must be both significant and large: a small file differs by chance, and 
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +12,7 @@ import pandas as pd
 from scipy import stats
 
 from tenfold.arrays import Array, Indices, Vector
-from tenfold.data.table import Schema, Table
+from tenfold.data.table import Kind, Schema, Table
 from tenfold.errors import quote
 from tenfold.predictors.study.profile import ColumnProfile, Counts, Profile
 
@@ -26,6 +26,11 @@ _FALSE_ALARMS, _SHARE_FOR_PREDICTIONS = 0.04, 0.2
 _LEAST_DISTANCE, _LEAST_SHARE, _LEAST_DEVIATIONS = 0.1, 0.03, 0.25
 _FEWEST_ROWS, _LEVELS_TESTED, _OTHER_UNIT = 20, 20, 3.0
 _CHECKS = 4
+# A file may well be of one month or year. So a single time is frozen only if training had many times, and the
+# file has many times the rows that one of those had.
+_FEWEST_TIMES, _CROWDED = 50, 10
+# A count of time that starts at this many times its last training value has changed its unit.
+_LEAP = 5
 
 
 class Check(NamedTuple):
@@ -39,10 +44,14 @@ class Check(NamedTuple):
 
 @dataclass
 class Tally:
-    """Later rows, as counts that grow a batch at a time."""
+    """Later rows, as counts that grow a batch at a time.
+
+    `stand_in` is the time that the model fills its last column with, if a file may lack that column.
+    """
 
     profile: Profile
     schema: Schema
+    stand_in: float | None = None
     n_rows: int = 0
 
     def __post_init__(self) -> None:
@@ -61,17 +70,17 @@ class Tally:
         self.n_rows += len(table)
 
     def verdicts(self) -> pd.DataFrame:
-        profile, rows = self.profile, {}
+        profile, schema, rows = self.profile, self.schema, []
         level = _FALSE_ALARMS * (1 - _SHARE_FOR_PREDICTIONS) / (_CHECKS * len(profile.columns))
-        for name, levels, own, new in zip(
-            self.schema.names, self.schema.levels, profile.columns, self._counts, strict=True
-        ):
-            checks = list(_Comparison(own, new, levels, profile.rows_a_unit).checks())
+        for at, (own, new) in enumerate(zip(profile.columns, self._counts, strict=True)):
+            comparison = _Comparison(own, new, schema.kinds[at], schema.levels[at], profile.rows_a_unit)
+            is_filled_in = at == len(schema) - 1 and new.lowest == new.highest == self.stand_in
+            checks = [] if is_filled_in else list(comparison.checks())
             calm = "" if own.watch != "time" or not new.cells[-1] else "its times have moved on, as expected"
-            rows[name] = self._verdict(checks, level, calm)
-        rows[PREDICTIONS] = self._verdict([self._predictions()], _FALSE_ALARMS * _SHARE_FOR_PREDICTIONS, "")
-        frame = pd.DataFrame.from_dict(rows, orient="index", columns=["shift", "verdict", "reason"])
-        return frame.rename_axis("column")
+            rows.append(self._verdict(checks, level, calm))
+        rows.append(self._verdict([self._predictions()], _FALSE_ALARMS * _SHARE_FOR_PREDICTIONS, ""))
+        index = pd.Index([*schema.names, PREDICTIONS], name="column")
+        return pd.DataFrame(rows, index, ["shift", "verdict", "reason"])
 
     def _verdict(self, checks: list[Check], level: float, calm: str) -> tuple[float, str, str]:
         if alarms := [each for each in checks if each.large and each.p_value < level]:
@@ -106,6 +115,7 @@ class _Comparison:
 
     old: ColumnProfile
     new: Counts
+    kind: Kind
     levels: tuple[str, ...]
     rows_a_unit: float
 
@@ -115,6 +125,7 @@ class _Comparison:
             return
         if self.old.watch == "time":
             yield self._earlier()
+            yield from self._stopped_or_leapt()
             return
         if self.old.watch == "levels":
             yield self._new_levels()
@@ -131,7 +142,9 @@ class _Comparison:
         # Fewer gaps harm no prediction unless the change is wholesale.
         least = self.old.usual_gaps + (_LEAST_SHARE if now > before else _LEAST_DISTANCE)
         reason = f"{'new' if now > before else 'fewer'} gaps: {now:.0%} of the rows, against {before:.0%} in training"
-        return Check(abs(now - before), abs(now - before) > least, self._two_shares(old, new), reason)
+        # If no training group had a gap, gaps are no trait of groups, and every row is evidence.
+        judge = self if self.old.gaps else replace(self, rows_a_unit=1.0)
+        return Check(abs(now - before), abs(now - before) > least, judge._two_shares(old, new), reason)
 
     def _new_levels(self) -> Check:
         old, new = (self.old.unfamiliar, self.old.cells.sum()), (self.new.cells[-1], self.new.cells.sum())
@@ -148,11 +161,9 @@ class _Comparison:
             self.levels
         )  # the last cell holds many levels
         size = 1 - old[0] / old[1]
-        value = (
-            quote(self.levels[cell])
-            if self.old.watch == "levels" and is_one_value
-            else f"{self.new.lowest:g}"
-        )
+        value = str(bool(self.new.lowest)) if self.kind == "boolean" else f"{self.new.lowest:g}"
+        if self.old.watch == "levels" and is_one_value:
+            value = quote(self.levels[cell])
         reason = (
             "frozen: every text has the same length"
             if self.old.watch == "text"
@@ -171,6 +182,19 @@ class _Comparison:
             p_value,
             f"{share:.0%} of the rows are from before the training rows",
         )
+
+    def _stopped_or_leapt(self) -> Iterator[Check]:
+        """Times are not drawn at random, so these two are rules, and have no chance to speak of."""
+        old, new, count = self.old, self.new, self.new.cells.sum()
+        if new.lowest == new.highest and old.n_times >= _FEWEST_TIMES:
+            crowded = count >= max(_FEWEST_ROWS, _CROWDED * old.cells.sum() / old.n_times)
+            if crowded:
+                yield Check(1 - 1 / old.n_times, True, 0.0, "frozen: every row has the same time")
+        if self.kind == "number" and new.lowest > _LEAP * old.edges[-1] > 0:
+            reason = (
+                f"its times start at {new.lowest:g}, and training ended at {old.edges[-1]:g}: check the unit"
+            )
+            yield Check(1.0, True, 0.0, reason)
 
     def _mix(self) -> Check:
         old, new = self.old.cells, self.new.cells
@@ -200,6 +224,9 @@ class _Comparison:
             yield Check(size, size > _LEAST_DISTANCE + self.old.usual, p_value, self._cause(others, higher))
 
     def _cause(self, others: Array, higher: bool) -> str:
+        if self.kind == "boolean":
+            now, before = (cells[others].sum() / cells.sum() for cells in (self.new.cells, self.old.cells))
+            return f"True has {now:.0%} of the rows, against {before:.0%} in training"
         if self.old.watch == "text":
             return f"its texts are {'longer' if higher else 'shorter'} than in training"
         counts: Indices = np.array([self.old.cells[others].sum(), self.new.cells[others].sum()])

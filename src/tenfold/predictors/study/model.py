@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from tenfold.arrays import Array, Indices, Mask, Matrix, Vector, spread_rows
+from tenfold.data.columns import convert_column
 from tenfold.data.convert import as_frame, match_table
 from tenfold.data.read.guesses import as_trained
 from tenfold.data.read.settings import Habits
@@ -35,6 +36,8 @@ if TYPE_CHECKING:
 
 # Of each batch, drift predicts so many rows, which tell a mean to within a seventieth of a standard deviation.
 _ROWS_PREDICTED = 5000
+# A batch whose counts add up to more is represented by so many of its cases.
+_MOST_CASES = 200_000
 
 
 class StudyModel:
@@ -220,9 +223,10 @@ class Winner:
 
         if self.profile is None:
             raise too_old("a summary of its training rows, which drift needs")
-        tally = Tally(self.profile, self.schema)
+        horizon = self.horizon
+        tally = Tally(self.profile, self.schema, horizon.latest if horizon and horizon.optional else None)
         for batch in batches:
-            if len(table := self.match(batch)):
+            if len(table := _cases(self.match(batch), batch, self.roles.counts)):
                 tally.add(table, self.outputs(table.take(spread_rows(len(table), _ROWS_PREDICTED))))
         if tally.n_rows == 0:
             raise InputError("There are no rows to compare with the training rows.")
@@ -259,6 +263,22 @@ class Winner:
         own, classes = self.estimator.fitted.classes, self.target.classes
         are_known = own is not None and classes is not None and np.isin(own, classes).all()
         require(own is classes or are_known, "the target's classes")
+
+
+def _cases(table: Table, X: Any, counts: str | None) -> Table:
+    """Each row as often as its count says, as in training. Without that column, a row is one case."""
+    frame = None if counts is None else as_frame(X)
+    if frame is None or counts not in (names := [str(name) for name in frame.columns]):
+        return table
+    amounts = convert_column(frame.iloc[:, names.index(counts)], counts, "number").values
+    if not np.all(np.isfinite(amounts) & (amounts >= 0)):
+        raise InputError(
+            f"The counts in {quote(counts)} must all be 0 or more. Correct them, or drop the column."
+        )
+    total = amounts.sum()
+    size = int(min(np.ceil(total), max(_MOST_CASES, len(table))))
+    places = (np.arange(size) + 0.5) * total / max(size, 1)
+    return table.take(np.searchsorted(np.cumsum(amounts), places))
 
 
 def _lacks(X: Any, schema: Schema) -> bool:

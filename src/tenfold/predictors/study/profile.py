@@ -40,6 +40,7 @@ class ColumnProfile:
     For numbers the cells are: below the first of `edges`, on it, between it and the next, and so on. For a category
     they are its levels, and then any other. `unfamiliar` rows had a level that would have been new without them.
     `usual` is the furthest that a stretch of time lay from the whole, and `usual_gaps` the same for the gaps' share.
+    A time had `n_times` distinct values.
     """
 
     watch: Watch
@@ -50,6 +51,7 @@ class ColumnProfile:
     unfamiliar: int = 0
     usual: float = 0.0
     usual_gaps: float = 0.0
+    n_times: int = 0
 
     def check(self) -> None:
         require(self.watch == "levels" or len(self.cells) == 2 * len(self.edges) + 1, "a count for each cell")

@@ -15,6 +15,8 @@ from tenfold.predictors.study.profile import ColumnProfile, Profile, Watch, watc
 _MOST_EDGES, _ROWS_AN_EDGE, _ROWS_FOR_EDGES = 20, 10, 20_000
 _ROWS_PREDICTED = 3000
 _STRETCHES, _FEWEST_ROWS_A_STRETCH = 10, 10
+_YEARS, _FEWEST_YEARS = (1900, 2200), 3
+_MONTHS_AND_DAYS = (1.0, 31.0)
 
 
 def learn_profile(winner: Winner, rows: Sample, held_out: Array) -> Profile:
@@ -52,9 +54,14 @@ def _stretches(rows: Sample) -> list[Indices]:
 
 
 def _column(winner: Winner, table: Table, column: int, stretches: list[Indices]) -> ColumnProfile:
-    name, known, watch = table.schema.names[column], winner.schema.level_codes[column], _watch(winner, column)
+    name, known = table.schema.names[column], winner.schema.level_codes[column]
+    values = table.values[:, column]
+    watch = _watch(winner, column, values)
     edges = np.empty(0) if watch == "levels" else _edges(watched_numbers(table, column), watch)
-    blank = ColumnProfile(watch, edges, np.zeros(1, dtype=np.int64), 0)
+    if watch == "time" and winner.clock is not None and name in winner.clock.columns[1:]:
+        edges = np.array(_MONTHS_AND_DAYS)  # they start again, so a lower one is no earlier time
+    n_times = len(np.unique(values[~np.isnan(values)])) if watch == "time" else 0
+    blank = ColumnProfile(watch, edges, np.zeros(1, dtype=np.int64), 0, n_times=n_times)
     profile = blank.holding(blank.count(table, column, known))
     if watch == "levels":
         step, cells = winner.estimator.fitted.derivation, profile.cells
@@ -69,7 +76,7 @@ def _column(winner: Winner, table: Table, column: int, stretches: list[Indices])
     return replace(profile, usual=usual, usual_gaps=usual_gaps)
 
 
-def _watch(winner: Winner, column: int) -> Watch:
+def _watch(winner: Winner, column: int, values: Vector) -> Watch:
     name, kind, step = (
         winner.schema.names[column],
         winner.schema.kinds[column],
@@ -78,7 +85,17 @@ def _watch(winner: Winner, column: int) -> Watch:
     if kind == "category":
         return "text" if step is not None and name in step.hidden else "levels"
     tells_time = name == winner.roles.time or (winner.clock is not None and name in winner.clock.columns)
-    return "time" if kind == "date" or tells_time else "number"
+    return "time" if kind == "date" or tells_time or _are_years_in_order(values) else "number"
+
+
+def _are_years_in_order(values: Vector) -> bool:
+    """Whether the rows follow these years, with none left out. A year of birth is in no such order."""
+    values = values[~np.isnan(values)]
+    if len(values) == 0 or not _YEARS[0] <= values.min() <= values.max() <= _YEARS[1]:
+        return False
+    steps = np.diff(values)
+    steps = steps[steps != 0]
+    return len(steps) + 1 >= _FEWEST_YEARS and bool(np.all(steps == 1) or np.all(steps == -1))
 
 
 def _edges(values: Vector, watch: Watch) -> Vector:
