@@ -1,5 +1,7 @@
 """Counts, rates and amounts in the main job."""
 
+import html
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,6 +9,7 @@ from numpy.testing import assert_allclose
 from sklearn.metrics import mean_gamma_deviance, mean_poisson_deviance
 
 import tenfold
+from support import command
 from tenfold.api.evaluate import evaluate_table
 from tenfold.data.read.settings import Overrides
 
@@ -114,3 +117,32 @@ def test_bad_options_name_their_cause(options, message):
     table = policies(60).assign(size=["small", "medium", "large"] * 20)
     with pytest.raises(tenfold.InputError, match=message):
         tenfold.fit(table, **{"target": "claims", **options})
+
+
+def test_the_report_names_the_family_and_takes_the_exposure_for_no_leak(tmp_path):
+    table = policies(200).assign(years=lambda rows: rows["years"] ** 3)
+    table["claims"] = np.random.default_rng(0).poisson(10 * table["years"] * np.exp(table["age"] / 5))
+    tenfold.fit(table, "claims", exposure="years", models="glm", folds=3).report(tmp_path / "report.html")
+    text = html.unescape((tmp_path / "report.html").read_text(encoding="utf-8"))
+    assert 'a rate times each row\'s "years"' in text
+    assert "This is a Poisson regression" in text
+    assert "ranked by the Poisson deviance" in text
+    assert 'The family was Poisson. The exposure was "years"' in text
+    assert '"years", carries nearly everything' not in text
+
+
+def test_the_report_names_the_order(tmp_path):
+    table = policies(200).assign(claims=lambda rows: rows["claims"].map({0: "none", 1: "one"}).fillna("more"))
+    study = tenfold.fit(table, "claims", order="none,one,more", models="ordinal", folds=3)
+    study.report(tmp_path / "report.html")
+    text = html.unescape((tmp_path / "report.html").read_text(encoding="utf-8"))
+    assert '"none", "one" or "more", in that order' in text
+    assert 'The classes were ordered "none" < "one" < "more"' in text
+
+
+def test_the_command_predicts_with_an_exposure(study, tmp_path):
+    policies(20, seed=1).to_csv(tmp_path / "new.csv", index=False)
+    for model in (study.model, tenfold.GeneralizedRegression("claims ~ .", exposure="years").fit(policies())):
+        tenfold.save(model, tmp_path / "model.tenfold")
+        result = command("predict", tmp_path / "model.tenfold", tmp_path / "new.csv")
+        assert (result.exit_code, len(result.stdout.splitlines())) == (0, 21), result.stderr

@@ -138,5 +138,7 @@ class Tally:
         for column, unseen in self._unseen.items():
             values[: len(unseen), column] = len(levels[column]) + np.arange(len(unseen))
             levels[column] = (*levels[column], *sorted(unseen))
+        if (step := self._fitted.derivation) is not None and step.exposure is not None:
+            values[:, self._schema.names.index(step.exposure)] = 1  # since an exposure of 0 is refused
         values[-1, self._gaps] = np.nan
         return Table(values, replace(self._schema, levels=tuple(levels)))

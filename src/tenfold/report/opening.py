@@ -8,7 +8,7 @@ from tenfold.errors import plural, quote, quote_all
 from tenfold.findings import Finding
 from tenfold.numerics.probabilities import Costs, decide
 from tenfold.report.blocks import Block, Paragraph
-from tenfold.report.words import rounded
+from tenfold.report.words import family_name, rounded
 from tenfold.study.assess.explain import Explanation
 from tenfold.study.results import Results
 
@@ -50,12 +50,16 @@ def opening_blocks(results: Results, explanation: Explanation | None) -> list[Bl
     else:
         paragraphs = [f"{_subject(results)} {_accuracy(results)}"]
     paragraphs.append(f"Expect this on {results.scope.words()}. {_drivers(results, explanation)}".strip())
+    if results.metric == "deviance":
+        paragraphs.append(_deviance(results))
     return [*(Paragraph(text) for text in paragraphs), _first_check(results)]
 
 
 def _subject(results: Results) -> str:
     target = results.target
     name, labels = quote(target.name), target.labels
+    if target.exposure is not None:
+        return f"The model predicts {name}, as a rate times each row's {quote(target.exposure)}."
     if target.classes is None:
         return f"The model predicts {name}{', in days' * bool(target.duration)}."
     if len(labels) == 2:
@@ -63,7 +67,20 @@ def _subject(results: Results) -> str:
     if len(labels) > 5:
         return f"The model predicts which of {len(labels):,} values {name} has."
     *others, last = (quote(labels[code]) for code in target.shown)
-    return f"The model predicts whether {name} is {', '.join(others)} or {last}."
+    ordered = ", in that order" * (target.order is not None)
+    return f"The model predicts whether {name} is {', '.join(others)} or {last}{ordered}."
+
+
+def _deviance(results: Results) -> str:
+    return (
+        f"Models are ranked by the {family_name(results.target.family)} deviance. It is like a squared error, but "
+        "forgives a larger miss where a larger value is expected. 0 is perfect, and it compares only models of "
+        "this table and family."
+    )
+
+
+def _guess(results: Results) -> str:
+    return "the same guess for every row" if results.target.exposure is None else "every row's rate the same"
 
 
 def _percent(share: float) -> str:
@@ -78,7 +95,7 @@ def _accuracy(results: Results) -> str:
     show: Callable[[float], str]
     if target.classes is None:
         metric = "rmse_original" if target.log else "mae" if results.metric == "mae" else "rmse"
-        show, claim, rule = rounded, "Its typical error is about {}", "making the same guess for every row"
+        show, claim, rule = rounded, "Its typical error is about {}", f"making {_guess(results)}"
     else:
         metric, show = "error", _percent
         claim, rule = "It is wrong for about {} of rows", "always giving the commonest answer"
@@ -132,7 +149,7 @@ def _decisions(results: Results, costs: Costs) -> str:
 
 def _drivers(results: Results, explanation: Explanation | None) -> str:
     if results.winner == "baseline":
-        return "It makes the same guess for every row, since no model that uses the columns did better."
+        return f"It makes {_guess(results)}, since no model that uses the columns did better."
     if explanation is None:
         return ""
     if explanation.dominant is not None:

@@ -9,15 +9,18 @@ from tenfold.errors import InputError, quote
 from tenfold.estimator.base import record_of, state_of
 from tenfold.predictors.study.target import Target
 from tenfold.report.blocks import Block, Grid, Paragraph
-from tenfold.report.words import interval_table
+from tenfold.report.words import family_name, interval_table
 from tenfold.study.prepare.fold_rows import Training
 
 _MOST_ROWS = 12
 
 
 def rate_ratios(model: Any, training: Training, target: Target) -> list[Block]:
-    of = "value" if model.exposure is None else f"rate for each unit of {quote(model.exposure)}"
-    return _ratio_table(model, model.rate_ratios(), f"the expected {of}")
+    exposure = target.exposure or model.exposure  # the study's reaches a model that names none
+    of = "value" if exposure is None else f"rate for each unit of {quote(exposure)}"
+    family = f"This is a {family_name(record_of(model).family)} regression, with a log link."
+    table = _ratio_table(model, model.rate_ratios(), f"the expected {of}")
+    return [Paragraph(family), *table] if table else []
 
 
 def odds_ratios(model: Any, training: Training, target: Target) -> list[Block]:

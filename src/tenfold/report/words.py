@@ -8,11 +8,13 @@ import numpy as np
 import pandas as pd
 
 from tenfold import __version__
+from tenfold.data.families import ResponseFamily
 from tenfold.errors import plural, printable, quote
 from tenfold.interface.summary import format_number
 from tenfold.models.blend.family import BLEND
 from tenfold.predictors.study.model import Winner
 from tenfold.predictors.study.scope import Scope
+from tenfold.predictors.study.target import Target
 from tenfold.resampling.bootstrap import RESAMPLES, Estimate
 from tenfold.resampling.scores import LARGER_IS_BETTER
 from tenfold.study.compare.families import family_of
@@ -30,6 +32,11 @@ METRIC_NAMES = {
     "auc": "area under the ROC curve",
     "cost": "mean cost of a decision",
 }
+
+
+def family_name(family: ResponseFamily | None) -> str:
+    name = "poisson" if family is None else family.name
+    return name.replace("quasi_", "quasi-").replace("_", " ").replace("poisson", "Poisson")
 
 
 def direction(metric: str) -> str:
@@ -146,6 +153,24 @@ def split(results: Results) -> str:
     return f"{text} The headline comes from {plural(len(tested.rows), 'test row')} {origin}."
 
 
+def _family_and_order(target: Target) -> list[str]:
+    sentences = []
+    if (family := target.family) is not None:
+        shared = f", with θ = {family.theta:.3g} in every deviance" if np.isfinite(family.theta) else ""
+        sentences.append(
+            f"The family was {family_name(family)}{shared * (family.name == 'negative_binomial')}."
+        )
+    if target.exposure is not None:
+        sentences.append(
+            f"The exposure was {quote(target.exposure)}: an offset in glm, while the other models learnt the "
+            "rate for each unit of it, so their coefficients and tuning scores are of that rate."
+        )
+    if target.order is not None:
+        order = " < ".join(quote(target.labels[code]) for code in target.order)
+        sentences.append(f"The classes were ordered {order}, which only a proportional-odds model uses.")
+    return sentences
+
+
 def methods(results: Results) -> str:
     """A paragraph for a paper."""
     roles, target = results.roles, results.target
@@ -153,6 +178,7 @@ def methods(results: Results) -> str:
     sentences = [
         f"The models {', '.join(results.leaderboard.index)} were ranked by their held-out "
         f"{metric_phrase(results, results.metric)}.",
+        *_family_and_order(target),
         split(results),
         "Encoding, derived columns, filling of gaps and scaling were learnt from training rows only.",
         f"Intervals come from {RESAMPLES:,} bootstrap resamples of the held-out {units}.",

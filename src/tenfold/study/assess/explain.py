@@ -28,16 +28,21 @@ class Explanation:
     importance: pd.DataFrame
     n_rows: int
     dependences: list[pd.DataFrame]
+    exposure: str | None = None
 
     @property
     def clear(self) -> list[str]:
-        """The columns whose importance is beyond its noise, the largest first."""
-        return _clear(self.importance)
+        """The columns whose importance is beyond its noise, the largest first.
+
+        The exposure is left out here and in `dominant`, since the prediction is in proportion to it by design.
+        """
+        return [name for name in _clear(self.importance) if name != self.exposure]
 
     @property
     def dominant(self) -> str | None:
         """The column that has nearly all the importance, if there is one and the model has others."""
         sizes = self.importance["importance"].clip(lower=0)
+        sizes = sizes[sizes.index != self.exposure]
         if len(sizes) > 1 and self.clear and sizes[self.clear[0]] >= _NEARLY_ALL * sizes.sum():
             return self.clear[0]
         return None
@@ -88,4 +93,4 @@ def explain(results: Results) -> Explanation | None:
         dependences = [each.iloc[:, ::-1] for each in dependences]
     elif len(results.target.labels) > 2:
         dependences = [each.iloc[:, results.target.shown] for each in dependences]
-    return Explanation(importance, len(rows), dependences)
+    return Explanation(importance, len(rows), dependences, results.target.exposure)
