@@ -163,3 +163,28 @@ def test_the_command_gives_a_saved_logistic_model_no_limits(tmp_path):
 
 def test_the_simulation_runs():
     assert simulate(2).between(0, 1).all()
+
+
+def test_an_additive_logistic_model_with_no_penalty_has_the_effects_of_logistic_regression():
+    found = marginal_effects(tenfold.AdditiveLogistic(1e-8, formula="poly(x, 1) + on").fit(T, Y > 0), T)
+    expected = marginal_effects(LogisticRegression("x + on").fit(T, Y > 0), T)
+    pd.testing.assert_frame_equal(found, expected[list(found)], rtol=1e-3)
+    assert "lower" in found
+    with pytest.raises(InputError, match="two classes"):
+        marginal_effects(tenfold.AdditiveLogistic(1.0, formula="x").fit(T, T["g"]), T)
+
+
+def test_after_imputation_the_average_says_that_it_is_of_the_complete_rows():
+    X = T[["x", "z"]].assign(x=T["x"].where(T["k"] > 0))
+    model = LinearRegression(missing="impute", n_imputations=3).fit(X, Y)
+    with pytest.warns(TenfoldWarning, match="come from all the rows, but the average leaves out 67 rows"):
+        assert marginal_effects(model, X).attrs["n"] == N - 67
+
+
+def test_an_additive_models_effects_have_the_degrees_of_freedom_of_its_imputations():
+    X = T[["x"]].where(T["k"] > 0)
+    model = tenfold.AdditiveRegression(missing="impute", n_imputations=3).fit(X, Y)
+    effect, band = marginal_effects(model, X.dropna()).iloc[0], model.partial_effects("x").iloc[0]
+    assert (effect["upper"] - effect["estimate"]) / effect["std_error"] == pytest.approx(
+        (band["upper"] - band["effect"]) / band["std_error"]
+    )

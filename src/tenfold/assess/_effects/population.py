@@ -1,5 +1,6 @@
 """The rows to average over, and the average difference between two versions of them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -55,16 +56,7 @@ class Population:
         keep = (weights > 0) & ~gaps.any(axis=1)
         if gaps.any():
             names = rows.schema.names_of(gaps.any(axis=0))
-            if not keep.any():
-                raise InputError(
-                    f"The model was fitted to complete rows, but every row has a gap in {quote_all(names)}."
-                )
-            count = plural(int(gaps.any(axis=1).sum()), "row")
-            notify(
-                "rows_dropped",
-                f"Like the fit, the average leaves out {count} with gaps in {quote_all(names)}.",
-                names,
-            )
+            _report_gaps(names, int(gaps.any(axis=1).sum()), imputed=state.is_pooled, all_rows=not keep.any())
         _check_rows(state, response, rows, keep)
         return cls(state, response, rows.take(keep), weights[keep], on_link)
 
@@ -102,6 +94,20 @@ class Population:
         if self.on_link or table.exposure is None:
             return values, gradients
         return values * table.exposure[block, None], gradients * table.exposure[block, None, None]
+
+
+def _report_gaps(names: Sequence[str], n_rows: int, *, imputed: bool, all_rows: bool) -> None:
+    """A pooled fit keeps no imputations, and an average value in their place would bias a curved response."""
+    if all_rows:
+        reason = "The average needs" if imputed else "The model was fitted to"
+        raise InputError(f"{reason} complete rows, but every row has a gap in {quote_all(names)}.")
+    left_out = f"the average leaves out {plural(n_rows, 'row')} with gaps in {quote_all(names)}"
+    message = (
+        f"The coefficients come from all the rows, but {left_out}, so it describes the complete rows."
+        if imputed
+        else f"Like the fit, {left_out}."
+    )
+    notify("rows_dropped", message, names)
 
 
 def _check_rows(state: Fitted, response: Response, rows: Table, keep: Any) -> None:

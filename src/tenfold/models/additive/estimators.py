@@ -49,6 +49,14 @@ def _predictor(design: Design, fits: list[Smoothed], sample: Sample) -> LinearPr
     return LinearPredictor(design.blueprint, coefficients, intercept, link)
 
 
+def _covariance(design: Design, fit: Smoothed, variance: float) -> Matrix:
+    """Of the coefficients in the data's units, and then of the score at the design's centre."""
+    covariance = variance * fit.inverse if fit.robust is None else fit.robust
+    for _ in range(2):  # its rows, then its columns
+        covariance = np.vstack([design.in_data_units(covariance), covariance[-1]]).T
+    return covariance
+
+
 def _fit(smoother: Smoother, alpha: float | None, clusters: Clusters | None) -> Smoothed:
     return smoother.smooth(alpha, None) if clusters is None else smooth_clusters(smoother, alpha, clusters)
 
@@ -154,10 +162,26 @@ class _Additive(LinearModel[AdditiveFit]):
     def _record(self, design: Design, fits: list[Smoothed], sample: Sample) -> AdditiveFit:
         raise NotImplementedError
 
-    def _critical(self, level: float) -> float:
+    def _response(self) -> Response:
+        model = self._model
+        if model.covariance is None and self._classifies:
+            raise InputError(
+                "Average effects of an additive model need two classes, and a fit by this version of tenfold. "
+                "Use LogisticRegression with spline() terms, or assess.partial_dependence."
+            )
+
+        def columns(design: Matrix) -> Matrix:
+            return np.column_stack([design - model.center, np.ones(len(design))])
+
+        variance = None if model.covariance is None else variance_under(model.covariance)
+        return replace(linear_response(model.predictor, columns, variance), df=self._df(), gives_tests=False)
+
+    def _df(self) -> float:
         limits = (self._model.statistics.get(name, np.inf) for name in ("df_clusters", "df_imputations"))
-        freedom = min(self._residual_df(), *limits)
-        return float(special.stdtrit(freedom, (1 + check_level(level)) / 2))
+        return min(self._residual_df(), *limits)
+
+    def _critical(self, level: float) -> float:
+        return float(special.stdtrit(self._df(), (1 + check_level(level)) / 2))
 
     def _residual_df(self) -> float:
         return np.inf
@@ -282,9 +306,7 @@ class AdditiveRegression(_Additive, LinearRegressor[AdditiveFit]):
             "r2": 1 - fit.deviance / tss if tss else np.nan,
             "sigma": float(np.sqrt(variance)),
         }
-        covariance = variance * fit.inverse if fit.robust is None else fit.robust
-        for _ in range(2):  # its rows, then its columns
-            covariance = np.vstack([design.in_data_units(covariance), covariance[-1]]).T
+        covariance = _covariance(design, fit, variance)
         predictor, terms = _predictor(design, fits, sample), tuple(describe_terms(design, fits, variance))
         return AdditiveFit(predictor, terms, statistics, design.center, covariance, None)
 
@@ -309,16 +331,6 @@ class AdditiveRegression(_Additive, LinearRegressor[AdditiveFit]):
         variance += self._variance_of_gaps(table)
         half = self._critical(level) * np.sqrt(variance + new_row * model.statistics["sigma"] ** 2)
         return np.asarray(fitted[:, None] + np.outer(half, [-1, 1]))
-
-    def _response(self) -> Response:
-        model = self._model
-
-        def columns(design: Matrix) -> Matrix:
-            return np.column_stack([design - model.center, np.ones(len(design))])
-
-        variance = None if model.covariance is None else variance_under(model.covariance)
-        df = min(self._residual_df(), model.statistics.get("df_clusters", np.inf))
-        return replace(linear_response(model.predictor, columns, variance), df=df, gives_tests=False)
 
     def _variance_of_gaps(self, table: Table) -> Vector:
         """A gap gets its term's average effect, so it hides the variance of that effect."""
@@ -357,7 +369,11 @@ class AdditiveLogistic(_Additive, LinearClassifier[AdditiveFit]):
             "deviance": fits[0].deviance if len(fits) == 1 else rows.total(deviance),
             "null_deviance": 2 * null_loss(totals, intercept=True),
         }
-        return AdditiveFit(_predictor(design, fits, sample), terms, statistics, design.center, None, None)
+        # Fits of each class against the rest have no joint covariance.
+        covariance = _covariance(design, fits[0], 1.0) if len(fits) == 1 else None
+        return AdditiveFit(
+            _predictor(design, fits, sample), terms, statistics, design.center, covariance, None
+        )
 
     def _describe(self) -> list[Part]:
         classes, odds = self.classes_, "each class against the rest"

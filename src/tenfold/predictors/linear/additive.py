@@ -58,7 +58,7 @@ class AdditiveTerm:
 
 @record("additive_fit")
 class AdditiveFit(LinearFit):
-    """For regression, `covariance` is that of the coefficients and then of the score at the design's `center`."""
+    """With one score, `covariance` is that of the coefficients and then of the score at the design's `center`."""
 
     terms: tuple[AdditiveTerm, ...]
     statistics: dict[str, float]
