@@ -95,9 +95,9 @@ def _cross(fast: Matrix, slow: Matrix) -> Matrix:
     return (slow[:, :, None] * fast[:, None, :]).reshape(len(fast), slow.shape[1] * fast.shape[1])
 
 
-def read_formula(text: object, schema: Schema, *, intercept: bool) -> Formula:
+def read_formula(text: object, schema: Schema, *, intercept: bool, exposure: str | None = None) -> Formula:
     categories = [schema.names[column] for column in schema.categories]
-    return parse(text, schema.given or schema.names, categories, intercept=intercept)
+    return parse(text, schema.given or schema.names, categories, intercept=intercept, exposure=exposure)
 
 
 def check_formula(formula: Formula, sample: Sample) -> None:

@@ -134,14 +134,22 @@ class Formula:
 
 
 def parse(
-    text: object, columns: Sequence[str], categories: Collection[str] = (), *, intercept: bool = True
+    text: object,
+    columns: Sequence[str],
+    categories: Collection[str] = (),
+    *,
+    intercept: bool = True,
+    exposure: str | None = None,
 ) -> Formula:
-    """The terms of a formula over these columns. For one of `categories`, `C(x)` is the same factor as x."""
+    """The terms of a formula over these columns. For one of `categories`, `C(x)` is the same factor as x.
+
+    A dot stands for every column but the target and the `exposure`.
+    """
     if not isinstance(text, str):
         raise InputError(f'formula must be text, such as "a + log(b)", or None; got a {type(text).__name__}.')
     if len(text) > _MOST_LETTERS:
         raise InputError(f'The formula is over {_MOST_LETTERS:,} characters long. Use "." for every column.')
-    return _Parser(text, columns, categories, intercept).formula()
+    return _Parser(text, columns, categories, intercept, exposure).formula()
 
 
 def _is_part(variable: Factor) -> bool:
@@ -154,9 +162,16 @@ _Terms: TypeAlias = dict[frozenset[int], None]
 
 
 class _Parser:
-    def __init__(self, text: str, columns: Sequence[str], categories: Collection[str], intercept: bool):
+    def __init__(
+        self,
+        text: str,
+        columns: Sequence[str],
+        categories: Collection[str],
+        intercept: bool,
+        exposure: str | None,
+    ):
         self.text, self.columns, self.categories = text, dict.fromkeys(columns), set(categories)
-        self.intercept = intercept
+        self.intercept, self.exposure = intercept, exposure
         self.target, tokens = split_sides(text)
         self.tokens = tokens[::-1]
         self.numbers: dict[Factor, int] = {}
@@ -265,7 +280,8 @@ class _Parser:
             return terms
         if token := self.accept("."):
             self.spend(token, len(self.columns))
-            factors = [Factor(column, at=token.at) for column in self.columns if not self.is_target(column)]
+            others = (each for each in self.columns if each != self.exposure and not self.is_target(each))
+            factors = [Factor(column, at=token.at) for column in others]
         elif self.name_before("(") and self.next.text in _PARAMETERS | _SYNONYMS:
             factors = [self.call(depth)]
         else:

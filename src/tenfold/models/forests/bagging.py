@@ -1,16 +1,20 @@
 """Bagging (Breiman 1996): one kind of model, averaged over bootstrap samples."""
 
 from dataclasses import KW_ONLY
-from typing import Any
+from typing import Any, Self
 
 from sklearn.base import is_classifier, is_regressor
 
+from tenfold.data.convert import narrow_table
+from tenfold.data.formula.left_side import target_name, target_of
 from tenfold.data.sample import Sample
 from tenfold.errors import InputError
+from tenfold.interface.lazy import is_dask
 from tenfold.interface.settings import check_choice, check_count, is_list
 from tenfold.models.forests.bagged import BaggedClassifier, BaggedEstimator, BaggedRegressor
 from tenfold.models.forests.committee import CommitteePlan
 from tenfold.models.forests.out_of_bag import Recipe
+from tenfold.models.linear.base import LinearModel
 from tenfold.models.trees.growing import TreePlan
 from tenfold.runtime.parallel import root_seed
 from tenfold.store.records import saveable_estimator, with_parameters
@@ -20,6 +24,22 @@ from tenfold.store.records import saveable_estimator, with_parameters
 class _Bagging(BaggedEstimator):
     estimator: Any = None
     n_estimators: int = 100
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        if (name := self._named_target()) is not None and not is_dask(X):
+            y = target_of(name, X, y, lazy=False)
+        return super().fit(X, y, sample_weight, groups)
+
+    fit.__doc__ = BaggedEstimator.fit.__doc__
+
+    def _named_target(self) -> str | None:
+        """The left side of the members' formula."""
+        return target_name(self.estimator.formula) if isinstance(self.estimator, LinearModel) else None
+
+    def _used_columns(self, X: Any) -> Any:
+        if (target := self._named_target()) is None:
+            return X
+        return narrow_table(X, lambda names: [name for name in names if name != target])
 
     def _recipe(self, sample: Sample, max_features: int, min_leaf: int) -> Recipe:
         count, seed = check_count("n_estimators", self.n_estimators), root_seed(self.random_state)

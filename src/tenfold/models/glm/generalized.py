@@ -99,12 +99,15 @@ class GeneralizedRegression(InferredModel[GeneralizedFit], LinearRegressor[Gener
 
     def _features(self, names: Sequence[str]) -> list[str]:
         """A formula's dot leaves the exposure out, and only its name brings it in."""
-        others = [name for name in names if name != self._exposure_in(names)]
+        exposure = self._exposure_in(names)
         if self.formula is None:
-            return others
-        with suppress(InputError):
-            return parse(self.formula, others, intercept=bool(self.fit_intercept)).columns
-        return parse(self.formula, names, intercept=bool(self.fit_intercept)).columns
+            return [name for name in names if name != exposure]
+        return parse(self.formula, names, intercept=bool(self.fit_intercept), exposure=exposure).columns
+
+    def _exposure_among(self, names: Sequence[str]) -> str | None:
+        with suppress(InputError):  # the main job has already taken it from the columns
+            return None if self.exposure is None else self._exposure_in(names)
+        return None
 
     def _fit_sample(self, sample: Sample, earlier: Iterable[Finding] = ()) -> Self:
         if self.exposure is None or sample.table.exposure is not None:
@@ -119,9 +122,9 @@ class GeneralizedRegression(InferredModel[GeneralizedFit], LinearRegressor[Gener
         sample = replace(sample, table=table) if used.all() else replace(sample, table=table).take(used)
         step = Derivation(sample.table.compact().schema, hidden, (), ()).with_exposure(name, sample)
         met = step.apply(sample.table)
-        met = replace(
-            met, schema=replace(met.schema, given=tuple(each for each in given if each not in hidden))
-        )
+        # A formula may name the exposure only to remove it, so it is read against all the given columns.
+        known = tuple(each for each in given if self.formula is not None or each not in hidden)
+        met = replace(met, schema=replace(met.schema, given=known))
         super()._fit_sample(replace(sample, table=met), earlier)
         self._fitted = replace(self._fitted, derivation=step)
         return self
@@ -253,7 +256,7 @@ class GeneralizedRegression(InferredModel[GeneralizedFit], LinearRegressor[Gener
 
         return self._test_each_column(test)
 
-    def diagnostics(self, X: Any, y: Any, sample_weight: Any = None) -> pd.DataFrame:
+    def diagnostics(self, X: Any, y: Any = None, sample_weight: Any = None) -> pd.DataFrame:
         """The influence of each training row. Pass the arguments that `fit` was given.
 
         Returns

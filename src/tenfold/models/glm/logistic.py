@@ -263,7 +263,7 @@ class LogisticRegression(InferredModel[LogisticFit], LinearClassifier[LogisticFi
         self._check_deviance(2 * full.loss)
         return self._test_each_column(partial(_ratio_test, full, covariance))
 
-    def diagnostics(self, X: Any, y: Any, sample_weight: Any = None) -> pd.DataFrame:
+    def diagnostics(self, X: Any, y: Any = None, sample_weight: Any = None) -> pd.DataFrame:
         """The influence of each training row, for two classes. Pass the arguments that `fit` was given.
 
         Returns

@@ -95,7 +95,8 @@ class LinearModel(Estimator[Fit]):
 
     def _used_columns(self, X: Any) -> Any:
         def choose(names: Sequence[str]) -> list[str]:
-            return parse(self.formula, names, intercept=bool(self.fit_intercept)).columns
+            exposure = self._exposure_among(names)
+            return parse(self.formula, names, intercept=bool(self.fit_intercept), exposure=exposure).columns
 
         return X if self.formula is None else narrow_table(X, choose, allow_sparse=self._accepts_sparse)
 
@@ -115,7 +116,12 @@ class LinearModel(Estimator[Fit]):
     def _formula(self, schema: Schema) -> Formula | None:
         if self.formula is None:
             return None
-        return read_formula(self.formula, schema, intercept=bool(self.fit_intercept))
+        exposure = self._exposure_among(schema.given or schema.names)
+        return read_formula(self.formula, schema, intercept=bool(self.fit_intercept), exposure=exposure)
+
+    def _exposure_among(self, names: Sequence[str]) -> str | None:
+        """The column that the model takes as its exposure, and a formula's dot therefore leaves out."""
+        return None
 
     def _max_levels(self) -> int | None:
         return None if self.max_levels is None else check_count("max_levels", self.max_levels, 2)

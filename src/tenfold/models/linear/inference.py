@@ -201,7 +201,7 @@ class InferredModel(LinearModel[Fit]):
             )
         check_same_order(X=X, y=y, sample_weight=sample_weight)
         with collecting():  # fitting has already said what it dropped
-            table, classes = self._table(X), self._state.classes
+            table, classes, y = self._table(X), self._state.classes, self._target(X, y)
             n_rows = len(table)
             target, weights = to_known_target(y, classes, n_rows), to_weights(sample_weight, n_rows)
             sample = Sample(table, target, weights, np.arange(n_rows), n_rows, classes)

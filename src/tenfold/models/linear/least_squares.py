@@ -235,7 +235,7 @@ class LinearRegression(InferredModel[LeastSquaresFit], LinearRegressor[LeastSqua
         """
         return self._test_each_column(lambda _, terms: self._wald_test(terms))
 
-    def diagnostics(self, X: Any, y: Any, sample_weight: Any = None) -> pd.DataFrame:
+    def diagnostics(self, X: Any, y: Any = None, sample_weight: Any = None) -> pd.DataFrame:
         """The influence of each training row. Pass the arguments that `fit` was given.
 
         Returns

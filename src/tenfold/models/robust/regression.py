@@ -282,14 +282,14 @@ class RobustRegression(LinearRegressor[RobustFit]):
                 f"limits cover less than {level:g}. Lower level, or fit more rows.",
             )
 
-    def diagnostics(self, X: Any, y: Any) -> pd.DataFrame:
+    def diagnostics(self, X: Any, y: Any = None) -> pd.DataFrame:
         """Each row's `fitted` value, its `residual`, and that in scales, `standardized`.
 
         For Huber's loss, `weight` is the share of a least-squares row's pull that the row has kept.
         """
         check_same_order(X=X, y=y)
         fitted, statistics = self.predict(X), self._model.statistics
-        residuals = to_numbers(y, "y", len(fitted)) - fitted
+        residuals = to_numbers(self._target(X, y), "y", len(fitted)) - fitted
         index = X.index if isinstance(X, pd.DataFrame) else None
         frame = pd.DataFrame({"fitted": fitted, "residual": residuals}, index=index)
         frame["standardized"] = residuals / (self.scale_ or np.nan)
