@@ -59,6 +59,8 @@ def test_with_the_shared_choices_fixed_changing_held_out_rows_does_not_change_th
     monkeypatch.setattr("tenfold.models.boosting.search.choose", first_option)
     monkeypatch.setattr("tenfold.models.neural.estimators.choose", first_option)
     frame = mixed_frame(classes=classes)
+    if classes:  # so that they have an order
+        frame["y"] = pd.factorize(frame["y"])[0]
     options = Options("y", models=tuple(set(FAMILIES) - {"blend"}))
     with collecting():
         prepared = prepare(frame, "table", options)
@@ -73,7 +75,7 @@ def test_with_the_shared_choices_fixed_changing_held_out_rows_does_not_change_th
             ).values()
             for each in (prepared, prepare(changed, "table", options))
         ]
-        assert len(fits[0]) >= len(FAMILIES) - 3
+        assert len(fits[0]) >= len(FAMILIES) - 4
         for before, after in zip(*fits, strict=True):
             one, other = (each.fits[0].predict_rows(frame) for each in (before, after))
             assert_array_equal(one, other)

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from tenfold.data.columns import level_name
 from tenfold.data.table import Schema, Table
@@ -25,7 +26,7 @@ _DURATION = re.compile(
 
 def as_records(X: Any) -> Records | None:
     """A dict is one row, and a list of dicts several."""
-    if isinstance(X, dict | Mapping):
+    if isinstance(X, Mapping) and not sparse.issparse(X):  # one of SciPy's formats is a dict
         return [X]
     return X if isinstance(X, list | tuple) and (not X or isinstance(X[0], Mapping)) else None
 

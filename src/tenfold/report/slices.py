@@ -59,6 +59,8 @@ def slice_blocks(results: Results) -> list[Block]:
 def _measure(results: Results) -> tuple[str, str]:
     """The loss that is searched, in words and as a metric. It is the one that a decision feels."""
     target = results.target
+    if target.family is not None:  # a larger count has a larger error, however good the model
+        return "mean deviance", "deviance"
     if target.classes is None:
         return "mean error" + " on the log scale" * target.log, "mae"
     return ("error rate", "error") if target.cost is None else ("cost a row", "cost")

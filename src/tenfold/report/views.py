@@ -59,7 +59,13 @@ def _coefficients(model: Any, training: Training, target: Target) -> list[Block]
     terms = table[table.index.get_level_values(-1) != INTERCEPT]
     if not terms["estimate"].fillna(0).any():
         return []
-    units = "the log odds" if is_classifier(model) else "the prediction"
+    units = (
+        "the log odds"
+        if is_classifier(model)
+        else "the prediction"
+        if target.exposure is None
+        else "the rate"
+    )
     reading = (
         f"Each dot is the change in {units} when a number rises by one standard deviation, with the others held "
         "fixed, so numbers can be compared. A level or a yes-or-no term is not scaled, and shows its whole effect"
