@@ -62,7 +62,7 @@ def holds_rows(model, frame, path):
 def test_no_named_candidate_saves_a_row(name, classes, kind, tmp_path):
     frame, order = table(kind, classes), "a,b" if name == "ordinal" else None
     if name == "glm":
-        frame["y"] = np.exp(frame["y"] / frame["y"].std())
+        frame["y"] = np.exp(frame["x0"] / frame["x0"].std())
     with collecting():
         study = tenfold.fit(frame, "y", models=name, folds=2, order=order)
     assert study.model.name == name
