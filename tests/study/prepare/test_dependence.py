@@ -2,7 +2,6 @@
 
 import json
 import re
-from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -338,10 +337,16 @@ def test_limits_allow_for_errors_that_persist():
     assert np.mean([dependent_coverage(serial_noise, seed) for seed in range(15)]) > 0.87
 
 
-@pytest.mark.parametrize("ahead", [20, 100])
-def test_limits_hold_on_a_random_walk(ahead):
-    draw = partial(continued_walk, days=ahead)
-    assert np.mean([dependent_coverage(draw, seed, "ridge") for seed in range(40)]) > 0.87
+def test_limits_hold_on_a_random_walk():
+    inside = []
+    for seed in range(40):
+        train, fresh, _ = continued_walk(np.random.default_rng(seed), days=100)
+        with collecting():
+            model = tenfold.fit(train, "y", effort="quick", models="ridge", seed=seed, jobs=1).model
+            inside.append(fresh["y"].between(*model.predict_interval(fresh, level=0.9).T))
+    by_day_ahead = np.reshape(inside, (-1, 100)).mean(axis=0)
+    assert by_day_ahead[:20].mean() > 0.87
+    assert by_day_ahead.mean() > 0.87
 
 
 def test_limits_about_a_trend_stay_narrow():
