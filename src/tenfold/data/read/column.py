@@ -150,7 +150,8 @@ class Column:
         step = max(len(self.cells) // _SAMPLE, 1)
         sample = pa.concat_arrays([chunk.slice(0, 1 + len(chunk) // step) for chunk in self.cells.chunks])
         words = ~flags(pc.is_in(pc.utf8_lower(trim_all(sample)), pa.array([*GAPS, *self.request.gaps])))
-        return bool(4 * matches(sample, r"\pN").sum() >= words.sum())
+        ids = matches(sample, r"^[A-Za-z]+_?\d+$")  # no number, date or duration is written like C1042
+        return bool(4 * (matches(sample, r"\pN") & ~ids).sum() >= words.sum())
 
     @property
     def _may_have_been_durations(self) -> bool:
