@@ -168,6 +168,18 @@ def test_importing_and_help_load_no_heavy_library():
     assert printed.endswith("[]\n")
 
 
+def test_inspecting_a_table_loads_no_estimator(tmp_path):
+    (table := tmp_path / "table.csv").write_text("height,mass\n1,2\n3,4\n")
+    script = (
+        "import sys, tenfold.cli\n"
+        "tenfold.cli.app(['inspect', sys.argv[1]], standalone_mode=False)\n"
+        "print([name for name in ('numba', 'sklearn', 'matplotlib') if name in sys.modules])"
+    )
+    printed = subprocess.check_output([sys.executable, "-c", script, table], text=True)
+    assert "height" in printed
+    assert printed.endswith("[]\n")
+
+
 def test_fit_never_overwrites_its_inputs(tmp_path):
     table = tmp_path / "held_out.csv"
     table.write_bytes(PENGUINS.read_bytes())

@@ -1,4 +1,4 @@
-"""What `evaluate`, `drift` and `inspect` do: call the library, and print."""
+"""What `evaluate` and `drift` do: call the library, and print."""
 
 from typing import Any
 
@@ -8,16 +8,13 @@ from tenfold.api import json_output
 from tenfold.api.drift import drift_of_file
 from tenfold.api.evaluate import evaluate_table
 from tenfold.api.files import load
-from tenfold.api.tables import open_table
-from tenfold.cli.terminal import announce_compiling, list_findings, say, show
-from tenfold.data.describe import describe_columns
-from tenfold.data.read.settings import Overrides, Request
+from tenfold.cli.terminal import announce_compiling, say, show
+from tenfold.data.read.settings import Overrides
 from tenfold.errors import plural, quote
 from tenfold.findings import Finding, collecting, relay
 from tenfold.interface.summary import format_number
 from tenfold.predictors.study.drift import SHIFTED
 from tenfold.report import words
-from tenfold.store.archive import looks_like_model
 
 
 def evaluate(model: str, table: str, reading: dict[str, Any], *, as_json: bool) -> bool:
@@ -91,16 +88,3 @@ def drift(model: str, table: str, reading: dict[str, Any], *, as_json: bool) -> 
     if len(shifted) == 0:
         say("Nothing has clearly shifted.")
     return len(shifted) > 0
-
-
-def inspect(path: str, reading: dict[str, Any]) -> None:
-    if looks_like_model(path):
-        print(load(path).summary())
-        return
-    with collecting() as findings:
-        frame, source, habits = open_table(path, "the table", Request(Overrides.of(**reading)))
-        columns = describe_columns(frame, habits.labels if habits else {})
-    say(f"{source}: {plural(len(frame), 'row')}, {plural(frame.shape[1], 'column')}", "bold")
-    say()
-    list_findings(findings)
-    show(columns)

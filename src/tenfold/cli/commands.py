@@ -157,6 +157,6 @@ def inspect(
     reading: dict[str, Any],
 ) -> None:
     """Describe a table's columns, or what a model file holds."""
-    from tenfold.cli import actions
+    from tenfold.cli import inspecting
 
-    actions.inspect(path, reading)
+    inspecting.inspect(path, reading)

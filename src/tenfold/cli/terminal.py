@@ -14,7 +14,6 @@ from rich.text import Text
 from tenfold.errors import printable
 from tenfold.findings import Finding
 from tenfold.interface.summary import format_number
-from tenfold.runtime import jit
 
 
 def _console(*, stderr: bool = False) -> Console:
@@ -50,6 +49,8 @@ def show(frame: pd.DataFrame) -> None:
 
 def announce_compiling() -> None:
     """Say so, once, if loops have to be compiled."""
+    from tenfold.runtime import jit  # numba is slow to import, and `inspect` needs none
+
     pending = ["Compiling loops for this machine. This happens once, and takes up to a minute."]
 
     def announce() -> None:
